@@ -1,0 +1,107 @@
+"""From the labels as written to classes and one label a bag."""
+
+import math
+import re
+
+import numpy as np
+import pandas as pd
+
+from hybrid.bags import Array
+from hybrid.data.raw import Annotation
+from hybrid.dataset import UNLABELLED
+from hybrid.errors import InputError, listing
+from hybrid.limits import MAX_CLASSES
+
+MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>"})
+_POSITIVE = re.compile(
+    r"true|t|yes|y|pos(itive)?|\+|active|malignant|malicious|tumou?r|cancer|case|infected|present"
+)
+_NEGATIVE = re.compile(
+    r"false|f|no|n|neg(ative)?|-|inactive|benign|normal|healthy|control|clean|absent|no[nt]?\W.*"
+)
+
+
+def spelling(label: object) -> str:
+    """One spelling for a number: 1, 1.0, +1 and 1,0 are the same class."""
+    text = str(label).strip()
+    if text.casefold() in MISSING:
+        return ""
+    if not re.fullmatch(r"[-+−]?\d+([.,]\d*)?([eE][-+]?\d{1,2})?", text):
+        return text
+    number = float(text.replace(",", ".").replace("−", "-"))
+    return str(int(number)) if number.is_integer() else str(number)
+
+
+def resolve_labels(
+    labels: Annotation, bag_ids: list[str], positive: str | int | None, notices: list[str]
+) -> tuple[Array, tuple[str, ...]]:
+    """Each bag's class number, and the classes' names."""
+    codes, written = pd.factorize(labels.texts)
+    names = _merge_letter_case([spelling(text) for text in written], notices)
+    classes = _order(set(names) - {""}, positive, notices)
+    entries = np.array([classes.index(n) if n else UNLABELLED for n in names], dtype=int)[codes]
+    known = entries != UNLABELLED
+    votes = np.zeros((len(bag_ids), max(len(classes), 1)), dtype=np.int64)
+    np.add.at(votes, (labels.owners[known], entries[known]), 1)
+    two = len(classes) == 2
+    chosen = (votes[:, 1] > 0).astype(np.int64) if two else votes.argmax(axis=1)
+    mixed = np.flatnonzero((votes > 0).sum(axis=1) > 1)
+    if len(mixed):
+        rule = f"is {classes[1]!r} if any of its rows is" if two else "takes its commonest label"
+        notices.append(
+            f"Labels differ inside {len(mixed)} of the bags "
+            f"({listing((bag_ids[bag] for bag in mixed), 3)}). Such a bag {rule}."
+        )
+    chosen[votes.sum(axis=1) == 0] = UNLABELLED
+    return chosen, tuple(classes)
+
+
+def _merge_letter_case(names: list[str], notices: list[str]) -> list[str]:
+    first: dict[str, str] = {}
+    merged = [first.setdefault(name.casefold(), name) for name in names]
+    for name, kept in sorted(set(zip(names, merged, strict=True))):
+        if name != kept:
+            notices.append(f"The label {name!r} is read as {kept!r}.")
+    return merged
+
+
+def _number(name: str) -> float:
+    try:
+        return float(name)
+    except ValueError:
+        return math.inf
+
+
+def _order(names: set[str], positive: str | int | None, notices: list[str]) -> list[str]:
+    classes = sorted(names, key=lambda name: (_number(name), name.casefold()))
+    fractions = sum(_number(name) % 1 > 0 for name in classes)
+    if len(classes) > MAX_CLASSES or fractions > 20:
+        raise InputError(
+            f"the labels take {len(classes):,} different values ({listing(classes, 3)}), too many "
+            "to be classes. Check the label column, or turn the measurements into classes."
+        )
+    if positive is not None:
+        wanted = spelling(positive).casefold()
+        if len(classes) != 2 or wanted not in map(str.casefold, classes):
+            raise InputError(
+                f"the positive class {str(positive)!r} must be one of exactly two classes, but "
+                f"the classes are {listing(classes)}."
+            )
+        return sorted(classes, key=lambda name: name.casefold() == wanted)
+    if len(classes) != 2 or all(_number(name) < math.inf for name in classes):
+        return classes
+    leaning = {name: _leaning(name, classes) for name in classes}
+    if len(set(leaning.values())) == 1:
+        notices.append(
+            f"{classes[1]!r} is taken as the positive class, by the alphabet. "
+            "Set --positive-class to change that."
+        )
+    return sorted(classes, key=leaning.__getitem__)
+
+
+def _leaning(name: str, classes: list[str]) -> int:
+    word = name.casefold()
+    negations = {prefix + c.casefold() for c in classes for prefix in ("non", "in", "un", "not_")}
+    if _NEGATIVE.fullmatch(word.replace("_", " ")) or word in negations:
+        return -1
+    return int(bool(_POSITIVE.fullmatch(word)))

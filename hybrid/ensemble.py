@@ -1,0 +1,33 @@
+"""Models made of other models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.bags import Array, Bags
+from hybrid.jobs import Model
+
+
+@dataclass(eq=False, kw_only=True)
+class Blend(Model):
+    """A weighted sum of its parts' logits, plus a bias for each class."""
+
+    parts: list[Model]
+    shares: Array  # [part]
+    bias: Array  # [class]
+
+    def logits(self, bags: Bags) -> Array:
+        logits = np.stack([part.logits(bags) for part in self.parts], axis=-1)
+        return np.asarray(logits @ self.shares + self.bias)
+
+
+def average(parts: list[Model], classes: int) -> Model:
+    """The mean of the parts' logits, with the mean of their diagnostics."""
+    if len(parts) == 1:
+        return parts[0]
+    diagnostics = {
+        name: float(np.mean([part.diagnostics[name] for part in parts]))
+        for name in parts[0].diagnostics
+    }
+    shares = np.full(len(parts), 1 / len(parts))
+    return Blend(parts=parts, shares=shares, bias=np.zeros(classes), diagnostics=diagnostics)

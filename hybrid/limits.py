@@ -1,0 +1,20 @@
+"""Sizes past which input is refused, before anything is allocated for it."""
+
+from hybrid.errors import InputError
+
+MAX_FEATURES = 1_000_000
+MAX_VALUES = 4_000_000_000  # instances × features: 16 GB in float32
+MAX_CLASSES = 1000
+
+
+def check_size(instances: int, features: int) -> None:
+    if features > MAX_FEATURES:
+        raise InputError(
+            f"the data has {features:,} features, and the limit is {MAX_FEATURES:,}. "
+            "Select or hash the features first."
+        )
+    if instances * features > MAX_VALUES:
+        raise InputError(
+            f"the data has {instances:,} instances × {features:,} features, and the limit is "
+            f"{MAX_VALUES:,} values. Sample the instances or reduce the features."
+        )

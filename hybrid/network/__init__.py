@@ -1,0 +1,1 @@
+"""The neural methods: the bag classifier, its VAE, and the trainer."""

@@ -1,0 +1,23 @@
+"""Studies on Ray Tune, from Python. Names load on first use, so `status` never waits for Ray."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "run": "sweeps.runner",
+    "status": "sweeps.state",
+    "write_report": "sweeps.report",
+    "load_study": "sweeps.study",
+    "export": "sweeps.state",
+    "fetch": "hybrid.data",
+    "inspect": "sweeps.inspection",
+    "fit": "sweeps.models",
+    "predict": "sweeps.models",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sweeps' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

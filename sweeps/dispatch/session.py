@@ -1,0 +1,81 @@
+"""A connection to Ray: to a cluster, or to a private local instance."""
+
+import logging
+import socket
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray._private import ray_constants
+
+from hybrid.errors import InputError
+from sweeps.scratch import environment
+
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+_MIN_OBJECT_STORE = 200 * 2**20
+
+
+@contextmanager
+def ray_session(
+    address: str | None, workers: int | None, scratch: str, data_bytes: int
+) -> Iterator[None]:
+    """A Ray that the caller has already started is used as it is, and left running."""
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if address:
+                _connect(address)
+            else:
+                _start_local(workers, scratch, data_bytes)
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _start_local(workers: int | None, scratch: str, data_bytes: int) -> None:
+    # Ray has no option for either of these, so a test watches the sockets. Single-node mode binds
+    # to loopback. An unusable proxy fails the head's requests to cloud metadata addresses before
+    # they connect.
+    private = environment(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        RAY_USAGE_STATS_ENABLED="0",
+        **dict.fromkeys(("http_proxy", "HTTP_PROXY"), "http://"),
+        **dict.fromkeys(("no_proxy", "NO_PROXY"), ""),
+    )
+    # This process read the variable when it imported Ray.
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        with private:
+            ray.init(
+                address="local",
+                num_cpus=workers,
+                include_dashboard=False,
+                object_store_memory=_MIN_OBJECT_STORE + 2 * data_bytes,
+                _temp_dir=scratch,
+                **_QUIET,
+            )
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def _connect(address: str) -> None:
+    remedy = "Run this on a node of a running cluster, with --address auto or the head's HOST:6379."
+    if "://" in address or address == "local":
+        raise InputError(f"--address {address} is not the address of a cluster's head. {remedy}")
+    try:
+        if address != "auto":  # Ray itself would retry a wrong address for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address=address, **_QUIET)
+    except ray.exceptions.AuthenticationError:
+        raise InputError(
+            f"the cluster at {address} refused this process's token. Copy the head's "
+            "~/.ray/auth_token here, and set RAY_AUTH_MODE=token."
+        ) from None
+    except (OSError, ValueError, OverflowError, RuntimeError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"no Ray cluster can be used at {address} ({cause}). {remedy}") from None

@@ -1,0 +1,71 @@
+"""Process-wide state that a run borrows and gives back: a folder, variables and signals."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_LONGEST_BASE = 20  # Ray's sockets lie about 85 characters deeper, and their paths end at 107
+
+
+@contextmanager
+def scratch_folder() -> Iterator[str]:
+    base = tempfile.gettempdir()
+    too_long = len(base) > _LONGEST_BASE and os.name == "posix"
+    folder = tempfile.mkdtemp(prefix="hybrid-mil-", dir="/tmp" if too_long else base)
+    command = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), folder]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    ):
+        yield folder
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+class Interruption:
+    """Turns Ctrl-C and SIGTERM into a flag, so that a run stops between writes."""
+
+    _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+    def __init__(self) -> None:
+        self.requested = False
+        self._in_main_thread = threading.current_thread() is threading.main_thread()
+        self._before = {number: signal.getsignal(number) for number in self._SIGNALS}
+
+    def listen(self) -> None:
+        """Ray installs handlers of its own as it starts, so this is called again afterwards."""
+        for number in self._SIGNALS if self._in_main_thread else ():
+            signal.signal(number, self._handle)
+
+    def _handle(self, number: int, frame: object) -> None:
+        if self.requested:
+            raise KeyboardInterrupt
+        self.requested = True
+
+    def __enter__(self) -> "Interruption":
+        self.listen()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self._before.items() if self._in_main_thread else ():
+            signal.signal(number, handler)
+        if self.requested:
+            raise KeyboardInterrupt
