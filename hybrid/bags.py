@@ -21,11 +21,11 @@ class Bags:
     sizes: Array  # [bag]
 
     @classmethod
-    def from_arrays(cls, bags: Iterable[Any]) -> Self:
-        """Join one [instance, feature] array a bag."""
+    def from_arrays(cls, bags: Iterable[Any], features: int | None = None) -> Self:
+        """Join one [instance, feature] array a bag. `features` counts only if all are empty."""
         arrays = [_checked(bag, number) for number, bag in enumerate(bags)]
         filled = [array for array in arrays if len(array)]
-        widths = [array.shape[1] for array in filled or arrays if array.ndim == 2]
+        widths = [array.shape[1] for array in filled] or [features or 0] * len(arrays)
         if not widths or not widths[0]:
             raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
         for number, array in enumerate(arrays):

@@ -5,6 +5,7 @@ from hybrid.errors import InputError
 MAX_FEATURES = 1_000_000
 MAX_VALUES = 4_000_000_000  # instances × features: 16 GB in float32
 MAX_CLASSES = 1000
+MAX_TEXT_BYTES = 4 * 2**30  # reading text takes about five times its size in memory
 
 
 def check_size(instances: int, features: int) -> None:

@@ -19,7 +19,7 @@ def log_odds(logits: Array) -> Array:
     return np.asarray(logits - np.stack([np.logaddexp.reduce(o, axis=1) for o in others], axis=1))
 
 
-def decide(logits: Array, threshold: float = 0.0) -> Array:
+def decide(logits: Array, threshold: Array | float = 0.0) -> Array:
     """The predicted class. Of two, the second needs log-odds above `threshold`."""
     if logits.shape[1] == 2:
         return np.asarray(logits[:, 1] - logits[:, 0] > threshold, dtype=np.int64)

@@ -70,7 +70,7 @@ def number(default: float, low: float, high: float) -> Any:
 class Settings(Options):
     """One configuration of one method. Ids leave defaults out, so a default may never change."""
 
-    method: str = Field("discriminative", description="one of " + ", ".join(METHODS))
+    method: str = Field("hdgm", description="one of " + ", ".join(METHODS))
     alpha: float = number(0.5, 0, 1)
     contrast_bags: int = whole(0, 0, 10**7)
     nu: float = number(1e5, 0, 1e15)

@@ -65,12 +65,12 @@ def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
         for values in itertools.product(*lists.values())
         for point in points
     ]
-    _check_keys_are_read(keys, lists.get("method", ["discriminative"]))
+    check_keys_are_read(keys, lists.get("method", [Settings().method]))
     settings = list(dict.fromkeys(settings))
     return (settings if options.select is False else _with_selection(settings, options)), options
 
 
-def _check_keys_are_read(keys: Mapping[str, Any], methods: list[str]) -> None:
+def check_keys_are_read(keys: Mapping[str, Any], methods: list[str]) -> None:
     read = {"method"}.union(*(METHODS[method].keys for method in methods))
     for key, value in keys.items():
         # α = 1 is what the discriminative model is, so saying so is no mistake.

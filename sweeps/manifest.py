@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+from pydantic import Field
+
 from hybrid.errors import InputError
 from hybrid.options import Options
 from hybrid.settings import ALGORITHM_VERSION, Settings, number
@@ -18,6 +20,7 @@ FORMAT = 1
 class ReportOptions(Options):
     margin: float = number(2.0, 0, 50)  # AUC points within which two methods count as equivalent
     level: float = number(0.05, 0.0001, 0.5)
+    baseline: dict[str, str | int | float] = Field({}, description="a table of settings")
 
 
 @dataclass(frozen=True)

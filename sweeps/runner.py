@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +11,7 @@ from hybrid.data import load_dataset
 from hybrid.dataset import Dataset
 from hybrid.errors import InputError
 from hybrid.jobs import Compute
+from sweeps import console
 from sweeps.manifest import Manifest
 from sweeps.packs import Pack, plan_packs
 from sweeps.recorder import Recorder
@@ -43,11 +43,7 @@ def run(
     read with `read_options`. Packs that fail don't raise: see `complete` and `failures` in the result.
     """
     _check_arguments(workers, pack_size, device, local=not address and not dry_run)
-
-    def tell(message: str) -> None:
-        if not quiet:
-            print(message, file=sys.stderr)
-
+    tell = console.silent if quiet else console.tell
     store = Store(out)
     datasets: dict[str, Dataset] = {}
     if isinstance(study, str | os.PathLike) and not is_study(study):

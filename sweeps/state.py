@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from hybrid.errors import InputError
+from sweeps.console import printable
 from sweeps.manifest import Manifest
 from sweeps.schema import SCHEMA
 from sweeps.store import RESULTS, SET_ASIDE, SUPERSEDED, DamagedFileError, Store
@@ -49,7 +50,7 @@ class Status:
         lines += [
             f"{name} is damaged or foreign; a run will set it aside." for name in self.damaged
         ]
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
 
 def read_rows(

@@ -69,7 +69,7 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "") -> Dataset:
     notices = list(raw.notices)
     _check_values(bags, raw.bag_ids, names, notices)
     labels, classes = np.full(len(bags), UNLABELLED), tuple[str, ...]()
-    if raw.labels is not None:
+    if raw.labels is not None and not options.expected:
         labels, classes = resolve_labels(raw.labels, raw.bag_ids, options.positive_class, notices)
         _check_labels(bags, labels, classes, names, notices)
     return Dataset(

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import tomllib
 import warnings
 import zipfile
@@ -117,8 +118,6 @@ def _download(address: str, checksum: str, target: Path) -> None:
 
 
 def _wheel_address() -> str:
-    import re
-
     import requests
 
     index = os.environ.get("PIP_INDEX_URL", _INDEX).rstrip("/")

@@ -9,6 +9,14 @@ from hybrid.bags import Array
 from hybrid.options import Options
 
 
+class Expected(Options):
+    """The columns that a model was trained with. When these are given, labels are not read."""
+
+    features: list[str]  # empty if the model's features have no names
+    bag: str | None
+    others: list[str]
+
+
 class ReadOptions(Options):
     bag_column: str | None = Field(None, description="the name of the column of bag ids")
     label_column: str | None = Field(None, description="the name of the column of labels")
@@ -21,6 +29,7 @@ class ReadOptions(Options):
     positive_class: str | int | None = Field(None, description="the positive one of two classes")
     sheet: str | None = Field(None, description="the name of the workbook's sheet to read")
     decimal: Literal[".", ","] | None = Field(None, description="the decimal mark, . or ,")
+    expected: Expected | None = Field(None, description="left to `predict`")
 
 
 @dataclass

@@ -43,8 +43,9 @@ def _start_local(workers: int | None, scratch: str, data_bytes: int) -> None:
     private = environment(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         RAY_USAGE_STATS_ENABLED="0",
+        RAY_BACKEND_LOG_LEVEL="warning",
         **dict.fromkeys(("http_proxy", "HTTP_PROXY"), "http://"),
-        **dict.fromkeys(("no_proxy", "NO_PROXY"), ""),
+        **dict.fromkeys(("no_proxy", "NO_PROXY", "grpc_proxy"), ""),
     )
     # This process read the variable when it imported Ray.
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False

@@ -178,6 +178,7 @@ def _tune(
     # Pending trials are what an autoscaler sees, but each costs the driver time.
     pending = max(int(cluster.get("CPU", 0)) + 2, 64 if placement.on_cluster else 0)
     variables = environment(
+        RAY_AIR_NEW_OUTPUT="0",
         TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",
         TUNE_DISABLE_SIGINT_HANDLER="1",
         TUNE_FORCE_TRIAL_CLEANUP_S="1",

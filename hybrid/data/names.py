@@ -1,0 +1,33 @@
+"""The usual names of columns. Within a role, an earlier tier wins over a later one."""
+
+import re
+
+Tiers = tuple[frozenset[str], ...]
+
+
+def key(name: str) -> str:
+    """Bag ID, bag_id and bagId are one name."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _with_suffixes(words: str) -> frozenset[str]:
+    suffixes = ("", "id", "ids", "name", "no", "nr", "number", "idx", "index")
+    return frozenset(word + suffix for word in words.split() for suffix in suffixes)
+
+
+GROUP: Tiers = (_with_suffixes("group"), _with_suffixes("patient case subject scaffold donor"))
+BAG: Tiers = (
+    _with_suffixes("bag"),
+    _with_suffixes("molecule mol compound slide wsi host image document recording"),
+    _with_suffixes("sample patient case subject file"),
+    frozenset({"id"}),
+)
+LABEL: Tiers = (
+    frozenset({"baglabel", "baglabels", "bagclass", "slidelabel"}),
+    frozenset({"label", "labels", "class", "classlabel", "classname", "target"}),
+    frozenset({"y", "outcome", "diagnosis", "activity", "category"}),
+)
+INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile row") | frozenset(
+    {"", "id", "idx", "index", "no", "nr", "unnamed0", "indexlevel0"}
+)
+INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})

@@ -1,0 +1,37 @@
+"""What was understood of a data set."""
+
+import os
+from typing import Any
+
+from hybrid.data import load_dataset
+from hybrid.errors import listing
+from sweeps.console import printable
+
+
+def inspect(
+    data: Any, data_dir: str | os.PathLike[str] | None = None, **read_options: Any
+) -> dict[str, Any]:
+    """Counts, classes, bag sizes, the columns' roles and warnings."""
+    return load_dataset(data, data_dir, **read_options).summary()
+
+
+def describe(summary: dict[str, Any]) -> str:
+    sizes, columns = summary["bag_sizes"], summary["columns"]
+    facts = {
+        "bags": summary["bags"],
+        "instances": summary["instances"],
+        "features": summary["features"],
+        "classes": ", ".join(f"{name} ({count} bags)" for name, count in summary["classes"].items()),
+        "positive class": summary["positive_class"],
+        "unlabelled bags": summary["unlabelled"],
+        "groups": summary["groups"],
+        "bag sizes": f"{sizes['min']} to {sizes['max']}, median {sizes['median']:g}",
+        **{f"{role} column": columns.get(role) for role in ("bag", "label", "group")},
+        "feature columns": listing(columns.get("features", [])),
+        "left out": ", ".join(f"{n!r} ({why})" for n, why in columns.get("left_out", {}).items()),
+        "checksum": summary["checksum"][:16],
+        "credit": summary["credit"],
+    }
+    lines = [f"{name:<17}{value}" for name, value in facts.items() if value]
+    lines += [f"Note: {warning}" for warning in summary["warnings"]]
+    return "\n".join(map(printable, lines))

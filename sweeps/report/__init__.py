@@ -1,0 +1,26 @@
+"""Reports from a store's Parquet files. Nothing here imports torch or Ray."""
+
+import os
+from pathlib import Path
+
+from hybrid.errors import InputError
+
+
+def write_report(
+    out: str | os.PathLike[str], target: str | os.PathLike[str] | None = None, figures: bool = True
+) -> Path:
+    """Report on the store `out`, into `target`: by default its folder report. Returns the page."""
+    from hybrid.files import check_writable
+    from sweeps.report.compose import compose
+    from sweeps.report.render import write
+    from sweeps.report.results import load_results
+
+    if "://" in str(target):
+        raise InputError("a report is written to a local folder. Give one as --out.")
+    results = load_results(out)
+    folder = Path(target or Path(out if results.store.is_local else ".", "report"))
+    if results.store.is_local and folder.resolve().is_relative_to(Path(out, "results").resolve()):
+        raise InputError(f"{folder} is for the trials alone. Choose another --out.")
+    check_writable(folder / "index.html")
+    write(compose(results, figures), folder)
+    return folder / "index.html"

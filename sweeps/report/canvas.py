@@ -1,0 +1,63 @@
+"""What all of a report's figures share."""
+
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from sweeps.report.document import Picture
+from sweeps.console import printable
+
+# Okabe and Ito's colours, which most colour-blind readers can tell apart.
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777"]
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "text.usetex": False,
+    "font.size": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+}
+
+
+def short(text: str, width: int = 44) -> str:
+    return textwrap.fill(printable(text)[:200], width)
+
+
+def file_names(names: list[str]) -> dict[str, str]:
+    """A safe and distinct file name for each name."""
+    slugs = [re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] for name in names]
+    return {
+        name: slug if slug and slugs.count(slug) == 1 else f"{slug}_{number + 1}"
+        for number, (name, slug) in enumerate(zip(names, slugs, strict=True))
+    }
+
+
+def picture(name: str, title: str, draw: Callable[[Axes], object], height: float = 3.2) -> Picture:
+    """One panel, narrow enough to be read on a phone. Labelled lines get a legend below it."""
+    with mpl.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # glyphs a font lacks
+        figure = Figure(figsize=(4.6, height), layout="constrained")
+        axes = figure.subplots()
+        draw(axes)
+        figure.suptitle(short(title, 52), fontsize=10)
+        if labels := axes.get_legend_handles_labels()[1]:
+            columns = 2 if max(map(len, labels)) < 26 else 1
+            lines = sum(label.count("\n") + 1 for label in labels)
+            figure.set_figheight(height + 0.16 * lines / columns)
+            figure.legend(loc="outside lower center", ncols=columns)
+        raster, png, pdf = io.BytesIO(), io.BytesIO(), io.BytesIO()
+        figure.savefig(raster, format="png", dpi=170, pil_kwargs={"compress_level": 0})
+        figure.set_layout_engine("none")
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    # A palette makes the page a third of the size.
+    Image.open(raster).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(png, "png")
+    return Picture(name, title, png.getvalue(), pdf.getvalue())

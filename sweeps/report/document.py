@@ -1,0 +1,61 @@
+"""A report as a list of blocks, which each format renders in its own way. All text is plain."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    style: str = ""  # "", "lead", "warning" or "code"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    lines: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    caption: str
+    shown: pd.DataFrame  # text, for people
+    data: pd.DataFrame | None = None  # numbers, for the CSV; the default is `shown`
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    description: str
+    png: bytes
+    pdf: bytes
+
+
+@dataclass(frozen=True)
+class Gallery:
+    caption: str
+    pictures: list[Picture]
+
+
+Block = Heading | Text | Bullets | Table | Gallery
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def tables(self) -> list[Table]:
+        return [block for block in self.blocks if isinstance(block, Table)]
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [p for block in self.blocks if isinstance(block, Gallery) for p in block.pictures]

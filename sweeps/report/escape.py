@@ -1,0 +1,53 @@
+"""Keep users' names as text, wherever they are shown."""
+
+import re
+import unicodedata
+
+import pandas as pd
+
+from sweeps.console import printable
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+    **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "{-}", "`": r"\`{}"},
+    **{"α": r"$\alpha$", "β": r"$\beta$", "ν": r"$\nu$", "ξ": r"$\xi$", "±": r"$\pm$"},
+    **{"−": "$-$", "×": r"$\times$", "–": "--", "…": r"\dots{}", "ß": r"\ss{}", "ø": r"\o{}"},
+}
+_ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"'}
+_ACCENTS |= {"\u030a": "r", "\u030c": "v", "\u0327": "c"}
+
+
+def markdown(text: str) -> str:
+    entities = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # An underscore between letters or digits is never emphasis.
+    escaped = re.sub(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", entities)
+    return re.sub(r"^(\d+(?=[.)] )|(?=[-+] ))", r"\1\\", escaped)
+
+
+def latex(text: str) -> str:
+    return "".join(map(_latex_character, printable(text)))
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX or character.isascii():
+        return _LATEX.get(character, character)
+    base, *marks = unicodedata.normalize("NFD", character)
+    if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    return f"{{[U+{ord(character):04X}]}}"  # pdfLaTeX would stop at it
+
+
+def spreadsheet(cell: object) -> object:
+    """A leading apostrophe stops a spreadsheet from taking text for a formula."""
+    if not isinstance(cell, str) or re.fullmatch(r"[-+][\d.]+", cell):
+        return cell
+    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def spreadsheet_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    safe = frame.copy()
+    for column in frame.select_dtypes(exclude=["number", "bool"]):
+        safe[column] = frame[column].map(spreadsheet)
+    return safe.rename(columns=spreadsheet)
