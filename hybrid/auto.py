@@ -24,7 +24,9 @@ NETWORK = Settings(
     learning_rate=3e-3,
     steps=150,
 )
-MACHINES = tuple(Settings(method=view, scaling="clipped") for view in ("miles", "mind", "set_kernel"))
+MACHINES = tuple(
+    Settings(method=view, scaling="clipped") for view in ("miles", "mind", "set_kernel")
+)
 TREES = 300
 
 

@@ -13,7 +13,9 @@ from hybrid.seeds import derive_seed
 from hybrid.splits import Split
 
 FOLDS = 5
-_MIN_SLOPE = 0.02  # per standard deviation; a useless score keeps its order and little weight
+_MIN_SLOPE = 0.005  # per standard deviation; a useless score keeps its order and little weight
+_MIN_SPREAD = 1e-3  # so that a score that hardly varies isn't blown up
+_PULL = 4.0
 
 
 @dataclass(frozen=True)
@@ -32,37 +34,43 @@ def no_scores(job: Job) -> Array:
     return np.full((len(job.bags), job.classes), np.nan)
 
 
-def fit_scale(scores: Array, job: Job) -> tuple[float, Array]:
-    """The slope and the class biases that give `scores` the least cross-entropy (Platt 1999)."""
-    rows = np.flatnonzero(np.isfinite(scores).all(axis=1))
+def calibrated_blend(parts: list[Validated], job: Job) -> Blend:
+    """Weigh the parts so that their held-out scores have the least cross-entropy.
+
+    For one part this is Platt's (1999) scaling. For several, the weights are positive and drawn
+    towards each other, as a hundred bags can't fix them freely.
+    """
+    models, scores = [part.model for part in parts], np.stack([p.held_out for p in parts], axis=-1)
+    rows = np.flatnonzero(np.isfinite(scores).all(axis=(1, 2)))
     if not len(rows):
-        return 1.0, np.zeros(job.classes)
-    scores, labels = scores[rows] - scores[rows].mean(axis=1, keepdims=True), job.labels[rows]
+        return Blend(
+            parts=models, shares=np.full(len(parts), 1 / len(parts)), bias=np.zeros(job.classes)
+        )
+    scores = scores[rows] - scores[rows].mean(axis=1, keepdims=True)  # [bag, class, part]
     centre = scores.mean(axis=0)
-    spread = float((scores - centre).std()) or 1.0
-    standard = (scores - centre) / spread
-    # Platt's softened targets keep the slope finite when the classes separate.
+    spread = np.maximum((scores - centre).std(axis=(0, 1)), _MIN_SPREAD)
+    slopes, bias = _fit_softmax((scores - centre) / spread, rows, job)
+    return Blend(parts=models, shares=slopes / spread, bias=bias - centre @ (slopes / spread))
+
+
+def _fit_softmax(scores: Array, rows: Array, job: Job) -> tuple[Array, Array]:
+    labels, weights, count = job.labels[rows], job.bag_weights()[rows, None], scores.shape[-1]
+    # Platt's softened targets keep the slopes finite when the classes separate.
     doubt = (1 / (job.class_counts()[labels] + 2))[:, None]
-    targets = np.where(labels[:, None] == np.arange(job.classes), 1 - doubt, doubt / (job.classes - 1))
-    weights = job.bag_weights()[rows, None] / len(rows)
+    targets = np.where(
+        labels[:, None] == np.arange(job.classes), 1 - doubt, doubt / (job.classes - 1)
+    )
 
     def loss(parameters: Array) -> tuple[float, Array]:
-        log_p = log_softmax(parameters[0] * standard + parameters[1:])
+        slopes, bias = parameters[:count], parameters[count:]
+        log_p, apart = log_softmax(scores @ slopes + bias), slopes - slopes.mean()
         error = weights * (np.exp(log_p) - targets)
-        return -(weights * targets * log_p).sum(), np.append((error * standard).sum(), error.sum(0))
+        value = _PULL * apart @ apart - (weights * targets * log_p).sum()
+        return value, np.append(
+            np.tensordot(error, scores, 2) + 2 * _PULL * apart, error.sum(axis=0)
+        )
 
-    start, bounds = np.append(1.0, np.zeros(job.classes)), [(None, None)] * job.classes
-    best = minimize(loss, start, jac=True, bounds=[(_MIN_SLOPE, None), *bounds]).x
-    slope = float(best[0] / spread)
-    return slope, best[1:] - slope * centre
-
-
-def calibrated_blend(parts: list[Validated], job: Job) -> Blend:
-    """Calibrate each part, add them up, and calibrate the sum.
-
-    A weak part gets a small slope, and so little say. Unlike weights fitted jointly, these hardly
-    overfit on a hundred bags.
-    """
-    slopes = np.array([fit_scale(part.held_out, job)[0] for part in parts])
-    slope, bias = fit_scale(np.stack([part.held_out for part in parts], axis=-1) @ slopes, job)
-    return Blend(parts=[part.model for part in parts], shares=slope * slopes, bias=bias)
+    start = np.append(np.full(count, 1 / count), np.zeros(job.classes))
+    bounds = [(_MIN_SLOPE, None)] * count + [(None, None)] * job.classes
+    best = minimize(loss, start, jac=True, bounds=bounds).x
+    return best[:count], best[count:]

@@ -17,8 +17,13 @@ class Blend(Model):
     bias: Array  # [class]
 
     def logits(self, bags: Bags) -> Array:
-        logits = np.stack([part.logits(bags) for part in self.parts], axis=-1)
-        return np.asarray(logits @ self.shares + self.bias)
+        return self._mix([part.logits(bags) for part in self.parts])
+
+    def instance_logits(self, bags: Bags) -> Array:
+        return self._mix([part.instance_logits(bags) for part in self.parts])
+
+    def _mix(self, logits: list[Array]) -> Array:
+        return np.asarray(np.stack(logits, axis=-1) @ self.shares + self.bias)
 
 
 def average(parts: list[Model], classes: int) -> Model:

@@ -79,7 +79,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: BagList, y: Iterable[Any], groups: Iterable[Any] | None = None) -> Self:
         """A label of None or NaN marks an unlabelled bag. Inner splits don't cut `groups`."""
-        parameters = {k: v.item() if isinstance(v, np.generic) else v for k, v in self.get_params().items()}
+        parameters = {
+            k: v.item() if isinstance(v, np.generic) else v for k, v in self.get_params().items()
+        }
         seed, init, device = (parameters.pop(key) for key in ("random_state", "init", "device"))
         weights = parameters["class_weight"]
         if weights is None or isinstance(weights, Mapping):
@@ -126,7 +128,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def instance_scores(self, X: BagList) -> list[Array]:
         """For each bag, the `decision_function` of each of its instances alone."""
         bags = self._bags(X)
-        return np.split(self._narrow(self.model_.instance_scores(bags)), bags.offsets[1:-1])
+        return np.split(
+            self._narrow(metrics.log_odds(self.model_.instance_logits(bags))), bags.offsets[1:-1]
+        )
 
     def sample_instances(self, label: Any, count: int, random_state: int | None = None) -> Array:
         """New instances of a class, in the units of the training data. Needs a method with a VAE."""
@@ -198,7 +202,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         model = self.model_.parts[0] if isinstance(self.model_, Blend) else self.model_
         if not isinstance(model, GenerativeNetwork):
-            raise InputError("this model has no VAE. Use hybrid_vae, separate_vae or semi_supervised.")
+            raise InputError(
+                "this model has no VAE. Use hybrid_vae, separate_vae or semi_supervised."
+            )
         return model
 
 
@@ -216,7 +222,9 @@ def _aligned(bags: Iterable[Any], names: list[str] | None) -> Iterable[Any]:
         if names is None or not isinstance(bag, pd.DataFrame):
             yield bag
         elif odd := sorted(set(names) ^ set(map(str, bag.columns))):
-            raise InputError(f"bag {number} differs in the columns {listing(odd)}. Make them match.")
+            raise InputError(
+                f"bag {number} differs in the columns {listing(odd)}. Make them match."
+            )
         else:
             yield bag.rename(columns=str)[names]
 
@@ -224,7 +232,9 @@ def _aligned(bags: Iterable[Any], names: list[str] | None) -> Iterable[Any]:
 def _encode_labels(y: Iterable[Any], bags: int) -> tuple[Array, Array]:
     labels = np.array(list(y), dtype=object)
     if labels.shape != (bags,):
-        raise InputError(f"there are {bags} bags, but y has the shape {labels.shape}. Give one label a bag.")
+        raise InputError(
+            f"there are {bags} bags, but y has the shape {labels.shape}. Give one label a bag."
+        )
     known = ~pd.isna(labels)
     classes, numbers = np.unique(np.array(labels[known].tolist()), return_inverse=True)
     if not 2 <= len(classes) <= MAX_CLASSES:
@@ -243,8 +253,12 @@ def _encode_groups(groups: Iterable[Any], bags: int) -> Array:
 
 
 def _class_weights(weights: Mapping[Any, float], classes: Array) -> Array:
-    if not set(weights) <= set(classes.tolist()) or not all(0 < w < np.inf for w in weights.values()):
-        raise InputError(f"class_weight must give positive weights to classes among {listing(classes)}.")
+    if not set(weights) <= set(classes.tolist()) or not all(
+        0 < w < np.inf for w in weights.values()
+    ):
+        raise InputError(
+            f"class_weight must give positive weights to classes among {listing(classes)}."
+        )
     return np.array([weights.get(label, 1.0) for label in classes.tolist()], dtype=float)
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from hybrid.bags import Array, Bags
 from hybrid.dataset import UNLABELLED
-from hybrid.metrics import log_odds
 from hybrid.seeds import stream
 from hybrid.settings import Settings
 from hybrid.splits import Split, Splits
@@ -95,9 +94,9 @@ class Model(ABC):
     def logits(self, bags: Bags) -> Array:
         """[bag, class] in float64, from raw features. A bag's logits depend on no other bag."""
 
-    def instance_scores(self, bags: Bags) -> Array:
-        """[instance, class]: the log-odds of a bag that holds that instance alone."""
-        return log_odds(self.logits(bags.singletons()))
+    def instance_logits(self, bags: Bags) -> Array:
+        """[instance, class]: the logits of a bag that holds that instance alone."""
+        return self.logits(bags.singletons())
 
 
 def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]:

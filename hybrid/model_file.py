@@ -74,7 +74,9 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(value, Settings):
         return {"settings": value.changed()}
     if type(value) in _NAMES:
-        fields = {f.name: _encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
+        fields = {
+            f.name: _encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)
+        }
         return {_NAMES[type(value)]: fields}
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}

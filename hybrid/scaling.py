@@ -51,7 +51,7 @@ class Scaler:
     def inverse(self, values: Array) -> Array:
         if self.kind == "rank":
             pairs = zip(values.T, self.quantiles.T, strict=True)
-            return np.stack([np.interp(v, _UNIT_UNIFORM, knots) for v, knots in pairs], axis=1)
+            return np.stack([np.interp(v, *_ranks(knots)[::-1]) for v, knots in pairs], axis=1)
         return values if self.kind == "none" else values * self.spread + self.mean
 
 
@@ -69,8 +69,11 @@ def _mean_of_known(instances: Array, centre: Array | float, power: int) -> Array
     return np.asarray(total / np.maximum(count, 1))
 
 
-def _rank(values: Array, knots: Array) -> Array:
-    # Tied knots share their middle rank, so the zeros of a sparse feature stay together.
+def _ranks(knots: Array) -> tuple[Array, Array]:
+    """Tied knots share their middle rank, so the zeros of a sparse feature stay together."""
     distinct, tie = np.unique(knots, return_inverse=True)
-    ranks = np.bincount(tie, _UNIT_UNIFORM) / np.bincount(tie)
-    return np.asarray(np.interp(values, distinct, ranks), dtype=np.float32)
+    return distinct, np.bincount(tie, _UNIT_UNIFORM) / np.bincount(tie)
+
+
+def _rank(values: Array, knots: Array) -> Array:
+    return np.asarray(np.interp(values, *_ranks(knots)), dtype=np.float32)

@@ -111,15 +111,26 @@ def _fit(arguments: Namespace) -> None:
     if arguments.method:
         settings["method"] = arguments.method
     options = {key: getattr(arguments, key) for key in ("sweep", "seed", "device", "data_dir")}
-    model = sweeps.fit(arguments.data, arguments.out, settings, tell=tell, **options, **_read_options(arguments))
+    model = sweeps.fit(
+        arguments.data, arguments.out, settings, tell=tell, **options, **_read_options(arguments)
+    )
     classes = model.classes_.tolist()
-    about = f"the positive class is {classes[1]!r}" if len(classes) == 2 else f"{len(classes)} classes"
+    about = (
+        f"the positive class is {classes[1]!r}" if len(classes) == 2 else f"{len(classes)} classes"
+    )
     print(f"Wrote {arguments.out}: {model.method} on {model.n_features_in_} features; {about}.")
 
 
 def _predict(arguments: Namespace) -> None:
     options = {key: getattr(arguments, key) for key in ("instance_scores", "data_dir")}
-    rows = sweeps.predict(arguments.model, arguments.data, arguments.out, tell=tell, **options, **_read_options(arguments))
+    rows = sweeps.predict(
+        arguments.model,
+        arguments.data,
+        arguments.out,
+        tell=tell,
+        **options,
+        **_read_options(arguments),
+    )
     print(f"Wrote {arguments.out}: {len(rows)} bags.")
 
 

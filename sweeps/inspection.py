@@ -21,7 +21,9 @@ def describe(summary: dict[str, Any]) -> str:
         "bags": summary["bags"],
         "instances": summary["instances"],
         "features": summary["features"],
-        "classes": ", ".join(f"{name} ({count} bags)" for name, count in summary["classes"].items()),
+        "classes": ", ".join(
+            f"{name} ({count} bags)" for name, count in summary["classes"].items()
+        ),
         "positive class": summary["positive_class"],
         "unlabelled bags": summary["unlabelled"],
         "groups": summary["groups"],

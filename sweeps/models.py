@@ -71,7 +71,9 @@ def fit(
 def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, Any]:
     results = load_results(sweep)
     if results.missing:
-        raise InputError(f"the study in {sweep} lacks {results.missing} trials. Run it to its end first.")
+        raise InputError(
+            f"the study in {sweep} lacks {results.missing} trials. Run it to its end first."
+        )
     names = [n for n, data in results.datasets.items() if data["checksum"] == dataset.fingerprint]
     if not names:
         if len(results.datasets) > 1:
@@ -82,7 +84,9 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
         names = list(results.datasets)
         tell(f"These are not the bags that the study ran on, {names[0]!r}. Using its best setting.")
     table = summarise(results)
-    table = table[(table["dataset"] == names[0]) & (table["diverged"] == 0)].dropna(subset="test_auc_mean")
+    table = table[(table["dataset"] == names[0]) & (table["diverged"] == 0)].dropna(
+        subset="test_auc_mean"
+    )
     if table.empty:
         raise InputError(f"no setting in {sweep} has an AUC without diverging. See its report.")
     best = table.loc[table["test_auc_mean"].idxmax()]
@@ -148,7 +152,9 @@ def _load_for(
 
 def _matched_bags(classifier: BagClassifier, dataset: Dataset) -> Bags:
     bags, lacking = dataset.bags, classifier.n_features_in_ - dataset.bags.features
-    if lacking > 0 and dataset.roles.get("sparse"):  # a sparse file needn't mention its last features
+    if lacking > 0 and dataset.roles.get(
+        "sparse"
+    ):  # a sparse file needn't mention its last features
         return Bags(np.pad(bags.instances, ((0, 0), (0, lacking))), bags.sizes)
     return bags
 
@@ -156,7 +162,9 @@ def _matched_bags(classifier: BagClassifier, dataset: Dataset) -> Bags:
 def _check_output(out: PathLike, *inputs: Any) -> None:
     for source in inputs:
         if isinstance(source, str | os.PathLike) and Path(source).resolve() == Path(out).resolve():
-            raise InputError(f"writing to {out} would overwrite a file in use. Choose another name.")
+            raise InputError(
+                f"writing to {out} would overwrite a file in use. Choose another name."
+            )
     check_writable(Path(out))
 
 

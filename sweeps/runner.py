@@ -57,7 +57,7 @@ def run(
         )
     else:
         study, to_save = study if isinstance(study, Study) else load_study(study), False
-    manifest = _resolve(study, datasets, data_dir, tell)
+    manifest = resolve(study, datasets, data_dir, tell)
     store.manifest()  # refuses a folder that a later release, or something else, wrote
     if dry_run:
         return status_of(store, manifest)
@@ -107,7 +107,7 @@ def _save_study(store: Store, study: Study, tell: Callable[[str], None]) -> None
     tell(f"Saved the study as {store.location}/{name}. Edit and run it to try other settings.")
 
 
-def _resolve(
+def resolve(
     study: Study,
     datasets: dict[str, Dataset],
     data_dir: PathLike | None,

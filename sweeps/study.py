@@ -123,7 +123,9 @@ def parse_study(text: str, folder: Path, origin: str) -> Study:
         cells = _cells(outline.grid, [source.name for source in sources], splits)
         asked = report.baseline.items()
         if asked and not any(asked <= cell.settings.in_effect().items() for cell in cells):
-            raise InputError(f"[report]: baseline matches no setting of the study: {report.baseline}.")
+            raise InputError(
+                f"[report]: baseline matches no setting of the study: {report.baseline}."
+            )
     return Study(outline.name, outline.description, sources, splits, cells, report, text, origin)
 
 

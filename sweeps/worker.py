@@ -68,7 +68,11 @@ def run_pack(pack: Pack, data: Dataset, splits: Splits, compute: Compute) -> pa.
 
 
 def _score(model: Model, job: Job, data: Dataset, test: Array) -> dict[str, Any]:
-    row: dict[str, Any] = {"status": "diverged", "n_train": len(job.labelled_rows), "n_test": len(test)}
+    row: dict[str, Any] = {
+        "status": "diverged",
+        "n_train": len(job.labelled_rows),
+        "n_test": len(test),
+    }
     with np.errstate(all="ignore"):
         # Scoring the logits as they are stored lets a reader reproduce every metric.
         stored = model.logits(data.bags).astype(np.float32)

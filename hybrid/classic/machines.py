@@ -22,6 +22,7 @@ from hybrid.settings import Settings
 MOST_BAGS = 2000
 MOST_INSTANCES = 4000
 _LARGEST_BAG = 1000
+_WIDTH = 0.25  # of the set kernel, as a share of the mean squared distance
 _CHUNK = 2000
 
 
@@ -42,7 +43,7 @@ class View:
         if self.kind == "mind":
             means = [distances.mean_nearest_to_bags(chunk, self.reference) for chunk in scaled]
             return np.asarray(np.sqrt(np.concatenate(means) / self.spread))
-        width = self.spread * WIDTH
+        width = self.spread * _WIDTH
         thinned = (distances.thin(chunk, self.cap) for chunk in scaled)
         rows = [
             distances.set_kernel(t, self.reference, width) / distances.set_norms(t, width)[:, None]
@@ -54,9 +55,6 @@ class View:
     def column_owners(self) -> Array:
         """The reference bag behind each column."""
         return self.reference.owners if self.kind == "miles" else np.arange(len(self.reference))
-
-
-WIDTH = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +77,12 @@ class Svm:
     def scores(self, embedded: Array) -> Array:
         return np.asarray(self.kernel(embedded) @ self.coefficients + self.intercepts)
 
+    def slopes(self, embedded: Array) -> Array:
+        """The gradient of one bag's scores, [column] → [column, class]."""
+        pulls = self.kernel(embedded[None]).T * self.coefficients
+        towards = self.support - (embedded - self.centre) / self.scale
+        return np.asarray(2 / len(self.centre) * (towards / self.scale).T @ pulls)
+
 
 @dataclass(eq=False, kw_only=True)
 class KernelMachine(Model):
@@ -87,6 +91,21 @@ class KernelMachine(Model):
 
     def logits(self, bags: Bags) -> Array:
         return np.concatenate([self.svm.scores(self.view.embed(c)) for c in bags.chunks(_CHUNK)])
+
+    def instance_logits(self, bags: Bags) -> Array:
+        """A lone instance is far from every bag that MILES has seen, where its kernel says nothing.
+
+        So the machine is linearised at the instance's bag.
+        """
+        if self.view.kind != "miles":
+            return super().instance_logits(bags)
+        logits = [np.empty((0, len(self.svm.intercepts)))]
+        for bag in (Bags(array, np.array([len(array)])) for array in bags if len(array)):
+            whole = self.view.embed(bag)
+            score, slopes = self.svm.scores(whole), self.svm.slopes(whole[0])
+            alone = bag.singletons().chunks(_CHUNK)
+            logits += [score + (self.view.embed(chunk) - whole) @ slopes for chunk in alone]
+        return np.concatenate(logits)
 
 
 def _fit_svm(embedded: Array, rows: Array, job: Job, settings: Settings) -> Svm:
@@ -113,7 +132,9 @@ def _reference_rows(job: Job) -> Array:
         return job.rows
     order = stream("reference", job.seed, job.init).permutation(job.rows)
     most = distances.size_cap(job.class_counts(), MOST_BAGS)
-    return np.sort(np.concatenate([order[job.labels[order] == c][:most] for c in range(job.classes)]))
+    return np.sort(
+        np.concatenate([order[job.labels[order] == c][:most] for c in range(job.classes)])
+    )
 
 
 def validated_machine(job: Job, settings: Settings) -> Validated:
@@ -132,7 +153,9 @@ def validated_machine(job: Job, settings: Settings) -> Validated:
         if columns.size:
             svm = _fit_svm(columns[train], rows[train], job, settings)
             held_out[rows[test]] = svm.scores(columns[test])
-    return Validated(KernelMachine(view=view, svm=_fit_svm(embedded, rows, job, settings)), held_out)
+    return Validated(
+        KernelMachine(view=view, svm=_fit_svm(embedded, rows, job, settings)), held_out
+    )
 
 
 def fit(jobs: Sequence[Job], compute: Compute) -> list[Model]:

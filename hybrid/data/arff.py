@@ -18,14 +18,21 @@ _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))\s*(.*
 
 
 def read_arff(path: Path, options: ReadOptions) -> Raw:
-    lines = ["" if line.lstrip().startswith("%") else line.strip() for line in read_text(path).split("\n")]
+    lines = [
+        "" if line.lstrip().startswith("%") else line.strip()
+        for line in read_text(path).split("\n")
+    ]
     start = next((n + 1 for n, line in enumerate(lines) if line.lower().startswith("@data")), None)
     outer, inner, relation = _attributes(lines[:start])
     if start is None or not outer:
-        raise InputError("it has no @attribute or no @data line, so it is not ARFF. Export it again.")
+        raise InputError(
+            "it has no @attribute or no @data line, so it is not ARFF. Export it again."
+        )
     body = "\n".join(lines[start:])
     if body.lstrip().startswith("{"):
-        raise InputError("it is sparse ARFF. Save it in full, with Weka's filter SparseToNonSparse.")
+        raise InputError(
+            "it is sparse ARFF. Save it in full, with Weka's filter SparseToNonSparse."
+        )
     quote = min("\"'", key=lambda mark: (body + "\"'").find(mark))
     body = re.sub(rf",\s+{quote}", f",{quote}", body)
     table = from_text_columns(*split_columns(body, ",", len(outer), start + 1, quote), False, [])
@@ -33,7 +40,11 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
     # By Weka's convention the first attribute names the bag and the last is the class.
     conventional = {"bag_column": options.bag_column or outer[0]}
     known = frozenset().union(*names.LABEL)
-    if relation is None and not options.bag_column and _any_of(outer, frozenset().union(*names.BAG)):
+    if (
+        relation is None
+        and not options.bag_column
+        and _any_of(outer, frozenset().union(*names.BAG))
+    ):
         conventional = {}
     if not (options.label_column or _any_of(outer, known) or relation == len(outer) - 1):
         conventional["label_column"] = outer[-1]

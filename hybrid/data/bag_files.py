@@ -36,7 +36,9 @@ def read_bag_files(source: Path) -> Raw:
     paths: dict[str, Path] = {}
     for path in files:
         if path.suffix.lower() in BAG_SUFFIXES and paths.setdefault(path.stem, path) != path:
-            raise InputError(f"{paths[path.stem].name} and {path.name} are one bag. Keep one of them.")
+            raise InputError(
+                f"{paths[path.stem].name} and {path.name} are one bag. Keep one of them."
+            )
     if not paths:
         raise InputError(
             f"the folder holds no {', '.join(BAG_SUFFIXES)} files, one a bag, and no data.csv with "

@@ -29,7 +29,9 @@ def read_any(source: Any, options: ReadOptions) -> Raw:
     if isinstance(source, pd.DataFrame):
         raw = read_long_table(from_frame(source), options)
     elif not isinstance(source, Path):
-        raise InputError(f"data must be a name, a path or a DataFrame, not {type(source).__name__}.")
+        raise InputError(
+            f"data must be a name, a path or a DataFrame, not {type(source).__name__}."
+        )
     elif benchmarks.is_benchmark_folder(source):
         raw = benchmarks.read_folder(source)
     elif source.is_dir():
@@ -70,4 +72,6 @@ def _check_no_columns_named(options: ReadOptions, has_label_table: bool) -> None
     if not has_label_table:
         keys += ["bag_column", "label_column", "group_column"]
     if given := [key for key in keys if getattr(options, key) not in (None, [], "none")]:
-        raise InputError(f"this format has no named columns, so {given[0]} can't be used. Remove it.")
+        raise InputError(
+            f"this format has no named columns, so {given[0]} can't be used. Remove it."
+        )

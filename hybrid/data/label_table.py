@@ -44,7 +44,9 @@ def _attach(raw: Raw, path: Path, options: ReadOptions) -> None:
             f"({listing(raw.bag_ids, 3)}). Spell them alike, or set --bag-column."
         )
     if not found.all():
-        table.notices.append(f"{path.name} labels bags that are not in the data: {listing(ids[~found], 5)}.")
+        table.notices.append(
+            f"{path.name} labels bags that are not in the data: {listing(ids[~found], 5)}."
+        )
     raw.labels = Annotation(owners[found], table.texts(roles.label)[found])
     raw.roles["label"] = f"{table.names[roles.label]} in {path.name}"
     if roles.group is not None:

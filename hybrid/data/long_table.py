@@ -35,7 +35,9 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         options = options.model_copy(update=elsewhere)
     roles = find_roles(table, options, {*chosen, *ignored})
     if options.labels and roles.label is not None:
-        table.notices.append(f"Column {table.names[roles.label]!r} gives way to the table of labels.")
+        table.notices.append(
+            f"Column {table.names[roles.label]!r} gives way to the table of labels."
+        )
     ids = bag_ids_of(table, roles.bag)
     owners, bag_ids = number_bags(ids)
 
@@ -91,7 +93,9 @@ def _as_in_training(table: Table, options: ReadOptions, expected: Expected) -> R
     )
 
 
-def _refuse_new_features(table: Table, unused: list[int], decimal: str | None, owners: Array) -> None:
+def _refuse_new_features(
+    table: Table, unused: list[int], decimal: str | None, owners: Array
+) -> None:
     new = [
         table.names[column]
         for column in unused

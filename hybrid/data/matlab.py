@@ -75,9 +75,13 @@ def _from_cells(cells: Array) -> Raw:
     if labels.dtype.kind != "U" and raw.values.shape[1] > 1:
         tops = np.full(len(cells), -np.inf)
         np.maximum.at(tops, raw.owners, last)
-        if (tops == labels)[np.isfinite(tops)].all() and len(np.unique(last)) <= max(len(set(labels)), 2):
+        if (tops == labels)[np.isfinite(tops)].all() and len(np.unique(last)) <= max(
+            len(set(labels)), 2
+        ):
             column = raw.values.shape[1]
             raw.values = raw.values[:, :-1]
             raw.roles["left_out"] = {str(column): "equal to the label"}
-            raw.notices.append(f"Column {column} of the matrices equals the label, so it is left out.")
+            raw.notices.append(
+                f"Column {column} of the matrices equals the label, so it is left out."
+            )
     return raw

@@ -77,7 +77,9 @@ def parse_column(table: Table, column: int, decimal: str | None) -> tuple[Array,
     missing = pc.is_in(cells, pa.array(list(MISSING)))
     if pc.all(pc.or_(missing, pc.is_in(cells, pa.array(list(_TRUTH))))).as_py():
         if not pc.all(missing).as_py():
-            table.notices.append(f"Column {table.names[column]!r}: true and false are read as 1 and 0.")
+            table.notices.append(
+                f"Column {table.names[column]!r}: true and false are read as 1 and 0."
+            )
         cells = pa.array([_TRUTH.get(cell, "") for cell in cells.to_pylist()])
     cells = pc.replace_substring(cells, "−", "-")
     if decimal:

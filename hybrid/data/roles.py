@@ -65,7 +65,9 @@ def find_roles(table: Table, options: ReadOptions, reserved: Collection[int] = (
     """`reserved` columns have another use, and are passed over when guessing."""
     if not table.has_header and options.bag_column is None and options.label_column is None:
         bag_column, label_column = _guess_positions(table)
-        options = options.model_copy(update={"bag_column": bag_column, "label_column": label_column})
+        options = options.model_copy(
+            update={"bag_column": bag_column, "label_column": label_column}
+        )
     chosen = (options.bag_column, options.label_column, options.group_column)
     taken: list[int | None] = [*reserved, *(n for c in chosen if c for n in matching(table, c))]
     bag = find(table, "bag", options.bag_column, names.BAG, taken)

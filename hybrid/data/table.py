@@ -135,5 +135,7 @@ def from_frame(frame: pd.DataFrame) -> Table:
         try:
             arrays.append(pa.array(column, from_pandas=True))
         except pa.ArrowException:  # mixed types: as text, each cell gets its own verdict
-            arrays.append(pa.array([None if pd.isna(cell) is True else str(cell) for cell in column]))
+            arrays.append(
+                pa.array([None if pd.isna(cell) is True else str(cell) for cell in column])
+            )
     return from_arrow(pa.Table.from_arrays(arrays, names=[str(name) for name in frame.columns]))

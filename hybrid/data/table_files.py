@@ -40,7 +40,9 @@ def parse_delimited(text: str, options: ReadOptions) -> Table:
     head = heads[delimiter]
     if not _regularity(head):
         if not any(len(line.split()) > 1 for line in lines):
-            raise InputError("it has only one column. Separate the columns by commas, semicolons or tabs.")
+            raise InputError(
+                "it has only one column. Separate the columns by commas, semicolons or tabs."
+            )
         return parse_delimited(re.sub(r"(?<=\S) +(?=\S)", "\t", text), options)
     start, has_header = find_start(head, options)
     skipped = sum(len(line) + 1 for line in lines[:start])
@@ -107,7 +109,9 @@ def _read_parquet(path: Path) -> Table:
         check_size(file.metadata.num_rows, file.metadata.num_columns)
         return from_arrow(file.read())
     except pa.ArrowException as error:
-        raise InputError(f"this is not a readable Parquet file ({error}). Export it again.") from None
+        raise InputError(
+            f"this is not a readable Parquet file ({error}). Export it again."
+        ) from None
 
 
 def _read_workbook(path: Path, options: ReadOptions) -> Table:
@@ -117,12 +121,16 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             if options.sheet is not None and options.sheet not in book.sheetnames:
-                raise InputError(f"it has no sheet {options.sheet!r}, only {listing(book.sheetnames)}.")
+                raise InputError(
+                    f"it has no sheet {options.sheet!r}, only {listing(book.sheetnames)}."
+                )
             sheet = book.worksheets[0] if options.sheet is None else book[options.sheet]
             sheet.reset_dimensions()
             cells = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
     except (zipfile.BadZipFile, KeyError, SyntaxError):
-        raise InputError("this is not a readable xlsx workbook. Save it again, or as CSV.") from None
+        raise InputError(
+            "this is not a readable xlsx workbook. Save it again, or as CSV."
+        ) from None
     if not any(map(any, cells)):
         raise InputError(f"the sheet {sheet.title!r} is empty. Name another with --sheet.")
     start, has_header = find_start([row or [""] for row in cells[:HEAD]], options)

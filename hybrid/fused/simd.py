@@ -7,6 +7,7 @@ Nothing here checks bounds: matrices come from `layout.matrix`, which pads their
 import math
 import operator
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ def _emit_exp_parts(builder: Any, x: Any) -> tuple[Any, Any]:
     # ln 2 in two parts keeps r exact.
     high = float(np.float16(math.log(2)))
     r = emit_fma(builder, n, constant(kind, -high), x)
-    r = emit_fma(builder, n, constant(kind, high - math.log(2)), r)
+    r = emit_fma(builder, n, constant(kind, float(Decimal(high) - Decimal(2).ln())), r)
     series = constant(kind, 1 / math.factorial(degree))
     for order in range(degree - 1, 1, -1):
         series = emit_fma(builder, series, r, constant(kind, 1 / math.factorial(order)))

@@ -17,9 +17,13 @@ def gaps(results: Results, summary: pd.DataFrame) -> list[str]:
             f"These results are partial: {stored:,} of {stored + results.missing:,} trials have finished."
         )
     if diverged := summary["diverged"].sum():
-        lines.append(f"{diverged:,} trials diverged and are in no mean, which may flatter their settings.")
+        lines.append(
+            f"{diverged:,} trials diverged and are in no mean, which may flatter their settings."
+        )
     if undefined := summary["undefined"].sum():
-        lines.append(f"{undefined:,} trials have no AUC, because their test bags were all of one class.")
+        lines.append(
+            f"{undefined:,} trials have no AUC, because their test bags were all of one class."
+        )
     if results.damaged:
         lines.append(f"Damaged or foreign files were passed over: {', '.join(results.damaged)}.")
     return lines
@@ -45,7 +49,9 @@ def verdict_lines(results: Results, auc: pd.DataFrame, entropy: pd.DataFrame) ->
     def has_method(column: str, methods: tuple[str, ...]) -> pd.Series:
         return auc[column].map(lambda text: results.values[text]["method"] in methods).astype(bool)
 
-    hybrid = has_method("settings", _GENERATIVE) & has_method("baseline_settings", ("discriminative",))
+    hybrid = has_method("settings", _GENERATIVE) & has_method(
+        "baseline_settings", ("discriminative",)
+    )
     margin, lines = f"{results.options.margin:g} AUC points", []
     if hybrid.any():
         lines.append(_headline(auc[hybrid], "the generative term", margin))
@@ -55,7 +61,9 @@ def verdict_lines(results: Results, auc: pd.DataFrame, entropy: pd.DataFrame) ->
         if not lines:
             lines.append(_headline(auc, "leaving the baseline", margin))
         subject = "other settings" if hybrid.any() else "settings"
-        lines.append(f"On AUC for the {subject} against their baseline, {_tally(auc[~hybrid], margin)}.")
+        lines.append(
+            f"On AUC for the {subject} against their baseline, {_tally(auc[~hybrid], margin)}."
+        )
     return lines
 
 

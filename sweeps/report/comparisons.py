@@ -31,7 +31,9 @@ def baselines(results: Results, candidates: list[str]) -> dict[str, str]:
         if asked:
             plain = [c for c in peers if asked.items() <= values[c].items()]
         if plain or not asked:
-            reference = min(plain, key=lambda c: len(results.settings[c].changed()), default=peers[0])
+            reference = min(
+                plain, key=lambda c: len(results.settings[c].changed()), default=peers[0]
+            )
             for one in peers:
                 twin = by_shape.get(_shape(values[one]), one)
                 found[one] = reference if twin == one else twin
@@ -57,13 +59,21 @@ def compare(results: Results, metric: str = "test_auc") -> pd.DataFrame:
         own, other = (scores.reindex(list(side)).to_numpy() for side in (pairs, pairs.values()))
         ratio = trials["n_test"].mean() / trials["n_train"].mean()
         paired = inference.corrected_t(own - other, ratio, options.level, margin)
-        names = {"dataset": dataset, "settings": list(pairs), "baseline_settings": list(pairs.values())}
+        names = {
+            "dataset": dataset,
+            "settings": list(pairs),
+            "baseline_settings": list(pairs.values()),
+        }
         parts.append(pd.DataFrame(names | paired._asdict()))
-    table = pd.concat(parts, ignore_index=True).rename(columns={"mean": "difference", "n": "splits"})
+    table = pd.concat(parts, ignore_index=True).rename(
+        columns={"mean": "difference", "n": "splits"}
+    )
     table["p_holm"] = inference.holm(table["p_different"].to_numpy())
     table["p_equivalent_holm"] = inference.holm(table["p_equivalent"].to_numpy())
     gain = table["difference"] * (-1 if lower_is_better else 1)
-    table["verdict"] = inference.verdicts(gain, table["p_holm"], table["p_equivalent_holm"], options.level)
+    table["verdict"] = inference.verdicts(
+        gain, table["p_holm"], table["p_equivalent_holm"], options.level
+    )
     table.insert(1, "setting", table["settings"].map(results.names))
     table.insert(2, "baseline", table["baseline_settings"].map(results.names))
     return table
@@ -82,12 +92,16 @@ def variance_shares(results: Results) -> pd.DataFrame:
     rows = []
     if results.finished["init"].nunique() > 1:
         for (dataset, settings), trials in results.finished.groupby(CELL, sort=False):
-            scores = trials.pivot(index=SPLIT, columns="init", values="test_auc").dropna().to_numpy()
+            scores = (
+                trials.pivot(index=SPLIT, columns="init", values="test_auc").dropna().to_numpy()
+            )
             if min(scores.shape) > 1:
                 split, init = inference.variance_components(scores)
                 share = split / (split + init) if split + init else np.nan
                 rows.append((dataset, results.names[settings], split**0.5, init**0.5, share))
-    return pd.DataFrame(rows, columns=["dataset", "setting", "split_std", "init_std", "split_share"])
+    return pd.DataFrame(
+        rows, columns=["dataset", "setting", "split_std", "init_std", "split_share"]
+    )
 
 
 def selection_table(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
@@ -106,7 +120,9 @@ def selection_table(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
                 "nested_auc": means[dataset, settings],
                 "best_on_test_auc": means.reindex(alone).max(),
                 "inner_auc": trials["inner_auc"].mean(),
-                "most_chosen": name_all({c.canonical(): c for c in own.candidates})[favourite.index[0]],
+                "most_chosen": name_all({c.canonical(): c for c in own.candidates})[
+                    favourite.index[0]
+                ],
                 "chosen_share": favourite.iloc[0] / len(trials),
             }
         )

@@ -53,8 +53,14 @@ def _blocks(results: Results, figures: bool) -> Iterator[Block]:
         yield tables.comparison_table(entropy, "ce", options.level)
     if figures:
         yield from sweep_figures.difference_gallery(results, auc)
-        swept = [*sweep_figures.curve_galleries(results, summary), *sweep_figures.heat_gallery(results, summary)]
+        swept = [
+            *sweep_figures.curve_galleries(results, summary),
+            *sweep_figures.heat_gallery(results, summary),
+        ]
         detailed = list(score_figures.score_galleries(results, summary))
-        for title, galleries in (("The swept settings", swept), ("The best setting, bag by bag", detailed)):
+        for title, galleries in (
+            ("The swept settings", swept),
+            ("The best setting, bag by bag", detailed),
+        ):
             yield from [Heading(title), *galleries] if galleries else []
     yield from provenance(results)

@@ -22,7 +22,9 @@ class Paired(NamedTuple):
     p_equivalent: Array
 
 
-def corrected_t(differences: Array, test_to_train: Array | float, level: float, margin: float) -> Paired:
+def corrected_t(
+    differences: Array, test_to_train: Array | float, level: float, margin: float
+) -> Paired:
     """Nadeau and Bengio's (2003) resampled t-test on differences [comparison, split].
 
     Splits share most of their training bags, so the mean's variance is (1/n + test/train)·s², not

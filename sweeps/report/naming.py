@@ -53,7 +53,9 @@ def name_all(settings: Mapping[str, Settings]) -> dict[str, str]:
     names, seen = {}, Counter[str]()
     for canonical, one in settings.items():
         changed = one.changed()
-        name = name_of(one.in_effect(), [k for k in varying if k in changed or k in (*_ALWAYS, "xi")])
+        name = name_of(
+            one.in_effect(), [k for k in varying if k in changed or k in (*_ALWAYS, "xi")]
+        )
         if one.candidates:
             name += f" (best of {len(one.candidates)})"
         seen[name] += 1

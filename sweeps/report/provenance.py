@@ -12,7 +12,11 @@ def describe_splits(results: Results) -> str:
     if results.manifest is None:
         return f"Splits: {', '.join(results.trials['split_scheme'].unique())}."
     splits = results.manifest.splits
-    kind = f"{splits.folds}-fold cross-validation" if splits.kind == "kfold" else f"{splits.test_fraction:.0%} hold-out"
+    kind = (
+        f"{splits.folds}-fold cross-validation"
+        if splits.kind == "kfold"
+        else f"{splits.test_fraction:.0%} hold-out"
+    )
     inits = f", with {splits.inits} initialisations each" * (splits.inits > 1)
     return f"Splits: repeated {'stratified' if splits.stratify else 'unstratified'} {kind}{inits}."
 
@@ -27,7 +31,11 @@ def provenance(results: Results) -> Iterator[Block]:
     trials, seconds = results.trials, results.trials["seconds"].sum()
     yield Bullets(
         [
-            *(f"{n}: {w}" for n, data in results.datasets.items() for w in data.get("warnings", [])),
+            *(
+                f"{n}: {w}"
+                for n, data in results.datasets.items()
+                for w in data.get("warnings", [])
+            ),
             f"Compute: {len(trials):,} trials in {seconds / 60:,.1f} minutes, summed over the workers.",
             *(f"Hardware: {name}" for name in trials["hardware"].dropna().unique()),
             *(f"Versions: {text}" for text in trials["versions"].dropna().unique()),

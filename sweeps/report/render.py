@@ -59,13 +59,18 @@ def _markdown(block: Block) -> str:
 
 
 def markdown(document: Document) -> str:
-    return "\n\n".join([f"# {escape.markdown(document.title)}", *map(_markdown, document.blocks)]) + "\n"
+    return (
+        "\n\n".join([f"# {escape.markdown(document.title)}", *map(_markdown, document.blocks)])
+        + "\n"
+    )
 
 
 def _tabular(header: list[str], body: list[list[str]]) -> str:
     head, *lines = (" & ".join(map(escape.latex, row)) + r" \\" for row in [header, *body])
     start = rf"\begin{{tabular}}{{{'l' * len(header)}}}"
-    return "\n".join([start, r"\toprule", head, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"])
+    return "\n".join(
+        [start, r"\toprule", head, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"]
+    )
 
 
 def latex_table(table: Table) -> str:
@@ -110,17 +115,28 @@ def latex(document: Document) -> str:
 
 def csv_table(table: Table) -> str:
     frame = table.shown if table.data is None else table.data
-    return str(escape.spreadsheet_frame(frame).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+    return str(
+        escape.spreadsheet_frame(frame).to_csv(
+            index=False, float_format="%.6g", lineterminator="\n"
+        )
+    )
 
 
 def write(document: Document, folder: Path) -> None:
     """Write every format, and remove what an earlier report wrote there and this one doesn't."""
-    texts = {"index.html": html(document), "report.md": markdown(document), "report.tex": latex(document)}
+    texts = {
+        "index.html": html(document),
+        "report.md": markdown(document),
+        "report.tex": latex(document),
+    }
     for table in document.tables:
         texts |= {f"{table.name}.csv": csv_table(table), f"{table.name}.tex": latex_table(table)}
     files = {name: text.encode() for name, text in texts.items()}
     for picture in document.pictures:
-        files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
+        files |= {
+            f"figures/{picture.name}.png": picture.png,
+            f"figures/{picture.name}.pdf": picture.pdf,
+        }
     with writing(folder):
         earlier = (folder / _INDEX).read_text().split() if (folder / _INDEX).is_file() else []
         for name in set(earlier) - set(files):

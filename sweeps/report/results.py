@@ -64,13 +64,19 @@ class Results:
         rows = self._scores.take(trials.index.to_numpy())
         labels = pc.list_flatten(rows["test_labels"]).to_numpy()
         logits = pc.list_flatten(pc.list_flatten(rows["test_logits"])).to_numpy()
-        return logits.reshape(len(labels), -1).astype(np.float64), labels, trials["n_test"].to_numpy()
+        return (
+            logits.reshape(len(labels), -1).astype(np.float64),
+            labels,
+            trials["n_test"].to_numpy(),
+        )
 
 
 def load_results(out: str | os.PathLike[str]) -> Results:
     store = Store(out)
     manifest = store.manifest()
-    rows, damaged = read_rows(store, manifest, [c for c in SCALAR_COLUMNS if c not in SETTING_COLUMNS])
+    rows, damaged = read_rows(
+        store, manifest, [c for c in SCALAR_COLUMNS if c not in SETTING_COLUMNS]
+    )
     trials = rows.to_pandas()
     if manifest:
         datasets = manifest.datasets
@@ -79,10 +85,15 @@ def load_results(out: str | os.PathLike[str]) -> Results:
         each = manifest.splits.folds_per_repeat * manifest.splits.inits
         wanted = [(c.dataset, c.settings.canonical(), c.repeats * each) for c in manifest.cells]
         cells = pd.DataFrame(wanted, columns=[*CELL, "wanted"])
-        settings = {text: c.settings for (_, text, _), c in zip(wanted, manifest.cells, strict=True)}
+        settings = {
+            text: c.settings for (_, text, _), c in zip(wanted, manifest.cells, strict=True)
+        }
     elif len(trials):
         _separate_unlike_data(trials)
-        datasets = {n: {"checksum": c} for n, c in trials.groupby("dataset")["data_checksum"].first().items()}
+        datasets = {
+            n: {"checksum": c}
+            for n, c in trials.groupby("dataset")["data_checksum"].first().items()
+        }
         cells = trials.groupby(CELL).size().reset_index(name="wanted")
         settings = {text: Settings.resolve(json.loads(text)) for text in cells["settings"].unique()}
     else:

@@ -45,7 +45,10 @@ class Scores:
 
 
 def mean_roc(scores: Scores) -> tuple[Array, Array]:
-    curves = [np.interp(_GRID, np.append(0, f / f[-1]), np.append(0, t / t[-1])) for t, f in scores.counts()]
+    curves = [
+        np.interp(_GRID, np.append(0, f / f[-1]), np.append(0, t / t[-1]))
+        for t, f in scores.counts()
+    ]
     return np.append(0, _GRID), np.append(0, np.mean(curves, axis=0))
 
 
@@ -63,7 +66,9 @@ def reliability(scores: Scores) -> tuple[Array, Array]:
     bins = np.minimum((predicted * _BINS).astype(int), _BINS - 1)
     counts = np.bincount(bins)
     filled = counts > 0
-    return np.bincount(bins, predicted)[filled] / counts[filled], np.bincount(bins, observed)[filled] / counts[filled]
+    return np.bincount(bins, predicted)[filled] / counts[filled], np.bincount(bins, observed)[
+        filled
+    ] / counts[filled]
 
 
 def confusion(scores: Scores) -> Array:
@@ -86,7 +91,12 @@ def _draw_curves(axes: Axes, kind: str, shown: dict[str, Scores]) -> None:
     if kind != "pr":
         axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     for name, scores in shown.items():
-        axes.plot(*curve(scores), "o-" if kind == "calibration" else "-", markersize=3, label=short(name, 60))
+        axes.plot(
+            *curve(scores),
+            "o-" if kind == "calibration" else "-",
+            markersize=3,
+            label=short(name, 60),
+        )
     axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 
 
@@ -99,7 +109,9 @@ def _draw_confusion(axes: Axes, matrix: Array, classes: list[str]) -> None:
             axis.set_ticks(range(len(matrix)), [short(name, 12) for name in classes])
         for (row, column), share in np.ndenumerate(shares):
             text = f"{share:.0%}" + (f"\n{matrix[row, column]:,}" if len(matrix) < 6 else "")
-            axes.text(column, row, text, ha="center", va="center", color="w" if share > 0.6 else "k")
+            axes.text(
+                column, row, text, ha="center", va="center", color="w" if share > 0.6 else "k"
+            )
 
 
 def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
@@ -112,9 +124,15 @@ def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
         shown = {}
         for settings in filter(None, (best.settings, baseline)):
             own = trials[trials["settings"] == settings]
-            shown[results.names[settings]] = Scores(*results.test_scores(own), own["threshold"].to_numpy())
+            shown[results.names[settings]] = Scores(
+                *results.test_scores(own), own["threshold"].to_numpy()
+            )
         pictures = [
-            picture(f"{kind}-{slug}", f"{dataset}: {title}", partial(_draw_curves, kind=kind, shown=shown))
+            picture(
+                f"{kind}-{slug}",
+                f"{dataset}: {title}",
+                partial(_draw_curves, kind=kind, shown=shown),
+            )
             for kind, (title, *_) in _CURVES.items()
         ]
         matrix = confusion(shown[best.setting])
@@ -122,7 +140,11 @@ def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
         draw = partial(_draw_confusion, matrix=matrix, classes=classes)
         pictures.append(picture(f"confusion-{slug}", f"{dataset}: {best.setting}", draw))
         picked = ", picked on test scores and so optimistic" * (len(rows) > 1)
-        positive = f"The positive class is {classes[1]}." if len(classes) == 2 else "Each class is set against the rest."
+        positive = (
+            f"The positive class is {classes[1]}."
+            if len(classes) == 2
+            else "Each class is set against the rest."
+        )
         yield Gallery(
             f"{dataset}: {best.setting}{picked}. Curves are means over trials; calibration and "
             f"confusion count a bag once for each trial that tested it. {positive}",

@@ -17,7 +17,10 @@ def summarise(results: Results) -> pd.DataFrame:
     trials = results.trials
     ok = trials["status"] == "ok"
     counts = trials[CELL].assign(
-        n=trials["test_auc"].notna(), diverged=~ok, undefined=ok & trials["test_auc"].isna(), stored=1
+        n=trials["test_auc"].notna(),
+        diverged=~ok,
+        undefined=ok & trials["test_auc"].isna(),
+        stored=1,
     )
     moments = results.finished.groupby(CELL)[SCORES].agg(["mean", "std"])
     moments.columns = ["_".join(column) for column in moments.columns]
@@ -42,7 +45,9 @@ def pooled_auc(results: Results) -> pd.Series:
         logits, labels, _ = results.test_scores(of_data)
         sizes = of_data.groupby(repeat, sort=False)["n_test"].sum()
         for key, size, stop in zip(sizes.index, sizes, sizes.cumsum(), strict=True):
-            areas[key] = one_against_rest(roc_auc, logits[stop - size : stop], labels[stop - size : stop])
+            areas[key] = one_against_rest(
+                roc_auc, logits[stop - size : stop], labels[stop - size : stop]
+            )
     if not areas:
         return pd.Series(dtype=float)
     return pd.Series(areas, dtype=float).rename_axis(repeat).groupby(CELL).mean()

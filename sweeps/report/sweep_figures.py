@@ -24,7 +24,9 @@ _MOST_TICKS = 12
 _LOGARITHMIC = ("nu", "beta", "learning_rate", "weight_decay", "cost")
 
 
-def _families(results: Results, rows: pd.DataFrame, keys: tuple[str, ...]) -> list[tuple[dict[str, Any], pd.DataFrame]]:
+def _families(
+    results: Results, rows: pd.DataFrame, keys: tuple[str, ...]
+) -> list[tuple[dict[str, Any], pd.DataFrame]]:
     """Groups of settings that differ in `keys` alone, the largest first."""
     groups = defaultdict(list)
     for index, text in rows["settings"].items():
@@ -70,28 +72,52 @@ def _draw_curves(axes: Axes, key: str, metric: str, curves: dict[str, pd.DataFra
 
 
 def _draw_samples(axes: Axes, key: str, values: pd.Series, rows: pd.DataFrame) -> None:
-    axes.errorbar(values, 100 * rows["test_auc_mean"], 100 * rows["test_auc_std"].fillna(0), fmt="o", elinewidth=0.5)
+    axes.errorbar(
+        values,
+        100 * rows["test_auc_mean"],
+        100 * rows["test_auc_std"].fillna(0),
+        fmt="o",
+        elinewidth=0.5,
+    )
     axes.set_ylabel("test AUC, %")
     _x_axis(axes, key, values)
 
 
 def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
-    slugs, varying = file_names(list(results.datasets)), naming.varying_keys(results.settings.values())
+    slugs, varying = (
+        file_names(list(results.datasets)),
+        naming.varying_keys(results.settings.values()),
+    )
     for key in varying:
         symbol, pictures, sampled = naming.symbol(key), [], []
         for dataset, rows in summary.dropna(subset="test_ce_mean").groupby("dataset", sort=False):
             families = _families(results, rows, (key,))
             # Beside a long curve, pairs of points only clutter.
             families = [f for f in families if 2 * len(f[1]) > min(len(families[0][1]), 5)]
-            differing = [k for k in varying if len({rest.get(k) for rest, _ in families} - {None}) > 1]
-            curves = {naming.name_of(rest, dict.fromkeys(["alpha", *differing])): family for rest, family in families}
-            values = rows["settings"].map(lambda text, key=key: results.values[text].get(key)).dropna()
+            differing = [
+                k for k in varying if len({rest.get(k) for rest, _ in families} - {None}) > 1
+            ]
+            curves = {
+                naming.name_of(rest, dict.fromkeys(["alpha", *differing])): family
+                for rest, family in families
+            }
+            values = (
+                rows["settings"].map(lambda text, key=key: results.values[text].get(key)).dropna()
+            )
             for metric, title in (("auc", "AUC"), ("ce", "cross-entropy")) if curves else ():
                 draw = partial(_draw_curves, key=key, metric=metric, curves=curves)
-                pictures.append(picture(f"{metric}-{key}-{slugs[dataset]}", f"{dataset}: {title} over {symbol}", draw))
+                pictures.append(
+                    picture(
+                        f"{metric}-{key}-{slugs[dataset]}",
+                        f"{dataset}: {title} over {symbol}",
+                        draw,
+                    )
+                )
             if not curves and values.nunique() >= _FEWEST_SAMPLED:
                 draw = partial(_draw_samples, key=key, values=values, rows=rows.loc[values.index])
-                sampled.append(picture(f"auc-{key}-{slugs[dataset]}", f"{dataset}: AUC over {symbol}", draw))
+                sampled.append(
+                    picture(f"auc-{key}-{slugs[dataset]}", f"{dataset}: AUC over {symbol}", draw)
+                )
         if pictures:
             yield Gallery(
                 f"Scores over {symbol}, with all else equal along a curve. A band is ± one standard "
@@ -99,7 +125,9 @@ def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
                 pictures,
             )
         if sampled:
-            yield Gallery(f"Mean ± std over {symbol}. Other settings vary between the points too.", sampled)
+            yield Gallery(
+                f"Mean ± std over {symbol}. Other settings vary between the points too.", sampled
+            )
 
 
 def _draw_heat(axes: Axes, grid: pd.DataFrame) -> None:
@@ -128,7 +156,9 @@ def heat_gallery(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
             (down, across), rest, family = max(crossed, key=lambda found: len(found[2]))
             grid = 100 * family.pivot(index=down, columns=across, values="test_auc_mean")
             title = f"{dataset}: {naming.name_of(rest, varying)}"
-            pictures.append(picture(f"heat-{slugs[dataset]}", title, partial(_draw_heat, grid=grid)))
+            pictures.append(
+                picture(f"heat-{slugs[dataset]}", title, partial(_draw_heat, grid=grid))
+            )
     if pictures:
         yield Gallery("The largest grid over two settings. White cells were not run.", pictures)
 
@@ -152,7 +182,11 @@ def difference_gallery(results: Results, auc: pd.DataFrame) -> Iterator[Gallery]
         # Of many, an even spread from the best to the worst; the best alone would flatter.
         spread = np.unique(np.linspace(0, len(rows) - 1, MOST_DIFFERENCES).round().astype(int))
         shown = rows.sort_values("difference", ascending=False).iloc[spread]
-        title = dataset if len(shown) == len(rows) else f"{dataset}: {len(shown)} of {len(rows)}, from best to worst"
+        title = (
+            dataset
+            if len(shown) == len(rows)
+            else f"{dataset}: {len(shown)} of {len(rows)}, from best to worst"
+        )
         lines = sum(short(name, 34).count("\n") + 2 for name in shown["setting"])
         draw = partial(_draw_differences, rows=shown, margin=results.options.margin)
         pictures.append(picture(f"differences-{slugs[dataset]}", title, draw, 1 + 0.11 * lines))

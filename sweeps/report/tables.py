@@ -27,11 +27,25 @@ def text(values: pd.Series, pattern: str, scale: float = 1) -> pd.Series:
 def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
     for metric, title in _TITLES.items():
         name, is_main = metric.removeprefix("test_").replace("_", "-"), metric == "test_auc"
-        columns = ["dataset", "setting", f"{metric}_mean", f"{metric}_std", "n", "diverged", "undefined", "missing", "settings"]
+        columns = [
+            "dataset",
+            "setting",
+            f"{metric}_mean",
+            f"{metric}_std",
+            "n",
+            "diverged",
+            "undefined",
+            "missing",
+            "settings",
+        ]
         caption = f"{title}, mean ± std over n trials."
-        yield Table(name, caption, wide_table(summary, metric), summary[columns], folded=not is_main)
+        yield Table(
+            name, caption, wide_table(summary, metric), summary[columns], folded=not is_main
+        )
     if len(pooled := pooled_auc(results)):
-        data = summary[["dataset", "setting", "settings", "test_auc_mean"]].join(pooled.rename("pooled_auc"), on=CELL)
+        data = summary[["dataset", "setting", "settings", "test_auc_mean"]].join(
+            pooled.rename("pooled_auc"), on=CELL
+        )
         shown = {
             "Data": data["dataset"],
             "Setting": data["setting"],
@@ -40,7 +54,11 @@ def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
         }
         caption = "AUC in %: the mean of the folds' AUC, and the AUC of each repeat's folds pooled."
         yield Table("pooled-auc", caption, pd.DataFrame(shown), data, folded=True)
-    if len(data := summary.dropna(subset="kl_mean")[["dataset", "setting", "reconstruction_mean", "kl_mean"]]):
+    if len(
+        data := summary.dropna(subset="kl_mean")[
+            ["dataset", "setting", "reconstruction_mean", "kl_mean"]
+        ]
+    ):
         shown = {
             "Data": data["dataset"],
             "Setting": data["setting"],
@@ -59,12 +77,18 @@ def comparison_table(data: pd.DataFrame, metric: str, level: float) -> Table:
         "Data": data["dataset"],
         "Verdict": data["verdict"],
         "Difference": text(data["difference"], pattern, scale),
-        f"{100 * (1 - level):g}% interval": text(data["low"], pattern, scale) + " to " + text(data["high"], pattern, scale),
+        f"{100 * (1 - level):g}% interval": text(data["low"], pattern, scale)
+        + " to "
+        + text(data["high"], pattern, scale),
         "p (Holm)": text(data["p_holm"], ".2g"),
         "Splits": data["splits"],
         "Baseline": data["baseline"],
     }
-    caption = "Differences in test AUC, in points." if is_auc else "Differences in test cross-entropy. Lower is better."
+    caption = (
+        "Differences in test AUC, in points."
+        if is_auc
+        else "Differences in test cross-entropy. Lower is better."
+    )
     return Table(f"differences-{metric}", caption, pd.DataFrame(shown), data, folded=not is_auc)
 
 
@@ -92,7 +116,9 @@ def variance_table(results: Results) -> Iterator[Table]:
             "Std from splits": text(data["split_std"], ".1f", 100),
             "Std from initialisations": text(data["init_std"], ".1f", 100),
         }
-        yield Table("variance", "Where the variance of the test AUC comes from.", pd.DataFrame(shown), data)
+        yield Table(
+            "variance", "Where the variance of the test AUC comes from.", pd.DataFrame(shown), data
+        )
 
 
 def selection_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
@@ -103,7 +129,10 @@ def selection_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
             "Nested": text(data["nested_auc"], ".1f", 100),
             "Best on test (optimistic)": text(data["best_on_test_auc"], ".1f", 100),
             "Winner's inner score (optimistic)": text(data["inner_auc"], ".1f", 100),
-            "Most often chosen": data["most_chosen"] + " (" + text(data["chosen_share"], ".0%") + ")",
+            "Most often chosen": data["most_chosen"]
+            + " ("
+            + text(data["chosen_share"], ".0%")
+            + ")",
         }
         caption = (
             "AUC in % after choosing a setting. The nested figure chose inside each training set, "

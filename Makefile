@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint cluster-test benchmark install wheel pins
+
+run: install  ## the quickstart study and its report
+	$(BIN)/hybrid-mil run quickstart --out runs/quickstart
+	$(BIN)/hybrid-mil report runs/quickstart
+
+test: install
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+cluster-test: install  ## ray up and ray submit, on three nodes made of namespaces
+	$(BIN)/python -m pytest tests/cluster -v
+
+benchmark: install
+	$(BIN)/python -m benchmarks.trainer
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' --constraint constraints.txt
+	touch $@
+
+wheel: install  ## what the cluster configurations ship to the nodes
+	rm -rf dist
+	$(BIN)/python -m build --wheel --no-isolation
+	cp constraints.txt dist/
+
+pins:  ## pin what is installed now, after the tests have passed with it
+	echo '# The tested versions, on Python 3.11. Written by `make pins`.' > constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' >> constraints.txt

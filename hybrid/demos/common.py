@@ -1,0 +1,74 @@
+"""What the demos share: a training loop, small SELU networks, the moons, and panels."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from sklearn.datasets import make_moons
+from torch import Tensor, selu
+
+from hybrid import losses
+from hybrid.network.layers import Stack, Weights, dense, new_dense, stack_weights
+
+Outcome = tuple[dict[str, Any], dict[str, Figure]]
+BLUE, ORANGE = "#0072b2", "#d55e00"
+MOONS_NOISE = 0.24
+
+
+def minimise(loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: int) -> None:
+    """Adam with its defaults. Independent models may be summed into one loss."""
+    optimiser = torch.optim.Adam([p.requires_grad_() for p in parameters], fused=True)
+    for _ in range(steps):
+        optimiser.zero_grad()
+        loss().sum().backward()
+        optimiser.step()
+    for parameter in optimiser.param_groups[0]["params"]:
+        parameter.requires_grad_(False)
+
+
+def new_stack(shapes: dict[str, tuple[int, int]], seeds: Iterable[int]) -> Stack:
+    """One member for each seed, with a dense layer for each (inputs, outputs)."""
+    members: list[Weights] = []
+    for seed in seeds:
+        random = np.random.RandomState(seed)
+        layers = (new_dense(name, *shape, random) for name, shape in shapes.items())
+        members.append({k: v.astype(np.float32) for layer in layers for k, v in layer.items()})
+    return stack_weights(members)
+
+
+def vae_shapes(features: int, classes: int, hidden: int, latent: int) -> dict[str, tuple[int, int]]:
+    return {
+        "encoder": (features + classes, hidden),
+        "moments": (hidden, 2 * latent),
+        "decoder": (latent + classes, hidden),
+        "output": (hidden, features),
+    }
+
+
+def decode(stack: Stack, z: Tensor, one_hot: Tensor) -> Tensor:
+    return dense(stack, "output", selu(dense(stack, "decoder", torch.cat([z, one_hot], -1))))
+
+
+def vae_bound(stack: Stack, x: Tensor, one_hot: Tensor, beta: float, noise: Tensor) -> Tensor:
+    """J of the SELU VAE of sections 2.3.1 and 3.4.1, [member, point]."""
+    encoded = selu(dense(stack, "encoder", torch.cat([x, one_hot], -1)))
+    mean, log_std = selu(dense(stack, "moments", encoded)).chunk(2, -1)
+    error = losses.squared_error(x, decode(stack, mean + log_std.exp() * noise, one_hot))
+    return losses.labelled_bound(error, losses.gaussian_kl(mean, log_std), beta)
+
+
+def moons(points: int, seed: int) -> tuple[Tensor, Tensor]:
+    x, y = make_moons(points, noise=MOONS_NOISE, random_state=seed)
+    return torch.tensor(x, dtype=torch.float32), torch.tensor(y)
+
+
+def panels(rows: int, columns: int, **shared: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure(figsize=(4.2 * columns, 3.5 * rows), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+
+
+def scatter_classes(axes: Any, x: Tensor, y: Tensor, title: str) -> None:
+    axes.scatter(*x.T, c=[(BLUE, ORANGE)[label] for label in y.tolist()], s=9)
+    axes.set(title=title, xlabel="x₁", ylabel="x₂")

@@ -1,0 +1,53 @@
+"""The bags that tests share."""
+
+import numpy as np
+import pandas as pd
+
+from hybrid.bags import Bags
+from hybrid.jobs import Job
+from hybrid.settings import METHODS, Settings
+
+
+def awkward_bags():
+    """Empty, single, tied and long bags; sizes around a vector's width; a dead feature; 3 classes."""
+    random = np.random.default_rng(0)
+    arrays = [random.normal(size=(n, 7)) for n in (0, 1, 3, 9, 17, 300, 2, 8, 16, 5, 0, 4, 7, 33)]
+    arrays[3][[1, 5, 8]] = arrays[3][0]
+    arrays[6][1] = arrays[6][0]
+    for array in arrays:
+        array[:, 2] = 0
+    return Bags.from_arrays(arrays), np.array([0, 1, 2, 0, 1, 2, 0, -1, 1, -1, 2, 1, 0, 2])
+
+
+def witness_bags(count=60, classes=2, seed=0, features=4):
+    """A bag of class c > 0 holds one instance, its first, that stands out in feature c."""
+    random = np.random.default_rng(seed)
+    labels = np.arange(count) % classes
+    arrays = [random.normal(size=(random.integers(2, 7), features)).round(3) for _ in labels]
+    for array, label in zip(arrays, labels, strict=True):
+        array[0, label] += 6 * (label > 0)
+    return arrays, labels
+
+
+def long_frame(count=30, classes=("neg", "pos"), seed=0):
+    arrays, labels = witness_bags(count, len(classes), seed)
+    frames = [
+        pd.DataFrame(array, columns=["f1", "f2", "f3", "f4"]).assign(
+            bag=f"{n:03}", label=classes[label]
+        )
+        for n, (array, label) in enumerate(zip(arrays, labels, strict=True))
+    ]
+    return pd.concat(frames, ignore_index=True)[["bag", "label", "f1", "f2", "f3", "f4"]].round(3)
+
+
+def job_of(bags, labels, rows=None, seed=0, **settings):
+    rows = np.arange(len(bags)) if rows is None else rows
+    return Job(Settings.resolve(settings), bags, labels, rows, labels.max() + 1, seed)
+
+
+def quick_settings(method):
+    """Cheap settings for any registered method."""
+    cheap = {"steps": 150, "learning_rate": 0.02, "trees": 30}
+    candidates = [{"method": "discriminative", "xi": xi, **cheap} for xi in (2, 8)]
+    keys = {**cheap, "candidates": candidates}
+    return {"method": method, **{k: v for k, v in keys.items() if k in METHODS[method].keys}}

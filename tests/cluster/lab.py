@@ -1,0 +1,214 @@
+"""A laptop, a head and two workers on one machine, with no route out.
+
+Each has its own network, mount, PID and host-name namespaces, and its own home, /tmp and /dev/shm.
+All share the read-only libraries of this environment, but hybrid-mil reaches the nodes as a wheel.
+"""
+
+import os
+import pwd
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import psutil
+import yaml
+
+from tests.stores import FAULTS, wait_for
+
+ROOT = Path(__file__).parents[2]
+ADDRESSES = {
+    "laptop": "10.77.0.1",
+    "head": "10.77.0.2",
+    "worker1": "10.77.0.3",
+    "worker2": "10.77.0.4",
+}
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+NAMESPACES = ["--net", "--mount", "--pid", "--uts"]
+# So that a lost node is noticed, and started again, in seconds.
+IMPATIENCE = (
+    "RAY_health_check_period_ms=1000 RAY_health_check_timeout_ms=4000 "
+    "RAY_health_check_failure_threshold=3 AUTOSCALER_UPDATE_INTERVAL_S=2"
+)
+
+
+def why_not_here():
+    for program in ("unshare", "nsenter", "ip", "sshd", "ssh", "rsync"):
+        if not shutil.which(program, path=SYSTEM_PATH):
+            return f"needs {program}"
+    probe = subprocess.run(
+        ["unshare", *NAMESPACES, "--fork", "--mount-proc", "true"], capture_output=True
+    )
+    return "namespaces are not allowed here" if probe.returncode else None
+
+
+class Lab:
+    def __init__(self):
+        # Outside /tmp, which each node replaces. Every node sees its own folder at this path.
+        self.folder = Path(tempfile.mkdtemp(prefix="lab-", dir="/var/tmp"))
+        self.holders, self.inits = {}, {}
+
+    def home(self, node):
+        """A node's home folder, as seen from outside."""
+        return self.folder / node / "home"
+
+    def build(self):
+        key = self.folder / "key"
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+        for node in ADDRESSES:
+            self._furnish(node, key)
+            self._boot(node)
+        self.network("laptop", "link add bridge type bridge")
+        self.network("laptop", f"address add {ADDRESSES['laptop']}/24 dev bridge")
+        self.network("laptop", "link set bridge up")
+        for node in list(ADDRESSES)[1:]:
+            self.network(
+                "laptop", f"link add {node} type veth peer name eth0 netns {self.inits[node].pid}"
+            )
+            self.network("laptop", f"link set {node} master bridge up")
+            self.network(node, f"address add {ADDRESSES[node]}/24 dev eth0")
+            self.network(node, "link set eth0 up")
+            self.run(node, f"$(command -v sshd) -f {self.folder}/sshd_config")
+        self._equip_laptop(key)
+
+    def close(self):
+        for holder in self.holders.values():
+            holder.kill()  # its namespace's processes all end with it
+            holder.wait()
+        psutil.wait_procs(self.inits.values(), timeout=20)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def network(self, node, arguments):
+        enter = ["nsenter", "--target", str(self.inits[node].pid), "--net"]
+        subprocess.run(
+            [*enter, shutil.which("ip", path=SYSTEM_PATH), *arguments.split()], check=True
+        )
+
+    def start(self, node, command):
+        home = self.folder / "home"
+        variables = {
+            "HOME": str(home),
+            "PATH": f"{home}/hybrid-mil-env/bin:{SYSTEM_PATH}",
+            "LANG": "C.UTF-8",
+        }
+        enter = ["nsenter", "--target", str(self.inits[node].pid), *NAMESPACES]
+        log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (a pipe would be held open by daemons)
+        process = subprocess.Popen(
+            [*enter, "bash", "-c", f"cd && {command}"],
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+        process.log = log
+        return process
+
+    def finish(self, process, status=0):
+        process.wait(timeout=500)
+        with process.log:
+            process.log.seek(0)
+            output = process.log.read()
+        assert process.returncode == status, output[-5000:]
+        return output
+
+    def run(self, node, command, status=0):
+        return self.finish(self.start(node, command), status)
+
+    def processes(self, node, name):
+        found = []
+        for process in self.inits[node].children(recursive=True):
+            try:
+                if name in "".join(process.cmdline()[:1]):
+                    found.append(process)
+            except psutil.NoSuchProcess:
+                continue
+        return found
+
+    def _furnish(self, node, key):
+        own, home, user = self.folder / node, self.home(node), pwd.getpwuid(os.getuid())
+        for folder in (own / "tmp", home / "faults"):
+            folder.mkdir(parents=True)
+        shutil.copy(key, own / "host_key")
+        shutil.copy(f"{key}.pub", own / "authorized_keys")
+        (own / "hosts").write_text(
+            "127.0.0.1 localhost\n" + "".join(f"{ip} {name}\n" for name, ip in ADDRESSES.items())
+        )
+        entry = f"{user.pw_name}:x:{user.pw_uid}:{user.pw_gid}::{self.folder}/home:/bin/bash\n"
+        (own / "passwd").write_text(entry + Path("/etc/passwd").read_text())
+        (own / "sshd_config").write_text(
+            f"HostKey {self.folder}/host_key\nAuthorizedKeysFile {self.folder}/authorized_keys\n"
+            "StrictModes no\nUsePAM yes\nPasswordAuthentication no\nPidFile none\n"
+            "SetEnv PIP_NO_INDEX=1 PIP_CONFIG_FILE=/dev/null\n"
+        )
+        (home / ".bash_profile").write_text(f"export PATH={SYSTEM_PATH}\n")
+        environment = home / "hybrid-mil-env"
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
+        (packages,) = environment.glob("lib/*/site-packages")
+        (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+        shutil.copy(FAULTS / "sitecustomize.py", packages)
+        ray = environment / "bin/ray"
+        ray.write_text(
+            f"#!{self.folder}/home/hybrid-mil-env/bin/python\nfrom ray.scripts.scripts import main\nmain()\n"
+        )
+        ray.chmod(0o755)
+
+    def _boot(self, node):
+        own = shlex.quote(str(self.folder / node))
+        in_tmp = [shlex.quote(p) for p in {sys.prefix, sys.base_prefix} if p.startswith("/tmp/")]
+        script = [
+            *(f"mkdir -p {own}{path} && mount --bind {path} {own}{path}" for path in in_tmp),
+            f"mount --rbind {own}/tmp /tmp",
+            f"mount --bind {own}/hosts /etc/hosts",
+            f"mount --bind {own}/passwd /etc/passwd",
+            "mount -t tmpfs none /dev/shm",
+            "mount -t tmpfs none /run && mkdir /run/sshd",
+            f"mount --bind {own} {self.folder}",
+            f"hostname {node} && ip link set lo up && touch /tmp/up",
+            "while true; do sleep 1000 & wait; done",  # as process 1, this reaps orphans
+        ]
+        unshare = [
+            "setpriv",
+            "--pdeathsig",
+            "KILL",
+            "unshare",
+            *NAMESPACES,
+            "--kill-child",
+            "--mount-proc",
+        ]
+        self.holders[node] = subprocess.Popen(
+            [*unshare, "bash", "-ec", "\n".join(script)], env={"PATH": SYSTEM_PATH}
+        )
+        wait_for((self.folder / node / "tmp/up").exists, 30)
+        (self.inits[node],) = psutil.Process(self.holders[node].pid).children()
+
+    def _equip_laptop(self, key):
+        """What a user has: the wheel, the script, and cluster/local.yaml with their own machines."""
+        home = self.home("laptop")
+        build = [
+            sys.executable,
+            "-m",
+            "build",
+            "--wheel",
+            "--no-isolation",
+            "--outdir",
+            home / "dist",
+            ROOT,
+        ]
+        subprocess.run(build, check=True, capture_output=True)
+        (home / "dist/constraints.txt").write_text("")
+        shutil.copy(key, home / "key")
+        shutil.copy(ROOT / "cluster/submit.py", home)
+        config = yaml.safe_load((ROOT / "cluster/local.yaml").read_text())
+        config["provider"] |= {
+            "head_ip": ADDRESSES["head"],
+            "worker_ips": list(ADDRESSES.values())[2:],
+        }
+        config["auth"] = {"ssh_user": pwd.getpwuid(os.getuid()).pw_name, "ssh_private_key": "~/key"}
+        for commands, cores in (("head_start_ray_commands", 0), ("worker_start_ray_commands", 1)):
+            config[commands][-1] = (
+                f"{IMPATIENCE} {config[commands][-1]} --num-cpus={cores} --object-store-memory=200000000"
+            )
+        (home / "cluster.yaml").write_text(yaml.safe_dump(config))

@@ -1,0 +1,130 @@
+"""The real `ray up` and `ray submit`, and faults between nodes. The tests share one cluster."""
+
+import json
+import shutil
+
+import pytest
+import tomli_w
+
+import sweeps
+from tests.cluster.lab import ADDRESSES, Lab, why_not_here
+from tests.stores import assert_undisturbed, fill, rows_of, wait_for
+
+WORKERS = ("worker1", "worker2")
+STUDY = {
+    "datasets": ["Musk1/", "Fox/"],
+    "splits": {"repeats": 12},
+    "grid": [{"method": "hdgm", "alpha": [0.5, 1.0], "steps": 200}],
+}
+RUN = (
+    "hybrid-mil run study/study.toml --pack-size 1 --address " + ADDRESSES["head"] + ":6379 --out "
+)
+
+
+@pytest.fixture(scope="module")
+def lab(data_dir):
+    if reason := why_not_here():
+        pytest.skip(reason)
+    lab = Lab()
+    try:
+        lab.build()
+        for name in ("Musk1", "Fox"):
+            shutil.copytree(
+                data_dir / name, lab.home("laptop") / "study" / name, copy_function=shutil.copyfile
+            )
+        (lab.home("laptop") / "study/study.toml").write_text(tomli_w.dumps(STUDY))
+        lab.run("laptop", "ray up cluster.yaml --yes --disable-usage-stats")
+        lab.run("laptop", "ray rsync-up cluster.yaml study/ '~/study/'")
+        yield lab
+    finally:
+        lab.close()
+
+
+@pytest.fixture(scope="module")
+def reference(lab, tmp_path_factory):
+    return fill(lab.home("laptop") / "study/study.toml", tmp_path_factory.mktemp("reference"))
+
+
+def set_faults(lab, node, **faults):
+    (lab.home(node) / "faults/next").write_text(json.dumps(faults))
+    (lab.home(node) / "faults/next").replace(lab.home(node) / "faults/faults.json")
+
+
+def hosts(out):
+    return (
+        set(rows_of(out)["worker"].str.partition(":")[0]) if any(out.glob("results/*")) else set()
+    )
+
+
+def start_with_both_workers_busy(lab, node, command, out):
+    """Each worker is slowed once it has delivered, so the study lasts until the other has too."""
+    for worker in WORKERS:
+        set_faults(lab, worker, delay=4)
+    process = lab.start(node, command)
+    wait_for(lambda: len(hosts(out)) == 2 or process.poll() is not None, 400)
+    assert process.poll() is None, lab.finish(process)
+    return process
+
+
+def test_from_a_laptop_to_a_report_with_a_worker_killed_on_the_way(lab, reference):
+    # The workers are still joining as this starts.
+    command = "ray submit cluster.yaml submit.py -- study/study.toml --pack-size 1"
+    submit = start_with_both_workers_busy(lab, "laptop", command, lab.home("head") / "results")
+    (victim,) = wait_for(lambda: lab.processes("worker1", "ray::PackTrainable"))
+    victim.kill()
+    for worker in WORKERS:
+        set_faults(lab, worker)
+    assert "Test AUC" in lab.finish(submit)
+    lab.run("laptop", "ray rsync-down cluster.yaml '~/results/' results/")
+
+    fetched = lab.home("laptop") / "results"
+    assert hosts(fetched) == set(WORKERS)
+    assert_undisturbed(fetched, reference)
+    local = sweeps.write_report(reference, figures=False).parent
+    assert (fetched / "report/auc.csv").read_text() == (local / "auc.csv").read_text()
+    assert not any((lab.home(worker) / "study").exists() for worker in WORKERS)
+
+
+def test_a_driver_without_the_token_is_refused(lab):
+    output = lab.run("head", f"RAY_AUTH_MODE=token RAY_AUTH_TOKEN=wrong {RUN} refused", status=2)
+    assert "token" in output and "Traceback" not in output
+
+
+def test_ray_job_submit(lab, reference):
+    job = "RAY_AUTH_MODE=token ray job submit --working-dir study -- hybrid-mil run study.toml --address auto --out ~/job"
+    lab.run("head", job)
+    assert_undisturbed(lab.home("head") / "job", reference)
+
+
+def test_a_worker_with_another_version_is_refused(lab):
+    sources = [
+        next(lab.home(w).glob("hybrid-mil-env/lib/*/site-packages/hybrid/losses.py"))
+        for w in WORKERS
+    ]
+    original = sources[0].read_text()
+    try:
+        for source in sources:
+            source.write_text(original + "# another build\n")
+        output = lab.run("head", RUN + "mixed", status=1)
+    finally:
+        for source in sources:
+            source.write_text(original)
+    assert "the worker on worker" in output and "Install the same version" in output
+    assert not hosts(lab.home("head") / "mixed")
+
+
+def test_a_node_cut_off_and_brought_back_and_then_a_node_killed(lab, reference):
+    out = lab.home("head") / "faulty"
+    run = start_with_both_workers_busy(lab, "head", RUN + "faulty", out)
+    set_faults(lab, "worker2", hold=11)
+    (old_raylet,) = lab.processes("worker1", "raylet/raylet")
+    lab.network("laptop", "link set worker1 down")
+    log = lab.folder / "head/tmp/ray/session_latest/logs/gcs_server.out"
+    wait_for(lambda: "health check failed" in log.read_text().lower())
+    lab.network("laptop", "link set worker1 up")
+    # The head starts Ray on it again. With the other node gone, only it can finish the study.
+    wait_for(lambda: set(lab.processes("worker1", "raylet/raylet")) - {old_raylet})
+    lab.holders["worker2"].kill()
+    set_faults(lab, "worker1")
+    lab.finish(run)
+    assert_undisturbed(out, reference)

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel processes
+
+
+def _folder(path, probe, reason):
+    if not path or not (Path(path) / probe).exists():
+        pytest.skip(reason)
+    return Path(path).absolute()
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    reason = "the benchmark sets are absent: point HYBRID_MIL_DATA at a folder that has them"
+    return _folder(os.environ.get("HYBRID_MIL_DATA"), "Musk1", reason)
+
+
+@pytest.fixture(scope="session")
+def formats_dir(data_dir):
+    reason = "Musk1's other formats are absent: they belong in `formats`, beside HYBRID_MIL_DATA"
+    return _folder(data_dir.parent / "formats", "clean1.data", reason)

@@ -1,0 +1,108 @@
+"""Stores for tests: filled without Ray as the undisturbed reference, or by the real command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import tomli_w
+
+from hybrid.jobs import Compute
+from sweeps.console import silent
+from sweeps.packs import plan_packs
+from sweeps.runner import resolve
+from sweeps.state import repair
+from sweeps.store import Store
+from sweeps.study import load_study
+from sweeps.worker import run_pack
+
+FAULTS = Path(__file__).with_name("faults")
+COMMAND = [sys.executable, "-m", "sweeps"]
+NUMBERS = ["dataset", "settings", "split_seed", "fold", "status", "train_ce", "test_ce", "test_auc"]
+
+
+def small_study(repeats=6, **grid):
+    grid = {"method": "hdgm", "alpha": [0.5, 1.0], "steps": 40, **grid}
+    return {"name": "small", "datasets": ["digits"], "splits": {"repeats": repeats}, "grid": [grid]}
+
+
+def fill(study, out, pack_size=None, keep=lambda pack: True):
+    """What `run` does, in this process."""
+    study, datasets, store = load_study(study), {}, Store(out)
+    manifest = resolve(study, datasets, None, silent)
+    with store.claim():
+        stored = repair(store, manifest, silent)
+        store.write_manifest(manifest)
+        for pack in filter(keep, plan_packs(manifest, stored, pack_size)):
+            store.publish(run_pack(pack, datasets[pack.dataset], manifest.splits, Compute()))
+    return out
+
+
+def rows_of(out):
+    return pd.read_parquet(f"{out}/results").set_index("trial_id").sort_index()
+
+
+def assert_undisturbed(out, reference):
+    """Exactly one row for each trial, with the very numbers of the reference."""
+    pd.testing.assert_frame_equal(
+        rows_of(out)[NUMBERS], rows_of(reference)[NUMBERS], check_exact=True
+    )
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.1)
+    return result
+
+
+class Bench:
+    """A folder in which the real command runs a study, with faults on request."""
+
+    def __init__(self, folder):
+        self.folder, self.out, self.study = folder, folder / "out", folder / "study.toml"
+        self.environment = {**os.environ, "FAULTS": str(folder), "PYTHONPATH": str(FAULTS)}
+        self.write_study(small_study())
+
+    def write_study(self, study):
+        self.study.write_text(tomli_w.dumps(study))
+
+    def set_faults(self, **faults):
+        (self.folder / "next.json").write_text(json.dumps(faults))
+        (self.folder / "next.json").replace(self.folder / "faults.json")
+
+    def command(self, *flags):
+        return [*COMMAND, "run", str(self.study), "--out", str(self.out), "--workers", "2", *flags]
+
+    def start(self, *flags, prefix=()):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        command = [*prefix, *self.command(*flags)]
+        return subprocess.Popen(
+            command, env=self.environment, cwd=self.folder, start_new_session=True, **pipes
+        )
+
+    def run(self, *flags, prefix=()):
+        return finish(self.start(*flags, prefix=prefix))
+
+    def files(self):
+        return sorted(self.out.glob("results/*.parquet"))
+
+    def executed(self):
+        """The trials that workers have trained since the last call."""
+        log = self.folder / "executed.txt"
+        ids = log.read_text().split() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return sorted(ids)
+
+    def assert_complete(self):
+        assert_undisturbed(self.out, fill(self.study, self.folder / f"reference-{time.time_ns()}"))
+
+
+def finish(process):
+    out, err = process.communicate(timeout=400)
+    assert "Traceback" not in err, err
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)

@@ -1,0 +1,129 @@
+"""The commands `inspect`, `fit` and `predict`."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from hybrid import BagClassifier, load_dataset
+from sweeps.cli import main
+from tests.catalogue import long_frame
+from tests.stores import fill
+
+FRAME = long_frame(classes=("=no", "yes"))
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_bags(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("bags.csv", index=False)
+
+
+def cli(text):
+    return main(text.split())
+
+
+def predicted(frame, flags=""):
+    frame.to_csv("new.csv", index=False)
+    assert cli(f"predict model new.csv --out p.csv {flags}") == 0
+    return pd.read_csv("p.csv", dtype={"bag": str})
+
+
+def test_inspect_shows_what_was_understood(capsys):
+    FRAME.assign(row=range(len(FRAME)), patient=FRAME["bag"].str[:2]).to_csv(
+        "bags.csv", index=False
+    )
+    assert cli("inspect bags.csv --json") == 0
+    found = json.loads(capsys.readouterr().out)
+    assert [found[key] for key in ("bags", "instances", "features", "groups")] == [
+        30,
+        len(FRAME),
+        4,
+        3,
+    ]
+    assert (found["classes"], found["positive_class"]) == ({"=no": 15, "yes": 15}, "yes")
+    assert cli("inspect bags.csv") == 0
+    assert "'row' (an instance id)" in capsys.readouterr().out
+
+
+def test_predict_matches_columns_by_name_and_needs_no_labels():
+    assert cli("fit bags.csv --out model --set alpha=0.7 --set scaling=rank --seed 3") == 0
+    data = load_dataset("bags.csv")
+    same = BagClassifier(alpha=0.7, scaling="rank", random_state=3).fit(data.bags, data.labels)
+    rows = predicted(
+        FRAME[["f4", "f2", "bag", "f1", "f3"]].rename(columns=str.upper), "--instance-scores i.csv"
+    )
+    assert list(rows.columns) == ["bag", "class", "p_=no", "p_yes"]
+    assert rows["bag"].tolist() == list(data.bag_ids)
+    assert rows["class"].tolist() == ["'=no", "yes"] * 15  # no formula for a spreadsheet
+    assert_allclose(rows[["p_=no", "p_yes"]], same.predict_proba(data.bags), atol=1e-6)
+    scores = pd.read_csv("i.csv")
+    assert_allclose(scores["score"], np.concatenate(same.instance_scores(data.bags)), atol=1e-5)
+    assert scores["instance"].tolist() == (FRAME.groupby("bag").cumcount() + 1).tolist()
+
+
+def test_predict_knows_the_training_file_s_own_names():
+    odd = FRAME.rename(columns={"bag": "who", "label": "verdict", "f1": "y", "f2": "id"}).assign(
+        note="x"
+    )
+    odd.to_csv("bags.csv", index=False)
+    assert (
+        cli(
+            "fit bags.csv --out model --method hdgm --bag-column who --label-column verdict --ignore-columns note"
+        )
+        == 0
+    )
+    assert predicted(odd).equals(predicted(odd.drop(columns=["verdict", "note"])))
+    assert_allclose(
+        predicted(odd[odd["who"] == "007"])["p_yes"], predicted(odd)["p_yes"][7], atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (FRAME.drop(columns="f2"), "the features 'f2' are missing"),
+        (FRAME.assign(f9=0.5), "not trained on the columns 'f9'"),
+    ],
+)
+def test_predict_refuses_features_that_do_not_match(frame, message, capsys, tmp_path):
+    cli("fit bags.csv --out model --set steps=1")
+    frame.to_csv("new.csv", index=False)
+    assert cli("predict model new.csv --out p.csv") == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "p.csv").exists()
+
+
+def test_fit_takes_the_best_setting_of_a_finished_sweep(capsys):
+    study = {"datasets": ["bags.csv"], "splits": {"repeats": 4}, "grid": [{"steps": [1, 700, 2]}]}
+    fill(study, "out", pack_size=4, keep=lambda pack: 1 not in pack.settings)
+    assert cli("fit bags.csv --from out --out model") == 2
+    fill(study, "out")
+    assert cli("fit bags.csv --from out --out model --set ensemble=2") == 0
+    model = BagClassifier.load("model")
+    assert (model.steps, model.ensemble) == (700, 2)
+    assert "optimistic" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit bags.csv --out bags.csv", "would overwrite"),
+        ("fit bags.csv --out bags.csv/model", "can't be written"),
+        ("fit bags.csv --out m --set xi", "KEY=VALUE"),
+        ("fit bags.csv --out m --method auto --set xi=3", "no effect on auto"),
+        ("fit bags.csv --out m --label-column none --ignore-columns label", "no bag has a label"),
+        ("predict bags.csv bags.csv --out p.csv", "not a hybrid-mil model"),
+        ("status nowhere", "holds no study"),
+        ("report nowhere", "holds no results"),
+        ("fetch musk3", "no built-in data set"),
+        ("run quickstart --out o --workers 0", "--workers must be"),
+        ("run quickstart --out bags.csv/o", "can't be written"),
+        ("run quickstart --out nothing://x", "can't be opened"),
+    ],
+)
+def test_bad_input_exits_with_2_and_harms_nothing(command, message, capsys):
+    assert cli(command) == 2
+    assert message in capsys.readouterr().err
+    assert len(pd.read_csv("bags.csv")) == len(FRAME)

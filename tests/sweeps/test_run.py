@@ -1,0 +1,152 @@
+"""Runs on a real local Ray."""
+
+import ipaddress
+import json
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import sweeps
+from sweeps.cli import main
+from tests.catalogue import long_frame
+from tests.stores import COMMAND, assert_undisturbed, fill, rows_of, small_study, wait_for
+
+
+def test_a_study_runs_on_both_workers_quietly_and_only_what_is_missing(bench):
+    bench.set_faults(hold=0)
+    first = bench.start("--pack-size", "3")
+    wait_for(bench.files)  # while one worker is held, only the other can have written this
+    bench.set_faults()
+    out, err = first.communicate(timeout=300)
+    assert first.returncode == 0
+    bench.assert_complete()
+    rows = rows_of(bench.out)
+    assert rows["worker"].nunique() == 2
+    auc = 100 * rows.loc[rows["alpha"] == 0.5, "test_auc"]
+    assert re.search(rf"HDGM α=0.5 +{auc.mean():.1f} ± {auc.std():.1f} \(n=6\)", out)
+    assert out.startswith("Test AUC")
+    assert all(
+        re.match(r"small: |\d+/12 trials .* left|Which diff|$", line) for line in err.splitlines()
+    ), err
+
+    bench.executed()
+    assert (bench.run().stdout, bench.executed()) == (out, [])
+
+    bench.write_study(small_study(repeats=7, alpha=[0.5, 1.0, 0.2]))
+    assert "21 trials wanted, 12 stored, 9 left" in bench.run("--dry-run").stdout
+    assert bench.run("--pack-size", "1", "--workers", "1").returncode == 0
+    assert bench.executed() == sorted(set(rows_of(bench.out).index) - set(rows.index))
+    assert len(bench.files()) == 4 + 9
+    bench.assert_complete()
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_local_ray_listens_on_loopback_and_connects_nowhere_else(bench):
+    trace = bench.folder / "trace"
+    calls = "trace=bind,connect,listen,sendto,sendmmsg"
+    assert (
+        bench.run(
+            prefix=["strace", "-f", "--seccomp-bpf", "-yy", "-e", calls, "-o", str(trace)]
+        ).returncode
+        == 0
+    )
+    lines = trace.read_text().splitlines()
+    address = r'(?:inet_addr\(|AF_INET6, )"([^"]+)"'
+    contacted = {a for line in lines if " bind(" not in line for a in re.findall(address, line)}
+    listening = {
+        a for line in lines for a in re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?(.*?)\]?:\d+\]", line)
+    }
+    assert contacted and listening
+    for found in contacted | listening:
+        assert ipaddress.ip_address(found.removeprefix("::ffff:")).is_loopback, found
+
+
+def test_from_python_it_runs_and_leaves_the_process_as_it_was(tmp_path):
+    script = f"""
+import os, signal, sweeps, ray
+watched = lambda: (os.environ.get("http_proxy"), signal.getsignal(signal.SIGTERM), os.getcwd())
+before = watched()
+status = sweeps.run({small_study(2)!r}, "out", workers=1, quiet=True)
+print(status.complete, status.stored, watched() == before, ray.is_initialized())
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("True 4 True False\n", "")
+
+
+def test_the_manual_s_commands_take_a_semicolon_csv_to_predictions(tmp_path):
+    """Runs the first block of commands in docs/your-data.md as it stands."""
+    for name, seed in (("bags.csv", 0), ("new.csv", 1)):
+        frame = long_frame(40, ("inactive", "active"), seed).rename(columns={"bag": "Molecule"})
+        frame.drop(columns=["label"] * seed).to_csv(
+            tmp_path / name, sep=";", decimal=",", index=False
+        )
+    manual = (Path(__file__).parents[2] / "docs/your-data.md").read_text()
+    for line in manual.split("```sh\n")[1].split("```")[0].splitlines():
+        subprocess.run([*COMMAND, *shlex.split(line, comments=True)[1:]], cwd=tmp_path, check=True)
+    assert set(rows_of(tmp_path / "runs/bags")["method"]) == {
+        "discriminative",
+        "hdgm",
+        "hybrid_vae",
+    }
+    assert sweeps.run(
+        tmp_path / "runs/bags/study.toml", tmp_path / "runs/bags", dry_run=True
+    ).complete
+    predicted = pd.read_csv(tmp_path / "predictions.csv", dtype={"bag": str})
+    assert predicted["bag"].tolist() == [f"{n:03}" for n in range(40)]
+    assert (predicted["class"] == ["inactive", "active"] * 20).mean() > 0.85
+
+
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    usage = shutil.which("rclone") and subprocess.getoutput("rclone serve s3 --help")
+    if "auth-key" not in (usage or ""):
+        pytest.skip("needs rclone 1.65 or later, as the S3 server")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (tmp_path / "s3/bucket").mkdir(parents=True)
+    variables = {
+        "AWS_ACCESS_KEY_ID": "key",
+        "AWS_SECRET_ACCESS_KEY": "secret",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+    def is_up():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    serve = ["rclone", "serve", "s3", "--addr", f"127.0.0.1:{port}", "--auth-key", "key,secret"]
+    with subprocess.Popen([*serve, tmp_path / "s3"], stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(is_up)
+            yield f"s3://bucket/out?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
+        finally:
+            server.kill()
+
+
+def test_results_can_live_in_s3(s3, bench, capsys, monkeypatch):
+    on_server = bench.folder / "s3/bucket/out"
+    bench.out, bench.environment = (
+        s3,
+        bench.environment | dict(os.environ) | {"PYTHONPATH": bench.environment["PYTHONPATH"]},
+    )
+    fill(small_study(3), s3)
+    assert bench.run().returncode == 0
+    assert len(bench.executed()) == 6
+    assert_undisturbed(on_server, fill(bench.study, bench.folder / "reference"))
+    assert main(["status", s3, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["stored"] == 12
+    assert "n=6" in sweeps.write_report(s3, bench.folder / "report", figures=False).read_text()
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    assert subprocess.run([*COMMAND, "status", s3], capture_output=True).returncode == 2

@@ -1,0 +1,111 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import roc_auc_score
+
+import sweeps
+from hybrid import BagClassifier, InputError, Splits, load_dataset
+from hybrid.settings import METHODS
+from sweeps.schema import FORMAT_KEY
+from tests.catalogue import long_frame, quick_settings, witness_bags
+from tests.stores import assert_undisturbed, fill, rows_of, small_study
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def test_the_estimator_reproduces_a_trial_of_every_method(tmp_path):
+    long_frame().to_csv(path := tmp_path / "bags.csv", index=False)
+    grids = [
+        quick_settings(method) | {"labelled_fraction": 0.8}
+        for method in METHODS
+        if method != "nested"
+    ]
+    grids.append({"steps": 50, "xi": [2, 3], "select": {"compare": False}})
+    study = {
+        "datasets": [str(path)],
+        "splits": {"repeats": 1, "first_seed": 4, "inits": 2},
+        "grid": grids,
+    }
+    rows, data = rows_of(fill(study, tmp_path / "out")), load_dataset(path)
+    assert set(rows["method"]) == set(METHODS)
+    assert (rows["kl"].notna() == rows["method"].map(lambda name: METHODS[name].has_vae)).all()
+    split = Splits().split(data.labels, 4)
+    for row in rows[rows["init"] == 1].itertuples():
+        model = BagClassifier(**json.loads(row.settings), random_state=row.seed, init=row.init)
+        model.fit(data.bags.take(split.train), data.labels[split.train])
+        odds = model.decision_function(data.bags.take(split.test))
+        assert_array_equal(row.test_bags, split.test)
+        assert_allclose(
+            odds, np.diff(np.stack(row.test_logits))[:, 0], atol=1e-3, err_msg=row.method
+        )
+        assert row.test_auc == pytest.approx(roc_auc_score(row.test_labels, odds))
+        assert row.test_accuracy == model.score(data.bags.take(split.test), row.test_labels)
+
+
+def test_a_trial_that_diverges_gets_a_row_that_says_so(tmp_path):
+    rows = rows_of(
+        fill(small_study(1, alpha=1.0, activation="relu", learning_rate=[1e30, 0.01]), tmp_path)
+    )
+    assert dict(zip(rows["learning_rate"], rows["status"], strict=True)) == {
+        1e30: "diverged",
+        0.01: "ok",
+    }
+    status = sweeps.status(tmp_path)
+    assert (status.complete, status.diverged) == (True, 1)
+
+
+def test_overlapping_files_of_two_writers_become_one_row_a_trial(tmp_path):
+    one, other = (fill(small_study(3), tmp_path / str(size), size) for size in (2, 3))
+    shutil.copytree(other / "results", one / "results", dirs_exist_ok=True)
+    assert sweeps.status(one).stored == 6
+    assert_undisturbed(fill(small_study(3), one, keep=lambda pack: False), other)
+
+
+def test_a_narrowed_study_keeps_its_other_rows_and_export_drops_them(tmp_path):
+    out = fill(small_study(1), fill(small_study(3), tmp_path / "out", pack_size=1))
+    assert (sweeps.status(out).stored, len(rows_of(out))) == (2, 6)
+    sweeps.export(out, tmp_path / "copy")
+    assert_undisturbed(tmp_path / "copy", fill(small_study(1), tmp_path / "reference"))
+    assert len(list(tmp_path.glob("copy/results/*"))) == 1
+
+
+def test_a_flipped_bit_is_noticed(tmp_path):
+    (path,) = fill(small_study(2), tmp_path, pack_size=9).glob("results/*")
+    content = bytearray(path.read_bytes())
+    content[50] ^= 1
+    path.write_bytes(content)
+    assert sweeps.status(tmp_path).damaged == [f"results/{path.name}"]
+
+
+def test_a_later_release_s_store_is_refused_and_left_alone(tmp_path):
+    (path,) = fill(small_study(1), tmp_path, pack_size=9).glob("results/*")
+    pq.write_table(pq.read_table(path).replace_schema_metadata({FORMAT_KEY: b"2"}), path)
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+        sweeps.run(small_study(1), tmp_path)
+    assert path.exists()
+    (tmp_path / "study.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match=r"study\.json has format version 2"):
+        sweeps.status(tmp_path)
+
+
+def test_a_store_of_format_1_opens_and_its_trials_keep_their_ids_and_numbers(tmp_path):
+    stored = shutil.copytree(FIXTURES / "store-1", tmp_path / "stored")
+    study = tmp_path / "study.toml"
+    study.write_text(json.loads((stored / "study.json").read_text())["text"])
+    assert sweeps.run(study, stored).complete
+    old, new = rows_of(stored), rows_of(fill(study, tmp_path / "new"))
+    assert list(old.index) == list(new.index)
+    assert_allclose(old["test_ce"], new["test_ce"], atol=2e-3)
+    assert "n=2" in sweeps.write_report(stored, figures=False).read_text()
+
+
+@pytest.mark.parametrize("method", ["auto", "hybrid_vae"])
+def test_a_model_of_format_1_gives_its_old_probabilities(method):
+    expected = json.loads((FIXTURES / "models-1/probabilities.json").read_text())[method]
+    model = BagClassifier.load(FIXTURES / f"models-1/{method}.model")
+    assert_allclose(model.predict_proba(witness_bags(5, seed=1)[0]), expected, atol=1e-4)
