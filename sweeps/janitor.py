@@ -6,16 +6,26 @@ Run as a script, with the folder as its argument. It acts when its standard inpu
 import shutil
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
+_PROGRAMS = ("ray", "gcs_server", "python", "Python")  # not, say, a pager that shows a log
+
+
+def belongs_to(process: psutil.Process, folder: str) -> bool:
+    """The folder's name is random. Ray passes it to its daemons, and its workers log into it."""
+    session, words = f"{Path(folder).name}/session_", process.cmdline()
+    if words and words[0].startswith("ray::"):
+        words = [file.path for file in process.open_files()]
+    return any(session in word for word in words)
+
 
 def clean_up(folder: str) -> None:
-    me, found = psutil.Process(), []
+    found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            # The folder's name is random, and Ray passes it to every process that it starts.
-            if process != me and any(f"{folder}/session_" in word for word in process.cmdline()):
+            if process.name().startswith(_PROGRAMS) and belongs_to(process, folder):
                 found += [process, *process.children(recursive=True)]
     for process in found:
         with suppress(psutil.Error):

@@ -1,10 +1,13 @@
 """A connection to Ray: to a cluster, or to a private local instance."""
 
 import logging
+import os
+import secrets
 import socket
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -36,14 +39,23 @@ def ray_session(
         ray.shutdown()
 
 
+def _make_token() -> None:
+    """Ray would make the same file on its first start, with a line of log that can't be silenced."""
+    path = Path.home() / ".ray" / "auth_token"
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            file.write(secrets.token_hex(32))
+
+
 def _start_local(workers: int | None, scratch: str, data_bytes: int) -> None:
+    _make_token()
     # Ray has no option for either of these, so a test watches the sockets. Single-node mode binds
     # to loopback. An unusable proxy fails the head's requests to cloud metadata addresses before
     # they connect.
     private = environment(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         RAY_USAGE_STATS_ENABLED="0",
-        RAY_BACKEND_LOG_LEVEL="warning",
         **dict.fromkeys(("http_proxy", "HTTP_PROXY"), "http://"),
         **dict.fromkeys(("no_proxy", "NO_PROXY", "grpc_proxy"), ""),
     )

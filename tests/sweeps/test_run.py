@@ -9,6 +9,8 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pandas as pd
@@ -108,26 +110,27 @@ def test_the_manual_s_commands_take_a_semicolon_csv_to_predictions(tmp_path):
 
 @pytest.fixture
 def s3(tmp_path, monkeypatch):
-    usage = shutil.which("rclone") and subprocess.getoutput("rclone serve s3 --help")
-    if "auth-key" not in (usage or ""):
-        pytest.skip("needs rclone 1.65 or later, as the S3 server")
+    if not shutil.which("minio"):
+        pytest.skip("needs minio, as the S3 server")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     (tmp_path / "s3/bucket").mkdir(parents=True)
     variables = {
-        "AWS_ACCESS_KEY_ID": "key",
-        "AWS_SECRET_ACCESS_KEY": "secret",
+        **dict.fromkeys(("AWS_ACCESS_KEY_ID", "MINIO_ROOT_USER"), "tester"),
+        **dict.fromkeys(("AWS_SECRET_ACCESS_KEY", "MINIO_ROOT_PASSWORD"), "not-a-secret"),
+        **dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER"), "off"),
         "AWS_EC2_METADATA_DISABLED": "true",
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
 
     def is_up():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
+        with closing(HTTPConnection("127.0.0.1", port)) as client, suppress(OSError):
+            client.request("GET", "/minio/health/cluster")
+            return client.getresponse().status == 200
 
-    serve = ["rclone", "serve", "s3", "--addr", f"127.0.0.1:{port}", "--auth-key", "key,secret"]
-    with subprocess.Popen([*serve, tmp_path / "s3"], stderr=subprocess.DEVNULL) as server:
+    serve = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{port}", tmp_path / "s3"]
+    with subprocess.Popen([*serve, "--certs-dir", tmp_path / "certs"]) as server:
         try:
             wait_for(is_up)
             yield f"s3://bucket/out?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
@@ -136,15 +139,15 @@ def s3(tmp_path, monkeypatch):
 
 
 def test_results_can_live_in_s3(s3, bench, capsys, monkeypatch):
-    on_server = bench.folder / "s3/bucket/out"
     bench.out, bench.environment = (
         s3,
-        bench.environment | dict(os.environ) | {"PYTHONPATH": bench.environment["PYTHONPATH"]},
+        bench.environment | {k: v for k, v in os.environ.items() if k.startswith("AWS_")},
     )
     fill(small_study(3), s3)
     assert bench.run().returncode == 0
     assert len(bench.executed()) == 6
-    assert_undisturbed(on_server, fill(bench.study, bench.folder / "reference"))
+    assert sweeps.export(s3, bench.folder / "copy").complete
+    assert_undisturbed(bench.folder / "copy", fill(bench.study, bench.folder / "reference"))
     assert main(["status", s3, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["stored"] == 12
     assert "n=6" in sweeps.write_report(s3, bench.folder / "report", figures=False).read_text()

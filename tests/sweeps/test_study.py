@@ -142,8 +142,8 @@ def test_an_unknown_study_lists_the_known_ones():
 )
 def test_light_commands_import_neither_torch_nor_ray(command, tmp_path):
     fill(small_study(2), tmp_path / "out")
-    code = "import sys; sys.modules.update(torch=None, ray=None, numba=None); from sweeps.cli import main; sys.exit(main())"
-    assert (
-        subprocess.run([sys.executable, "-c", code, *command.split()], cwd=tmp_path).returncode == 0
-    )
+    traced = [sys.executable, "-X", "importtime", "-m", "sweeps", *command.split()]
+    log = subprocess.run(traced, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "sweeps.cli" in imported and not imported & {"torch", "ray", "numba"}
     assert not (tmp_path / "new").exists()

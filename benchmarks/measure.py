@@ -1,0 +1,40 @@
+"""What the benchmarks share."""
+
+import ctypes
+import gc
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from sweeps.machine import hardware, versions
+
+
+def print_header(*columns: str, device: str = "cpu") -> None:
+    print(f"{hardware(device)}, {os.cpu_count()} cores; {versions()}\n")
+    print_row(columns)
+    print_row(["---"] * len(columns))
+
+
+def print_row(cells: Iterable[object]) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def _megabytes(field: str) -> float:
+    found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(found[1]) / 1024 if found else float("nan")
+
+
+def peak_megabytes() -> float:
+    """Of this process so far. Linux only, as is `added_megabytes`."""
+    return _megabytes("VmHWM")
+
+
+def added_megabytes(work: Callable[[], object]) -> float:
+    """How far `work` raises the resident memory at its peak."""
+    gc.collect()
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _megabytes("VmRSS")
+    work()
+    return peak_megabytes() - before

@@ -1,0 +1,240 @@
+import html
+import json
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from bs4 import BeautifulSoup
+from numpy.testing import assert_allclose
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
+
+import sweeps
+from sweeps.console import silent
+from sweeps.report import comparisons, escape, score_figures
+from sweeps.report.results import load_results
+from sweeps.report.summary import pooled_auc, printed_table, summarise
+from sweeps.runner import resolve
+from sweeps.schema import SCHEMA
+from sweeps.store import Store
+from sweeps.study import load_study
+from tests.catalogue import long_frame
+from tests.stores import fill, rows_of
+
+NAMES = ["<b>", "a|b", "50%_x", "$x", "=1+1", "[ž]\\ & 猫"]
+
+
+def made_up(out, grids, outcome, datasets=("digits",), **more):
+    """A store whose rows are `outcome(dataset, settings, split seed)`; None is a missing trial."""
+    study = {"datasets": list(datasets), "splits": {"repeats": 6}, "grid": grids, **more}
+    manifest, rows = resolve(load_study(study), {}, None, silent), []
+    for trial in manifest.trials:
+        cell = manifest.cells[trial.cell]
+        if (scores := outcome(cell.dataset, cell.settings, trial.split_seed)) is not None:
+            place = {
+                "trial_id": trial.id,
+                "split_seed": trial.split_seed,
+                "fold": 0,
+                "init": 0,
+                "split_scheme": "holdout",
+            }
+            data = {
+                "dataset": cell.dataset,
+                "data_checksum": manifest.datasets[cell.dataset]["checksum"],
+            }
+            fixed = {"status": "ok", "n_train": 160, "n_test": 40, "test_ce": 0.5, "seconds": 1.0}
+            rows.append({**place, **data, **fixed, "settings": cell.settings.canonical(), **scores})
+    with (store := Store(out)).claim():
+        store.write_manifest(manifest)
+        store.publish(pa.Table.from_pylist(rows, SCHEMA))
+    return load_results(out)
+
+
+def test_the_table_by_hand_with_its_gaps_in_view(tmp_path):
+    outcomes = [
+        {"test_auc": 0.7},
+        {"test_auc": 0.8},
+        {"test_auc": 0.9},
+        {},
+        {"status": "diverged"},
+        None,
+    ]
+    table = printed_table(made_up(tmp_path, [{}], lambda data, settings, seed: outcomes[seed]))
+    assert "partial" in table and "80.0 ± 10.0 (n=3, 1 diverged, 1 undefined, 1 missing)" in table
+
+
+def test_rows_that_differ_in_any_setting_are_never_pooled(tmp_path):
+    grids = [
+        {"patience": [7, 100], "validation_fraction": 0.1},
+        {"beta": [1, 1.0000001], "method": "separate_vae"},
+    ]
+    summary = summarise(
+        made_up(tmp_path, grids, lambda data, s, seed: {"test_auc": s.patience / 100})
+    )
+    assert summary["setting"].is_unique and summary["n"].tolist() == [6] * 4
+    assert summary["test_auc_mean"].tolist() == pytest.approx([0.07, 1, 1, 1])
+
+
+def test_differences_are_paired_with_the_discriminative_model_of_the_same_shape(tmp_path):
+    def outcome(data, settings, seed):
+        gain = (
+            0.05
+            * (settings.method == "hdgm")
+            * {"digits": 1, "digits-3": -1}[data]
+            * (settings.xi == 4)
+        )
+        return {"test_auc": 0.5 + 0.06 * seed + settings.xi / 100 + gain}  # splits differ far more
+
+    results = made_up(
+        tmp_path, [{"alpha": [1.0, 0.5], "xi": [4, 10]}], outcome, ["digits", "digits-3"]
+    )
+    table = comparisons.compare(results)
+    assert table[["setting", "baseline", "verdict"]].to_numpy().tolist()[:5] == [
+        ["D ξ=4", "D ξ=10", "worse"],
+        ["HDGM α=0.5 ξ=4", "D ξ=4", "better"],
+        ["HDGM α=0.5 ξ=10", "D ξ=10", "equivalent"],
+        ["D ξ=4", "D ξ=10", "worse"],
+        ["HDGM α=0.5 ξ=4", "D ξ=4", "worse"],
+    ]
+    ranks = comparisons.average_ranks(summarise(results)).set_index("setting")["average_rank"]
+    assert (ranks["D ξ=10"], ranks["D ξ=4"], ranks["HDGM α=0.5 ξ=4"]) == (1.5, 3.5, 3.5)
+    page = BeautifulSoup(sweeps.write_report(tmp_path, figures=False).read_text(), "html.parser")
+    assert (
+        page.p.text
+        == "In some settings, the generative term raises the AUC on digits, and in some it lowers it on digits-3."
+    )
+    assert "optimistic: picked from 4 on test scores" in page.ul.text
+
+
+def test_a_baseline_can_be_named_and_label_budgets_are_not_mixed(tmp_path):
+    grids = [{"method": ["hdgm", "mind"], "labelled_fraction": [0.5, 1.0]}]
+    results = made_up(
+        tmp_path, grids, lambda *_: {"test_auc": 0.5}, report={"baseline": {"method": "mind"}}
+    )
+    assert comparisons.compare(results)["baseline"].tolist() == [
+        "mind labelled_fraction=0.5",
+        "mind",
+    ]
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """A real study, with awkward names everywhere."""
+    folder = tmp_path_factory.mktemp("real")
+    long_frame(30, NAMES[3:5]).to_csv(folder / "a.csv", index=False)
+    long_frame(30, NAMES[:3]).to_csv(folder / "b.csv", index=False)
+    study = {
+        "name": " ".join(NAMES),
+        "description": "</p><script>alert(1)</script> ``` \\end{document}",
+        "datasets": [
+            {"path": str(folder / "a.csv"), "name": "=1+1 $x <b>"},
+            {"path": str(folder / "b.csv"), "name": "a|b 50%_x [ž]\\"},
+        ],
+        "splits": {"kind": "kfold", "folds": 3, "repeats": 2, "inits": 2},
+        "grid": [{"alpha": [1.0, 0.5], "xi": [2, 4], "steps": 60, "select": {"inner_folds": 2}}],
+    }
+    out = fill(study, folder / "out")
+    sweeps.write_report(out)
+    return out
+
+
+def test_names_stay_text_in_every_format(real):
+    report, names = real / "report", list(json.loads((real / "study.json").read_text())["datasets"])
+    source = (report / "index.html").read_text()
+    page = BeautifulSoup(source, "html.parser")
+    assert page.h1.text == " ".join(NAMES) and not page.find(["b", "script", "link"])
+    assert [cell.text for cell in page.table.find_all("th")] == ["Setting", *names]
+    assert all(image["src"].startswith("data:image/png") for image in page.find_all("img"))
+    assert not re.search("https?://", source)
+
+    header = next(
+        line
+        for line in (report / "report.md").read_text().splitlines()
+        if line.startswith("| Setting")
+    )
+    cells = re.split(r"(?<!\\)\|", header)[2:-1]
+    assert (
+        "<" not in header
+        and [html.unescape(re.sub(r"\\(.)", r"\1", c.strip())) for c in cells] == names
+    )
+    assert set(pd.read_csv(report / "auc.csv")["dataset"]) == {"'" + names[0], names[1]}
+    kinds = {path.stem.rpartition("-")[0].split("-")[0] for path in report.glob("figures/*.pdf")}
+    assert kinds == {"auc", "ce", "heat", "differences", "roc", "pr", "calibration", "confusion"}
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles_and_each_table_needs_only_booktabs(real, tmp_path):
+    tables = "\n\n".join(
+        path.read_text() for path in real.glob("report/*.tex") if path.stem != "report"
+    )
+    everything = escape.latex("".join(map(chr, range(1, 400))))
+    (tmp_path / "tables.tex").write_text(
+        f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}{tables}\n{everything}\\end{{document}}"
+    )
+    for source in (real / "report/report.tex", tmp_path / "tables.tex"):
+        command = [
+            "pdflatex",
+            "-halt-on-error",
+            "-interaction=batchmode",
+            f"-output-directory={tmp_path}",
+            source,
+        ]
+        assert subprocess.run(command, cwd=source.parent, capture_output=True).returncode == 0, (
+            tmp_path / f"{source.stem}.log"
+        ).read_text(errors="replace")[-2000:]
+
+
+def test_the_report_needs_only_the_parquet_files(real, tmp_path):
+    shutil.copytree(real / "results", tmp_path / "results")
+    alone, whole = (
+        pd.read_csv(page.with_name("auc.csv"))
+        for page in (sweeps.write_report(tmp_path, figures=False), real / "report/index.html")
+    )
+    assert sorted(alone["test_auc_mean"]) == sorted(whole["test_auc_mean"])
+
+
+def test_tables_of_a_real_study_agree_with_pandas(real):
+    results, rows = load_results(real), rows_of(real)
+    summary, name = summarise(results), next(iter(results.datasets))
+    own = rows[rows["dataset"] == name]
+    means = own.groupby("settings")["test_auc"].mean()
+    selection = comparisons.selection_table(results, summary).iloc[0]
+    assert selection["nested_auc"] == pytest.approx(
+        own.loc[own["method"] == "nested", "test_auc"].mean()
+    )
+    assert selection["best_on_test_auc"] == pytest.approx(
+        means[~means.index.str.contains("nested")].max()
+    )
+    assert set(comparisons.compare(results)["splits"]) == {
+        6
+    }  # initialisations are no further splits
+    assert len(comparisons.variance_shares(results)) == 10
+
+    repeats = [
+        metrics.roc_auc_score(
+            np.concatenate(r["test_labels"].tolist()),
+            [b - a for trial in r["test_logits"] for a, b in trial],
+        )
+        for _, r in own[own["settings"] == means.index[0]].groupby(["split_seed", "init"])
+    ]
+    assert pooled_auc(results)[name, means.index[0]] == pytest.approx(np.mean(repeats))
+
+
+def test_curves_from_stored_scores_agree_with_scikit_learn():
+    random = np.random.default_rng(0)
+    labels = np.arange(2000) % 2
+    odds = random.normal(2 * labels - 1, 2)
+    scores = score_figures.Scores(np.c_[0 * odds, odds], labels, np.array([2000]), np.array([1.0]))
+    assert metrics.auc(*score_figures.mean_roc(scores)) == pytest.approx(
+        metrics.roc_auc_score(labels, odds), abs=2e-3
+    )
+    assert score_figures.mean_precision(scores)[1].mean() == pytest.approx(
+        metrics.average_precision_score(labels, odds), abs=0.01
+    )
+    assert_allclose(score_figures.confusion(scores), metrics.confusion_matrix(labels, odds > 1))
+    observed, predicted = calibration_curve(labels, 1 / (1 + np.exp(-odds)), n_bins=10)
+    assert_allclose(score_figures.reliability(scores), [predicted, observed])

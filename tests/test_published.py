@@ -1,0 +1,59 @@
+"""What is published is what the committed trials give, and what the docs show runs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import sweeps
+from hybrid.settings import METHODS, Settings
+from sweeps.state import require_manifest
+from sweeps.store import Store
+from sweeps.study import load_study, parse_study
+
+ROOT = Path(__file__).parents[1]
+REPORTS = ROOT / "reports"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(REPORTS.glob("*.md"))]
+
+
+@pytest.mark.parametrize("name", ["thesis", "follow-up", "variance", "few-labels", "leaderboard"])
+def test_a_report_s_tables_are_rebuilt_from_its_parquet(name, tmp_path):
+    assert sweeps.status(REPORTS / name).complete
+    assert require_manifest(Store(REPORTS / name)).cells == load_study(name).cells
+    sweeps.write_report(REPORTS / name, tmp_path, figures=False)
+    committed = sorted(REPORTS.glob(f"{name}/report/*.csv"))
+    assert [path.name for path in committed] == sorted(path.name for path in tmp_path.glob("*.csv"))
+    for path in committed:
+        pd.testing.assert_frame_equal(
+            pd.read_csv(tmp_path / path.name), pd.read_csv(path), rtol=1e-4
+        )
+
+
+def test_the_pages_beside_published_figures_are_rebuilt():
+    for name, text in runpy.run_path(str(REPORTS / "build.py"))["pages"]().items():
+        assert (REPORTS / name).read_text() == text
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_a_page_s_links_lead_somewhere_and_its_studies_are_valid(page):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for study in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+        assert parse_study(
+            study if "datasets" in study else f'datasets = ["fox"]\n{study}', ROOT, "doc"
+        ).cells
+
+
+def test_the_manual_names_every_method_and_setting():
+    text = (ROOT / "docs/studies.md").read_text()
+    assert not [key for key in [*METHODS, *Settings.model_fields] if f"`{key}`" not in text]
+
+
+def test_the_manual_s_python_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec((ROOT / "docs/models.md").read_text().split("```python\n")[1].split("```")[0], names)
+    assert names["auc"].mean() > 0.7
