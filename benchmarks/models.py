@@ -60,7 +60,8 @@ def main() -> None:
         areas.append(100 * scores.mean())
     error = np.std(areas, ddof=1) / np.sqrt(SHUFFLES)
     print(
-        f"auto on Musk1, {SHUFFLES} shuffles of the labels: AUC {np.mean(areas):.1f}, standard error {error:.1f}"
+        f"auto on Musk1, {SHUFFLES} shuffles of the labels: AUC {np.mean(areas):.1f}, standard "
+        f"error {error:.1f}"
     )
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import sweeps
 from benchmarks.measure import peak_megabytes, print_header, print_row
 from sweeps.packs import MOST_TRIALS
 

@@ -109,7 +109,7 @@ def vmapped(jobs: list[Job], compute: Compute) -> Step:
 
 
 def products(jobs: list[Job], compute: Compute) -> Step:
-    """The two products with the data, by BLAS, for the whole pack, with all-zero columns dropped."""
+    """The two products with the data, by BLAS, for the whole pack, less all-zero columns."""
     values = Member(jobs[0], 0, Compute()).batch(0).bags.instances
     x = torch.tensor(values[:, values.any(axis=0)])
     width = sum(j.settings.xi + 2 * j.settings.hidden * j.settings.traits.has_vae for j in jobs)

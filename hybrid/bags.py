@@ -15,7 +15,7 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Bag b holds `instances[offsets[b]:offsets[b + 1]]`. It may be empty. NaN is a missing value."""
+    """Bag b holds `instances[offsets[b]:offsets[b + 1]]`. It may be empty. NaN means missing."""
 
     instances: Array  # [instance, feature], float32
     sizes: Array  # [bag]

@@ -133,7 +133,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def sample_instances(self, label: Any, count: int, random_state: int | None = None) -> Array:
-        """New instances of a class, in the units of the training data. Needs a method with a VAE."""
+        """New instances of a class, in the training data's units. Needs a method with a VAE."""
         random = np.random.default_rng(random_state)
         return self._vae().sample_instances(self._class_number(label), count, random)
 

@@ -15,7 +15,8 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(
-            f"{path} can't be written ({error.strerror or error}). Choose another --out, or make room."
+            f"{path} can't be written ({error.strerror or error}). "
+            "Choose another --out, or make room."
         ) from None
 
 

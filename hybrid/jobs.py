@@ -56,7 +56,7 @@ class Job:
         return np.where(self.labels == UNLABELLED, 0.0, weights[self.labels])
 
     def visible(self) -> "Job":
-        """The job as its method may see it: no label outside `rows`, and `labelled_fraction` applied.
+        """The job as its method sees it: no label outside `rows`, and `labelled_fraction` applied.
 
         Which labels are hidden depends on the seed alone, so it is the same for every method, and a
         larger fraction only adds labels.

@@ -97,7 +97,8 @@ class Thesis:
 
     def blocks(self) -> Iterator[Block]:
         yield Text(
-            "Each cell has our figure, then in brackets the one printed in Bureš (2022). Features are "
+            "Each cell has our figure, then in brackets the one printed in Bureš (2022). "
+            "Features are "
             "unscaled. Ours are means over 100 splits (10 for the hybrid VAE), each with a fresh "
             "initialisation. Every 'best' is picked on test error, so is optimistic."
         )
@@ -113,7 +114,10 @@ class Thesis:
             self.by_width(0.5, "hdgm"),
         )
         yield Heading("Table 4.4")
-        caption = "AUC in %, at the thesis's best widths. Its own figures are 50 initialisations on one split."
+        caption = (
+            "AUC in %, at the thesis's best widths. "
+            "Its own figures are 50 initialisations on one split."
+        )
         yield table(caption, ["Data", "D", "HDGM, α=0.5"], self.at_best_widths())
         yield Heading("Table 4.5")
         caption = (
@@ -159,9 +163,11 @@ def leaderboard_blocks() -> Iterator[Block]:
     yield Text(
         "AUC in % by 10×10-fold cross-validation, from one run of the study leaderboard. auto was "
         "developed on the first five sets, with other split seeds than these, so its figures there "
-        "are somewhat optimistic. BrownCreeper and Protein were run only after the recipe was frozen. "
+        "are somewhat optimistic. BrownCreeper and Protein were run only after the recipe was "
+        "frozen. "
         "Published figures are from the supplement of Carbonneau, Cheplygina, Granger and Gagnon, "
-        "Multiple Instance Learning: A Survey of Problem Characteristics and Applications (Table 4, "
+        "Multiple Instance Learning: A Survey of Problem Characteristics and Applications "
+        "(Table 4, "
         "16 methods). They come from other splits, so a gap of about a point says little."
     )
     means = summarise(results).set_index(CELL)["test_auc_mean"]

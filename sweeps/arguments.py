@@ -4,7 +4,6 @@ import argparse
 
 from hybrid import __version__, demos
 
-
 READ_OPTIONS = {
     "bag_column": "the column of bag ids",
     "label_column": "the column of labels, or none",

@@ -91,7 +91,8 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
         raise InputError(f"no setting in {sweep} has an AUC without diverging. See its report.")
     best = table.loc[table["test_auc_mean"].idxmax()]
     tell(
-        f"Using {best['setting']}, whose mean AUC was the highest, {100 * best['test_auc_mean']:.1f}. "
+        f"Using {best['setting']}, whose mean AUC was the highest, "
+        f"{100 * best['test_auc_mean']:.1f}. "
         "That figure is optimistic, as it was picked on test scores."
     )
     return {**results.settings[best["settings"]].changed(), "labelled_fraction": 1.0}

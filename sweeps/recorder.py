@@ -17,6 +17,7 @@ class Recorder:
     ) -> None:
         self.store, self.interruption, self.quiet = store, interruption, quiet
         self.failures: list[dict[str, Any]] = []
+        self.stream = sys.stderr  # as it is now, before Ray's output is redirected
         self.done, self.total = 0, sum(len(pack.trials) for pack in packs)
         # The bar counts estimated work, as trials differ in length a hundredfold.
         self.bar = tqdm(
@@ -27,6 +28,7 @@ class Recorder:
             miniters=1,
             smoothing=0.05,
             disable=quiet,
+            file=self.stream,
         )
 
     def finished(self, pack: Pack, rows: pa.Table) -> None:
@@ -42,7 +44,7 @@ class Recorder:
 
     def tell(self, message: str) -> None:
         if not self.quiet:
-            self.bar.write(message, file=sys.stderr)
+            self.bar.write(message, file=self.stream)
 
     def should_stop(self) -> bool:
         return self.interruption.requested

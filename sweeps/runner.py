@@ -40,7 +40,7 @@ def run(
     """Train the trials of `study` that `out` lacks.
 
     `study` is a built-in name, a TOML file, a dictionary, or data to run the default comparison on,
-    read with `read_options`. Packs that fail don't raise: see `complete` and `failures` in the result.
+    read with `read_options`. Packs that fail don't raise: see the result's `failures`.
     """
     _check_arguments(workers, pack_size, device, local=not address and not dry_run)
     tell = console.silent if quiet else console.tell

@@ -9,7 +9,7 @@ from hybrid.settings import METHODS, Settings
 
 
 def awkward_bags():
-    """Empty, single, tied and long bags; sizes around a vector's width; a dead feature; 3 classes."""
+    """Empty, single, tied and long bags; sizes near a vector's width; a dead feature; 3 classes."""
     random = np.random.default_rng(0)
     arrays = [random.normal(size=(n, 7)) for n in (0, 1, 3, 9, 17, 300, 2, 8, 16, 5, 0, 4, 7, 33)]
     arrays[3][[1, 5, 8]] = arrays[3][0]

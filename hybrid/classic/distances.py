@@ -47,7 +47,7 @@ def _blocks(bags: Bags, reference: Bags) -> Iterator[tuple[Array, Bags]]:
 
 
 def nearest_to_instances(bags: Bags, reference: Bags) -> Array:
-    """[bag, reference instance]: the squared distance to the bag's nearest instance, or infinity."""
+    """[bag, reference instance]: squared distance to the bag's nearest instance, or infinity."""
     result = np.full((len(bags), len(reference.instances)), np.inf, dtype=np.float32)
     for numbers, block in _blocks(bags, reference):
         for number, distances in zip(numbers, block, strict=True):

@@ -1,4 +1,4 @@
-"""Bags of scikit-learn's digits: a set that needs no download, with every instance's truth known."""
+"""Bags of scikit-learn's digits: they need no download, and every instance's truth is known."""
 
 import numpy as np
 
@@ -18,7 +18,8 @@ def digit_bags(digit: int = 9) -> Dataset:
     random = stream("digits", digit)
     hits = list(random.permutation(np.flatnonzero(shown == digit)))
     others = list(random.permutation(np.flatnonzero(shown != digit)))
-    labels, sizes, rows = np.arange(BAGS) % 2, random.randint(3, 13, BAGS), []
+    labels, sizes = np.arange(BAGS) % 2, random.randint(3, 13, BAGS)
+    rows: list[int] = []
     for label, size in zip(labels, sizes, strict=True):
         count = label * (1 + (random.rand() < 0.4))
         drawn = [(hits if place < count else others).pop() for place in range(size)]

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ def resolve_labels(
 ) -> tuple[Array, tuple[str, ...]]:
     """Each bag's class number, and the classes' names."""
     codes, written = pd.factorize(labels.texts)
-    names = _merge_letter_case([spelling(text) for text in written], notices)
+    names = _merge_spellings([spelling(text) for text in written], notices)
     classes = _order(set(names) - {""}, positive, notices)
     entries = np.array([classes.index(n) if n else UNLABELLED for n in names], dtype=int)[codes]
     known = entries != UNLABELLED
@@ -53,12 +54,22 @@ def resolve_labels(
             f"({listing((bag_ids[bag] for bag in mixed), 3)}). Such a bag {rule}."
         )
     chosen[votes.sum(axis=1) == 0] = UNLABELLED
+    if len(classes) > 2 and (strays := sorted(set(range(len(classes))) - set(chosen))):
+        bag = bag_ids[votes[:, strays[0]].argmax()]
+        raise InputError(
+            f"the label {classes[strays[0]]!r} is on a row of bag {bag!r}, but is no bag's "
+            "commonest label. Correct it if it is a slip, or give each bag one label."
+        )
     return chosen, tuple(classes)
 
 
-def _merge_letter_case(names: list[str], notices: list[str]) -> list[str]:
+def _essence(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+
+
+def _merge_spellings(names: list[str], notices: list[str]) -> list[str]:
     first: dict[str, str] = {}
-    merged = [first.setdefault(name.casefold(), name) for name in names]
+    merged = [first.setdefault(_essence(name), name) for name in names]
     for name, kept in sorted(set(zip(names, merged, strict=True))):
         if name != kept:
             notices.append(f"The label {name!r} is read as {kept!r}.")

@@ -14,6 +14,7 @@ from hybrid.data.table import Table
 from hybrid.errors import InputError, listing
 from hybrid.limits import check_size
 
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _FEWEST_RUNNING = 8  # rows; fewer consecutive numbers may be chance
 
 
@@ -115,6 +116,11 @@ def bag_ids_of(table: Table, column: int) -> Array:
             f"row {table.rows[blank[0]]} has no bag in column {table.names[column]!r}. "
             "Fill it in, or remove the row."
         )
+    if ids[-1].casefold().rstrip(":") in _SUMMARIES and len(ids) > 1 and ids[-1] not in ids[:-1]:
+        raise InputError(
+            f"row {table.rows[-1]} is called {ids[-1]!r}, and looks like a summary of the others. "
+            "Remove it, or rename it if it is a bag."
+        )
     return ids
 
 
@@ -126,6 +132,8 @@ def _why_no_feature(
         return "the instances' labels"
     if not key and not len(wrong) and np.isnan(values).all():
         return "empty"
+    if key in names.REMARKS and np.isnan(values).all():
+        return "free text"
     if len(wrong) > count / 2:
         texts = pd.Series(table.texts(column))
         # Text that starts like a number is more likely a measurement with a unit than a name.
@@ -145,7 +153,7 @@ def _why_no_feature(
 
 
 def _without_blank_rows(values: Array, table: Table) -> tuple[Array, Array]:
-    filled = ~np.isnan(values).all(axis=1)
+    filled = ~np.asarray(np.isnan(values).all(axis=1))
     if filled.all():
         return values, filled
     table.notices.append(

@@ -31,3 +31,4 @@ INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile ro
     {"", "id", "idx", "index", "no", "nr", "unnamed0", "indexlevel0"}
 )
 INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})
+REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes", "description"})

@@ -11,6 +11,7 @@ from hybrid.errors import InputError
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _LARGEST = float(np.finfo(np.float32).max)
+_SPACES = " \u00a0\u202f"
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -44,7 +45,9 @@ def decimal_mark(table: Table, features: list[int], given: str | None) -> str | 
             continue
         with_comma = pc.match_substring(cells, ",")
         if pc.any(with_comma).as_py():
-            with_comma = pc.and_(with_comma, pc.match_substring_regex(cells, r"^[-+−\d.,eE]+$"))
+            with_comma = pc.and_(
+                with_comma, pc.match_substring_regex(cells, rf"^[-+−\d.,eE{_SPACES}]+$")
+            )
             if (row := _first(with_comma)) >= 0:
                 comma = comma or (column, row)
                 thousands = pc.match_substring_regex(cells, _grouped(",") + "$")
@@ -82,6 +85,8 @@ def parse_column(table: Table, column: int, decimal: str | None) -> tuple[Array,
             )
         cells = pa.array([_TRUTH.get(cell, "") for cell in cells.to_pylist()])
     cells = pc.replace_substring(cells, "−", "-")
+    spaced = pc.match_substring_regex(cells, _grouped(_SPACES) + r"([.,]\d*)?$")
+    cells = pc.if_else(spaced, pc.replace_substring_regex(cells, f"[{_SPACES}]", ""), cells)
     if decimal:
         other = "," if decimal == "." else "."
         grouped = pc.match_substring_regex(cells, _grouped(other) + rf"([{decimal}]\d*)?$")

@@ -104,6 +104,7 @@ def _guess_positions(table: Table) -> tuple[str, str]:
         )
     bag, label = fitting[0]
     table.notices.append(
-        f"There is no header. Column {bag + 1} is read as the bag, and column {label + 1} as the label."
+        f"There is no header. Column {bag + 1} is read as the bag, and column {label + 1} as "
+        "the label."
     )
     return table.names[bag], table.names[label]

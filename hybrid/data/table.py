@@ -48,7 +48,8 @@ class Table:
                 f"column {self.names[column]!r} holds {self.columns[column].type}. "
                 "It must hold text or numbers."
             ) from None
-        return np.asarray(pc.utf8_trim_whitespace(strings).fill_null("").to_numpy(), dtype=object)
+        trimmed = pc.utf8_trim_whitespace(strings).fill_null("")
+        return np.asarray(pc.utf8_normalize(trimmed, "NFC").to_numpy(), dtype=object)
 
 
 def _places(header: list[str]) -> dict[str, list[int]]:
@@ -66,15 +67,18 @@ def is_number(cell: str) -> bool:
     return True
 
 
+def bag_names(options: ReadOptions) -> frozenset[str]:
+    """The keys by which a header can be recognised."""
+    given = options.bag_column or (options.expected and options.expected.bag)
+    return frozenset([names.key(given)] if given and not given.isdigit() else []).union(*names.BAG)
+
+
 def find_start(head: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:
     """The index of the table's first row, below any title, and whether that row is a header."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in head]
     wide = [n for n, count in enumerate(filled) if count > max(max(filled) / 2, 1)]
     wide = [n for n in wide if not head[n][0].startswith("#") or n == wide[-1]] or [0]
-    known = frozenset().union(*names.BAG)
-    given = options.bag_column or (options.expected and options.expected.bag)
-    if given and not given.isdigit():
-        known |= {names.key(given)}
+    known = bag_names(options)
     for number in wide:
         if any(names.key(cell) in known for cell in head[number]):
             return number, True

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from hybrid.data import names
 from hybrid.data.raw import ReadOptions
-from hybrid.data.table import HEAD, Table, find_start, from_arrow, from_text_columns
+from hybrid.data.table import HEAD, Table, bag_names, find_start, from_arrow, from_text_columns
 from hybrid.data.text import read_text
 from hybrid.errors import InputError, listing
 from hybrid.limits import check_size
@@ -79,10 +80,10 @@ def split_columns(
         odd_rows.append(row)
         return "skip"
 
-    names = [str(number) for number in range(width)]
+    header = [str(number) for number in range(width)]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(body.encode() + b"\n"),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**25),
+        pyarrow.csv.ReadOptions(column_names=header, use_threads=False, block_size=2**25),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             quote_char=quote,
@@ -90,7 +91,7 @@ def split_columns(
             ignore_empty_lines=False,
             invalid_row_handler=note,
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(header, pa.string())),
     )
     for row in odd_rows:
         if row.text.replace(delimiter, "").strip():
@@ -124,8 +125,11 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
                 raise InputError(
                     f"it has no sheet {options.sheet!r}, only {listing(book.sheetnames)}."
                 )
-            sheet = book.worksheets[0] if options.sheet is None else book[options.sheet]
-            sheet.reset_dimensions()
+            sheets = book.worksheets if options.sheet is None else [book[options.sheet]]
+            for sheet in sheets:
+                sheet.reset_dimensions()
+            # The first sheet that names a bag column, as a cover sheet may come before it.
+            sheet = max(sheets, key=lambda one: _names_bags(one, options))
             cells = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
     except (zipfile.BadZipFile, KeyError, SyntaxError):
         raise InputError(
@@ -140,5 +144,10 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
     ]
     table = from_text_columns(columns, np.arange(start, len(cells)) + 1, has_header, cells[:start])
     if options.sheet is None and len(book.sheetnames) > 1:
-        table.notices.append(f"Read the first sheet, {sheet.title!r}. Name another with --sheet.")
+        table.notices.append(f"Read the sheet {sheet.title!r}. Name another with --sheet.")
     return table
+
+
+def _names_bags(sheet: Any, options: ReadOptions) -> bool:
+    known, head = bag_names(options), sheet.iter_rows(max_row=HEAD, values_only=True)
+    return any(isinstance(cell, str) and names.key(cell) in known for row in head for cell in row)

@@ -14,7 +14,8 @@ _BLOCK = 2**26
 
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or Windows-1252, gzipped or not, with every line ending as \\n."""
-    text = UnicodeDammit(_read_bytes(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    content = _read_bytes(path) or b" "
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(
             "this is not a text file, nor a format that is known by its ending. "

@@ -1,4 +1,4 @@
-"""Compiled CPU kernels for the thesis's architecture. The trainer knows only these two functions."""
+"""Compiled CPU kernels for the thesis's architecture. The trainer knows only these functions."""
 
 from typing import TYPE_CHECKING
 

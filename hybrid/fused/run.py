@@ -1,4 +1,4 @@
-"""The fused engine. It trains one member at a time, so that the member's data stays in the cache."""
+"""The fused engine. It trains one member at a time, so that its data stays in the cache."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -64,7 +64,8 @@ class GenerativeNetwork(Network):
         return self.scaler.inverse(vae.decode(stack, z.to(stack["empty"]), label)[0].numpy())
 
     def sample_bags(self, label: int, count: int, random: np.random.Generator) -> list[Array]:
-        sizes = np.rint(np.expm1(random.normal(*self.log_sizes[label], count))).clip(min=0)
+        centre, spread = self.log_sizes[label]
+        sizes = np.rint(np.expm1(random.normal(centre, spread, count))).clip(min=0)
         return [self.sample_instances(label, int(size), random) for size in sizes]
 
     def anomaly_scores(self, bags: Bags) -> Array:

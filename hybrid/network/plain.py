@@ -64,7 +64,7 @@ class PlainRun:
         for _ in range(steps):
             self.optimiser.zero_grad()
             loss = self.loss(self.model.logits(self.x, self.owners, self.sizes))
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             self.optimiser.step()
 
     def weights(self, member: int = 0) -> Weights:

@@ -69,7 +69,7 @@ class StackedRun:
     def advance(self, steps: int) -> None:
         for _ in range(steps):
             self.optimiser.zero_grad()
-            self.loss().sum().backward()  # type: ignore[no-untyped-call]
+            self.loss().sum().backward()
             self.optimiser.step()
             self.step += 1
 

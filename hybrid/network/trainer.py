@@ -36,7 +36,7 @@ def fit(jobs: Sequence[Job], compute: Compute) -> list[Model]:
     check_device(compute.device)
     ensembles = [[Member(job, r, compute) for r in range(job.settings.ensemble)] for job in jobs]
     trained: dict[Member, Model] = {}
-    for members, run in _runs([member for members in ensembles for member in members], compute):
+    for members, run in _runs([member for ensemble in ensembles for member in ensemble], compute):
         trained.update(zip(members, _train(members, run), strict=True))
         del run  # frees its copy of the data before the next one makes its own
     return [average([trained[m] for m in members], members[0].job.classes) for members in ensembles]

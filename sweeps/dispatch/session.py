@@ -40,7 +40,7 @@ def ray_session(
 
 
 def _make_token() -> None:
-    """Ray would make the same file on its first start, with a line of log that can't be silenced."""
+    """Ray would make the same file on its first start, and log that where it can't be silenced."""
     path = Path.home() / ".ray" / "auth_token"
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, exist_ok=True)

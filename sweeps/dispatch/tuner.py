@@ -1,11 +1,13 @@
 """Packs through Ray Tune, with their rows handed to the driver as they arrive."""
 
+import io
 import itertools
 import logging
 import re
 import time
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -58,6 +60,7 @@ class _Relay(_NotSaved, tune.Callback):
     def __init__(self, packs: list[Pack], listener: Listener, needs: str) -> None:
         self.packs, self.listener, self.needs = packs, listener, needs
         self.fatal: Exception | None = None
+        self.lost: list[tuple[Pack, str]] = []  # with retries left, which Tune won't use
         self.waiting_since: float | None = time.monotonic()
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
@@ -92,7 +95,11 @@ class _Relay(_NotSaved, tune.Callback):
             cause = "its worker died on every try, as when the system runs out of memory."
         else:
             cause = text.strip().splitlines()[-1]
-        self._pass_on(self.listener.failed, self.packs[trial.config["pack"]], cause)
+        pack = self.packs[trial.config["pack"]]
+        if trial.num_failures > _RETRIES:
+            self._pass_on(self.listener.failed, pack, cause)
+        else:  # Tune gives up at once on a trial whose actor dies before it has started
+            self.lost.append((pack, cause))
 
     def _pass_on(self, method: Any, *arguments: Any) -> None:
         try:
@@ -143,12 +150,17 @@ def dispatch(
 ) -> None:
     """Train the packs, in their order. Each data set enters the object store once."""
     references = {name: ray.put(datasets[name]) for name in {pack.dataset for pack in packs}}
-    for chosen in _rounds(packs):
-        if listener.should_stop():
-            return
-        plan = ray.put((chosen, splits, placement.compute))
-        shared = {"build": build_id(), "plan": plan, "datasets": references}
-        _tune(chosen, shared, placement, listener)
+    lost = [(pack, "") for pack in packs]
+    for _ in range(_RETRIES):
+        waiting, lost = [pack for pack, _ in lost], []
+        for chosen in _rounds(waiting):
+            if listener.should_stop():
+                return
+            plan = ray.put((chosen, splits, placement.compute))
+            shared = {"build": build_id(), "plan": plan, "datasets": references}
+            lost += _tune(chosen, shared, placement, listener)
+    for pack, cause in lost:
+        listener.failed(pack, cause)
 
 
 def _rounds(packs: list[Pack]) -> Iterator[list[Pack]]:
@@ -165,7 +177,8 @@ def _rounds(packs: list[Pack]) -> Iterator[list[Pack]]:
 
 def _tune(
     packs: list[Pack], shared: dict[str, Any], placement: Placement, listener: Listener
-) -> None:
+) -> list[tuple[Pack, str]]:
+    """Returns the packs that were lost and deserve another try, with the cause."""
     cluster = ray.cluster_resources()
     resources = {"CPU": 1, "memory": max(pack.memory for pack in packs)}
     if not placement.on_cluster:  # no larger node will come, and the estimate may be too high
@@ -186,7 +199,14 @@ def _tune(
         TUNE_MAX_PENDING_TRIALS_PG=str(pending),
     )
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with variables, warnings.catch_warnings(action="ignore"):
+    # Ray prints a page for every worker that dies. Those that matter reach the listener.
+    unseen = io.StringIO()
+    with (
+        variables,
+        redirect_stdout(unseen),
+        redirect_stderr(unseen),
+        warnings.catch_warnings(action="ignore"),
+    ):
         tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
             param_space={"pack": tune.grid_search(list(range(len(packs))))},
@@ -207,3 +227,4 @@ def _tune(
         ).fit()
     if relay.fatal:
         raise relay.fatal
+    return relay.lost

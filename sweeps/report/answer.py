@@ -14,7 +14,8 @@ def gaps(results: Results, summary: pd.DataFrame) -> list[str]:
     lines, stored = [], len(results.trials)
     if results.missing:
         lines.append(
-            f"These results are partial: {stored:,} of {stored + results.missing:,} trials have finished."
+            f"These results are partial: {stored:,} of {stored + results.missing:,} trials have "
+            "finished."
         )
     if diverged := summary["diverged"].sum():
         lines.append(
@@ -77,7 +78,10 @@ def _headline(table: pd.DataFrame, subject: str, margin: str) -> str:
     if (table["verdict"] == EQUIVALENT).all():
         return f"{subject.capitalize()} changes the AUC by less than {margin}."
     if where(WORSE):
-        return f"No gain in AUC from {subject} is shown. In some settings it lowers the AUC on {where(WORSE)}."
+        return (
+            f"No gain in AUC from {subject} is shown. "
+            f"In some settings it lowers the AUC on {where(WORSE)}."
+        )
     return f"These trials can't tell whether {subject} changes the AUC."
 
 
@@ -95,13 +99,15 @@ def best_lines(summary: pd.DataFrame, auc: pd.DataFrame) -> list[str]:
             lines.append(f"On {best.dataset}, {best.setting} has an AUC of {score}.")
             continue
         line = (
-            f"On {best.dataset}, the highest AUC is {score}, for {best.setting} (optimistic: picked "
+            f"On {best.dataset}, the highest AUC is {score}, for {best.setting} (optimistic: "
+            "picked "
             f"from {rivals} on test scores)."
         )
         own = auc[(auc["dataset"] == best.dataset) & (auc["settings"] == best.settings)]
         for row in own.dropna(subset="low").itertuples():
             line += (
-                f" Against {row.baseline}, that is {100 * row.difference:+.1f} points, in an interval "
+                f" Against {row.baseline}, that is {100 * row.difference:+.1f} points, in an "
+                "interval "
                 f"from {100 * row.low:+.1f} to {100 * row.high:+.1f}: {row.verdict}."
             )
         lines.append(line)

@@ -45,8 +45,10 @@ def _blocks(results: Results, figures: bool) -> Iterator[Block]:
             "Differences are paired, on shared splits. Their intervals allow for overlapping "
             "training sets (Nadeau and Bengio 2003), and each holds for its own comparison. The "
             f"verdicts also allow for all {len(auc)} comparisons together (Holm 1979), at the "
-            f"{100 * options.level:g}% level, so an interval can exclude zero and still get no verdict. "
-            f"Equivalent means shown to lie within {options.margin:g} AUC points, or {CE_MARGIN} in "
+            f"{100 * options.level:g}% level, so an interval can exclude zero and still get no "
+            "verdict. "
+            f"Equivalent means shown to lie within {options.margin:g} AUC points, or "
+            f"{CE_MARGIN} in "
             "cross-entropy."
         )
         yield tables.comparison_table(auc, "auc", options.level)
@@ -62,5 +64,7 @@ def _blocks(results: Results, figures: bool) -> Iterator[Block]:
             ("The swept settings", swept),
             ("The best setting, bag by bag", detailed),
         ):
-            yield from [Heading(title), *galleries] if galleries else []
+            if galleries:
+                yield Heading(title)
+                yield from galleries
     yield from provenance(results)

@@ -36,7 +36,8 @@ def provenance(results: Results) -> Iterator[Block]:
                 for n, data in results.datasets.items()
                 for w in data.get("warnings", [])
             ),
-            f"Compute: {len(trials):,} trials in {seconds / 60:,.1f} minutes, summed over the workers.",
+            f"Compute: {len(trials):,} trials in {seconds / 60:,.1f} minutes, summed over the "
+            "workers.",
             *(f"Hardware: {name}" for name in trials["hardware"].dropna().unique()),
             *(f"Versions: {text}" for text in trials["versions"].dropna().unique()),
         ]

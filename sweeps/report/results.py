@@ -60,7 +60,7 @@ class Results:
         return table.take(pc.index_in(pa.array(self.trials["trial_id"]), table["trial_id"]))
 
     def test_scores(self, trials: pd.DataFrame) -> tuple[Array, Array, Array]:
-        """The logits and labels of the test bags of these finished trials, and their number in each."""
+        """The logits and labels of these finished trials' test bags, and how many each has."""
         rows = self._scores.take(trials.index.to_numpy())
         labels = pc.list_flatten(rows["test_labels"]).to_numpy()
         logits = pc.list_flatten(pc.list_flatten(rows["test_logits"])).to_numpy()

@@ -151,7 +151,8 @@ class Lab:
         shutil.copy(FAULTS / "sitecustomize.py", packages)
         ray = environment / "bin/ray"
         ray.write_text(
-            f"#!{self.folder}/home/hybrid-mil-env/bin/python\nfrom ray.scripts.scripts import main\nmain()\n"
+            f"#!{self.folder}/home/hybrid-mil-env/bin/python\nfrom ray.scripts.scripts import "
+            "main\nmain()\n"
         )
         ray.chmod(0o755)
 
@@ -185,7 +186,7 @@ class Lab:
         (self.inits[node],) = psutil.Process(self.holders[node].pid).children()
 
     def _equip_laptop(self, key):
-        """What a user has: the wheel, the script, and cluster/local.yaml with their own machines."""
+        """What a user has: the wheel, the script, and cluster/local.yaml with their machines."""
         home = self.home("laptop")
         build = [
             sys.executable,
@@ -209,6 +210,7 @@ class Lab:
         config["auth"] = {"ssh_user": pwd.getpwuid(os.getuid()).pw_name, "ssh_private_key": "~/key"}
         for commands, cores in (("head_start_ray_commands", 0), ("worker_start_ray_commands", 1)):
             config[commands][-1] = (
-                f"{IMPATIENCE} {config[commands][-1]} --num-cpus={cores} --object-store-memory=200000000"
+                f"{IMPATIENCE} {config[commands][-1]} --num-cpus={cores} "
+                "--object-store-memory=200000000"
             )
         (home / "cluster.yaml").write_text(yaml.safe_dump(config))

@@ -70,7 +70,7 @@ def test_from_a_laptop_to_a_report_with_a_worker_killed_on_the_way(lab, referenc
     # The workers are still joining as this starts.
     command = "ray submit cluster.yaml submit.py -- study/study.toml --pack-size 1"
     submit = start_with_both_workers_busy(lab, "laptop", command, lab.home("head") / "results")
-    (victim,) = wait_for(lambda: lab.processes("worker1", "ray::PackTrainable"))
+    (victim,) = wait_for(lambda: lab.processes("worker1", "Trainable"))
     victim.kill()
     for worker in WORKERS:
         set_faults(lab, worker)
@@ -91,7 +91,10 @@ def test_a_driver_without_the_token_is_refused(lab):
 
 
 def test_ray_job_submit(lab, reference):
-    job = "RAY_AUTH_MODE=token ray job submit --working-dir study -- hybrid-mil run study.toml --address auto --out ~/job"
+    job = (
+        "RAY_AUTH_MODE=token ray job submit --working-dir study -- hybrid-mil run study.toml "
+        "--address auto --out ~/job"
+    )
     lab.run("head", job)
     assert_undisturbed(lab.home("head") / "job", reference)
 

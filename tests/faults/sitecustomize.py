@@ -6,6 +6,7 @@ $FAULTS names a folder. Its faults.json, read anew for each pack, may hold:
   raises      a split seed whose pack always raises
   dies        a split seed whose worker is always killed, as the kernel does when memory runs out
   dies_once   a split seed whose worker is killed the first time
+  dies_idle   a worker is killed once between two packs
   kill_at     the driver is killed during its n-th write of results
 Each pack that finishes appends its trials' ids to executed.txt there.
 """
@@ -65,10 +66,29 @@ def patch_store(module):
     module.Store.publish = faulty
 
 
+def patch_trainable(module):
+    reset = module.Trainable.reset
+
+    def faulty(*arguments, **keywords):
+        if faults().get("dies_idle") and not (FOLDER / "died-idle").exists():
+            (FOLDER / "died-idle").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return reset(*arguments, **keywords)
+
+    module.Trainable.reset = faulty
+
+
+PATCHES = {
+    "sweeps.worker": patch_worker,
+    "sweeps.store": patch_store,
+    "ray.tune.trainable.trainable": patch_trainable,
+}
+
+
 class PatchOnImport:
     @staticmethod
     def find_spec(name, path, target=None):
-        patch = {"sweeps.worker": patch_worker, "sweeps.store": patch_store}.get(name)
+        patch = PATCHES.get(name)
         spec = patch and importlib.machinery.PathFinder.find_spec(name, path)
         if spec:
             execute = spec.loader.exec_module

@@ -133,7 +133,7 @@ def test_files_that_are_no_model_of_this_release_are_refused(tmp_path):
     with pytest.raises(InputError, match="damaged"):
         BagClassifier.load(path)
     safetensors.numpy.save_file({}, path, {"hybrid-mil": json.dumps({"format": 2})})
-    with pytest.raises(InputError, match="format version 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
         BagClassifier.load(path)
 
 

@@ -66,9 +66,10 @@ def assert_a_live_run_is_partial_and_exclusive(bench):
 
 def test_failing_packs_spare_the_others_and_are_retried(bench):
     bench.write_study(small_study(alpha=0.5))
-    bench.set_faults(dies_once=0, raises=2, dies=4)
-    assert bench.run("--pack-size", "1").returncode == 1
-    assert (bench.folder / "died").exists()
+    bench.set_faults(dies_once=0, dies_idle=True, raises=2, dies=4)
+    done = bench.run("--pack-size", "1")
+    assert done.returncode == 1 and "raylet" not in done.stdout + done.stderr
+    assert (bench.folder / "died").exists() and (bench.folder / "died-idle").exists()
     assert sorted(rows_of(bench.out)["split_seed"]) == [0, 1, 3, 5]
     status = str(sweeps.status(bench.out))
     assert "MemoryError: no room for this pack" in status and "worker died" in status

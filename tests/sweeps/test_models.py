@@ -71,7 +71,8 @@ def test_predict_knows_the_training_file_s_own_names():
     odd.to_csv("bags.csv", index=False)
     assert (
         cli(
-            "fit bags.csv --out model --method hdgm --bag-column who --label-column verdict --ignore-columns note"
+            "fit bags.csv --out model --method hdgm --bag-column who --label-column verdict "
+            "--ignore-columns note"
         )
         == 0
     )

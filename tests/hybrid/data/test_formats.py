@@ -83,7 +83,8 @@ def test_nothing_is_unpickled(name, tmp_path):
 def test_relational_arff_with_an_empty_bag_and_a_missing_value(tmp_path):
     (tmp_path / "a.arff").write_text(
         "@relation r\n@attribute id {a,b}\n@attribute bag relational\n@attribute 'f 1' real\n"
-        "@attribute f2 real\n@end bag\n@attribute kind {no,yes}\n@data\n% note\na,'1,2\\n?,4',yes\nb,?,no\n"
+        "@attribute f2 real\n@end bag\n@attribute kind {no,yes}\n@data\n% "
+        "note\na,'1,2\\n?,4',yes\nb,?,no\n"
     )
     data = load_dataset(tmp_path / "a.arff")
     assert_array_equal(data.bags.instances, [[1, 2], [np.nan, 4]])

@@ -56,6 +56,8 @@ SAVED = {
     "label on the first row only": FRAME.assign(
         label=FRAME["label"].mask(FRAME["bag"].duplicated())
     ).to_csv(index=False),
+    "remarks": FRAME.assign(Remarks="checked").to_csv(index=False),
+    "decomposed accent": CSV.replace("é", "e\u0301", 1),
     "trailing delimiter": CSV.replace("\n", ",\n"),
     "no header": FRAME.to_csv(index=False, header=False),
 }
@@ -68,7 +70,9 @@ def test_files_as_people_save_them_give_the_clean_bags(variant, load):
 
 def test_typed_tables_give_the_clean_bags(tmp_path):
     FRAME.to_parquet(tmp_path / "a.parquet")
-    FRAME.to_excel(tmp_path / "a.xlsx", index=False, startrow=2, startcol=1)
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Screen 4": ["March"]}).to_excel(book, sheet_name="Cover")
+        FRAME.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
     embedded = FRAME[["bag", "label"]].assign(vector=list(FRAME.iloc[:, 2:].to_numpy()))
     for source in (FRAME, FRAME.set_index("bag"), embedded, *tmp_path.iterdir()):
         assert_clean(load_dataset(source))
@@ -116,6 +120,7 @@ def test_what_is_changed_or_suspect_gets_a_notice(load):
 def test_ids_stay_text_and_thousands_need_the_decimal_mark(load):
     data = load('bag,label,f\n007,0,"1,234"\n7,1,"2,000.5"\n', decimal=".")
     assert data.bag_ids == ("007", "7") and data.bags.instances.ravel().tolist() == [1234, 2000.5]
+    assert load("bag;label;f\na;0;-1\u00a0265,5\n").bags.instances.item() == -1265.5
 
 
 def test_labels_and_groups_from_a_second_table(load, tmp_path):
@@ -138,6 +143,8 @@ GOOD = "bag,label,f,g\na,0,1.5,2\n\n"
         (GOOD + "b,1,1,-inf\n", "row 4, column 'g' holds '-inf', which is infinite"),
         (GOOD + "b,1,1,1e39\n", "row 4, column 'g'"),
         (GOOD + "b,1,1,1\nb,1,1\n", "row 5 has 3 columns, but row 1 has 4"),
+        (GOOD + "Total,,1.5,2\n", "row 4 is called 'Total'"),
+        (GOOD + "a,0,1,1\na,O,1,1\nb,1,1,1\n", "the label 'O' is on a row of bag 'a'"),
         (GOOD + ",1,1,1\n", "row 4 has no bag"),
         ('bag,label,f\na,0,"1,234"\nb,1,7\n', "may mark decimals or thousands"),
         ("bag;label;f\na;0;1,5\nb;1;2.5\n", "row 2, column 'f' holds '1,5', and row 3"),

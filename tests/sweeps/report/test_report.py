@@ -103,9 +103,9 @@ def test_differences_are_paired_with_the_discriminative_model_of_the_same_shape(
     ranks = comparisons.average_ranks(summarise(results)).set_index("setting")["average_rank"]
     assert (ranks["D ξ=10"], ranks["D ξ=4"], ranks["HDGM α=0.5 ξ=4"]) == (1.5, 3.5, 3.5)
     page = BeautifulSoup(sweeps.write_report(tmp_path, figures=False).read_text(), "html.parser")
-    assert (
-        page.p.text
-        == "In some settings, the generative term raises the AUC on digits, and in some it lowers it on digits-3."
+    assert page.p.text == (
+        "In some settings, the generative term raises the AUC on digits, and in some it "
+        "lowers it on digits-3."
     )
     assert "optimistic: picked from 4 on test scores" in page.ul.text
 
