@@ -9,9 +9,10 @@ import numpy as np
 from benchmarks.measure import print_header, print_row
 from hybrid.bags import Array
 from hybrid.splits import Splits
-from sweeps.report.inference import corrected_t, holm
+from sweeps.report.inference import GUARD, corrected_t, holm
 
-SAMPLES, FEATURES, SIGNAL, LEVEL = 100, 5, 0.5, 0.05
+SAMPLES, FEATURES, LEVEL = 100, 5, 0.05
+SIGNALS = (0.0, 0.5)  # the shift of each feature between the classes
 DESIGNS = {
     "20 hold-outs": Splits(repeats=20),
     "100 hold-outs": Splits(repeats=100),
@@ -20,11 +21,11 @@ DESIGNS = {
 }
 
 
-def simulate(splits: Splits, worlds: int, methods: int) -> tuple[Array, float]:
+def simulate(splits: Splits, signal: float, worlds: int, methods: int) -> tuple[Array, float]:
     """Test AUC [world, method, split], and the ratio of test to training samples."""
     labels = np.arange(SAMPLES) % 2
     x = np.random.default_rng(0).normal(size=(SAMPLES, worlds, methods, FEATURES))
-    x += SIGNAL * labels[:, None, None, None]
+    x += signal * labels[:, None, None, None]
     areas = []
     for seed in splits.seeds:
         for fold in range(splits.folds_per_repeat):
@@ -35,19 +36,21 @@ def simulate(splits: Splits, worlds: int, methods: int) -> tuple[Array, float]:
     return np.stack(areas, axis=-1), len(split.test) / len(split.train)
 
 
-def false_alarm_rates(splits: Splits, worlds: int, methods: int = 6) -> tuple[float, float, float]:
-    """Of the naive t-test, of the corrected one, and of any verdict among all comparisons."""
-    areas, ratio = simulate(splits, worlds, methods)
+def false_alarm_rates(splits: Splits, signal: float, worlds: int, methods: int = 6) -> list[float]:
+    """Of a naive t-test, of Nadeau and Bengio's, of a lone verdict, and of any among several."""
+    areas, ratio = simulate(splits, signal, worlds, methods)
     differences = (areas[:, 1:] - areas[:, :1]).reshape(-1, areas.shape[-1])
-    naive, corrected = (corrected_t(differences, r, LEVEL, 0).p_different for r in (0.0, ratio))
-    family = [holm(p_values).min() < LEVEL for p_values in corrected.reshape(worlds, -1)]
-    return float(np.mean(naive < LEVEL)), float(np.mean(corrected < LEVEL)), float(np.mean(family))
+    tests = [corrected_t(differences, k * ratio, LEVEL, 0).p_different for k in (0, 1, GUARD)]
+    tests.append(np.array([holm(p_values).min() for p_values in tests[-1].reshape(worlds, -1)]))
+    return [float(np.mean(p_values < LEVEL)) for p_values in tests]
 
 
 def main() -> None:
-    print_header("Splits", "Naive t-test", "Corrected", "Any of 5 verdicts, with Holm")
+    print_header("Splits", "Signal", "Naive", "Nadeau–Bengio", "One verdict", "Any of 5 verdicts")
     for name, splits in DESIGNS.items():
-        print_row([name, *(f"{rate:.1%}" for rate in false_alarm_rates(splits, 4000))])
+        for signal in SIGNALS:
+            rates = false_alarm_rates(splits, signal, 4000)
+            print_row([name, signal, *(f"{rate:.1%}" for rate in rates)])
 
 
 if __name__ == "__main__":

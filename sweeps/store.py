@@ -28,6 +28,18 @@ from sweeps.manifest import Manifest, NewerFormatError, check_format
 
 RESULTS, SET_ASIDE, SUPERSEDED = "results", "set-aside", "superseded"
 _PARTIAL = ".partial"
+# The logits are most of a file. They seldom repeat, but their bytes do, place by place.
+_ENCODING = {
+    "compression": "zstd",
+    "use_dictionary": [
+        "test_bag_ids.list.element",
+        "test_bags.list.element",
+        "test_labels.list.element",
+        "dataset",
+        "settings",
+    ],
+    "use_byte_stream_split": ["test_logits.list.element.list.element"],
+}
 
 
 class DamagedFileError(Exception):
@@ -140,7 +152,7 @@ class Store:
     def publish(self, rows: pa.Table) -> None:
         name = hashlib.sha256("".join(rows["trial_id"].to_pylist()).encode()).hexdigest()[:24]
         sink = pa.BufferOutputStream()
-        pq.write_table(rows.cast(schema.SCHEMA), sink, compression="zstd", write_page_checksum=True)
+        pq.write_table(rows.cast(schema.SCHEMA), sink, write_page_checksum=True, **_ENCODING)
         self._write(f"{RESULTS}/{name}.parquet", sink.getvalue().to_pybytes())
 
     def write_manifest(self, manifest: Manifest) -> None:

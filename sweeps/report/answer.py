@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from sweeps.report.comparisons import CE_MARGIN
 from sweeps.report.inference import BETTER, EQUIVALENT, UNCLEAR, WORSE
 from sweeps.report.results import Results
 from sweeps.report.summary import mean_and_std
@@ -42,6 +43,11 @@ def _tally(table: pd.DataFrame, margin: str) -> str:
     return f"{len(table)} comparison{'s' * (len(table) > 1)}: {', '.join(parts)}"
 
 
+def _mean_difference(differences: pd.Series, pattern: str) -> str:
+    mean = differences.mean()
+    return "" if pd.isna(mean) else f" The mean difference is {pattern.format(mean)}."
+
+
 def verdict_lines(results: Results, auc: pd.DataFrame, entropy: pd.DataFrame) -> list[str]:
     """The headline, then the counts behind it."""
     if auc.empty:
@@ -56,8 +62,15 @@ def verdict_lines(results: Results, auc: pd.DataFrame, entropy: pd.DataFrame) ->
     margin, lines = f"{results.options.margin:g} AUC points", []
     if hybrid.any():
         lines.append(_headline(auc[hybrid], "the generative term", margin))
-        lines.append(f"On AUC against the discriminative model, {_tally(auc[hybrid], margin)}.")
-        lines.append(f"On test cross-entropy, {_tally(entropy[hybrid], '0.05')}.")
+        lines.append(
+            f"On AUC against the discriminative model, {_tally(auc[hybrid], margin)}."
+            + _mean_difference(100 * auc[hybrid]["difference"], "{:+.1f} points")
+        )
+        lines.append(
+            "On test cross-entropy, where lower is better, "
+            f"{_tally(entropy[hybrid], str(CE_MARGIN))}."
+            + _mean_difference(entropy[hybrid]["difference"], "{:+.2f}")
+        )
     if not hybrid.all():
         if not lines:
             lines.append(_headline(auc, "leaving the baseline", margin))

@@ -56,9 +56,9 @@ def picture(name: str, title: str, draw: Callable[[Axes], object], height: float
             figure.set_figheight(height + 0.16 * lines / columns)
             figure.legend(loc="outside lower center", ncols=columns)
         raster, png, pdf = io.BytesIO(), io.BytesIO(), io.BytesIO()
-        figure.savefig(raster, format="png", dpi=170, pil_kwargs={"compress_level": 0})
+        figure.savefig(raster, format="png", dpi=160, pil_kwargs={"compress_level": 0})
         figure.set_layout_engine("none")
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     # A palette makes the page a third of the size.
-    Image.open(raster).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(png, "png")
+    Image.open(raster).convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE).save(png, "png")
     return Picture(name, title, png.getvalue(), pdf.getvalue())

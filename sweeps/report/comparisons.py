@@ -58,7 +58,11 @@ def compare(results: Results, metric: str = "test_auc") -> pd.DataFrame:
         scores = trials.groupby(["settings", *SPLIT])[metric].mean().unstack(SPLIT)
         own, other = (scores.reindex(list(side)).to_numpy() for side in (pairs, pairs.values()))
         ratio = trials["n_test"].mean() / trials["n_train"].mean()
-        paired = inference.corrected_t(own - other, ratio, options.level, margin)
+        paired, guarded = (
+            inference.corrected_t(own - other, factor * ratio, options.level, margin)
+            for factor in (1, inference.GUARD)
+        )
+        paired = paired._replace(p_different=guarded.p_different, p_equivalent=guarded.p_equivalent)
         names = {
             "dataset": dataset,
             "settings": list(pairs),

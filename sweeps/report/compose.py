@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sweeps.report import answer, tables
 from sweeps.report.comparisons import CE_MARGIN, compare
 from sweeps.report.document import Block, Bullets, Document, Heading, Text
+from sweeps.report.inference import GUARD
 from sweeps.report.naming import shared_settings
 from sweeps.report.provenance import describe_splits, provenance
 from sweeps.report.results import Results
@@ -43,13 +44,12 @@ def _blocks(results: Results, figures: bool) -> Iterator[Block]:
         yield Heading("Differences from the baseline")
         yield Text(
             "Differences are paired, on shared splits. Their intervals allow for overlapping "
-            "training sets (Nadeau and Bengio 2003), and each holds for its own comparison. The "
-            f"verdicts also allow for all {len(auc)} comparisons together (Holm 1979), at the "
-            f"{100 * options.level:g}% level, so an interval can exclude zero and still get no "
-            "verdict. "
-            f"Equivalent means shown to lie within {options.margin:g} AUC points, or "
-            f"{CE_MARGIN} in "
-            "cross-entropy."
+            "training sets (Nadeau and Bengio 2003), and each stands for itself. Verdicts are "
+            f"stricter. They allow for all {len(auc)} comparisons together (Holm 1979), and for "
+            f"{GUARD:g} times that overlap, which keeps false verdicts below "
+            f"{100 * options.level:g}% in simulation. So an interval can exclude zero and "
+            f"still get no verdict. Equivalent means shown to lie within {options.margin:g} AUC "
+            f"points, or {CE_MARGIN} in cross-entropy."
         )
         yield tables.comparison_table(auc, "auc", options.level)
         yield tables.comparison_table(entropy, "ce", options.level)

@@ -8,6 +8,9 @@ from scipy import special
 from hybrid.bags import Array
 
 BETTER, WORSE, EQUIVALENT, UNCLEAR = "better", "worse", "equivalent", "can't tell"
+# Nadeau and Bengio's test/train is too small where the data holds little signal: equal methods then
+# differ far too often in simulation. Verdicts multiply it by this, which holds the level.
+GUARD = 2.5
 _FEWEST_IDENTICAL = 5  # fewer equal differences than this don't show that there is no noise
 
 

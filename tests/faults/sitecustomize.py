@@ -11,6 +11,7 @@ $FAULTS names a folder. Its faults.json, read anew for each pack, may hold:
 Each pack that finishes appends its trials' ids to executed.txt there.
 """
 
+import functools
 import importlib.machinery
 import json
 import os
@@ -69,6 +70,7 @@ def patch_store(module):
 def patch_trainable(module):
     reset = module.Trainable.reset
 
+    @functools.wraps(reset)  # Ray reads the signature
     def faulty(*arguments, **keywords):
         if faults().get("dies_idle") and not (FOLDER / "died-idle").exists():
             (FOLDER / "died-idle").touch()

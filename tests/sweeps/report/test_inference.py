@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.false_alarms import DESIGNS, false_alarm_rates
+from benchmarks.false_alarms import DESIGNS, SIGNALS, false_alarm_rates
 from sweeps.report import inference
 
 
@@ -42,6 +42,7 @@ def test_variance_components_recover_the_truth():
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-def test_equal_methods_are_called_different_no_more_often_than_the_level(design):
-    naive, _, verdicts = false_alarm_rates(DESIGNS[design], worlds=1000)
-    assert verdicts <= 0.05 and naive > 0.2
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_equal_methods_are_called_different_no_more_often_than_the_level(design, signal):
+    naive, _, lone, among_several = false_alarm_rates(DESIGNS[design], signal, worlds=1000)
+    assert max(lone, among_several) <= 0.05 and naive > 0.2
