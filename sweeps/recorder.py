@@ -1,7 +1,6 @@
 """The driver's side of a run: stores what arrives, and shows the progress."""
 
-import sys
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 from tqdm import tqdm
@@ -13,21 +12,21 @@ from sweeps.store import Store
 
 class Recorder:
     def __init__(
-        self, store: Store, packs: list[Pack], interruption: Interruption, quiet: bool
+        self, store: Store, packs: list[Pack], interruption: Interruption, stream: TextIO | None
     ) -> None:
-        self.store, self.interruption, self.quiet = store, interruption, quiet
+        """With no `stream`, nothing is shown."""
+        self.store, self.interruption, self.stream = store, interruption, stream
         self.failures: list[dict[str, Any]] = []
-        self.stream = sys.stderr  # as it is now, before Ray's output is redirected
         self.done, self.total = 0, sum(len(pack.trials) for pack in packs)
         # The bar counts estimated work, as trials differ in length a hundredfold.
         self.bar = tqdm(
             total=sum(map(self._work, packs)),
             desc=f"0/{self.total} trials",
             bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left",
-            mininterval=0.2 if sys.stderr.isatty() else 15,
+            mininterval=0.2 if stream and stream.isatty() else 15,
             miniters=1,
             smoothing=0.05,
-            disable=quiet,
+            disable=stream is None,
             file=self.stream,
         )
 
@@ -43,7 +42,7 @@ class Recorder:
         self.bar.update(self._work(pack))
 
     def tell(self, message: str) -> None:
-        if not self.quiet:
+        if self.stream:
             self.bar.write(message, file=self.stream)
 
     def should_stop(self) -> bool:

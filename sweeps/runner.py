@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -152,12 +153,13 @@ def _train(
 ) -> None:
     from sweeps.dispatch import Placement, dispatch, ray_session
 
+    stream = None if quiet else sys.stderr  # as it is before Ray's output is redirected
     data_bytes = sum(data.bags.instances.nbytes for data in datasets.values())
     with (
         Interruption() as interruption,
         scratch_folder() as scratch,
         ray_session(address, workers, scratch, data_bytes),
-        closing(Recorder(store, packs, interruption, quiet)) as recorder,
+        closing(Recorder(store, packs, interruption, stream)) as recorder,
     ):
         interruption.listen()
         placement = Placement(compute, workers, bool(address), scratch)

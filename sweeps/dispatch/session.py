@@ -1,12 +1,13 @@
 """A connection to Ray: to a cluster, or to a private local instance."""
 
+import io
 import logging
 import os
 import secrets
 import socket
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +26,20 @@ def ray_session(
     address: str | None, workers: int | None, scratch: str, data_bytes: int
 ) -> Iterator[None]:
     """A Ray that the caller has already started is used as it is, and left running."""
-    if ray.is_initialized():
-        yield
-        return
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    # Ray prints a page for every worker that dies. Failures that matter are reported by the run.
+    unseen = io.StringIO()
+    with redirect_stdout(unseen), redirect_stderr(unseen), warnings.catch_warnings(action="ignore"):
+        if ray.is_initialized():
+            yield
+            return
+        try:
             if address:
                 _connect(address)
             else:
                 _start_local(workers, scratch, data_bytes)
-        yield
-    finally:
-        ray.shutdown()
+            yield
+        finally:
+            ray.shutdown()
 
 
 def _make_token() -> None:

@@ -1,13 +1,10 @@
 """Packs through Ray Tune, with their rows handed to the driver as they arrive."""
 
-import io
 import itertools
 import logging
 import re
 import time
-import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -199,14 +196,7 @@ def _tune(
         TUNE_MAX_PENDING_TRIALS_PG=str(pending),
     )
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    # Ray prints a page for every worker that dies. Those that matter reach the listener.
-    unseen = io.StringIO()
-    with (
-        variables,
-        redirect_stdout(unseen),
-        redirect_stderr(unseen),
-        warnings.catch_warnings(action="ignore"),
-    ):
+    with variables:
         tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
             param_space={"pack": tune.grid_search(list(range(len(packs))))},

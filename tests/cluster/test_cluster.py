@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import tomli_w
+import yaml
 
 import sweeps
 from tests.cluster.lab import ADDRESSES, Lab, why_not_here
@@ -120,13 +121,16 @@ def test_a_node_cut_off_and_brought_back_and_then_a_node_killed(lab, reference):
     out = lab.home("head") / "faulty"
     run = start_with_both_workers_busy(lab, "head", RUN + "faulty", out)
     set_faults(lab, "worker2", hold=11)
-    (old_raylet,) = lab.processes("worker1", "raylet/raylet")
     lab.network("laptop", "link set worker1 down")
-    log = lab.folder / "head/tmp/ray/session_latest/logs/gcs_server.out"
+    (log,) = lab.folder.glob("head/tmp/ray/session_2*/logs/gcs_server.out")
     wait_for(lambda: "health check failed" in log.read_text().lower())
     lab.network("laptop", "link set worker1 up")
-    # The head starts Ray on it again. With the other node gone, only it can finish the study.
-    wait_for(lambda: set(lab.processes("worker1", "raylet/raylet")) - {old_raylet})
+    # Ray never takes back a node that it has declared dead, so it joins as a new one. With the
+    # other node gone, only this one can finish the study.
+    start = yaml.safe_load((lab.home("laptop") / "cluster.yaml").read_text())[
+        "worker_start_ray_commands"
+    ]
+    lab.run("worker1", f"RAY_HEAD_IP={ADDRESSES['head']}; ray stop --force; {start[-1]}")
     lab.holders["worker2"].kill()
     set_faults(lab, "worker1")
     lab.finish(run)
