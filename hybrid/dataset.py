@@ -46,9 +46,10 @@ class Dataset:
                 "no bag has a label. Name the label column with --label-column, or give a table "
                 "of labels with --labels."
             )
-        if len(self.classes) == 1:
+        present = [self.classes[label] for label in np.flatnonzero(self.class_counts())]
+        if len(present) == 1:
             raise InputError(
-                f"there is only one class, {listing(self.classes)}. Training needs bags of at "
+                f"there is only one class, {listing(present)}. Training needs bags of at "
                 "least two; check the label column."
             )
 

@@ -62,7 +62,9 @@ class Job:
         larger fraction only adds labels.
         """
         labels = np.full(len(self.labels), UNLABELLED)
-        order = stream("labels", self.seed).permutation(self.labelled_rows)
+        order = self.labelled_rows
+        if self.settings.labelled_fraction < 1:
+            order = stream("labels", self.seed).permutation(order)
         for label in range(self.classes):
             members = order[self.labels[order] == label]
             labels[members[: max(1, round(self.settings.labelled_fraction * len(members)))]] = label

@@ -15,6 +15,8 @@ def log_softmax(logits: Array) -> Array:
 
 def log_odds(logits: Array) -> Array:
     """Each class against the rest, [bag, class]. Unlike probabilities, these don't saturate."""
+    if logits.shape[1] == 2:
+        return np.asarray(logits - logits[:, ::-1])
     others = [np.delete(logits, c, axis=1) for c in range(logits.shape[1])]
     return np.asarray(logits - np.stack([np.logaddexp.reduce(o, axis=1) for o in others], axis=1))
 

@@ -19,7 +19,8 @@ GROUP: Tiers = (_with_suffixes("group"), _with_suffixes("patient case subject sc
 BAG: Tiers = (
     _with_suffixes("bag"),
     _with_suffixes("molecule mol compound slide wsi host image document recording"),
-    _with_suffixes("sample patient case subject file"),
+    _with_suffixes("sample file"),
+    _with_suffixes("patient case subject"),
     frozenset({"id"}),
 )
 LABEL: Tiers = (

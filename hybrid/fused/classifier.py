@@ -19,7 +19,6 @@ from hybrid.fused.layout import (
 from hybrid.fused.products import add_gradient, product
 from hybrid.fused.simd import (
     LANES,
-    filled,
     first,
     fma,
     lane_max,
@@ -129,21 +128,22 @@ def _multiply(out: Any, a: Any, b: Any, columns: int) -> None:
 @helper
 def _pool(pooled: Any, h: Any, offsets: Any, empty: Any) -> None:
     width = len(h)
+    means, tops = pooled[:width], pooled[width:]
     for bag in range(len(offsets) - 1):
         start, stop = offsets[bag], offsets[bag + 1]
         if start == stop:
             for row in range(2 * width):
                 pooled[row, bag] = empty[0, row]
             continue
-        tail, share = stop - 1 - (stop - start - 1) % LANES, 1 / (stop - start)
+        tail, share = stop - 1 - (stop - start - 1) % LANES, h.dtype.type(1 / (stop - start))
         for unit in range(width):
             value = load(h, unit, tail)
             total, top = first(stop - tail, value, 0), first(stop - tail, value, -np.inf)
             for k in range(start, tail, LANES):
                 value = load(h, unit, k)
                 total, top = total + value, maximum(top, value)
-            pooled[unit, bag] = lane_sum(total) * share
-            pooled[width + unit, bag] = lane_max(top)
+            means[unit, bag] = lane_sum(total) * share
+            tops[unit, bag] = lane_max(top)
 
 
 @helper
@@ -152,20 +152,21 @@ def _unpool(
 ) -> None:
     """Tied maxima share their gradient equally, as in torch."""
     width = len(h)
+    tops, d_means, d_tops = pooled[width:], d_pooled[:width], d_pooled[width:]
     for bag in range(len(offsets) - 1):
         start, stop = offsets[bag], offsets[bag + 1]
         if start == stop:
             for row in range(2 * width):
                 d_empty[0, row] += d_pooled[row, bag]
             continue
-        tail, share = stop - 1 - (stop - start - 1) % LANES, 1 / (stop - start)
+        tail, share = stop - 1 - (stop - start - 1) % LANES, h.dtype.type(1 / (stop - start))
         for unit in range(width):
-            top = pooled[width + unit, bag]
+            top = tops[unit, bag]
             ties = first(stop - tail, where_equal(load(h, unit, tail), top, 1), 0)
             for k in range(start, tail, LANES):
                 ties = ties + where_equal(load(h, unit, k), top, 1)
-            d_mean = filled(h, d_pooled[unit, bag] * share)
-            d_top = d_pooled[width + unit, bag] / lane_sum(ties)
+            d_mean = d_means[unit, bag] * share
+            d_top = d_tops[unit, bag] / lane_sum(ties)
             # The last vector spills zeros into the next bag, which then overwrites them.
             for k in range(start, stop, LANES):
                 value = load(h, unit, k)

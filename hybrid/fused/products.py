@@ -18,7 +18,9 @@ from hybrid.fused.simd import INT32, LANES
 
 PANEL = 2 * LANES  # columns in a tile
 TILE_ROWS = 6  # 12 sums and their operands fill the 16 registers of AVX2
-SPAN = 512  # columns of a gradient tile that stay in the first-level cache
+# Columns of a gradient tile, whose errors stay in the first-level cache. Data that is no wider than
+# ONE_SPAN is near the core already. Wider data is cut, and fetched a tile ahead.
+ONE_SPAN, SPAN = 1152, 512
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -99,13 +101,14 @@ def _gradient_tile(
     other: Any,
     start: Any,
     stop: Any,
+    ahead: Any,
 ) -> Any:
     def emit(
-        tile: _Tile, builder: Any, top: Any, one: Any, other: Any, start: Any, stop: Any
+        tile: _Tile, builder: Any, top: Any, one: Any, other: Any, start: Any, stop: Any, ahead: Any
     ) -> None:
         with cgutils.for_range_slice(builder, start, stop, start.type(LANES)) as (column, _):
             for row in (one, other):
-                _prefetch(builder, tile.at(2, tile.plus(row, 2), column))
+                _prefetch(builder, tile.at(2, builder.add(row, ahead), column))
             pair = [tile.load(2, row, column) for row in (one, other)]
             for row in range(len(tile.sums)):
                 tile.accumulate(row, tile.load(1, tile.plus(top, row), column), pair)
@@ -117,7 +120,7 @@ def _gradient_tile(
             for cell, total in zip(cells, totals, strict=True):
                 builder.store(total, cell)
 
-    return types.none(out, errors, inputs, *[types.intp] * 6), _for_each_height(emit)
+    return types.none(out, errors, inputs, *[types.intp] * 7), _for_each_height(emit)
 
 
 @helper
@@ -142,13 +145,14 @@ def product(out: Any, weight: Any, inputs: Any, columns: int) -> None:
 def add_gradient(out: Any, errors: Any, inputs: Any, columns: int) -> None:
     """out[r, k] += Σ_i errors[r, i] · inputs[k, i]. Padding columns must be zero in one of them."""
     last = len(inputs) - 1
-    for start in range(0, columns, SPAN):
-        stop = min(start + SPAN, columns)
+    span, ahead = (ONE_SPAN, 0) if columns <= ONE_SPAN else (SPAN, 2)
+    for start in range(0, columns, span):
+        stop = min(start + span, columns)
         top = 0
         while top < len(errors):
             height = _tile_height(len(errors) - top)
             for row in range(0, last + 1, 2):
                 _gradient_tile(
-                    out, errors, inputs, height, top, row, min(row + 1, last), start, stop
+                    out, errors, inputs, height, top, row, min(row + 1, last), start, stop, ahead
                 )
             top += height

@@ -13,8 +13,10 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants
+from ray.tune import TuneError
 
 from hybrid.errors import InputError
+from sweeps.errors import RunError
 from sweeps.scratch import environment
 
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
@@ -38,6 +40,12 @@ def ray_session(
             else:
                 _start_local(workers, scratch, data_bytes)
             yield
+        except (ray.exceptions.RayError, TuneError) as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise RunError(
+                f"Ray failed ({cause}). Finished trials are "
+                "stored: check `ray status`, and run the same command again."
+            ) from error
         finally:
             ray.shutdown()
 

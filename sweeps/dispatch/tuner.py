@@ -172,16 +172,19 @@ def _rounds(packs: list[Pack]) -> Iterator[list[Pack]]:
         yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
+def resources_for(packs: list[Pack], compute: Compute) -> dict[str, int]:
+    gpu = {} if compute.device == "cpu" else {"GPU": 1}
+    return {"CPU": 1, "memory": max(pack.memory for pack in packs), **gpu}
+
+
 def _tune(
     packs: list[Pack], shared: dict[str, Any], placement: Placement, listener: Listener
 ) -> list[tuple[Pack, str]]:
     """Returns the packs that were lost and deserve another try, with the cause."""
     cluster = ray.cluster_resources()
-    resources = {"CPU": 1, "memory": max(pack.memory for pack in packs)}
+    resources = resources_for(packs, placement.compute)
     if not placement.on_cluster:  # no larger node will come, and the estimate may be too high
         resources["memory"] = min(resources["memory"], int(cluster["memory"]))
-    if placement.compute.device != "cpu":
-        resources["GPU"] = 1
     needs = f"a core{', a GPU' * ('GPU' in resources)} and {resources['memory'] / _GIB:.1f} GiB"
     relay = _Relay(packs, listener, needs)
     trainable = tune.with_parameters(make_trainable(), shared=shared)

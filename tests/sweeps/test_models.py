@@ -116,6 +116,8 @@ def test_fit_takes_the_best_setting_of_a_finished_sweep(capsys):
         ("fit bags.csv --out m --method auto --set xi=3", "no effect on auto"),
         ("fit bags.csv --out m --label-column none --ignore-columns label", "no bag has a label"),
         ("predict bags.csv bags.csv --out p.csv", "not a hybrid-mil model"),
+        ("fit one.csv --out m", "only one class, 'yes'"),
+        ("run quickstart --out o --address 127.0.0.1:nope", "no Ray cluster can be used"),
         ("status nowhere", "holds no study"),
         ("report nowhere", "holds no results"),
         ("fetch musk3", "no built-in data set"),
@@ -125,6 +127,9 @@ def test_fit_takes_the_best_setting_of_a_finished_sweep(capsys):
     ],
 )
 def test_bad_input_exits_with_2_and_harms_nothing(command, message, capsys):
+    FRAME.assign(label=np.where(FRAME["bag"].duplicated(), "no", "yes")).to_csv(
+        "one.csv", index=False
+    )
     assert cli(command) == 2
     assert message in capsys.readouterr().err
     assert len(pd.read_csv("bags.csv")) == len(FRAME)

@@ -4,9 +4,11 @@ import sys
 import pytest
 
 from hybrid import InputError
+from hybrid.jobs import Compute
 from hybrid.settings import Settings
 from sweeps.cli import main
 from sweeps.console import silent
+from sweeps.dispatch.tuner import resources_for
 from sweeps.packs import plan_packs
 from sweeps.runner import resolve
 from sweeps.study import built_in_studies, load_study
@@ -82,6 +84,15 @@ def test_packs_cover_each_trial_once_longest_first_and_survive_a_resume():
         (p.seconds for p in packs), reverse=True
     )
     assert plan_packs(manifest, {t.id for pack in packs[::2] for t in pack.trials}) == packs[1::2]
+
+
+def test_a_pack_asks_for_memory_that_grows_with_its_data_and_for_a_gpu_when_told():
+    manifest = manifest_of(small_study(1))
+    small = resources_for(plan_packs(manifest, set()), Compute())
+    manifest.datasets["digits"]["instances"] = 10**7
+    large = resources_for(plan_packs(manifest, set()), Compute("cuda"))
+    assert small.keys() == {"CPU", "memory"} and small["memory"] < 2**30
+    assert large["GPU"] == 1 and large["memory"] > 3 * 10**7 * 64 * 4
 
 
 HEAD = 'datasets = ["digits"]\n'

@@ -27,7 +27,7 @@ def tanh_and_exp(values, columns):
         simd.store(values, 1, k, simd.exp(simd.load(values, 1, k)))
 
 
-@given(st.integers(1, 21), st.integers(1, 12), st.integers(1, 1200))
+@given(st.integers(1, 21), st.integers(1, 12), st.integers(1, 40) | st.integers(1100, 1700))
 def test_products_agree_with_numpy_for_every_shape(rows, depth, columns):
     random = np.random.default_rng(0)
     weight, x = random.normal(size=(rows, depth)), random.normal(size=(depth, columns))
