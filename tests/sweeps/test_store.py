@@ -77,7 +77,8 @@ def test_a_narrowed_study_keeps_its_other_rows_and_export_drops_them(tmp_path):
 def test_a_flipped_bit_is_noticed(tmp_path):
     (path,) = fill(small_study(2), tmp_path, pack_size=9).glob("results/*")
     content = bytearray(path.read_bytes())
-    content[50] ^= 1
+    ids = pq.read_metadata(path).row_group(0).column(0)
+    content[ids.data_page_offset + ids.total_compressed_size - 3] ^= 1
     path.write_bytes(content)
     assert sweeps.status(tmp_path).damaged == [f"results/{path.name}"]
 
