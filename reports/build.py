@@ -98,9 +98,8 @@ class Thesis:
     def blocks(self) -> Iterator[Block]:
         yield Text(
             "Each cell has our figure, then in brackets the one printed in Bureš (2022). "
-            "Features are "
-            "unscaled. Ours are means over 100 splits (10 for the hybrid VAE), each with a fresh "
-            "initialisation. Every 'best' is picked on test error, so is optimistic."
+            "Features are unscaled. Ours are means over 100 splits (10 for the hybrid VAE), each "
+            "with a fresh initialisation. Every 'best' is picked on test error, so is optimistic."
         )
         columns = ["Data", "Best ξ", "Its test cross-entropy", "At ξ=10"]
         yield Heading("Table 4.1")
@@ -164,11 +163,10 @@ def leaderboard_blocks() -> Iterator[Block]:
         "AUC in % by 10×10-fold cross-validation, from one run of the study leaderboard. auto was "
         "developed on the first five sets, with other split seeds than these, so its figures there "
         "are somewhat optimistic. BrownCreeper and Protein were run only after the recipe was "
-        "frozen. "
-        "Published figures are from the supplement of Carbonneau, Cheplygina, Granger and Gagnon, "
-        "Multiple Instance Learning: A Survey of Problem Characteristics and Applications "
-        "(Table 4, "
-        "16 methods). They come from other splits, so a gap of about a point says little."
+        "frozen, with three repeats. Published figures are from the supplement of Carbonneau, "
+        "Cheplygina, Granger and Gagnon, Multiple Instance Learning: A Survey of Problem "
+        "Characteristics and Applications (Table 4, 16 methods). They come from other splits, so "
+        "a gap of about a point says little."
     )
     means = summarise(results).set_index(CELL)["test_auc_mean"]
     yield table("The mean of the folds' AUC.", columns, ours(means) + theirs)

@@ -77,10 +77,13 @@ def find_start(head: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int
     """The index of the table's first row, below any title, and whether that row is a header."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in head]
     wide = [n for n, count in enumerate(filled) if count > max(max(filled) / 2, 1)]
-    wide = [n for n in wide if not head[n][0].startswith("#") or n == wide[-1]] or [0]
+    # A header may start with a #, as NumPy writes it. Any other such line is a comment.
+    wide = [n for n in wide if head[n][0][:1] != "#" or len(head[n]) == len(head[wide[-1]])] or [0]
     known = bag_names(options)
     for number in wide:
-        if any(names.key(cell) in known for cell in head[number]):
+        found = {cell for cell in head[number] if names.key(cell) in known}
+        # A word that comes again is a value, such as the label "case".
+        if found.difference(*(head[other] for other in wide if other != number)):
             return number, True
         if sum(map(is_number, head[number])) > 1:
             break

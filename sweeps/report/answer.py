@@ -113,15 +113,13 @@ def best_lines(summary: pd.DataFrame, auc: pd.DataFrame) -> list[str]:
             continue
         line = (
             f"On {best.dataset}, the highest AUC is {score}, for {best.setting} (optimistic: "
-            "picked "
-            f"from {rivals} on test scores)."
+            f"picked from {rivals} on test scores)."
         )
         own = auc[(auc["dataset"] == best.dataset) & (auc["settings"] == best.settings)]
         for row in own.dropna(subset="low").itertuples():
             line += (
                 f" Against {row.baseline}, that is {100 * row.difference:+.1f} points, in an "
-                "interval "
-                f"from {100 * row.low:+.1f} to {100 * row.high:+.1f}: {row.verdict}."
+                f"interval from {100 * row.low:+.1f} to {100 * row.high:+.1f}: {row.verdict}."
             )
         lines.append(line)
     return lines

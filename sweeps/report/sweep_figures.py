@@ -120,9 +120,8 @@ def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
                 )
         if pictures:
             yield Gallery(
-                f"Scores over {symbol}, with all else equal along a curve. "
-                "A band is ± one standard "
-                f"deviation over trials. At most {MOST_CURVES} curves are drawn, the "
+                f"Scores over {symbol}, with all else equal along a curve. A band is ± one "
+                f"standard deviation over trials. At most {MOST_CURVES} curves are drawn, the "
                 "longest first.",
                 pictures,
             )

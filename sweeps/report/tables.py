@@ -101,8 +101,8 @@ def rank_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
         }
         caption = (
             f"Ranks by mean test AUC, averaged over the {len(results.datasets)} data sets, "
-            "among the "
-            "settings that ran on all. The top rows are optimistic, as test scores put them there."
+            "among the settings that ran on all. The top rows are optimistic, as test scores put "
+            "them there."
         )
         yield Table("ranks", caption, pd.DataFrame(shown), data)
 

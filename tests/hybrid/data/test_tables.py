@@ -56,6 +56,7 @@ SAVED = {
     "label on the first row only": FRAME.assign(
         label=FRAME["label"].mask(FRAME["bag"].duplicated())
     ).to_csv(index=False),
+    "commented header": "# made by numpy\n# " + CSV,
     "remarks": FRAME.assign(Remarks="checked").to_csv(index=False),
     "decomposed accent": CSV.replace("é", "e\u0301", 1),
     "trailing delimiter": CSV.replace("\n", ",\n"),
@@ -92,6 +93,11 @@ def test_typed_tables_give_the_clean_bags(tmp_path):
 def test_labels(written, classes, labels, load):
     data = load("bag,y,f\n" + "".join(f"b{n},{y},0.5\n" for n, y in enumerate(written.split())))
     assert (data.classes, data.labels.tolist()) == (classes, labels)
+
+
+def test_a_label_that_looks_like_a_column_s_name_is_no_header(load):
+    data = load("case,a,0.5\ncase,a,1.5\ncontrol,b,2.5\ncontrol,c,3.5\n")
+    assert (data.bag_ids, data.labels.tolist()) == (("a", "b", "c"), [1, 0, 0])
 
 
 def test_the_positive_class_can_be_set(load):

@@ -67,6 +67,20 @@ def test_the_table_by_hand_with_its_gaps_in_view(tmp_path):
     assert "partial" in table and "80.0 ± 10.0 (n=3, 1 diverged, 1 undefined, 1 missing)" in table
 
 
+@pytest.mark.parametrize(
+    ("scores", "message"),
+    [
+        (None, "partial: 0 of 12"),
+        ({"status": "diverged"}, "12 trials diverged"),
+        ({}, "12 trials have no AUC"),
+    ],
+)
+def test_a_report_with_no_auc_at_all_says_why(scores, message, tmp_path):
+    results = made_up(tmp_path, [{"alpha": [0.5, 1.0]}], lambda *_: scores)
+    assert "– (n=0, 6 " in printed_table(results)
+    assert message in sweeps.write_report(tmp_path).read_text()
+
+
 def test_rows_that_differ_in_any_setting_are_never_pooled(tmp_path):
     grids = [
         {"patience": [7, 100], "validation_fraction": 0.1},
@@ -108,6 +122,24 @@ def test_differences_are_paired_with_the_discriminative_model_of_the_same_shape(
         "lowers it on digits-3."
     )
     assert "optimistic: picked from 4 on test scores" in page.ul.text
+
+
+def test_sampled_and_categorical_settings_get_their_figures(tmp_path):
+    grids = [
+        {
+            "learning_rate": {"low": 1e-4, "high": 0.1, "log": True},
+            "xi": {"low": 2, "high": 99},
+            "samples": 6,
+        }
+    ]
+    grids += [{"pooling": ["mean", "max"], "weight_decay": [0, 0.01, 1]}]
+    scored = {"test_auc": 0.5, "train_ce": 0.1, "n_test": 2, "threshold": 0.0}
+    scored |= {"test_labels": [0, 1], "test_logits": [[0, 0], [0, 0]]}
+    made_up(tmp_path, grids, lambda *_: scored)
+    drawn = {path.stem for path in sweeps.write_report(tmp_path).parent.glob("figures/auc-*.png")}
+    assert drawn == {
+        f"auc-{key}-digits" for key in ("learning_rate", "xi", "pooling", "weight_decay")
+    }
 
 
 def test_a_baseline_can_be_named_and_label_budgets_are_not_mixed(tmp_path):
