@@ -11,7 +11,7 @@ _GENERATIVE = ("hdgm", "hybrid_vae", "semi_supervised")
 
 
 def gaps(results: Results, summary: pd.DataFrame) -> list[str]:
-    """Why the tables hold fewer trials than the study wants."""
+    """What a reader must know before comparing the means."""
     lines, stored = [], len(results.trials)
     if results.missing:
         lines.append(
@@ -25,6 +25,11 @@ def gaps(results: Results, summary: pd.DataFrame) -> list[str]:
     if undefined := summary["undefined"].sum():
         lines.append(
             f"{undefined:,} trials have no AUC, because their test bags were all of one class."
+        )
+    if (results.cells.groupby("dataset")["wanted"].nunique() > 1).any():
+        lines.append(
+            "Settings ran on different numbers of splits, so their means and ranks are not "
+            "strictly comparable. The paired differences are."
         )
     if results.damaged:
         lines.append(f"Damaged or foreign files were passed over: {', '.join(results.damaged)}.")

@@ -121,9 +121,12 @@ def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
         rows = summary[(summary["dataset"] == dataset) & (summary["n"] > 0)]
         baseline = baselines(results, list(rows["settings"])).get(best.settings)
         trials = results.finished[results.finished["dataset"] == dataset]
+        seeds = trials["split_seed"][trials["settings"] == best.settings]
         shown = {}
         for settings in filter(None, (best.settings, baseline)):
-            own = trials[trials["settings"] == settings]
+            own = trials[(trials["settings"] == settings) & trials["split_seed"].isin(seeds)]
+            if own["test_auc"].isna().all():  # a partial run may share no split yet
+                continue
             shown[results.names[settings]] = Scores(
                 *results.test_scores(own), own["threshold"].to_numpy()
             )

@@ -188,7 +188,7 @@ def difference_gallery(results: Results, auc: pd.DataFrame) -> Iterator[Gallery]
             if len(shown) == len(rows)
             else f"{dataset}: {len(shown)} of {len(rows)}, from best to worst"
         )
-        lines = sum(short(name, 34).count("\n") + 2 for name in shown["setting"])
+        lines = len(shown) * max(short(name, 34).count("\n") + 1.6 for name in shown["setting"])
         draw = partial(_draw_differences, rows=shown, margin=results.options.margin)
         pictures.append(picture(f"differences-{slugs[dataset]}", title, draw, 1 + 0.11 * lines))
     if pictures:
