@@ -23,7 +23,7 @@ from sweeps.scratch import environment, scratch_folder
 
 SETS = ["musk2", "fox", "tiger", "musk1"]
 GRID: dict[str, list[Any]] = {"alpha": [1.0, 0.5], "xi": [5, 10, 15], "scaling": ["none"]}
-SPLITS = 12
+SPLITS = 10
 
 
 def usual() -> float:
