@@ -14,12 +14,11 @@ from ray import tune
 import sweeps
 from benchmarks.measure import print_header, print_row
 from hybrid import Splits, load_dataset
-from hybrid.jobs import Compute, Job
-from hybrid.network.member import Member
-from hybrid.network.plain import PlainRun
-from hybrid.settings import Settings
-from sweeps.dispatch import ray_session
-from sweeps.scratch import environment, scratch_folder
+from hybrid.learners.registry import resolve
+from hybrid.training.job import Compute, Job
+from sweeps.execute.ray.scratch import environment, scratch_folder
+from sweeps.execute.ray.session import ray_session
+from tests.plain import PlainRun, member_for
 
 SETS = ["musk2", "fox", "tiger", "musk1"]
 GRID: dict[str, list[Any]] = {"alpha": [1.0, 0.5], "xi": [5, 10, 15], "scaling": ["none"]}
@@ -30,11 +29,13 @@ def usual() -> float:
     """Trials a second, with two workers and reused actors."""
 
     def trial(config: dict[str, Any], datasets: dict[str, Any]) -> None:
-        data, settings = datasets[config["data"]], Settings.resolve({k: config[k] for k in GRID})
+        data, settings = datasets[config["data"]], resolve({k: config[k] for k in GRID})
         rows = Splits(stratify=False).split(data.labels, 0).train
-        run = PlainRun(Member(Job(settings, data.bags, data.labels, rows, 2), 0, Compute()))
+        run = PlainRun(
+            member_for(Job(settings, data.bags, data.labels, rows, data.task), Compute())
+        )
         started = time.time()
-        run.advance(settings.steps)
+        run.advance(settings["steps"])
         tune.report({"started": started, "ended": time.time()})
 
     datasets = {name: load_dataset(name) for name in SETS}

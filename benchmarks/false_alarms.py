@@ -7,9 +7,9 @@ features, and all features are equally informative, so the methods are equal by 
 import numpy as np
 
 from benchmarks.measure import print_header, print_row
-from hybrid.bags import Array
 from hybrid.splits import Splits
-from sweeps.report.inference import GUARD, corrected_t, holm
+from hybrid.types import Array
+from sweeps.statistics.inference import GUARD, corrected_t, holm
 
 SAMPLES, FEATURES, LEVEL = 100, 5, 0.05
 SIGNALS = (0.0, 0.5)  # the shift of each feature between the classes

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from sweeps.machine import hardware, versions
+from sweeps.execute.machine import hardware, versions
 
 
 def print_header(*columns: str, device: str = "cpu") -> None:

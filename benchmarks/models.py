@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import print_header, print_row
 from hybrid import BagClassifier, Splits, load_dataset
-from hybrid.metrics import roc_auc
+from hybrid.tasks.metrics import roc_auc
 
 METHODS = (
     "discriminative",

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import peak_megabytes, print_header, print_row
-from sweeps.packs import MOST_TRIALS
+from sweeps.plan.packs import MOST_TRIALS
 
 SPLITS = 1000
 
 
 def measure(trials: int) -> list[str]:
-    import sweeps.dispatch  # so that importing Ray isn't counted
+    import sweeps.execute.ray.executor  # so that importing Ray isn't counted
 
     with tempfile.TemporaryDirectory() as folder:
         bags, out = np.arange(40) // 2, Path(folder, "out")

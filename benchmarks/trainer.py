@@ -1,4 +1,4 @@
-"""The trainer against the plain loop, a vmap ensemble and the matrix products alone, on one core.
+"""The trainer against the plain loop, its torch engine and the matrix products alone, on one core.
 
 Needs no Ray. The contenders take turns, so a machine whose speed drifts affects them alike. The
 trainer is timed on whole packs, set-up included; the others on their steps alone.
@@ -6,7 +6,7 @@ trainer is timed on whole packs, set-up included; the others on their steps alon
 
 import argparse
 import time
-import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,11 +18,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import added_megabytes, print_header, print_row
 from hybrid import Splits, load_dataset
-from hybrid.jobs import Compute, Job, fit_pack
-from hybrid.network.member import Member
-from hybrid.network.plain import PlainRun
-from hybrid.network.stacked import StackedRun
-from hybrid.settings import Settings
+from hybrid.learners.registry import resolve
+from hybrid.nn.engine import TorchRun, shape_of
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import fit_pack
+from tests.plain import PlainRun, member_for
 
 Step = Callable[[], int]  # does some training, and returns how many steps of one trial that was
 PACK, VAE_PACK, STEPS, ROUNDS, SLICE = 48, 6, 500, 3, 0.4
@@ -33,11 +33,11 @@ def pack_of(name: str, settings: list[dict[str, Any]], splits: int = 1) -> list[
     trains = [Splits(stratify=False).split(data.labels, seed).train for seed in range(splits)]
     return [
         Job(
-            Settings.resolve({"steps": STEPS, **one}),
+            resolve({"steps": STEPS, **one}),
             data.bags,
             data.labels,
             trains[n % splits],
-            2,
+            data.task,
             n,
         )
         for n, one in enumerate(settings)
@@ -60,12 +60,12 @@ def cases(names: list[str]) -> Iterator[tuple[str, list[Job]]]:
 
 
 def trainer(jobs: list[Job], compute: Compute) -> Step:
-    return lambda: len(fit_pack(jobs, compute)) * jobs[0].settings.steps
+    return lambda: len(fit_pack(jobs, compute)) * jobs[0].settings["steps"]
 
 
 def plain(jobs: list[Job], compute: Compute) -> Step:
     """One run for each distinct setting, in turn, always on the CPU."""
-    runs = [PlainRun(Member(job, 0, Compute())) for job in {j.settings: j for j in jobs}.values()]
+    runs = [PlainRun(member_for(job, Compute())) for job in {j.settings: j for j in jobs}.values()]
 
     def step() -> int:
         for run in runs:
@@ -75,34 +75,16 @@ def plain(jobs: list[Job], compute: Compute) -> Step:
     return step
 
 
-def stacked(jobs: list[Job], compute: Compute) -> Step:
-    run = StackedRun([Member(job, 0, compute) for job in jobs])
+def on_torch(jobs: list[Job], compute: Compute) -> Step:
+    stacks = defaultdict(list)
+    for member in (member_for(job, compute) for job in jobs):
+        stacks[shape_of(member)].append(member)
+    runs = list(map(TorchRun, stacks.values()))
 
     def step() -> int:
-        run.advance(1)
-        run.weights(0)  # waits for a GPU
-        return len(jobs)
-
-    return step
-
-
-def vmapped(jobs: list[Job], compute: Compute) -> Step:
-    """At its best: every member has the first one's data and loss."""
-    run = PlainRun(Member(jobs[0], 0, Compute()))
-    weights = {
-        k: torch.stack([w.detach()] * len(jobs)).requires_grad_()
-        for k, w in run.model.weights.items()
-    }
-    optimiser = torch.optim.Adam(weights.values())
-
-    def loss(own: dict[str, torch.Tensor]) -> torch.Tensor:
-        run.model.weights = own
-        return run.loss(run.model.logits(run.x, run.owners, run.sizes))
-
-    def step() -> int:
-        optimiser.zero_grad()
-        torch.func.vmap(loss, randomness="different")(weights).sum().backward()
-        optimiser.step()
+        for run in runs:
+            run.advance(1)
+        runs[-1].weights(0)  # waits for a GPU
         return len(jobs)
 
     return step
@@ -110,9 +92,9 @@ def vmapped(jobs: list[Job], compute: Compute) -> Step:
 
 def products(jobs: list[Job], compute: Compute) -> Step:
     """The two products with the data, by BLAS, for the whole pack, less all-zero columns."""
-    values = Member(jobs[0], 0, Compute()).batch(0).bags.instances
+    values = member_for(jobs[0], Compute()).batch(0).bags.instances
     x = torch.tensor(values[:, values.any(axis=0)])
-    width = sum(j.settings.xi + 2 * j.settings.hidden * j.settings.traits.has_vae for j in jobs)
+    width = sum(j.settings["xi"] + 2 * j.settings.values.get("hidden", 0) for j in jobs)
     weight, hidden = torch.randn(x.shape[1], width), torch.empty(len(x), width)
     gradient = torch.empty_like(weight)
 
@@ -127,8 +109,7 @@ def products(jobs: list[Job], compute: Compute) -> Step:
 CONTENDERS = {
     "Plain loop": plain,
     "This trainer": trainer,
-    "Its pure-torch path": stacked,
-    "vmap": vmapped,
+    "Its torch engine": on_torch,
     "Products alone": products,
 }
 
@@ -141,9 +122,8 @@ def seconds_a_step(step: Step) -> float:
 
 
 def measure(jobs: list[Job], compute: Compute) -> list[str]:
-    one_width = len({job.settings.xi for job in jobs}) == 1
-    chosen = [make for make in CONTENDERS.values() if one_width or make not in (stacked, vmapped)]
-    brief = [replace(job, settings=job.settings.model_copy(update={"steps": 2})) for job in jobs]
+    chosen = list(CONTENDERS.values())
+    brief = [replace(job, settings=job.settings.with_values(steps=2)) for job in jobs]
 
     def warm_up(make: Any) -> None:
         make(brief, compute)()
@@ -156,17 +136,16 @@ def measure(jobs: list[Job], compute: Compute) -> list[str]:
     cost = {make: float(np.mean([times[make] for times in rounds])) for make in chosen}
     speeds = {make: f"{cost[plain] / cost[make]:.1f}×" for make in chosen}
     speeds[plain] = f"{1000 * cost[plain]:.1f} ms"
-    return [f"{speeds[m]}, {memory[m]:.0f} MB" if m in chosen else "–" for m in CONTENDERS.values()]
+    return [f"{speeds[m]}, {memory[m]:.0f} MB" for m in chosen]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["musk1", "fox", "tiger", "musk2"])
-    parser.add_argument("--device", default="cpu", help="of this trainer and its pure-torch path")
+    parser.add_argument("--device", default="cpu", help="of this trainer and its torch engine")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     threadpool_limits(1)
-    warnings.simplefilter("ignore")  # vmap's notes on operations that it loops over
     print_header("Pack", *CONTENDERS, device=arguments.device)
     for name, jobs in cases(arguments.sets):
         print_row([name, *measure(jobs, Compute(arguments.device))])

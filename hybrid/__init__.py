@@ -4,23 +4,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hybrid.bags import Bags
-    from hybrid.data import load_dataset
-    from hybrid.dataset import Dataset
+    from hybrid.data.bags import Bags
+    from hybrid.data.dataset import Dataset
+    from hybrid.data.loading import load_dataset
     from hybrid.errors import InputError
     from hybrid.estimator import BagClassifier
+    from hybrid.plugins import (
+        load_plugins,
+        register_estimator,
+        register_network,
+        register_pooling,
+    )
     from hybrid.splits import Splits
 
 __version__ = "0.1.0"
-__all__ = ["BagClassifier", "Bags", "Dataset", "InputError", "Splits", "load_dataset"]
+__all__ = [
+    "BagClassifier",
+    "Bags",
+    "Dataset",
+    "InputError",
+    "Splits",
+    "load_dataset",
+    "load_plugins",
+    "register_estimator",
+    "register_network",
+    "register_pooling",
+]
 
 _HOMES = {
     "BagClassifier": "estimator",
-    "Bags": "bags",
-    "Dataset": "dataset",
+    "Bags": "data.bags",
+    "Dataset": "data.dataset",
     "InputError": "errors",
     "Splits": "splits",
-    "load_dataset": "data",
+    "load_dataset": "data.loading",
+    "load_plugins": "plugins",
+    "register_estimator": "plugins",
+    "register_network": "plugins",
+    "register_pooling": "plugins",
 }
 
 

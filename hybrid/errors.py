@@ -1,11 +1,31 @@
-"""The one error that means the input is wrong, and help with wording it."""
+"""The errors that mean the input is wrong, and help with wording them.
 
-from collections.abc import Iterable
+A message names an option as `key`, in backticks. The command line shows its flag instead.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the remedy."""
+
+    details = ""  # further lines: the traceback of a plug-in's own exception
+
+
+class Notice(UserWarning):
+    """A warning that the command line shows as one plain line."""
+
+
+@contextmanager
+def inside(place: object) -> Iterator[None]:
+    """Say where the bad input was."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"{place}: {error}",)
+        raise
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

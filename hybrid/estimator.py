@@ -1,75 +1,38 @@
 """Every method as one scikit-learn classifier over a list of 2-D arrays."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from hybrid import metrics, model_file
-from hybrid.bags import Array, Bags
-from hybrid.dataset import UNLABELLED
-from hybrid.ensemble import Blend
+from hybrid.arguments import SettingsAsArguments, stored_settings
+from hybrid.data import arrays
+from hybrid.data.arrays import BagList
+from hybrid.data.bags import Bags
+from hybrid.data.dataset import Dataset
 from hybrid.errors import InputError, listing
-from hybrid.jobs import Compute, Job, Model, fit_pack
-from hybrid.limits import MAX_CLASSES
-from hybrid.network.model import GenerativeNetwork
-from hybrid.settings import Settings
+from hybrid.learners.plugins import catalogue
+from hybrid.nn.model import GenerativeNetwork
+from hybrid.storage import model_file
+from hybrid.tasks import Classification, metrics
+from hybrid.training.blend import Blend
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import fit_pack
+from hybrid.training.model import Model
+from hybrid.training.settings import Settings
+from hybrid.types import Array
 
-BagList = Bags | Iterable[Any]
 
-
-class BagClassifier(ClassifierMixin, BaseEstimator):
+class BagClassifier(ClassifierMixin, SettingsAsArguments):
     """A classifier of bags. The arguments are a study's grid keys; docs/studies.md lists them.
 
-    A method ignores the arguments that it doesn't read. `class_weight` may also be a dictionary
-    from class to weight. `random_state` and `init` are a trial's columns `seed` and `init`.
+    A plug-in's parameters are arguments too. A method ignores the arguments that it doesn't read.
+    `class_weight` may also be a dictionary from class to weight. `random_state` and `init` are a
+    trial's columns `seed` and `init`.
     """
-
-    def __init__(
-        self,
-        method: str = "hdgm",
-        *,
-        alpha: float = 0.5,
-        contrast_bags: int = 0,
-        nu: float = 1e5,
-        weighting: str = "equations",
-        beta: float = 1.0,
-        hidden: int = 20,
-        latent: int = 10,
-        xi: int = 10,
-        steps: int = 1000,
-        scaling: str = "standard",
-        pooling: str = "mean_max",
-        pool_power: float = 3.0,
-        activation: str = "tanh",
-        depth: int = 1,
-        dropout: float = 0.0,
-        weight_decay: float = 0.0,
-        learning_rate: float = 1e-3,
-        validation_fraction: float = 0.0,
-        patience: int = 100,
-        ensemble: int = 1,
-        batch_instances: int = 100_000,
-        trees: int = 300,
-        cost: float = 10.0,
-        labelled_fraction: float = 1.0,
-        class_weight: str | Mapping[Any, float] | None = None,
-        candidates: Sequence[Mapping[str, Any]] = (),
-        inner_folds: int = 3,
-        inner_repeats: int = 1,
-        halving: int = 1,
-        random_state: int | None = 0,
-        init: int = 0,
-        device: str = "cpu",
-    ) -> None:
-        # scikit-learn asks only that each argument is stored, unchanged, under its own name.
-        arguments = dict(locals())
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -77,39 +40,72 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: BagList, y: Iterable[Any], groups: Iterable[Any] | None = None) -> Self:
-        """A label of None or NaN marks an unlabelled bag. Inner splits don't cut `groups`."""
-        parameters = {
-            k: v.item() if isinstance(v, np.generic) else v for k, v in self.get_params().items()
-        }
-        seed, init, device = (parameters.pop(key) for key in ("random_state", "init", "device"))
-        weights = parameters["class_weight"]
-        if weights is None or isinstance(weights, Mapping):
-            parameters["class_weight"] = "none"
-        settings = Settings.resolve(parameters)
-        names, X = _column_names(X)
-        bags = X if isinstance(X, Bags) else Bags.from_arrays(_aligned(X, names))
-        labels, classes = _encode_labels(y, len(bags))
-        job = Job(
-            settings,
-            bags,
-            labels,
-            np.arange(len(bags)),
-            len(classes),
-            _seed(seed),
-            init,
-            None if groups is None else _encode_groups(groups, len(bags)),
-            _class_weights(weights, classes) if isinstance(weights, Mapping) else None,
-        )
-        (model,) = fit_pack([job], Compute(device))
-        if not np.isfinite(model.logits(bags.take(job.rows[:10]))).all():
+    def fit(
+        self,
+        X: BagList,
+        y: Iterable[Any],
+        groups: Iterable[Any] | None = None,
+        sample_weight: Iterable[float] | None = None,
+    ) -> Self:
+        """A label of None or NaN marks an unlabelled bag. Inner splits don't cut `groups`.
+
+        `sample_weight` weighs each bag's label, and a bag of weight 0 is left out.
+        """
+        settings = self._settings()
+        bags, names = arrays.training_bags(X)
+        labels, classes = arrays.encoded_labels(y, len(bags))
+        numbers = None if groups is None else arrays.encoded_groups(groups, len(bags))
+        weights = None if sample_weight is None else arrays.checked_weights(sample_weight, labels)
+        self._fit(self._job(settings, bags, labels, classes, numbers, weights), classes, names)
+        return self
+
+    def fit_dataset(self, data: Dataset, saving: bool = False) -> Self:
+        """Train on a data set, and keep its names of classes, features and columns.
+
+        With `saving`, a plug-in that can't be saved is refused before it trains.
+        """
+        data.require_classes()
+        present = np.flatnonzero(data.class_counts())
+        labels = np.where(data.task.known(data.labels), np.searchsorted(present, data.labels), -1)
+        classes = np.array(data.classes)[present]
+        job = self._job(self._settings(), data.bags, labels, classes, data.groups)
+        self._fit(job, classes, list(data.feature_names or ()) or None, saving)
+        self.read_options_ = data.columns_to_remember()
+        return self
+
+    def _job(
+        self,
+        settings: Settings,
+        bags: Bags,
+        labels: Array,
+        classes: Array,
+        groups: Array | None,
+        weights: Array | None = None,
+    ) -> Job:
+        if not isinstance(self.class_weight, str | None):
+            of_class = arrays.class_weights(self.class_weight, classes)[labels]
+            weights = of_class if weights is None else of_class * weights
+        rows = np.arange(len(bags)) if weights is None else np.flatnonzero(weights)
+        task, seed = Classification(len(classes)), _seed(self.random_state)
+        return Job(settings, bags, labels, rows, task, seed, self.init, groups, weights)
+
+    def _fit(self, job: Job, classes: Array, names: list[str] | None, saving: bool = False) -> None:
+        job.settings.learner.rehearse(job, saving)
+        (model,) = fit_pack([job], Compute(self.device))
+        if not np.isfinite(model.logits(job.bags.take(job.rows[:10]))).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
         self.model_: Model = model
         self.classes_: Array = classes
-        self.n_features_in_: int = bags.features
+        self.n_features_in_: int = job.bags.features
         self.feature_names_: list[str] | None = names
-        self.read_options_: dict[str, Any] = {}
-        return self
+        self.read_options_ = {}
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """As in scikit-learn, there is no such attribute unless the features had names."""
+        if not self.feature_names_:
+            raise AttributeError("feature_names_in_")
+        return np.array(self.feature_names_, dtype=object)
 
     def decision_function(self, X: BagList) -> Array:
         """Log-odds against the other classes: [bag] for two classes, else [bag, class]."""
@@ -148,10 +144,10 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         check_is_fitted(self)
-        parameters = {**self.get_params(), "device": "cpu"}
-        if isinstance(parameters["class_weight"], Mapping):
-            parameters["class_weight"] = list(parameters["class_weight"].items())
-        if isinstance(parameters["random_state"], np.random.RandomState):
+        parameters = self._given() | {"device": "cpu"}
+        if isinstance(self.class_weight, Mapping):
+            parameters["class_weight"] = list(self.class_weight.items())
+        if isinstance(self.random_state, np.random.RandomState):
             parameters["random_state"] = None
         content = {
             "parameters": parameters,
@@ -165,9 +161,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        content = model_file.read(path)
+        """A model of a plug-in needs that plug-in: import it, or call `load_plugins`, first."""
+        catalogue.refresh()
+        content = model_file.read(path, stored_settings)
         parameters = content["parameters"]
-        if isinstance(parameters["class_weight"], list):
+        if isinstance(parameters.get("class_weight"), list):
             parameters["class_weight"] = dict(parameters["class_weight"])
         loaded = cls(**parameters)
         loaded.model_, loaded.classes_ = content["model"], np.array(content["classes"])
@@ -177,14 +175,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     def _bags(self, X: BagList) -> Bags:
         check_is_fitted(self)
-        if not isinstance(X, Bags):
-            X = Bags.from_arrays(_aligned(X, self.feature_names_), self.n_features_in_)
-        if X.features != self.n_features_in_:
-            raise InputError(
-                f"the bags have {X.features} features, but the model was trained on "
-                f"{self.n_features_in_}. Give it the same features."
-            )
-        return X
+        return arrays.bags_like(X, self.feature_names_, self.n_features_in_)
 
     def _logits(self, X: BagList) -> Array:
         bags = self._bags(X)
@@ -208,61 +199,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return model
 
 
-def _column_names(bags: BagList) -> tuple[list[str] | None, BagList]:
-    if isinstance(bags, Bags):
-        return None, bags
-    bags = list(bags)
-    named = bags and isinstance(bags[0], pd.DataFrame)
-    return [str(column) for column in bags[0].columns] if named else None, bags
-
-
-def _aligned(bags: Iterable[Any], names: list[str] | None) -> Iterable[Any]:
-    """Bags that are DataFrames are matched by their columns' names."""
-    for number, bag in enumerate(bags):
-        if names is None or not isinstance(bag, pd.DataFrame):
-            yield bag
-        elif odd := sorted(set(names) ^ set(map(str, bag.columns))):
-            raise InputError(
-                f"bag {number} differs in the columns {listing(odd)}. Make them match."
-            )
-        else:
-            yield bag.rename(columns=str)[names]
-
-
-def _encode_labels(y: Iterable[Any], bags: int) -> tuple[Array, Array]:
-    labels = np.array(list(y), dtype=object)
-    if labels.shape != (bags,):
-        raise InputError(
-            f"there are {bags} bags, but y has the shape {labels.shape}. Give one label a bag."
-        )
-    known = ~pd.isna(labels)
-    classes, numbers = np.unique(np.array(labels[known].tolist()), return_inverse=True)
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
-        raise InputError(f"y has {found}. Give labels of 2 to {MAX_CLASSES} classes.")
-    encoded = np.full(bags, UNLABELLED)
-    encoded[known] = numbers
-    return encoded, classes
-
-
-def _encode_groups(groups: Iterable[Any], bags: int) -> Array:
-    numbers = pd.factorize(np.array(list(groups), dtype=object), use_na_sentinel=False)[0]
-    if len(numbers) != bags:
-        raise InputError(f"there are {bags} bags, but {len(numbers)} groups. Give one a bag.")
-    return np.asarray(numbers)
-
-
-def _class_weights(weights: Mapping[Any, float], classes: Array) -> Array:
-    if not set(weights) <= set(classes.tolist()) or not all(
-        0 < w < np.inf for w in weights.values()
-    ):
-        raise InputError(
-            f"class_weight must give positive weights to classes among {listing(classes)}."
-        )
-    return np.array([weights.get(label, 1.0) for label in classes.tolist()], dtype=float)
-
-
 def _seed(random_state: Any) -> int:
-    if isinstance(random_state, int):
-        return random_state
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
     return int(check_random_state(random_state).randint(2**31))

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hybrid import auto
-from hybrid.settings import Settings
+from hybrid.learners import auto, registry
 from sweeps.report import render, write_report
 from sweeps.report.comparisons import compare
 from sweeps.report.document import Block, Document, Gallery, Heading, Picture, Table, Text
@@ -25,7 +24,7 @@ WIDTHS, ALPHAS = range(1, 21), [tenth / 10 for tenth in range(11)]
 
 
 def canonical(**settings: Any) -> str:
-    return Settings.resolve(settings).canonical()
+    return registry.resolve(settings).text
 
 
 def table(caption: str, columns: list[str], rows: list[list[Any]]) -> Table:
@@ -132,7 +131,7 @@ class Thesis:
 def leaderboard_blocks() -> Iterator[Block]:
     results, survey = load_results(FOLDER / "leaderboard"), PUBLISHED["survey"]
     sets, five = list(results.datasets), len(survey["sets"])
-    network = auto.NETWORK.changed()
+    network = auto.NETWORK.changed
     entries = {
         "auto": canonical(method="auto"),
         **{

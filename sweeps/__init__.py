@@ -5,11 +5,11 @@ from typing import Any
 
 _HOMES = {
     "run": "sweeps.runner",
-    "status": "sweeps.state",
+    "status": "sweeps.store.state",
     "write_report": "sweeps.report",
-    "load_study": "sweeps.study",
-    "export": "sweeps.state",
-    "fetch": "hybrid.data",
+    "load_study": "sweeps.plan.study",
+    "export": "sweeps.store.state",
+    "fetch": "hybrid.data.loading",
     "inspect": "sweeps.inspection",
     "fit": "sweeps.models",
     "predict": "sweeps.models",

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from hybrid.data import load_dataset
+from hybrid.data.loading import load_dataset
 from hybrid.errors import listing
 from sweeps.console import printable
 

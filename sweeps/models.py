@@ -1,29 +1,28 @@
 """From a data set to a saved model, and from a saved model to predictions."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hybrid.bags import Bags
-from hybrid.data import is_built_in, load_dataset
-from hybrid.dataset import UNLABELLED, Dataset
+from hybrid.data.bags import Bags
+from hybrid.data.dataset import Dataset
+from hybrid.data.loading import is_built_in, load_dataset
 from hybrid.errors import InputError, listing
 from hybrid.estimator import BagClassifier
-from hybrid.files import check_writable, replacing
-from hybrid.metrics import decide
-from hybrid.settings import Settings
-from sweeps.console import silent
-from sweeps.grid import check_keys_are_read
+from hybrid.learners import registry
+from hybrid.plugins import load_plugins
+from hybrid.storage.atomic import check_writable, write_output
+from hybrid.tasks.metrics import decide
+from sweeps.console import Tell, silent
 from sweeps.report.escape import spreadsheet_frame
 from sweeps.report.results import load_results
 from sweeps.report.summary import summarise
 
 PathLike = str | os.PathLike[str]
-Tell = Callable[[str], None]
 
 
 def fit(
@@ -35,6 +34,7 @@ def fit(
     seed: int = 0,
     device: str = "cpu",
     data_dir: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
     tell: Tell = silent,
     **read_options: Any,
 ) -> BagClassifier:
@@ -44,27 +44,19 @@ def fit(
     With neither, the method is auto.
     """
     given = dict(settings or {})
-    _check_output(out, data, read_options.get("labels"))
+    _check_output(out, data, read_options.get("labels"), *plugins)
+    load_plugins(*plugins)
     dataset = load_dataset(data, data_dir, **read_options)
     dataset.require_classes()
     for notice in dataset.notices:
         tell(notice)
     base = _best_settings(sweep, dataset, tell) if sweep else {} if given else {"method": "auto"}
-    chosen = Settings.resolve(base | given)
-    check_keys_are_read(given, [(base | given).get("method", Settings().method)])
-    classifier = BagClassifier(**chosen.changed(), random_state=seed, device=device)
-    labels = [None if label == UNLABELLED else label for label in dataset.labels]
-    classifier.fit(dataset.bags, labels, dataset.groups)
-    classifier.classes_ = np.array(dataset.classes)[classifier.classes_]
-    classifier.feature_names_ = list(dataset.feature_names) if dataset.feature_names else None
-    classifier.read_options_ = {
-        "bag_column": dataset.roles.get("bag") if dataset.feature_names else None,
-        "other_columns": [
-            *filter(None, map(dataset.roles.get, ("label", "group"))),
-            *dataset.roles.get("left_out", {}),
-        ],
-    }
-    classifier.save(out)
+    registry.resolve(base | given)
+    registry.check_keys_are_read(given, [base | given])
+    for notice in registry.idle_notices([base | given]):
+        tell(notice)
+    classifier = BagClassifier(**base | given, random_state=seed, device=device)
+    classifier.fit_dataset(dataset, saving=True).save(out)
     return classifier
 
 
@@ -95,7 +87,7 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
         f"{100 * best['test_auc_mean']:.1f}. "
         "That figure is optimistic, as it was picked on test scores."
     )
-    return {**results.settings[best["settings"]].changed(), "labelled_fraction": 1.0}
+    return {**results.settings[best["settings"]].changed, "labelled_fraction": 1.0}
 
 
 def predict(
@@ -105,12 +97,14 @@ def predict(
     *,
     instance_scores: PathLike | None = None,
     data_dir: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
     tell: Tell = silent,
     **read_options: Any,
 ) -> pd.DataFrame:
     """A row a bag: its id, its class, and each class's probability. Written to `out`, if given."""
     for path in filter(None, (out, instance_scores)):
-        _check_output(path, data, model, out if path is instance_scores else None)
+        _check_output(path, data, model, *plugins, out if path is instance_scores else None)
+    load_plugins(*plugins)
     classifier = model if isinstance(model, BagClassifier) else BagClassifier.load(model)
     dataset = _load_for(classifier, data, data_dir, read_options)
     bags = _matched_bags(classifier, dataset)
@@ -170,5 +164,4 @@ def _check_output(out: PathLike, *inputs: Any) -> None:
 
 
 def _write_csv(frame: pd.DataFrame, path: PathLike) -> None:
-    with replacing(Path(path)) as partial:
-        spreadsheet_frame(frame).to_csv(partial, index=False)
+    write_output(Path(path), spreadsheet_frame(frame).to_csv(index=False).encode())

@@ -1,28 +1,31 @@
-"""Run a study: check everything, subtract what is stored, and dispatch the rest."""
+"""Run a study: check everything, subtract what is stored, and hand the rest to an executor."""
 
 import os
-import shlex
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from hybrid.data import load_dataset
-from hybrid.dataset import Dataset
+from hybrid.data.dataset import Dataset
+from hybrid.data.loading import load_dataset
 from hybrid.errors import InputError
-from hybrid.jobs import Compute
+from hybrid.training.job import Compute
+from hybrid.training.stored import PLUGIN_CHECKSUM
 from sweeps import console
-from sweeps.manifest import Manifest
-from sweeps.packs import Pack, plan_packs
-from sweeps.recorder import Recorder
-from sweeps.scratch import Interruption, scratch_folder
-from sweeps.state import Status, repair, status_of
-from sweeps.store import Store
-from sweeps.study import Study, comparison_text, is_study, load_study, parse_study
+from sweeps.console import Tell
+from sweeps.execute.executor import Executor, Terms
+from sweeps.execute.recorder import Recorder
+from sweeps.plan.columns import schema_of
+from sweeps.plan.default_study import default_study
+from sweeps.plan.packs import plan_packs
+from sweeps.plan.study import Study, is_study, load_study
+from sweeps.plan.trials import rehearse_plugins, resolve
+from sweeps.store.folder import Store
+from sweeps.store.manifest import Manifest
+from sweeps.store.repair import repair
+from sweeps.store.state import Status, status_of
 
 PathLike = str | os.PathLike[str]
-_COMPARISON_FOLDS = 5
 
 
 def run(
@@ -36,6 +39,7 @@ def run(
     device: str = "cpu",
     dry_run: bool = False,
     quiet: bool = False,
+    plugins: Sequence[PathLike] = (),
     **read_options: Any,
 ) -> Status:
     """Train the trials of `study` that `out` lacks.
@@ -43,13 +47,15 @@ def run(
     `study` is a built-in name, a TOML file, a dictionary, or data to run the default comparison on,
     read with `read_options`. Packs that fail don't raise: see the result's `failures`.
     """
-    _check_arguments(workers, pack_size, device, local=not address and not dry_run)
+    _check_arguments(workers, address, pack_size, device, dry_run)
     tell = console.silent if quiet else console.tell
     store = Store(out)
+    earlier = store.manifest()  # refuses a folder that a later release, or something else, wrote
     datasets: dict[str, Dataset] = {}
     if isinstance(study, str | os.PathLike) and not is_study(study):
         data = load_dataset(study, data_dir, **read_options)
-        study, to_save = _comparison(study, data, read_options), True
+        files = [Path(file).absolute() for file in plugins]
+        study, to_save = load_study(default_study(study, data, read_options, files)), True
         datasets[study.sources[0].name] = data
     elif read_options:
         raise InputError(
@@ -57,9 +63,10 @@ def run(
             'entry for that data set: { path = "FILE", KEY = "VALUE" }.'
         )
     else:
-        study, to_save = study if isinstance(study, Study) else load_study(study), False
+        study, to_save = study if isinstance(study, Study) else load_study(study, plugins), False
     manifest = resolve(study, datasets, data_dir, tell)
-    store.manifest()  # refuses a folder that a later release, or something else, wrote
+    rehearse_plugins(study, datasets)
+    _tell_of_edited_plugins(earlier, manifest, tell)
     if dry_run:
         return status_of(store, manifest)
 
@@ -69,36 +76,57 @@ def run(
         stored = repair(store, manifest, tell)
         store.write_manifest(manifest)
         store.write_failures([])
-        packs = plan_packs(manifest, stored, pack_size, gpu=device != "cpu")
+        packs = plan_packs(manifest, study.cells, stored.ids, pack_size, gpu=device != "cpu")
         left = sum(len(pack.trials) for pack in packs)
         tell(Status(manifest.name, len(manifest.trials), len(manifest.trials) - left).counts())
         if packs:
-            _train(packs, datasets, manifest, store, address, workers, Compute(device), quiet)
+            terms = Terms(study.splits, schema_of(c.settings for c in study.cells), Compute(device))
+            store.announce_columns([terms.schema, *stored.schemas])
+            with closing(Recorder(store, packs, quiet)) as recorder:
+                _executor(address, workers).execute(packs, datasets, terms, recorder)
         return status_of(store, manifest)
 
 
-def _check_arguments(workers: int | None, pack_size: int | None, device: str, local: bool) -> None:
-    for flag, value in (("--workers", workers), ("--pack-size", pack_size)):
-        if value is not None and value < 1:
-            raise InputError(f"{flag} must be a whole number from 1 up, not {value}.")
+def _check_arguments(
+    workers: int | None, address: str | None, pack_size: int | None, device: str, dry_run: bool
+) -> None:
+    for key, value, least in (("workers", workers, 0), ("pack_size", pack_size, 1)):
+        if value is not None and value < least:
+            raise InputError(f"`{key}` must be a whole number from {least} up, not {value}.")
+    if workers == 0 and address:
+        raise InputError("`workers` 0 trains in this process, so it can't go with `address`.")
     if device not in ("cpu", "cuda"):
-        raise InputError(f"--device must be cpu or cuda, not {device!r}.")
-    if device != "cpu" and local:
-        from hybrid.network.trainer import check_device
+        raise InputError(f"`device` must be cpu or cuda, not {device!r}.")
+    if device != "cpu" and not address and not dry_run:
+        from hybrid.nn.trainer import check_device
 
         check_device(device)
 
 
-def _comparison(source: PathLike, data: Dataset, read_options: dict[str, Any]) -> Study:
-    data.require_classes()
-    units = data.groups if data.groups is not None else range(len(data.bags))
-    classes = [c for c, _ in set(zip(data.labels, units, strict=True))]
-    rarest = min(classes.count(c) for c in range(len(data.classes)))
-    text = comparison_text(source, read_options, folds=max(2, min(_COMPARISON_FOLDS, rarest)))
-    return parse_study(text, Path.cwd(), "study.toml")
+def _executor(address: str | None, workers: int | None) -> Executor:
+    """Each takes seconds to import: one needs torch, and the other Ray."""
+    if workers == 0:
+        from sweeps.execute.in_process import InProcess
+
+        return InProcess()
+    from sweeps.execute.ray.executor import OnRay
+
+    return OnRay(address, workers)
 
 
-def _save_study(store: Store, study: Study, tell: Callable[[str], None]) -> None:
+def _tell_of_edited_plugins(earlier: Manifest | None, manifest: Manifest, tell: Tell) -> None:
+    def checksums(of: Manifest) -> dict[str, str]:
+        every = (s for cell in of.cells for s in (cell.settings, *cell.settings.stored_candidates))
+        own = (one for one in every if PLUGIN_CHECKSUM in one.changed)
+        return {name: one[PLUGIN_CHECKSUM] for one in own for name in one.card.plugins}
+
+    before = checksums(earlier) if earlier else {}
+    for name, checksum in checksums(manifest).items():
+        if before.get(name, checksum) != checksum:
+            tell(f"The code of {name!r} has changed, so trials of its earlier code don't count.")
+
+
+def _save_study(store: Store, study: Study, tell: Tell) -> None:
     """Never over a file that the user may have edited."""
     name, number = "study.toml", 1
     while store.read_text(name) not in (None, study.text):
@@ -106,61 +134,3 @@ def _save_study(store: Store, study: Study, tell: Callable[[str], None]) -> None
         name = f"study-{number}.toml"
     store.write_text(name, study.text)
     tell(f"Saved the study as {store.location}/{name}. Edit and run it to try other settings.")
-
-
-def resolve(
-    study: Study,
-    datasets: dict[str, Dataset],
-    data_dir: PathLike | None,
-    tell: Callable[[str], None],
-) -> Manifest:
-    """Load and check the data that `datasets` still lacks."""
-    names_by_checksum: dict[str, str] = {}
-    for source in study.sources:
-        if source.name not in datasets:
-            datasets[source.name] = load_dataset(source.source, data_dir, **source.options)
-        data = datasets[source.name]
-        try:
-            data.require_classes()
-            study.splits.check(data.labels, data.groups)
-        except InputError as error:
-            raise InputError(f"{source.name}: {error}") from None
-        if (twin := names_by_checksum.setdefault(data.fingerprint, source.name)) != source.name:
-            raise InputError(f"{twin} and {source.name} hold the same bags. List only one of them.")
-        for notice in data.notices:
-            tell(f"{source.name}: {notice}")
-    return Manifest(
-        study.name,
-        study.description,
-        {name: data.summary() for name, data in datasets.items()},
-        study.splits,
-        study.cells,
-        study.report,
-        study.text,
-        f"hybrid-mil run {shlex.quote(study.origin)} --out DIR",
-    )
-
-
-def _train(
-    packs: list[Pack],
-    datasets: dict[str, Dataset],
-    manifest: Manifest,
-    store: Store,
-    address: str | None,
-    workers: int | None,
-    compute: Compute,
-    quiet: bool,
-) -> None:
-    from sweeps.dispatch import Placement, dispatch, ray_session
-
-    stream = None if quiet else sys.stderr  # as it is before Ray's output is redirected
-    data_bytes = sum(data.bags.instances.nbytes for data in datasets.values())
-    with (
-        Interruption() as interruption,
-        scratch_folder() as scratch,
-        ray_session(address, workers, scratch, data_bytes),
-        closing(Recorder(store, packs, interruption, stream)) as recorder,
-    ):
-        interruption.listen()
-        placement = Placement(compute, workers, bool(address), scratch)
-        dispatch(packs, datasets, manifest.splits, placement, recorder)

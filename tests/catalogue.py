@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from hybrid.bags import Bags
-from hybrid.jobs import Job
-from hybrid.settings import METHODS, Settings
+from hybrid.data.bags import Bags
+from hybrid.learners.registry import built_in, resolve
+from hybrid.tasks import Classification
+from hybrid.training.job import Job
+
+METHODS = built_in()
 
 
 def awkward_bags():
@@ -42,7 +45,7 @@ def long_frame(count=30, classes=("neg", "pos"), seed=0):
 
 def job_of(bags, labels, rows=None, seed=0, **settings):
     rows = np.arange(len(bags)) if rows is None else rows
-    return Job(Settings.resolve(settings), bags, labels, rows, labels.max() + 1, seed)
+    return Job(resolve(settings), bags, labels, rows, Classification(labels.max() + 1), seed)
 
 
 def quick_settings(method):
@@ -50,4 +53,5 @@ def quick_settings(method):
     cheap = {"steps": 150, "learning_rate": 0.02, "trees": 30}
     candidates = [{"method": "discriminative", "xi": xi, **cheap} for xi in (2, 8)]
     keys = {**cheap, "candidates": candidates}
-    return {"method": method, **{k: v for k, v in keys.items() if k in METHODS[method].keys}}
+    read = [*METHODS[method].defaults(), *["candidates"] * (method == "nested")]
+    return {"method": method, **{k: v for k, v in keys.items() if k in read}}

@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import hybrid
+from hybrid.learners.plugins.catalogue import ENTRIES
+from tests.plugins import write_plugin
+
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel processes
@@ -25,3 +29,18 @@ def data_dir():
 def formats_dir(data_dir):
     reason = "Musk1's other formats are absent: they belong in `formats`, beside HYBRID_MIL_DATA"
     return _folder(data_dir.parent / "formats", "clean1.data", reason)
+
+
+@pytest.fixture
+def plugins(tmp_path):
+    """Loads plug-ins from files or from source text, and forgets them after the test."""
+
+    def load(*sources):
+        paths = [
+            source if isinstance(source, Path) else write_plugin(tmp_path / f"plugin{n}.py", source)
+            for n, source in enumerate(sources)
+        ]
+        return hybrid.load_plugins(*paths)
+
+    yield load
+    ENTRIES.clear()

@@ -1,4 +1,4 @@
-"""Stores for tests: filled without Ray as the undisturbed reference, or by the real command."""
+"""Stores for tests: filled in this process as the undisturbed reference, or by the real command."""
 
 import json
 import os
@@ -10,14 +10,7 @@ from pathlib import Path
 import pandas as pd
 import tomli_w
 
-from hybrid.jobs import Compute
-from sweeps.console import silent
-from sweeps.packs import plan_packs
-from sweeps.runner import resolve
-from sweeps.state import repair
-from sweeps.store import Store
-from sweeps.study import load_study
-from sweeps.worker import run_pack
+import sweeps
 
 FAULTS = Path(__file__).with_name("faults")
 COMMAND = [sys.executable, "-m", "sweeps"]
@@ -29,15 +22,8 @@ def small_study(repeats=6, **grid):
     return {"name": "small", "datasets": ["digits"], "splits": {"repeats": repeats}, "grid": [grid]}
 
 
-def fill(study, out, pack_size=None, keep=lambda pack: True):
-    """What `run` does, in this process."""
-    study, datasets, store = load_study(study), {}, Store(out)
-    manifest = resolve(study, datasets, None, silent)
-    with store.claim():
-        stored = repair(store, manifest, silent)
-        store.write_manifest(manifest)
-        for pack in filter(keep, plan_packs(manifest, stored, pack_size)):
-            store.publish(run_pack(pack, datasets[pack.dataset], manifest.splits, Compute()))
+def fill(study, out, pack_size=None):
+    assert sweeps.run(study, out, workers=0, pack_size=pack_size, quiet=True).complete
     return out
 
 

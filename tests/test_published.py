@@ -2,16 +2,16 @@
 
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import sweeps
-from hybrid.settings import METHODS, Settings
-from sweeps.state import require_manifest
-from sweeps.store import Store
-from sweeps.study import load_study, parse_study
+from sweeps.plan.study import load_study
+from sweeps.store.folder import Store
+from sweeps.store.state import require_manifest
 
 ROOT = Path(__file__).parents[1]
 REPORTS = ROOT / "reports"
@@ -37,19 +37,19 @@ def test_the_pages_beside_published_figures_are_rebuilt():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_a_page_s_links_lead_somewhere_and_its_studies_are_valid(page):
+def test_a_page_s_links_lead_somewhere_and_its_studies_are_valid(page, monkeypatch):
     text = page.read_text()
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+    monkeypatch.chdir(ROOT / "examples")  # where the plug-ins that the pages name are
     for study in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
-        assert parse_study(
-            study if "datasets" in study else f'datasets = ["fox"]\n{study}', ROOT, "doc"
-        ).cells
+        if "[project" not in study:
+            assert load_study({"datasets": ["fox"], "grid": [{}]} | tomllib.loads(study)).cells
 
 
-def test_the_manual_names_every_method_and_setting():
-    text = (ROOT / "docs/studies.md").read_text()
-    assert not [key for key in [*METHODS, *Settings.model_fields] if f"`{key}`" not in text]
+def test_the_manual_s_tables_of_options_are_the_code_s():
+    for path, text in runpy.run_path(str(ROOT / "docs/tables.py"))["pages"]().items():
+        assert path.read_text() == text, "run python docs/tables.py"
 
 
 def test_the_manual_s_python_example_runs(tmp_path, monkeypatch):

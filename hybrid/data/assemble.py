@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from hybrid.bags import Array, Bags
+from hybrid.data.bags import Bags
+from hybrid.data.dataset import Dataset
 from hybrid.data.labels import resolve_labels
+from hybrid.data.limits import check_size
 from hybrid.data.raw import Annotation, Raw, ReadOptions
-from hybrid.dataset import UNLABELLED, Dataset
 from hybrid.errors import InputError, listing
-from hybrid.limits import check_size
+from hybrid.tasks.classification import UNLABELLED
+from hybrid.types import Array
 
 
 def number_bags(ids: Array) -> tuple[Array, list[str]]:
@@ -117,7 +119,7 @@ def _check_labels(
     for column in label_copies(bags, labels):
         notices.append(
             f"The feature {names[column]!r} equals the label, so every score will be too good. "
-            "Leave it out, with --ignore-columns or in the file."
+            "Leave it out, with `ignore_columns` or in the file."
         )
 
 
@@ -148,7 +150,7 @@ def _groups(groups: Annotation, bag_ids: list[str], notices: list[str]) -> Array
         bag = repeated.iloc[0]
         raise InputError(
             f"bag {bag_ids[bag]!r} is in the groups {listing(pairs['group'][pairs['bag'] == bag])}."
-            " Give each bag one group, or set --group-column none."
+            " Give each bag one group, or set `group_column` to none."
         )
     numbers = -1 - np.arange(len(bag_ids))
     numbers[pairs["bag"]] = pd.factorize(pairs["group"])[0]

@@ -7,11 +7,11 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from hybrid.bags import Array
+from hybrid.data.limits import MAX_CLASSES
 from hybrid.data.raw import Annotation
-from hybrid.dataset import UNLABELLED
 from hybrid.errors import InputError, listing
-from hybrid.limits import MAX_CLASSES
+from hybrid.tasks.classification import UNLABELLED
+from hybrid.types import Array
 
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>"})
 _POSITIVE = re.compile(
@@ -105,7 +105,7 @@ def _order(names: set[str], positive: str | int | None, notices: list[str]) -> l
     if len(set(leaning.values())) == 1:
         notices.append(
             f"{classes[1]!r} is taken as the positive class, by the alphabet. "
-            "Set --positive-class to change that."
+            "Set `positive_class` to change that."
         )
     return sorted(classes, key=leaning.__getitem__)
 

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from hybrid.bags import Array
 from hybrid.options import Options
+from hybrid.types import Array
 
 
 class Expected(Options):

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from sklearn.datasets import make_moons
 from torch import Tensor, selu
 
-from hybrid import losses
-from hybrid.network.layers import Stack, Weights, dense, new_dense, stack_weights
+from hybrid.nn import losses
+from hybrid.nn.layers import glorot_limit
 
+Stack = dict[str, Tensor]  # weights with a leading axis of independent models
 Outcome = tuple[dict[str, Any], dict[str, Figure]]
 BLUE, ORANGE = "#0072b2", "#d55e00"
 MOONS_NOISE = 0.24
@@ -30,12 +31,18 @@ def minimise(loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: in
 
 def new_stack(shapes: dict[str, tuple[int, int]], seeds: Iterable[int]) -> Stack:
     """One member for each seed, with a dense layer for each (inputs, outputs)."""
-    members: list[Weights] = []
-    for seed in seeds:
-        random = np.random.RandomState(seed)
-        layers = (new_dense(name, *shape, random) for name, shape in shapes.items())
-        members.append({k: v.astype(np.float32) for layer in layers for k, v in layer.items()})
-    return stack_weights(members)
+    streams, stack = [np.random.RandomState(seed) for seed in seeds], {}
+    for name, shape in shapes.items():
+        limit = glorot_limit(*shape)
+        weights = np.stack([random.uniform(-limit, limit, shape) for random in streams])
+        stack[f"{name}.weight"] = torch.tensor(weights, dtype=torch.float32)
+        stack[f"{name}.bias"] = torch.zeros(len(streams), shape[1])
+    return stack
+
+
+def dense(stack: Stack, name: str, inputs: Tensor) -> Tensor:
+    """[member, sample, input] → [member, sample, output]."""
+    return torch.baddbmm(stack[f"{name}.bias"].unsqueeze(1), inputs, stack[f"{name}.weight"])
 
 
 def vae_shapes(features: int, classes: int, hidden: int, latent: int) -> dict[str, tuple[int, int]]:

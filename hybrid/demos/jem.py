@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from hybrid import losses
-from hybrid.demos import common
-from hybrid.langevin import langevin
-from hybrid.metrics import roc_auc
-from hybrid.network.layers import dense
+from hybrid.demos import common, losses
+from hybrid.demos.common import dense
+from hybrid.demos.langevin import langevin
+from hybrid.nn.losses import cross_entropy
+from hybrid.tasks.metrics import roc_auc
 
 STEPS = 3000
 POINTS, HIDDEN = 200, 48
@@ -42,7 +42,7 @@ def run(steps: int) -> common.Outcome:
         chains[torch.randint(POINTS, (_RESTARTED,), generator=random)] = fresh(_RESTARTED)
         chains.copy_(langevin(energy, chains, _CHAIN_STEPS, _STEP_SIZE, random))
         generative = losses.contrastive_divergence(energy(x), energy(chains))
-        return losses.cross_entropy(logits(x), y).mean() + generative
+        return cross_entropy(logits(x), y).mean() + generative
 
     common.minimise(loss, stack.values(), steps)
     samples = langevin(energy, fresh(500), 1000, _STEP_SIZE, random)

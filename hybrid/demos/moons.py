@@ -5,11 +5,11 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, selu
 
-from hybrid import losses
-from hybrid.bags import Array
 from hybrid.demos import common
-from hybrid.metrics import roc_auc
-from hybrid.network.layers import Stack, dense
+from hybrid.demos.common import Stack, dense
+from hybrid.nn import losses
+from hybrid.tasks.metrics import roc_auc
+from hybrid.types import Array
 
 STEPS = 10_000
 POINTS, HIDDEN, LATENT, BETA = 200, 20, 2, 0.13

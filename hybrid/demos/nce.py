@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributions import MultivariateNormal
 
-from hybrid import losses
-from hybrid.demos import common
+from hybrid.demos import common, losses
 
 STEPS = 10_000
 POINTS = 100

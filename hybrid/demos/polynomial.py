@@ -7,8 +7,8 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from hybrid import losses
 from hybrid.demos import common
+from hybrid.nn import losses
 
 STEPS = 10_000
 SIGMA = 0.2

@@ -10,7 +10,7 @@ def write_report(
     out: str | os.PathLike[str], target: str | os.PathLike[str] | None = None, figures: bool = True
 ) -> Path:
     """Report on the store `out`, into `target`: by default its folder report. Returns the page."""
-    from hybrid.files import check_writable
+    from hybrid.storage.atomic import check_writable
     from sweeps.report.compose import compose
     from sweeps.report.render import write
     from sweeps.report.results import load_results

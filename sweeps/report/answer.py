@@ -3,9 +3,9 @@
 import pandas as pd
 
 from sweeps.report.comparisons import CE_MARGIN
-from sweeps.report.inference import BETTER, EQUIVALENT, UNCLEAR, WORSE
 from sweeps.report.results import Results
 from sweeps.report.summary import mean_and_std
+from sweeps.statistics.inference import BETTER, EQUIVALENT, UNCLEAR, WORSE
 
 _GENERATIVE = ("hdgm", "hybrid_vae", "semi_supervised")
 

@@ -1,18 +1,15 @@
 """Each setting against its baseline, on the splits that they share."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from hybrid.settings import METHODS
-from sweeps.report import inference
+from hybrid.training.stored import canonical
 from sweeps.report.naming import name_all
 from sweeps.report.results import CELL, SPLIT, Results
+from sweeps.statistics import inference
 
 CE_MARGIN = 0.05
 _COLUMNS = [*CELL, "baseline_settings", *inference.Paired._fields]
-_SHAPE_KEYS = METHODS["discriminative"].keys
 
 
 def baselines(results: Results, candidates: list[str]) -> dict[str, str]:
@@ -27,21 +24,14 @@ def baselines(results: Results, candidates: list[str]) -> dict[str, str]:
     for fraction in dict.fromkeys(values[c]["labelled_fraction"] for c in candidates):
         peers = [c for c in candidates if values[c]["labelled_fraction"] == fraction]
         plain = [c for c in peers if values[c]["method"] == "discriminative"]
-        by_shape = {} if asked else {_shape(values[c]): c for c in plain}
         if asked:
             plain = [c for c in peers if asked.items() <= values[c].items()]
         if plain or not asked:
-            reference = min(
-                plain, key=lambda c: len(results.settings[c].changed()), default=peers[0]
-            )
+            reference = min(plain, key=lambda c: len(results.settings[c].changed), default=peers[0])
             for one in peers:
-                twin = by_shape.get(_shape(values[one]), one)
-                found[one] = reference if twin == one else twin
+                twin = canonical(results.settings[one].twin or {})
+                found[one] = twin if twin in plain and not asked else reference
     return {one: baseline for one, baseline in found.items() if one != baseline}
-
-
-def _shape(values: dict[str, Any]) -> tuple[Any, ...]:
-    return tuple(values.get(key) for key in _SHAPE_KEYS)
 
 
 def compare(results: Results, metric: str = "test_auc") -> pd.DataFrame:
@@ -114,8 +104,8 @@ def selection_table(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
     nested = results.finished.dropna(subset="chosen")
     for (dataset, settings), trials in nested.groupby(CELL, sort=False):
         own = results.settings[settings]
-        fraction = {"labelled_fraction": own.labelled_fraction}
-        alone = [(dataset, c.model_copy(update=fraction).canonical()) for c in own.candidates]
+        fraction = {k: v for k, v in own.changed.items() if k == "labelled_fraction"}
+        alone = [(dataset, canonical(c.changed | fraction)) for c in own.stored_candidates]
         favourite = trials["chosen"].value_counts()
         rows.append(
             {
@@ -124,7 +114,7 @@ def selection_table(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
                 "nested_auc": means[dataset, settings],
                 "best_on_test_auc": means.reindex(alone).max(),
                 "inner_auc": trials["inner_auc"].mean(),
-                "most_chosen": name_all({c.canonical(): c for c in own.candidates})[
+                "most_chosen": name_all({c.text: c for c in own.stored_candidates})[
                     favourite.index[0]
                 ],
                 "chosen_share": favourite.iloc[0] / len(trials),

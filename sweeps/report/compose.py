@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from sweeps.report import answer, tables
 from sweeps.report.comparisons import CE_MARGIN, compare
 from sweeps.report.document import Block, Bullets, Document, Heading, Text
-from sweeps.report.inference import GUARD
 from sweeps.report.naming import shared_settings
 from sweeps.report.provenance import describe_splits, provenance
 from sweeps.report.results import Results
 from sweeps.report.summary import summarise
+from sweeps.statistics.inference import GUARD
 
 
 def compose(results: Results, figures: bool = True) -> Document:

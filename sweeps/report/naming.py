@@ -1,19 +1,13 @@
 """Short names for settings that still tell every two of them apart."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
-from hybrid.settings import Settings
+from hybrid.training.stored import PLUGIN_CHECKSUM, StoredSettings
 
 _SYMBOLS = {"alpha": "α", "nu": "ν", "xi": "ξ", "beta": "β"}
-_METHODS = {
-    "discriminative": "D",
-    "hdgm": "HDGM",
-    "hybrid_vae": "hybrid VAE",
-    "separate_vae": "separate VAE",
-    "semi_supervised": "semi-supervised",
-}
+_NO_KEYS = ("method", "candidates", PLUGIN_CHECKSUM)
 _ALWAYS = ("alpha", "nu")
 
 
@@ -30,42 +24,45 @@ def show(value: Any) -> str:
     return f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
 
 
-def varying_keys(settings: Iterable[Settings]) -> list[str]:
+def varying_keys(settings: Iterable[StoredSettings]) -> list[str]:
     """Keys that take several values among the settings that read them."""
     seen = defaultdict(set)
     for one in settings:
-        for key, value in one.in_effect().items():
+        for key, value in one.values.items():
             seen[key].add(value)
-    return [key for key in Settings.model_fields if len(seen[key]) > 1 and key != "method"]
+    return [key for key in seen if len(seen[key]) > 1 and key not in _NO_KEYS]
 
 
-def name_of(values: Mapping[str, Any], keys: Iterable[str]) -> str:
-    shown = [key for key in keys if key in values]
-    if values["method"] == "discriminative":
+def name_of(title: str, values: Mapping[str, Any], keys: Container[str]) -> str:
+    shown = [key for key in values if key in keys]
+    if values["method"] == "discriminative" and values.get("alpha") == 1:
         shown = [key for key in shown if key != "alpha"]
-    method = _METHODS.get(values["method"], values["method"])
-    return " ".join([method, *(f"{symbol(key)}={show(values[key])}" for key in shown)])
+    return " ".join([title, *(f"{symbol(key)}={show(values[key])}" for key in shown)])
 
 
-def name_all(settings: Mapping[str, Settings]) -> dict[str, str]:
-    """Greek keys that vary are always shown; others only where they leave their default."""
+def _naming_a_plugin(one: StoredSettings) -> list[str]:
+    return [key for key in ("network", "pooling") if one.values.get(key) in one.card.plugins]
+
+
+def name_all(settings: Mapping[str, StoredSettings]) -> dict[str, str]:
+    """Greek keys and plug-ins' keys are shown if they vary; others only off their default."""
     varying = list(dict.fromkeys([*_ALWAYS, *varying_keys(settings.values())]))
     names, seen = {}, Counter[str]()
     for canonical, one in settings.items():
-        changed = one.changed()
-        name = name_of(
-            one.in_effect(), [k for k in varying if k in changed or k in (*_ALWAYS, "xi")]
-        )
-        if one.candidates:
-            name += f" (best of {len(one.candidates)})"
+        always = (*_ALWAYS, "xi", *one.card.parameters)
+        keys = [key for key in varying if key in one.changed or key in always]
+        name = name_of(one.card.title, one.values, [*keys, *_naming_a_plugin(one)])
+        if one.card.candidates:
+            name += f" (best of {len(one.card.candidates)})"
         seen[name] += 1
         names[canonical] = name if seen[name] == 1 else f"{name} #{seen[name]}"
     return names
 
 
-def shared_settings(settings: Iterable[Settings]) -> str:
+def shared_settings(settings: Iterable[StoredSettings]) -> str:
     """What the names leave out because it is the same throughout, and not the default."""
     settings = list(settings)
-    hidden = {"method", "candidates", *_ALWAYS, *varying_keys(settings)}
-    shared = {k: v for one in settings for k, v in one.changed().items() if k not in hidden}
+    hidden = {*_NO_KEYS, *_ALWAYS, *varying_keys(settings)}
+    hidden.update(key for one in settings for key in _naming_a_plugin(one))
+    shared = {k: v for one in settings for k, v in one.changed.items() if k not in hidden}
     return ", ".join(f"{symbol(key)}={show(value)}" for key, value in shared.items())

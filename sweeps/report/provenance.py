@@ -11,14 +11,7 @@ from sweeps.report.results import Results
 def describe_splits(results: Results) -> str:
     if results.manifest is None:
         return f"Splits: {', '.join(results.trials['split_scheme'].unique())}."
-    splits = results.manifest.splits
-    kind = (
-        f"{splits.folds}-fold cross-validation"
-        if splits.kind == "kfold"
-        else f"{splits.test_fraction:.0%} hold-out"
-    )
-    inits = f", with {splits.inits} initialisations each" * (splits.inits > 1)
-    return f"Splits: repeated {'stratified' if splits.stratify else 'unstratified'} {kind}{inits}."
+    return f"Splits: {results.manifest.splits.describe()}."
 
 
 def provenance(results: Results) -> Iterator[Block]:

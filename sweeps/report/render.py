@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from hybrid.files import replacing, writing
+from hybrid.storage.atomic import write_output, writing
 from sweeps.report import escape
 from sweeps.report.document import Block, Bullets, Document, Gallery, Heading, Table, Text
 
@@ -144,5 +144,4 @@ def write(document: Document, folder: Path) -> None:
                 (folder / name).unlink(missing_ok=True)
     files[_INDEX] = "\n".join(files).encode()
     for name, content in files.items():
-        with replacing(folder / name) as partial:
-            partial.write_bytes(content)
+        write_output(folder / name, content)

@@ -11,17 +11,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybrid.bags import Array
 from hybrid.errors import InputError
-from hybrid.settings import Settings
-from sweeps.manifest import Manifest, ReportOptions
+from hybrid.training.stored import Card, StoredSettings
+from hybrid.types import Array
 from sweeps.report.naming import name_all
-from sweeps.schema import SCALAR_COLUMNS, SETTING_COLUMNS
-from sweeps.state import read_rows
-from sweeps.store import Store
+from sweeps.store import format_1
+from sweeps.store.folder import Store
+from sweeps.store.manifest import Manifest, ReportOptions
+from sweeps.store.schema import BAG_COLUMNS, FIXED
+from sweeps.store.state import read_rows
 
 CELL = ["dataset", "settings"]
 SPLIT = ["split_seed", "fold"]
+_DIAGNOSTICS = ("reconstruction", "kl", "chosen", "inner_auc")
+_COLUMNS = [*(c for c in FIXED if c not in (*BAG_COLUMNS, "card")), *_DIAGNOSTICS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class Results:
     trials: pd.DataFrame
     cells: pd.DataFrame  # dataset, settings and the trials wanted, in the study's order
     datasets: dict[str, dict[str, Any]]
-    settings: dict[str, Settings]  # by canonical text, which is the column `settings`
+    settings: dict[str, StoredSettings]  # by canonical text, which is the column `settings`
     damaged: list[str]
 
     @cached_property
@@ -40,7 +43,7 @@ class Results:
 
     @cached_property
     def values(self) -> dict[str, dict[str, Any]]:
-        return {canonical: one.in_effect() for canonical, one in self.settings.items()}
+        return {canonical: one.values for canonical, one in self.settings.items()}
 
     @cached_property
     def finished(self) -> pd.DataFrame:
@@ -74,16 +77,14 @@ class Results:
 def load_results(out: str | os.PathLike[str]) -> Results:
     store = Store(out)
     manifest = store.manifest()
-    rows, damaged = read_rows(
-        store, manifest, [c for c in SCALAR_COLUMNS if c not in SETTING_COLUMNS]
-    )
+    rows, damaged = read_rows(store, manifest, _COLUMNS if manifest else [*_COLUMNS, "card"])
     trials = rows.to_pandas()
     if manifest:
         datasets = manifest.datasets
         name_of = {data["checksum"]: name for name, data in datasets.items()}
         trials["dataset"] = trials["data_checksum"].map(name_of).astype(str)
         each = manifest.splits.folds_per_repeat * manifest.splits.inits
-        wanted = [(c.dataset, c.settings.canonical(), c.repeats * each) for c in manifest.cells]
+        wanted = [(c.dataset, c.settings.text, c.repeats * each) for c in manifest.cells]
         cells = pd.DataFrame(wanted, columns=[*CELL, "wanted"])
         settings = {
             text: c.settings for (_, text, _), c in zip(wanted, manifest.cells, strict=True)
@@ -95,10 +96,19 @@ def load_results(out: str | os.PathLike[str]) -> Results:
             for n, c in trials.groupby("dataset")["data_checksum"].first().items()
         }
         cells = trials.groupby(CELL).size().reset_index(name="wanted")
-        settings = {text: Settings.resolve(json.loads(text)) for text in cells["settings"].unique()}
+        settings = {
+            text: _stored_settings(text, card)
+            for text, card in trials.groupby("settings")["card"].first().items()
+        }
     else:
         raise InputError(f"{out} holds no results. Give the folder that was the --out of a run.")
     return Results(store, manifest, trials, cells, datasets, settings, damaged)
+
+
+def _stored_settings(text: str, card: str | None) -> StoredSettings:
+    changed = json.loads(text)
+    known = Card.model_validate_json(card) if isinstance(card, str) else format_1.card_of(changed)
+    return StoredSettings(changed, known)
 
 
 def _separate_unlike_data(trials: pd.DataFrame) -> None:

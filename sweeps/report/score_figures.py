@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from hybrid import metrics
-from hybrid.bags import Array
+from hybrid.tasks import metrics
+from hybrid.types import Array
 from sweeps.report.answer import best_rows
 from sweeps.report.canvas import file_names, picture, short
 from sweeps.report.comparisons import baselines

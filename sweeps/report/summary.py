@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from hybrid.metrics import METRICS, one_against_rest, roc_auc
+from hybrid.tasks import Classification
+from hybrid.tasks.metrics import one_against_rest, roc_auc
 from sweeps.console import printable
 from sweeps.report.naming import shared_settings
 from sweeps.report.results import CELL, Results
 
-SCORES = [f"{part}_{metric}" for part in ("test", "train") for metric in METRICS]
+SCORES = [f"{part}_{m.key}" for part in ("test", "train") for m in Classification.metrics]
 _MOST_PRINTED = 100
 
 

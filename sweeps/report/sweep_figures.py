@@ -14,8 +14,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from sweeps.report import naming
 from sweeps.report.canvas import COLOURS, file_names, picture, short
 from sweeps.report.document import Gallery
-from sweeps.report.inference import BETTER, EQUIVALENT, WORSE
 from sweeps.report.results import Results
+from sweeps.statistics.inference import BETTER, EQUIVALENT, WORSE
 
 MOST_CURVES = 6
 MOST_DIFFERENCES = 16
@@ -34,14 +34,19 @@ def _families(
         if "alpha" in keys and values["method"] == "discriminative":  # it is HDGM at α = 1
             values = values | {"method": "hdgm", "contrast_bags": 0}
         if all(key in values for key in keys):
-            rest = tuple(sorted(item for item in values.items() if item[0] not in keys))
+            rest = frozenset(item for item in values.items() if item[0] not in keys)
             groups[rest].append((index, *(values[key] for key in keys)))
     largest = sorted(groups.items(), key=lambda group: -len(group[1]))[:MOST_CURVES]
     found = []
     for rest, members in largest:
         places = pd.DataFrame(members, columns=["index", *keys]).set_index("index")
-        found.append((dict(rest), places.join(rows).sort_values(list(keys))))
+        found.append((dict(sorted(rest)), places.join(rows).sort_values(list(keys))))
     return [(rest, family) for rest, family in found if len(family) > 1]
+
+
+def _title(results: Results, family: pd.DataFrame) -> str:
+    """A family over α may end in D, but never starts with it."""
+    return results.settings[family["settings"].iloc[0]].card.title
 
 
 def _x_axis(axes: Axes, key: str, values: pd.Series) -> None:
@@ -98,7 +103,9 @@ def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
                 k for k in varying if len({rest.get(k) for rest, _ in families} - {None}) > 1
             ]
             curves = {
-                naming.name_of(rest, dict.fromkeys(["alpha", *differing])): family
+                naming.name_of(
+                    _title(results, family), rest, dict.fromkeys(["alpha", *differing])
+                ): family
                 for rest, family in families
             }
             values = (
@@ -156,7 +163,7 @@ def heat_gallery(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
         if crossed:
             (down, across), rest, family = max(crossed, key=lambda found: len(found[2]))
             grid = 100 * family.pivot(index=down, columns=across, values="test_auc_mean")
-            title = f"{dataset}: {naming.name_of(rest, varying)}"
+            title = f"{dataset}: {naming.name_of(_title(results, family), rest, varying)}"
             pictures.append(
                 picture(f"heat-{slugs[dataset]}", title, partial(_draw_heat, grid=grid))
             )

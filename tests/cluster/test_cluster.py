@@ -3,12 +3,14 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 import tomli_w
 import yaml
 
 import sweeps
 from tests.cluster.lab import ADDRESSES, Lab, why_not_here
+from tests.plugins import EXAMPLES
 from tests.stores import assert_undisturbed, fill, rows_of, wait_for
 
 WORKERS = ("worker1", "worker2")
@@ -86,6 +88,19 @@ def test_from_a_laptop_to_a_report_with_a_worker_killed_on_the_way(lab, referenc
     assert not any((lab.home(worker) / "study").exists() for worker in WORKERS)
 
 
+def test_the_examples_reach_workers_that_lack_their_files_and_get_verdicts(lab):
+    shutil.copytree(EXAMPLES, lab.home("laptop") / "examples")
+    lab.run("laptop", "ray rsync-up cluster.yaml examples/ '~/examples/'")
+    lab.run("laptop", "ray submit cluster.yaml submit.py -- examples/study.toml --out own")
+    out = lab.home("head") / "own"
+    assert hosts(out) <= set(WORKERS) and sweeps.status(out).stored == 44
+    assert not any((lab.home(worker) / "examples").exists() for worker in WORKERS)
+    differences = pd.read_csv(out / "report/differences-auc.csv")
+    for name in ("top_k", "deep_set", "dsmil", "mean_logistic"):
+        own = differences[differences["settings"].str.contains(name)]
+        assert len(own) and own["low"].notna().all() and own["verdict"].notna().all()
+
+
 def test_a_driver_without_the_token_is_refused(lab):
     output = lab.run("head", f"RAY_AUTH_MODE=token RAY_AUTH_TOKEN=wrong {RUN} refused", status=2)
     assert "token" in output and "Traceback" not in output
@@ -102,7 +117,7 @@ def test_ray_job_submit(lab, reference):
 
 def test_a_worker_with_another_version_is_refused(lab):
     sources = [
-        next(lab.home(w).glob("hybrid-mil-env/lib/*/site-packages/hybrid/losses.py"))
+        next(lab.home(w).glob("hybrid-mil-env/lib/*/site-packages/hybrid/seeds.py"))
         for w in WORKERS
     ]
     original = sources[0].read_text()

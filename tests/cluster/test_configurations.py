@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 import yaml
 
-from sweeps.study import built_in_studies
+from sweeps.plan.study import built_in_studies
 
 FOLDER = Path(__file__).parents[2] / "cluster"
 

@@ -32,7 +32,7 @@ def patch_worker(module):
     run_pack = module.run_pack
 
     def faulty(pack, *arguments):
-        seeds = {trial.split_seed for trial in pack.trials}
+        seeds = {trial.place.split_seed for trial in pack.trials}
         time.sleep(faults().get("delay", 0))
         while faults().get("hold") in seeds:
             time.sleep(0.1)
@@ -81,8 +81,8 @@ def patch_trainable(module):
 
 
 PATCHES = {
-    "sweeps.worker": patch_worker,
-    "sweeps.store": patch_store,
+    "sweeps.execute.worker": patch_worker,
+    "sweeps.store.folder": patch_store,
     "ray.tune.trainable.trainable": patch_trainable,
 }
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
 from hybrid import Bags, InputError
-from hybrid.scaling import Scaler
+from hybrid.training.scaling import Scaler
 from tests.catalogue import awkward_bags
 
 

@@ -14,17 +14,18 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from hybrid import BagClassifier, InputError
-from hybrid.metrics import cross_entropy
-from hybrid.settings import Settings
-from tests.catalogue import witness_bags
+from hybrid import BagClassifier, InputError, load_dataset
+from hybrid.learners import registry
+from hybrid.tasks.metrics import cross_entropy
+from tests.catalogue import long_frame, witness_bags
 
 BAGS, LABELS = witness_bags()
 
 
 def test_its_arguments_and_defaults_are_the_grid_s():
     arguments = BagClassifier().get_params() | {"class_weight": "none"}
-    defaults = {key: getattr(Settings(), key) for key in Settings.model_fields}
+    defaults = {key: field.default for key, field in registry.fields().items()}
+    defaults |= {"method": "hdgm", "candidates": ()}
     assert arguments == defaults | {"random_state": 0, "init": 0, "device": "cpu"}
 
 
@@ -55,6 +56,32 @@ def test_class_weights_move_the_probability_of_identical_bags(method, weights, s
     bags, labels = [np.ones((2, 3))] * 200, (np.arange(200) % 4 == 0).astype(int)
     model = BagClassifier(method, class_weight=weights).fit(bags, labels)
     assert model.predict_proba(bags[:1])[0, 1] == pytest.approx(share, abs=0.02)
+
+
+@pytest.mark.parametrize("method", ["discriminative", "auto", "nested"])
+def test_weights_of_bags_and_balanced_classes_reach_every_method(method):
+    bags, labels = [np.ones((2, 3))] * 200, (np.arange(200) % 4 == 0).astype(int)
+    model = BagClassifier(method, candidates=[{"method": "discriminative"}])
+    weighted = clone(model).fit(bags, labels, sample_weight=1 + 8 * labels)
+    balanced = model.set_params(class_weight="balanced").fit(bags, labels)
+    shares = [one.predict_proba(bags[:1])[0, 1] for one in (weighted, balanced)]
+    assert shares == pytest.approx([0.75, 0.5], abs=0.02)
+
+
+def test_a_weight_of_zero_leaves_the_bag_out_and_y_may_be_a_column():
+    model = BagClassifier(steps=20)
+    weighted = clone(model).fit(BAGS, pd.DataFrame(LABELS), sample_weight=np.arange(60) < 40)
+    assert_allclose(
+        weighted.predict_proba(BAGS), model.fit(BAGS[:40], LABELS[:40]).predict_proba(BAGS)
+    )
+
+
+def test_a_data_set_s_y_keeps_unlabelled_bags_out_of_the_classes():
+    frame = long_frame()
+    data = load_dataset(frame.assign(label=frame["label"].where(frame["bag"] > "003")))
+    assert BagClassifier(steps=1).fit(data.bags, data.y).classes_.tolist() == [0, 1]
+    with pytest.warns(UserWarning, match="−1 in y is taken as a class"):
+        BagClassifier(steps=1).fit(data.bags, data.labels)
 
 
 def test_early_stopping_keeps_the_weights_from_before_overfitting():
@@ -105,6 +132,8 @@ def test_data_frames_are_matched_by_column_name():
     assert_allclose(
         model.predict_proba([f[list("dcba")] for f in frames]), model.predict_proba(BAGS)
     )
+    assert model.feature_names_in_.tolist() == list("abcd")
+    assert not hasattr(clone(model).fit(BAGS, LABELS), "feature_names_in_")
     with pytest.raises(InputError, match="'a', 'z'"):
         model.predict([frames[0].rename(columns={"a": "z"})])
 
@@ -132,8 +161,8 @@ def test_files_that_are_no_model_of_this_release_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="damaged"):
         BagClassifier.load(path)
-    safetensors.numpy.save_file({}, path, {"hybrid-mil": json.dumps({"format": 2})})
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    safetensors.numpy.save_file({}, path, {"hybrid-mil": json.dumps({"format": 99})})
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         BagClassifier.load(path)
 
 

@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
-from hybrid import BagClassifier, Bags, load_dataset, model_file
-from hybrid.jobs import fit_pack
-from hybrid.settings import METHODS
-from tests.catalogue import awkward_bags, job_of, quick_settings, witness_bags
+from hybrid import BagClassifier, Bags, load_dataset
+from hybrid.storage import model_file
+from hybrid.training.learner import fit_pack
+from tests.catalogue import METHODS, awkward_bags, job_of, quick_settings, witness_bags
 
 every_method = pytest.mark.parametrize("method", METHODS)
 

@@ -11,10 +11,12 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
-from hybrid import BagClassifier, nested
-from hybrid.calibration import Validated, calibrated_blend
-from hybrid.classic import distances, machines, trees
-from hybrid.settings import Settings
+from hybrid import BagClassifier
+from hybrid.learners import nested
+from hybrid.learners.calibration import Validated, calibrated_blend
+from hybrid.learners.classic import distances, machines, trees
+from hybrid.learners.registry import resolve
+from hybrid.tasks.metrics import best_threshold
 from tests.catalogue import awkward_bags, job_of, witness_bags
 
 
@@ -40,7 +42,7 @@ def test_nested_selection_picks_the_setting_that_learns(halving, fits, monkeypat
 
 def test_the_threshold_has_the_best_balanced_accuracy():
     scores = np.array([-9.0, -8, -7, -6, -4, -3, -2])
-    assert nested.best_threshold(scores, np.array([0, 0, 0, 0, 1, 0, 1]) == 1) == -5
+    assert best_threshold(scores, np.array([0, 0, 0, 0, 1, 0, 1]) == 1) == -5
 
 
 def test_a_blend_recovers_the_true_slope_and_ignores_noise():
@@ -70,7 +72,9 @@ def test_exported_trees_vote_like_scikit_learn_s():
 def test_the_exported_svm_decides_like_scikit_learn_s():
     x = np.random.default_rng(0).normal(3, 2, size=(80, 5))
     labels = (x[:50, 0] > 3).astype(int)
-    svm = machines._fit_svm(x[:50], np.arange(50), job_of(labels, labels), Settings(method="mind"))
+    svm = machines._fit_svm(
+        x[:50], np.arange(50), job_of(labels, labels), resolve({"method": "mind"})
+    )
     standard = (x - x[:50].mean(0)) / x[:50].std(0)
     expected = SVC(C=10, gamma=1 / 5).fit(standard[:50], labels).decision_function(standard[50:])
     assert_allclose(svm.scores(x[50:])[:, 1], expected, atol=5e-3)

@@ -1,6 +1,7 @@
 """The commands `inspect`, `fit` and `predict`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,8 @@ def test_predict_refuses_features_that_do_not_match(frame, message, capsys, tmp_
 
 def test_fit_takes_the_best_setting_of_a_finished_sweep(capsys):
     study = {"datasets": ["bags.csv"], "splits": {"repeats": 4}, "grid": [{"steps": [1, 700, 2]}]}
-    fill(study, "out", pack_size=4, keep=lambda pack: 1 not in pack.settings)
+    fill(study, "out", pack_size=4)
+    next(Path("out/results").iterdir()).unlink()
     assert cli("fit bags.csv --from out --out model") == 2
     fill(study, "out")
     assert cli("fit bags.csv --from out --out model --set ensemble=2") == 0
@@ -114,14 +116,18 @@ def test_fit_takes_the_best_setting_of_a_finished_sweep(capsys):
         ("fit bags.csv --out bags.csv/model", "can't be written"),
         ("fit bags.csv --out m --set xi", "KEY=VALUE"),
         ("fit bags.csv --out m --method auto --set xi=3", "no effect on auto"),
-        ("fit bags.csv --out m --label-column none --ignore-columns label", "no bag has a label"),
+        (
+            "fit bags.csv --out m --label-column none --ignore-columns label",
+            "with --label-column, or",
+        ),
         ("predict bags.csv bags.csv --out p.csv", "not a hybrid-mil model"),
         ("fit one.csv --out m", "only one class, 'yes'"),
         ("run quickstart --out o --address 127.0.0.1:nope", "no Ray cluster can be used"),
         ("status nowhere", "holds no study"),
         ("report nowhere", "holds no results"),
         ("fetch musk3", "no built-in data set"),
-        ("run quickstart --out o --workers 0", "--workers must be"),
+        ("run quickstart --out o --workers -1", "--workers must be"),
+        ("run quickstart --out o --workers 0 --address auto", "can't go with --address"),
         ("run quickstart --out bags.csv/o", "can't be written"),
         ("run quickstart --out nothing://x", "can't be opened"),
     ],

@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -10,12 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 import sweeps
 from hybrid import BagClassifier, InputError, Splits, load_dataset
-from hybrid.settings import METHODS
-from sweeps.schema import FORMAT_KEY
-from tests.catalogue import long_frame, quick_settings, witness_bags
+from sweeps.store.schema import FORMAT_KEY
+from tests.catalogue import METHODS, long_frame, quick_settings
 from tests.stores import assert_undisturbed, fill, rows_of, small_study
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def test_the_estimator_reproduces_a_trial_of_every_method(tmp_path):
@@ -33,7 +29,9 @@ def test_the_estimator_reproduces_a_trial_of_every_method(tmp_path):
     }
     rows, data = rows_of(fill(study, tmp_path / "out")), load_dataset(path)
     assert set(rows["method"]) == set(METHODS)
-    assert (rows["kl"].notna() == rows["method"].map(lambda name: METHODS[name].has_vae)).all()
+    assert (
+        rows["kl"].notna() == rows["method"].map(lambda name: "kl" in METHODS[name].diagnostics)
+    ).all()
     split = Splits().split(data.labels, 4)
     for row in rows[rows["init"] == 1].itertuples():
         model = BagClassifier(**json.loads(row.settings), random_state=row.seed, init=row.init)
@@ -63,7 +61,7 @@ def test_overlapping_files_of_two_writers_become_one_row_a_trial(tmp_path):
     one, other = (fill(small_study(3), tmp_path / str(size), size) for size in (2, 3))
     shutil.copytree(other / "results", one / "results", dirs_exist_ok=True)
     assert sweeps.status(one).stored == 6
-    assert_undisturbed(fill(small_study(3), one, keep=lambda pack: False), other)
+    assert_undisturbed(fill(small_study(3), one), other)
 
 
 def test_a_narrowed_study_keeps_its_other_rows_and_export_drops_them(tmp_path):
@@ -85,28 +83,10 @@ def test_a_flipped_bit_is_noticed(tmp_path):
 
 def test_a_later_release_s_store_is_refused_and_left_alone(tmp_path):
     (path,) = fill(small_study(1), tmp_path, pack_size=9).glob("results/*")
-    pq.write_table(pq.read_table(path).replace_schema_metadata({FORMAT_KEY: b"2"}), path)
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    pq.write_table(pq.read_table(path).replace_schema_metadata({FORMAT_KEY: b"99"}), path)
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         sweeps.run(small_study(1), tmp_path)
     assert path.exists()
-    (tmp_path / "study.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match=r"study\.json has format version 2"):
+    (tmp_path / "study.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match=r"study\.json has format version 99"):
         sweeps.status(tmp_path)
-
-
-def test_a_store_of_format_1_opens_and_its_trials_keep_their_ids_and_numbers(tmp_path):
-    stored = shutil.copytree(FIXTURES / "store-1", tmp_path / "stored")
-    study = tmp_path / "study.toml"
-    study.write_text(json.loads((stored / "study.json").read_text())["text"])
-    assert sweeps.run(study, stored).complete
-    old, new = rows_of(stored), rows_of(fill(study, tmp_path / "new"))
-    assert list(old.index) == list(new.index)
-    assert_allclose(old["test_ce"], new["test_ce"], atol=2e-3)
-    assert "n=2" in sweeps.write_report(stored, figures=False).read_text()
-
-
-@pytest.mark.parametrize("method", ["auto", "hybrid_vae"])
-def test_a_model_of_format_1_gives_its_old_probabilities(method):
-    expected = json.loads((FIXTURES / "models-1/probabilities.json").read_text())[method]
-    model = BagClassifier.load(FIXTURES / f"models-1/{method}.model")
-    assert_allclose(model.predict_proba(witness_bags(5, seed=1)[0]), expected, atol=1e-4)

@@ -4,14 +4,15 @@ import sys
 import pytest
 
 from hybrid import InputError
-from hybrid.jobs import Compute
-from hybrid.settings import Settings
+from hybrid.learners import registry
+from hybrid.training.job import Compute
 from sweeps.cli import main
 from sweeps.console import silent
-from sweeps.dispatch.tuner import resources_for
-from sweeps.packs import plan_packs
-from sweeps.runner import resolve
-from sweeps.study import built_in_studies, load_study
+from sweeps.execute.ray.tuner import resources_for
+from sweeps.plan.packs import plan_packs
+from sweeps.plan.study import built_in_studies, load_study
+from sweeps.plan.trials import resolve
+from sweeps.store import format_1
 from tests.stores import fill, small_study
 
 
@@ -44,16 +45,9 @@ def test_equal_models_are_one_trial():
 
 
 def test_defaults_never_change_because_ids_leave_them_out():
-    released = {
-        "alpha": 0.5, "contrast_bags": 0, "nu": 1e5, "weighting": "equations", "beta": 1.0,
-        "hidden": 20, "latent": 10, "xi": 10, "steps": 1000, "scaling": "standard",
-        "pooling": "mean_max", "pool_power": 3.0, "activation": "tanh", "depth": 1, "dropout": 0.0,
-        "weight_decay": 0.0, "learning_rate": 1e-3, "validation_fraction": 0.0, "patience": 100,
-        "ensemble": 1, "batch_instances": 100_000, "trees": 300, "cost": 10.0,
-        "labelled_fraction": 1.0, "class_weight": "none", "inner_folds": 3, "inner_repeats": 1,
-        "halving": 1, "method": "hdgm",
-    }  # fmt: skip
-    assert Settings(**released) == Settings()
+    for method, released in format_1.cards().items():
+        now = registry.resolve({"method": method, "candidates": [{}]}).card
+        assert released.defaults.items() <= now.defaults.items()
 
 
 @pytest.mark.parametrize("sampler", ["halton", "random"])
@@ -64,33 +58,45 @@ def test_ranges_are_sampled_within_bounds_and_more_samples_only_add(sampler):
         "sampler": sampler,
     }
     few, many = settings_of(**grid, samples=10), settings_of(**grid, samples=200)
-    assert many[:10] == few and {one.xi for one in many} == {2, 3, 4}
-    assert sum(one.learning_rate < 0.01 for one in many) == pytest.approx(
+    assert many[:10] == few and {one["xi"] for one in many} == {2, 3, 4}
+    assert sum(one["learning_rate"] < 0.01 for one in many) == pytest.approx(
         100, abs=3 if sampler == "halton" else 20
     )
+
+
+def test_a_key_that_the_others_leave_idle_gets_a_word():
+    def notices(**grid):
+        return load_study({"datasets": ["digits"], "grid": [grid]}).notices
+
+    assert "patience has no effect without a validation_fraction" in notices(patience=[5, 9])[0]
+    assert "without the pooling logsumexp or pnorm" in notices(pool_power=2)[0]
+    assert not notices(patience=[5, 9], validation_fraction=[0, 0.2])
 
 
 def test_select_adds_a_nested_trial_beside_or_instead_of_its_candidates():
     nested, *alone = settings_of(xi=[2, 4], select=True)
     assert nested.method == "nested" and list(nested.candidates) == alone and len(alone) == 2
-    assert [one.halving for one in settings_of(xi=[2, 4], select={"halving": 2})] == [2]
+    assert [one["halving"] for one in settings_of(xi=[2, 4], select={"halving": 2})] == [2]
 
 
 def test_packs_cover_each_trial_once_longest_first_and_survive_a_resume():
     manifest = manifest_of(small_study(40, xi=[1, 10, 50], steps=1000))
-    packs = plan_packs(manifest, set())
+    packs = plan_packs(manifest, manifest.cells, set())
     assert sorted(t for pack in packs for t in pack.trials) == sorted(manifest.trials)
     assert len(packs) > 30 and [p.seconds for p in packs] == sorted(
         (p.seconds for p in packs), reverse=True
     )
-    assert plan_packs(manifest, {t.id for pack in packs[::2] for t in pack.trials}) == packs[1::2]
+    assert (
+        plan_packs(manifest, manifest.cells, {t.id for pack in packs[::2] for t in pack.trials})
+        == packs[1::2]
+    )
 
 
 def test_a_pack_asks_for_memory_that_grows_with_its_data_and_for_a_gpu_when_told():
     manifest = manifest_of(small_study(1))
-    small = resources_for(plan_packs(manifest, set()), Compute())
+    small = resources_for(plan_packs(manifest, manifest.cells, set()), Compute())
     manifest.datasets["digits"]["instances"] = 10**7
-    large = resources_for(plan_packs(manifest, set()), Compute("cuda"))
+    large = resources_for(plan_packs(manifest, manifest.cells, set()), Compute("cuda"))
     assert small.keys() == {"CPU", "memory"} and small["memory"] < 2**30
     assert large["GPU"] == 1 and large["memory"] > 3 * 10**7 * 64 * 4
 
@@ -109,7 +115,10 @@ HEAD = 'datasets = ["digits"]\n'
         (HEAD + "[[grid]]\nalpha = nan", "alpha must be"),
         (HEAD + "[[grid]]\nxi = true", "xi must be a whole number"),
         (HEAD + "[[grid]]\nxi = []", "xi is an empty list"),
-        (HEAD + "[[grid]]\nmethod = 'svm'", "method must be one of discriminative, hdgm"),
+        (
+            HEAD + "[[grid]]\nmethod = 'svm'",
+            "method must be one of auto, bag_trees, discriminative",
+        ),
         (HEAD + "[[grid]]\nnu = 3", "nu has no effect on hdgm"),
         (HEAD + "[[grid]]\nxi = {low = 0, high = 3}", "xi must be"),
         (HEAD + "[[grid]]\npooling = {low = 0, high = 3}", "can't be a range"),

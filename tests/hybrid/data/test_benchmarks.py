@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hybrid import InputError, load_dataset
-from hybrid.data import benchmarks
+from hybrid.data.built_in import benchmarks
 from sweeps.cli import main
 
 FILES = {"data.csv": "1\t2\t3\n4\t5\t6\n", "bagids.csv": "1\n1\n2\n", "labels.csv": "1\n1\n0\n"}

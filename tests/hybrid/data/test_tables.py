@@ -155,7 +155,7 @@ GOOD = "bag,label,f,g\na,0,1.5,2\n\n"
         ('bag,label,f\na,0,"1,234"\nb,1,7\n', "may mark decimals or thousands"),
         ("bag;label;f\na;0;1,5\nb;1;2.5\n", "row 2, column 'f' holds '1,5', and row 3"),
         ("bag,label,mass\na,0,12 mg\nb,1,13 mg\n", "holds '12 mg'"),
-        ("who,label,f\na,0,1\n", "Name it with --bag-column"),
+        ("who,label,f\na,0,1\n", "Name it with `bag_column`"),
         ("bag,label,class,f\na,0,0,1\n", "could each be the label"),
         ("bag,label,f,f\na,0,0,1\n", "several columns are called 'f'"),
         ("bag,label,patient,f\na,0,p,1\na,0,q,1\n", "is in the groups 'p', 'q'"),

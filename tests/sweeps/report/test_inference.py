@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.false_alarms import DESIGNS, SIGNALS, false_alarm_rates
-from sweeps.report import inference
+from sweeps.statistics import inference
 
 
 def test_the_corrected_interval_by_hand():

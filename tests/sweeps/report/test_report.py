@@ -15,13 +15,13 @@ from sklearn.calibration import calibration_curve
 
 import sweeps
 from sweeps.console import silent
+from sweeps.plan.columns import schema_of
+from sweeps.plan.study import load_study
+from sweeps.plan.trials import resolve
 from sweeps.report import comparisons, escape, score_figures
 from sweeps.report.results import load_results
 from sweeps.report.summary import pooled_auc, printed_table, summarise
-from sweeps.runner import resolve
-from sweeps.schema import SCHEMA
-from sweeps.store import Store
-from sweeps.study import load_study
+from sweeps.store.folder import Store
 from tests.catalogue import long_frame
 from tests.stores import fill, rows_of
 
@@ -34,10 +34,10 @@ def made_up(out, grids, outcome, datasets=("digits",), **more):
     manifest, rows = resolve(load_study(study), {}, None, silent), []
     for trial in manifest.trials:
         cell = manifest.cells[trial.cell]
-        if (scores := outcome(cell.dataset, cell.settings, trial.split_seed)) is not None:
+        if (scores := outcome(cell.dataset, cell.settings, trial.place.split_seed)) is not None:
             place = {
                 "trial_id": trial.id,
-                "split_seed": trial.split_seed,
+                "split_seed": trial.place.split_seed,
                 "fold": 0,
                 "init": 0,
                 "split_scheme": "holdout",
@@ -47,10 +47,10 @@ def made_up(out, grids, outcome, datasets=("digits",), **more):
                 "data_checksum": manifest.datasets[cell.dataset]["checksum"],
             }
             fixed = {"status": "ok", "n_train": 160, "n_test": 40, "test_ce": 0.5, "seconds": 1.0}
-            rows.append({**place, **data, **fixed, "settings": cell.settings.canonical(), **scores})
+            rows.append({**place, **data, **fixed, "settings": cell.settings.text, **scores})
     with (store := Store(out)).claim():
         store.write_manifest(manifest)
-        store.publish(pa.Table.from_pylist(rows, SCHEMA))
+        store.publish(pa.Table.from_pylist(rows, schema_of([])))
     return load_results(out)
 
 
@@ -87,7 +87,7 @@ def test_rows_that_differ_in_any_setting_are_never_pooled(tmp_path):
         {"beta": [1, 1.0000001], "method": "separate_vae"},
     ]
     summary = summarise(
-        made_up(tmp_path, grids, lambda data, s, seed: {"test_auc": s.patience / 100})
+        made_up(tmp_path, grids, lambda data, s, seed: {"test_auc": s["patience"] / 100})
     )
     assert summary["setting"].is_unique and summary["n"].tolist() == [6] * 4
     assert summary["test_auc_mean"].tolist() == pytest.approx([0.07, 1, 1, 1])
@@ -99,9 +99,11 @@ def test_differences_are_paired_with_the_discriminative_model_of_the_same_shape(
             0.05
             * (settings.method == "hdgm")
             * {"digits": 1, "digits-3": -1}[data]
-            * (settings.xi == 4)
+            * (settings["xi"] == 4)
         )
-        return {"test_auc": 0.5 + 0.06 * seed + settings.xi / 100 + gain}  # splits differ far more
+        return {
+            "test_auc": 0.5 + 0.06 * seed + settings["xi"] / 100 + gain
+        }  # splits differ far more
 
     results = made_up(
         tmp_path, [{"alpha": [1.0, 0.5], "xi": [4, 10]}], outcome, ["digits", "digits-3"]

@@ -1,0 +1,1 @@
+"""One reader a file format. `formats.read_any` picks among them."""

@@ -1,0 +1,78 @@
+"""Pick the reader for a file, a folder or a DataFrame."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hybrid.data.built_in import benchmarks
+from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.readers import bag_files
+from hybrid.data.readers.arff import read_arff
+from hybrid.data.readers.label_table import attach_labels
+from hybrid.data.readers.long_table import read_long_table
+from hybrid.data.readers.svm import read_svm
+from hybrid.data.tables.files import read_table
+from hybrid.data.tables.table import from_frame
+from hybrid.errors import InputError
+
+_REFUSED = {
+    ".pkl": "pickles are never loaded, as they can run code",
+    ".pickle": "pickles are never loaded, as they can run code",
+    ".xls": "the old Excel format is not read",
+    ".zip": "archives are not read",
+    ".npz": "archives are not read",
+}
+
+
+def read_any(source: Any, options: ReadOptions) -> Raw:
+    labels = Path(options.labels) if options.labels else None
+    if isinstance(source, pd.DataFrame):
+        raw = read_long_table(from_frame(source), options)
+    elif not isinstance(source, Path):
+        raise InputError(
+            f"data must be a name, a path or a DataFrame, not {type(source).__name__}."
+        )
+    elif benchmarks.is_benchmark_folder(source):
+        raw = benchmarks.read_folder(source)
+    elif source.is_dir():
+        raw = bag_files.read_bag_files(source)
+        if options.label_column != "none" and not options.expected:
+            labels = labels or bag_files.label_table_in(source)
+    else:
+        raw = _read_file(source, options)
+    if "bag" not in raw.roles:
+        _check_no_columns_named(options, has_label_table=labels is not None)
+    if labels:
+        attach_labels(raw, labels, options)
+    return raw
+
+
+def _read_file(path: Path, options: ReadOptions) -> Raw:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _REFUSED:
+        raise InputError(f"{_REFUSED[suffix]}. Save the data as CSV, Parquet or xlsx.")
+    if suffix == ".names":
+        raise InputError(f"this only describes the data. Give {path.stem}.data instead.")
+    if suffix in bag_files.BAG_SUFFIXES:
+        return bag_files.read_bag_files(path)
+    if suffix == ".mat":
+        from hybrid.data.readers.matlab import read_mat
+
+        return read_mat(path, options)
+    if suffix == ".arff":
+        return read_arff(path, options)
+    if suffix == ".svm":
+        return read_svm(path, options)
+    return read_long_table(read_table(path, options), options)
+
+
+def _check_no_columns_named(options: ReadOptions, has_label_table: bool) -> None:
+    """An option that this format can't honour must not pass in silence."""
+    keys = ["ignore_columns", "feature_columns"]
+    if not has_label_table:
+        keys += ["bag_column", "label_column", "group_column"]
+    if given := [key for key in keys if getattr(options, key) not in (None, [], "none")]:
+        raise InputError(
+            f"this format has no named columns, so {given[0]} can't be used. Remove it."
+        )

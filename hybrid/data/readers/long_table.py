@@ -1,0 +1,162 @@
+"""A table with one instance a row."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from hybrid.data.assemble import number_bags
+from hybrid.data.limits import check_size
+from hybrid.data.raw import Annotation, Expected, Raw, ReadOptions
+from hybrid.data.tables import names, numbers
+from hybrid.data.tables.roles import find_roles, matching, named
+from hybrid.data.tables.table import Table
+from hybrid.errors import InputError, listing
+from hybrid.types import Array
+
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_FEWEST_RUNNING = 8  # rows; fewer consecutive numbers may be chance
+
+
+def read_long_table(table: Table, options: ReadOptions) -> Raw:
+    check_size(len(table.rows), len(table.names))
+    if options.expected and table.has_header:
+        options = _as_in_training(table, options, options.expected)
+    if absent := [name for name in options.feature_columns if not matching(table, name)]:
+        raise InputError(
+            f"the features {listing(absent)} are missing. The columns are {listing(table.names)}. "
+            "Add or rename them."
+        )
+    chosen = [named(table, name, "a feature") for name in options.feature_columns]
+    ignored = {named(table, name, "`ignore_columns`") for name in options.ignore_columns}
+    if options.labels:  # the named label and group may be in that table instead
+        elsewhere = {"label_column": None}
+        if options.group_column and not matching(table, options.group_column):
+            elsewhere["group_column"] = None
+        options = options.model_copy(update=elsewhere)
+    roles = find_roles(table, options, {*chosen, *ignored})
+    if options.labels and roles.label is not None:
+        table.notices.append(
+            f"Column {table.names[roles.label]!r} gives way to the table of labels."
+        )
+    ids = bag_ids_of(table, roles.bag)
+    owners, bag_ids = number_bags(ids)
+
+    others = [n for n in range(len(table.names)) if n not in roles.taken() | ignored]
+    left_out = {table.names[n]: "ignored on request" for n in sorted(ignored)}
+    decimal = numbers.decimal_mark(table, chosen or others, options.decimal)
+    if chosen:
+        unused = sorted(set(others) - set(chosen))
+        left_out |= {table.names[n]: "not among the features" for n in unused}
+        if options.expected:
+            _refuse_new_features(table, unused, decimal, owners)
+    features, columns = [], []
+    for column in chosen or others:
+        values, wrong = numbers.parse_column(table, column, decimal)
+        reason = None if chosen else _why_no_feature(table, column, values, wrong, owners)
+        if reason:
+            left_out[table.names[column]] = reason
+            table.notices.append(f"Column {table.names[column]!r} is left out: it is {reason}.")
+        else:
+            numbers.check_column(table, column, values, wrong, ids)
+            features.append(table.names[column])
+            columns.append(values.astype(np.float32))
+    if not features:
+        raise InputError("no column is left as a feature. Add columns of numbers.")
+    if repeated := [name for name, count in Counter(features).items() if count > 1]:
+        raise InputError(f"several columns are called {listing(repeated)}. Rename or remove them.")
+    values, filled = _without_blank_rows(np.stack(columns, axis=1), table)
+
+    def annotation(column: int | None) -> Annotation | None:
+        return None if column is None else Annotation(owners, table.texts(column))
+
+    described = {role: None if n is None else table.names[n] for role, n in vars(roles).items()}
+    return Raw(
+        values,
+        owners[filled],
+        bag_ids,
+        annotation(roles.label),
+        annotation(roles.group),
+        features if table.has_header else None,
+        {**described, "features": features, "left_out": left_out},
+        table.notices,
+    )
+
+
+def _as_in_training(table: Table, options: ReadOptions, expected: Expected) -> ReadOptions:
+    bag = options.bag_column
+    if bag is None and expected.bag and matching(table, expected.bag):
+        bag = expected.bag
+    others = [name for name in expected.others if len(matching(table, name)) == 1]
+    ignored = [*options.ignore_columns, *(name for name in others if name != bag)]
+    return options.model_copy(
+        update={"feature_columns": expected.features, "bag_column": bag, "ignore_columns": ignored}
+    )
+
+
+def _refuse_new_features(
+    table: Table, unused: list[int], decimal: str | None, owners: Array
+) -> None:
+    new = [
+        table.names[column]
+        for column in unused
+        if not _why_no_feature(table, column, *numbers.parse_column(table, column, decimal), owners)
+    ]
+    if new:
+        raise InputError(
+            f"the model was not trained on the columns {listing(new)}. "
+            "If they don't matter, leave them out with `ignore_columns`."
+        )
+
+
+def bag_ids_of(table: Table, column: int) -> Array:
+    ids = table.texts(column)
+    if len(blank := np.flatnonzero(ids == "")):
+        raise InputError(
+            f"row {table.rows[blank[0]]} has no bag in column {table.names[column]!r}. "
+            "Fill it in, or remove the row."
+        )
+    if ids[-1].casefold().rstrip(":") in _SUMMARIES and len(ids) > 1 and ids[-1] not in ids[:-1]:
+        raise InputError(
+            f"row {table.rows[-1]} is called {ids[-1]!r}, and looks like a summary of the others. "
+            "Remove it, or rename it if it is a bag."
+        )
+    return ids
+
+
+def _why_no_feature(
+    table: Table, column: int, values: Array, wrong: Array, owners: Array
+) -> str | None:
+    key, count = names.key(table.names[column]), len(values)
+    if key in names.INSTANCE_LABEL:
+        return "the instances' labels"
+    if not key and not len(wrong) and np.isnan(values).all():
+        return "empty"
+    if key in names.REMARKS and np.isnan(values).all():
+        return "free text"
+    if len(wrong) > count / 2:
+        texts = pd.Series(table.texts(column))
+        # Text that starts like a number is more likely a measurement with a unit than a name.
+        is_name = texts.is_unique and not texts.str.fullmatch(r"\W*[\d.,\s]+\D*").all()
+        return "an instance id" if key in names.INSTANCE_ID or (is_name and count > 1) else None
+    if len(wrong) or not (values == np.floor(values)).all() or np.isinf(values).any():
+        return None
+    if key in names.INSTANCE_ID:
+        return "an instance id"
+    if count >= _FEWEST_RUNNING:
+        if np.ptp(values) == count - 1 and len(np.unique(values)) == count:
+            return "a running row number"
+        place = pd.Series(owners).groupby(owners).cumcount().to_numpy()
+        if values[0] in (0, 1) and (values - place == values[0]).all() and place.max() > 1:
+            return "a running number within each bag"
+    return None
+
+
+def _without_blank_rows(values: Array, table: Table) -> tuple[Array, Array]:
+    filled = ~np.asarray(np.isnan(values).all(axis=1))
+    if filled.all():
+        return values, filled
+    table.notices.append(
+        f"Rows with a bag but no feature at all add no instance: {listing(table.rows[~filled], 5)}."
+    )
+    return values[filled], filled

@@ -1,0 +1,45 @@
+"""The sparse text of Andrews and others: `instance:bag:label 1:value 2:value …`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hybrid.data.assemble import from_rows
+from hybrid.data.limits import check_size
+from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.tables.text import read_text
+from hybrid.errors import InputError
+
+
+def read_svm(path: Path, options: ReadOptions) -> Raw:
+    ids, labels, rows = [], [], []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if not (words := line.partition("#")[0].split()):
+            continue
+        word = words[0]
+        try:
+            _, bag, label = word.split(":")
+            row = {}
+            for word in words[1:]:
+                index, value = word.split(":")
+                if int(index) < 0 or int(index) in row:
+                    raise ValueError
+                row[int(index)] = float(value)
+        except ValueError:
+            raise InputError(
+                f"row {number} holds {word[:40]!r}. Each row must read instance:bag:label, then "
+                "index:value for each feature, with no index twice."
+            ) from None
+        ids.append(bag)
+        labels.append(label)
+        rows.append(row)
+    first = 0 if any(0 in row for row in rows) else 1
+    features = max((max(row, default=0) for row in rows), default=0) + 1 - first
+    check_size(len(rows), features)
+    values = np.zeros((len(rows), features), dtype=np.float32)
+    with np.errstate(over="ignore"):
+        for instance, row in zip(values, rows, strict=True):
+            instance[np.array(list(row), dtype=int) - first] = list(row.values())
+    raw = from_rows(values, np.array(ids, dtype=object), np.array(labels, dtype=object))
+    raw.roles["sparse"] = True
+    return raw

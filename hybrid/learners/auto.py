@@ -1,0 +1,62 @@
+"""`auto`: one recipe for every data set. Unlike models, blended and calibrated on training bags.
+
+Results are stored under this method's name, so a different recipe needs a different name.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
+from hybrid.learners.classic.machines import Miles, Mind, SetKernel, validated_machine
+from hybrid.learners.classic.trees import validated_forest
+from hybrid.learners.networks.discriminative import Discriminative
+from hybrid.seeds import derive_seed
+from hybrid.training.blend import average
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import DataSize, Learner, fit_pack
+from hybrid.training.model import Model
+from hybrid.training.settings import Settings
+
+NETWORK = Discriminative().settings(
+    xi=64,
+    activation="relu",
+    scaling="clipped",
+    dropout=0.25,
+    weight_decay=0.05,
+    learning_rate=3e-3,
+    steps=150,
+)
+MACHINES = tuple(machine().settings(scaling="clipped") for machine in (Miles, Mind, SetKernel))
+TREES = 300
+
+
+def validated_network(job: Job, settings: Settings, compute: Compute) -> Validated:
+    """The folds' networks serve twice: for the held-out scores, and as the ensemble."""
+    folds = calibration_folds(job)
+    settings = settings.with_values(class_weight=job.settings["class_weight"])
+    jobs = [
+        replace(job, settings=settings, rows=rows, seed=derive_seed("auto", job.seed, number))
+        for number, rows in enumerate([fold.train for fold in folds] or [job.rows])
+    ]
+    networks, held_out = fit_pack(jobs, compute), no_scores(job)
+    for fold, network in zip(folds, networks, strict=False):
+        held_out[fold.test] = network.logits(job.bags.take(fold.test))
+    return Validated(average(networks, job.outputs), held_out)
+
+
+class Auto(Learner):
+    name = "auto"
+    about = "A calibrated blend of a network, extra trees and three support vector machines."
+
+    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
+        return [calibrated_blend(self._parts(job, compute), job) for job in jobs]
+
+    def _parts(self, job: Job, compute: Compute) -> list[Validated]:
+        return [
+            validated_network(job, NETWORK, compute),
+            validated_forest(job, TREES),
+            *(validated_machine(job, settings) for settings in MACHINES),
+        ]
+
+    def seconds(self, settings: Settings, size: DataSize) -> float:
+        return 2.7 + super().seconds(settings, size)

@@ -1,0 +1,136 @@
+"""Nested selection: pick a setting and a threshold by cross-validation inside the training bags."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hybrid.errors import InputError
+from hybrid.options import Options, whole
+from hybrid.seeds import derive_seed
+from hybrid.splits import Split
+from hybrid.tasks import Metric, Task
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import DataSize, LabelOptions, Learner, fit_pack
+from hybrid.training.model import Model
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+Outcome = tuple[Array, Array]  # the logits and the labels of one inner split's held-out bags
+
+
+class SelectionOptions(Options):
+    inner_folds: int = whole(3, 2, 100, "The number of folds inside each training set.")
+    inner_repeats: int = whole(1, 1, 100, "How often those folds are drawn.")
+    halving: int = whole(
+        1,
+        1,
+        10,
+        "Above 1, candidates are dropped in rounds. With 3, each round keeps the best third, and "
+        "tries those on three times as many inner splits.",
+    )
+
+
+class Nested(Learner):
+    name = "nested"
+    about = "Picks one of several settings by cross-validation inside each training set."
+    option_groups = (SelectionOptions, LabelOptions)
+    diagnostics: ClassVar = {"inner_auc": float, "chosen": str}
+    uses_unlabelled = True
+
+    def settings(self, **values: Any) -> Settings:
+        """`candidates` are Settings. They do the training, so they get the class weights."""
+        own, candidates = super().settings(**values), values.get("candidates")
+        if not candidates:
+            raise InputError("the method 'nested' needs candidates: a list of settings.")
+        if weight := own.changed.pop("class_weight", None):
+            candidates = [_weighted(candidate, weight) for candidate in candidates]
+        defaults = {key: value for key, value in own.card.defaults.items() if key != "class_weight"}
+        cards = tuple(candidate.card for candidate in candidates)
+        plugins = {name: about for card in cards for name, about in card.plugins.items()}
+        return Settings(
+            own.changed | {"candidates": [candidate.changed for candidate in candidates]},
+            own.card.model_copy(
+                update={"defaults": defaults, "candidates": cards, "plugins": plugins}
+            ),
+            self,
+            candidates=tuple(candidates),
+        )
+
+    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
+        return [_select(job, compute) for job in jobs]
+
+    def rehearse(self, job: Job, saving: bool = False) -> None:
+        for candidate in job.settings.candidates:
+            candidate.learner.rehearse(replace(job, settings=candidate), saving)
+
+    def seconds(self, settings: Settings, size: DataSize) -> float:
+        rounds = settings["inner_folds"] * settings["inner_repeats"] / settings["halving"]
+        return rounds * sum(one.learner.seconds(one, size) for one in settings.candidates)
+
+    def peak_bytes(self, settings: Settings, size: DataSize) -> int:
+        return max(one.learner.peak_bytes(one, size) for one in settings.candidates)
+
+
+def _weighted(settings: Settings, weight: str) -> Settings:
+    values = settings.changed | {"candidates": settings.candidates, "class_weight": weight}
+    return settings.learner.settings(**values)
+
+
+def rungs(candidates: int, splits: int, halving: int) -> list[tuple[int, int]]:
+    """How many candidates run on how many splits, rung by rung. The last rung has every split."""
+    schedule = [(candidates, splits)]
+    if halving > 1:
+        count = 1
+        while halving**count < candidates and halving**count <= splits:
+            count += 1
+        schedule = [
+            (math.ceil(candidates / halving**rung), splits // halving ** (count - 1 - rung))
+            for rung in range(count)
+        ]
+    return schedule
+
+
+def _select(job: Job, compute: Compute) -> Model:
+    settings = job.settings
+    seeds = (derive_seed("inner", job.seed, repeat) for repeat in range(settings["inner_repeats"]))
+    splits = [split for seed in seeds for split in job.inner_folds(settings["inner_folds"], seed)]
+    outcomes: list[list[Outcome]] = [[] for _ in settings.candidates]
+    ranked = list(range(len(settings.candidates)))
+    for survivors, budget in rungs(len(ranked), len(splits), settings["halving"]):
+        ranked = ranked[:survivors]
+        for split in splits[len(outcomes[ranked[0]]) : budget]:
+            for number, outcome in zip(ranked, _try(job, ranked, split, compute), strict=True):
+                outcomes[number].append(outcome)
+        ranked.sort(key=lambda number: _shortfall(job.task, outcomes[number]))
+    chosen, held_out = settings.candidates[ranked[0]], outcomes[ranked[0]]
+    (model,) = fit_pack([replace(job, settings=chosen)], compute)
+    main = job.task.main_metric
+    model.diagnostics["chosen"] = chosen.text
+    model.diagnostics[f"inner_{main.key}"] = _mean_score(job.task, main, held_out)
+    model.threshold = job.task.threshold(held_out)
+    return model
+
+
+def _try(job: Job, numbers: list[int], split: Split, compute: Compute) -> list[Outcome]:
+    jobs = [replace(job, settings=job.settings.candidates[n], rows=split.train) for n in numbers]
+    bags = job.bags.take(split.test)
+    return [(model.logits(bags), job.labels[split.test]) for model in fit_pack(jobs, compute)]
+
+
+def _mean_score(task: Task, metric: Metric, outcomes: list[Outcome]) -> float | None:
+    scores = [task.score(metric, *outcome) for outcome in outcomes]
+    defined = [score for score in scores if score is not None]
+    return float(np.mean(defined)) if defined else None
+
+
+def _shortfall(task: Task, outcomes: list[Outcome]) -> list[float]:
+    """Lower is better: by the main metric's mean over splits, and between equals by the loss."""
+    if not outcomes or not all(np.isfinite(logits).all() for logits, _ in outcomes):
+        return [math.inf, math.inf]
+    return [
+        -metric.sign * (_mean_score(task, metric, outcomes) or 0.0)
+        for metric in (task.main_metric, task.loss_metric)
+    ]

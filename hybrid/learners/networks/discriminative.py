@@ -1,0 +1,18 @@
+"""D: a network under the task's own loss. Every generative method is measured against it."""
+
+from hybrid.learners.networks.base import NetworkLearner
+from hybrid.nn.objectives import Objective
+from hybrid.training.plugin import Plugin
+from hybrid.training.stored import Card
+
+
+class Discriminative(NetworkLearner):
+    name = "discriminative"
+    title = "D"
+    about = "A network that is trained on the labels alone, with no generative term."
+    objective = Objective
+
+    def card(self, plugin: Plugin | None) -> Card:
+        """It is HDGM at α = 1, and its rows say so."""
+        card = super().card(plugin)
+        return card.model_copy(update={"defaults": {"alpha": 1.0} | card.defaults})

@@ -1,0 +1,33 @@
+"""HDGM: cross-entropy plus a contrastive term over bags (Bureš 2022, section 3.2)."""
+
+from typing import Any
+
+from hybrid.learners.networks.base import NETWORK_OPTIONS, NetworkLearner
+from hybrid.learners.networks.discriminative import Discriminative
+from hybrid.nn.objectives import Contrast
+from hybrid.options import Options, number, whole
+from hybrid.training.settings import Settings
+
+
+class ContrastOptions(Options):
+    alpha: float = number(0.5, 0, 1, "α, the cross-entropy's weight. At 1 the method is D.")
+    contrast_bags: int = whole(
+        0, 0, 10**7, "M, the number of bags sampled for the softmax over bags. 0 takes them all."
+    )
+
+
+class Hdgm(NetworkLearner):
+    name = "hdgm"
+    title = "HDGM"
+    about = (
+        "D with a contrastive term, which makes each bag stand out among the training bags for its "
+        "own class. The labels' loss has the weight α and the term 1 − α."
+    )
+    option_groups = (ContrastOptions, *NETWORK_OPTIONS)
+    objective = Contrast
+    twin = Discriminative
+    term_weight = "alpha"
+
+    def settings(self, **values: Any) -> Settings:
+        own = super().settings(**values)
+        return Discriminative().settings(**values) if own["alpha"] == 1 else own

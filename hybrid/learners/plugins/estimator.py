@@ -1,0 +1,185 @@
+"""A user's scikit-learn estimator as a method."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from hybrid.data.bags import Bags
+from hybrid.errors import InputError
+from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
+from hybrid.learners.plugins.estimator_state import StateCodec
+from hybrid.seeds import derive_seed
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import Learner
+from hybrid.training.model import Model
+from hybrid.training.plugin import Plugin
+from hybrid.training.scaling import Scaler
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+_LEAST_PROBABILITY = 1e-15  # keeps a logit finite
+_REHEARSED_BAGS = 20  # of each class
+
+
+@dataclass(eq=False, kw_only=True)
+class FittedEstimator(Model, kind="estimator"):
+    settings: Settings
+    imputer: Scaler
+    estimator: Any
+    classes: Array  # those that it was trained on
+    outputs: int
+    seed: int
+
+    @property
+    def plugin(self) -> Plugin:
+        assert self.settings.plugin is not None
+        return self.settings.plugin
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
+
+    def logits(self, bags: Bags) -> Array:
+        arrays = _as_arrays(bags, self.imputer)
+        with self.plugin.running(self.seed):
+            name = "predict_proba" if self.gives_probabilities else "decision_function"
+            scores = np.asarray(getattr(self.estimator, name)(arrays), dtype=np.float64)
+        if not self.gives_probabilities and scores.ndim == 1:
+            scores = np.stack([-scores, scores], axis=1) / 2
+        if scores.shape != (len(bags), len(self.classes)):
+            raise InputError(
+                f"{name} of {self.plugin} returned the shape {list(scores.shape)}. It must have a "
+                f"row for each bag and a column for each class: {[len(bags), len(self.classes)]}."
+            )
+        if self.gives_probabilities:
+            scores = np.log(np.maximum(scores, _LEAST_PROBABILITY))
+        logits = np.full((len(bags), self.outputs), np.log(_LEAST_PROBABILITY))
+        logits[:, self.classes] = scores
+        return logits
+
+    def stored_fields(self) -> dict[str, Any]:
+        state = _codec(self.settings, self.seed).encode(self.estimator)
+        return super().stored_fields() | {"estimator": state}
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any]) -> Self:
+        estimator = _codec(fields["settings"], fields["seed"]).decode(fields["estimator"])
+        return cls(**fields | {"estimator": estimator})
+
+
+def _codec(settings: Settings, seed: int) -> StateCodec:
+    assert settings.plugin is not None
+    return StateCodec(settings.plugin, _new_estimator(settings, seed))
+
+
+def _as_arrays(bags: Bags, imputer: Scaler) -> list[Array]:
+    """Copies, with no missing value. An empty bag shows as one average instance."""
+    return [
+        bag.copy() if len(bag) else imputer.mean[None].copy() for bag in imputer.transform(bags)
+    ]
+
+
+def _new_estimator(settings: Settings, seed: int) -> Any:
+    plugin = settings.plugin
+    assert plugin is not None
+    with plugin.running(seed):
+        estimator = plugin.factory(**settings.plugin_arguments)
+        scores = any(hasattr(estimator, name) for name in ("predict_proba", "decision_function"))
+        if isinstance(estimator, type) or not hasattr(estimator, "fit") or not scores:
+            raise InputError(
+                f"{plugin} made {type(estimator).__name__}. It must return an estimator with fit, "
+                "and with predict_proba or decision_function."
+            )
+        if hasattr(estimator, "get_params"):
+            given = estimator.get_params()
+            unseeded = [k for k in given if k.endswith("random_state") and given[k] is None]
+            estimator.set_params(**dict.fromkeys(unseeded, seed))
+    return estimator
+
+
+def _weight_argument(estimator: Any, plugin: Plugin) -> str:
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_argument(last, plugin)}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(
+            f"{plugin} can't weigh classes or bags, as its fit takes no sample_weight. Add that "
+            "argument, or leave the weights out."
+        )
+    return "sample_weight"
+
+
+class EstimatorLearner(Learner):
+    about = "A plug-in estimator."
+
+    def __init__(self, plugin: Plugin) -> None:
+        self.plugin, self.name = plugin, plugin.name
+
+    def plugin_in(self, values: Mapping[str, Any]) -> Plugin:
+        return self.plugin
+
+    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
+        return [self._calibrated(job) for job in jobs]
+
+    def _calibrated(self, job: Job) -> Model:
+        """Probabilities are taken as they are. A decision function has no scale, so gets one."""
+        model = self._fit(job)
+        if model.gives_probabilities:
+            return model
+        held_out = no_scores(job)
+        for fold in calibration_folds(job):
+            if len(np.unique(job.labels[fold.train])) > 1:
+                part = self._fit(replace(job, rows=fold.train))
+                held_out[fold.test] = part.logits(job.bags.take(fold.test))
+        return calibrated_blend([Validated(model, held_out)], job)
+
+    def _fit(self, job: Job) -> FittedEstimator:
+        seed, bags = derive_seed("plug-in", job.seed, job.init), job.bags.take(job.rows)
+        estimator, imputer = _new_estimator(job.settings, seed), Scaler.fit("none", bags.instances)
+        labels, weights = job.labels[job.rows], {}
+        if job.weights is not None or job.settings["class_weight"] != "none":
+            weights[_weight_argument(estimator, self.plugin)] = job.bag_weights()[job.rows]
+        with self.plugin.running(seed):
+            estimator.fit(_as_arrays(bags, imputer), labels.copy(), **weights)
+        return FittedEstimator(
+            settings=job.settings,
+            imputer=imputer,
+            estimator=estimator,
+            classes=np.unique(labels),
+            outputs=job.outputs,
+            seed=seed,
+        )
+
+    def rehearse(self, job: Job, saving: bool = False) -> None:
+        rows = job.labelled_rows
+        strata = job.task.strata(job.labels[rows])
+        few = np.concatenate([rows[strata == one][:_REHEARSED_BAGS] for one in np.unique(strata)])
+        try:
+            model = self._fit(replace(job, rows=np.sort(few)))
+        except InputError:
+            if len(few) == len(rows):
+                raise
+            model = self._fit(replace(job, rows=rows))  # it may only need more bags, as PCA does
+        bags = job.bags.take(few)
+        together, alone = model.logits(bags), model.logits(bags.take(np.arange(1)))
+        if not np.isfinite(together).all():
+            raise InputError(
+                f"{self.plugin} gives NaN or infinity. Check its features and its fit."
+            )
+        repeats = np.array_equal(together, replace(model, seed=model.seed ^ 1).logits(bags))
+        if repeats and not np.allclose(together[:1], alone, rtol=1e-3, atol=1e-3):
+            raise InputError(
+                f"{self.plugin} scores a bag differently beside other bags, so test bags would "
+                "inform each other. Learn any scaling or statistic in fit, and only apply it later."
+            )
+        if saving and not np.allclose(
+            FittedEstimator.restore(model.stored_fields()).logits(bags), together
+        ):
+            raise InputError(
+                f"{self.plugin} can't be saved: it predicts differently from its attributes alone. "
+                "Keep all that fit learns in attributes of the estimator."
+            )

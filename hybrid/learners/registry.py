@@ -1,0 +1,144 @@
+"""Every method by name, and from a user's values to the settings of one."""
+
+import pkgutil
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from hybrid import learners
+from hybrid.errors import InputError
+from hybrid.learners.plugins import catalogue
+from hybrid.learners.plugins.estimator import EstimatorLearner
+from hybrid.options import Options, unknown_key
+from hybrid.training.learner import Learner
+from hybrid.training.settings import Settings
+from hybrid.training.stored import PLUGIN_CHECKSUM
+
+DEFAULT_METHOD = "hdgm"
+
+
+@cache
+def built_in() -> dict[str, Learner]:
+    """The import rules keep learners from importing this module, so the search hides no cycle."""
+    found = {}
+    for entry in pkgutil.walk_packages(learners.__path__, f"{learners.__name__}."):
+        module = import_module(entry.name)
+        for value in vars(module).values():
+            if isinstance(value, type) and issubclass(value, Learner) and "name" in vars(value):
+                found[value.name] = value()
+    return dict(sorted(found.items()))
+
+
+@cache
+def _groups() -> dict[str, type[Options]]:
+    every = (group for learner in built_in().values() for group in learner.option_groups)
+    return {key: group for group in every for key in group.model_fields}
+
+
+def fields() -> dict[str, FieldInfo]:
+    """Every setting of the built-in methods."""
+    return {key: group.model_fields[key] for key, group in _groups().items()}
+
+
+def readers_of(key: str) -> list[str]:
+    return [name for name, learner in built_in().items() if key in learner.defaults()]
+
+
+def learner_named(method: Any) -> Learner:
+    if isinstance(method, str):
+        if method in built_in():
+            return built_in()[method]
+        if plugin := catalogue.find("estimator", method):
+            return EstimatorLearner(plugin)
+    raise catalogue.unknown("method", "estimator", method, built_in())
+
+
+def _learner_of(values: Mapping[str, Any]) -> Learner:
+    return learner_named(values.get("method", DEFAULT_METHOD))
+
+
+def keys_read(values: Mapping[str, Any]) -> set[str]:
+    """The keys that count for the method and the plug-in that `values` name."""
+    learner = _learner_of(values)
+    plugin = learner.plugin_in(values)
+    of_plugin = [*plugin.parameters, PLUGIN_CHECKSUM] if plugin else []
+    return {"method", *learner.defaults(plugin), *of_plugin}
+
+
+def type_of(key: str, values: Mapping[str, Any]) -> type | None:
+    """Of a setting, for the method and the plug-in that `values` name. None if there is no such."""
+    plugin = _learner_of(values).plugin_in(values)
+    if plugin and key in plugin.parameters:
+        return plugin.type_of(key)
+    return type(fields()[key].default) if key in keys_read(values) & fields().keys() else None
+
+
+def resolve(values: Mapping[str, Any]) -> Settings:
+    """Validate. A key that only other methods or plug-ins read is dropped."""
+    values = dict(values)
+    candidates = values.pop("candidates", ())
+    if isinstance(candidates, str) or not isinstance(candidates, Sequence):
+        raise InputError(f"candidates must be a list of settings, not {candidates!r}.")
+    if candidates:
+        values["candidates"] = [_candidate(one) for one in candidates]
+    _check_others(values, values.keys() - keys_read(values) - {"candidates", PLUGIN_CHECKSUM})
+    return learner_named(values.pop("method", DEFAULT_METHOD)).settings(**values)
+
+
+def _candidate(one: Any) -> Settings:
+    if not isinstance(one, Mapping | Settings):
+        raise InputError(f"each of the candidates must be a dictionary of settings, not {one!r}.")
+    return one if isinstance(one, Settings) else resolve(one)
+
+
+def _check_others(values: Mapping[str, Any], keys: Iterable[str]) -> None:
+    for key in keys:
+        if key in catalogue.parameters():
+            continue
+        if key not in _groups():
+            raise unknown_key(key, ["method", *_groups(), *catalogue.parameters()])
+        _groups()[key].parse({key: values[key]})
+
+
+def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, Any]]) -> None:
+    """Refuse a key that none of `every` reads, as its values would change nothing."""
+    every = list(every)
+    read = set[str]().union(*map(keys_read, every))
+    methods = list(dict.fromkeys(one.get("method", DEFAULT_METHOD) for one in every))
+    for key, value in keys.items():
+        # α = 1 is what the discriminative model is, so saying so is no mistake.
+        if (
+            key in read
+            or key == "candidates"
+            or ((key, value) == ("alpha", 1) and "discriminative" in methods)
+        ):
+            continue
+        readers = readers_of(key)
+        if set(readers) & set(methods):
+            raise InputError(f"{key} has no effect on a plug-in network. Remove it.")
+        remedy = (
+            f"set method to one that reads it: {', '.join(readers)}"
+            if readers
+            else f"use the plug-in that reads it: {catalogue.parameters()[key]}"
+        )
+        raise InputError(f"{key} has no effect on {' or '.join(methods)}. Remove it, or {remedy}.")
+
+
+def idle_notices(every: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Name each key that is read, but that the other values leave idle in all of these."""
+    idle: dict[str, str] = {}
+    used: set[str] = set()
+    for values in every:
+        learner = _learner_of(values)
+        read = values.keys() & learner.defaults(learner.plugin_in(values))
+        own = learner.idle({key: values[key] for key in read})
+        idle |= own
+        used |= read - own.keys()
+    return [
+        f"{key} has no effect without {needed}, so all of its values give one model."
+        for key, needed in idle.items()
+        if key not in used
+    ]

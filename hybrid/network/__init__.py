@@ -1,1 +1,0 @@
-"""The neural methods: the bag classifier, its VAE, and the trainer."""

@@ -1,0 +1,100 @@
+"""Modules that map bags to logits: the thesis's network, and a user's own."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
+
+import torch
+from torch import Tensor, nn
+
+from hybrid.nn import poolings
+from hybrid.nn.adapters import PluginModule
+from hybrid.nn.batches import Blocks
+from hybrid.nn.draws import Draws, Streams
+from hybrid.nn.layers import ACTIVATIONS, Dense
+from hybrid.training.settings import Settings
+
+
+class Architecture(nn.Module):
+    """forward(bags: Blocks, draws: Draws) → logits [bag, class]."""
+
+    def prepared(self, bags: Blocks) -> Blocks:
+        """Add what every step would otherwise work out again."""
+        return bags
+
+    def draw(self, streams: Streams, bags: int) -> Draws:
+        """The random numbers of one step."""
+        return {}
+
+
+class ThesisNetwork(Architecture):
+    """Dense layers on instances, a pooling, and dense layers on bags (Bureš 2022, section 4.3)."""
+
+    def __init__(self, settings: Settings, features: int, outputs: int) -> None:
+        super().__init__()
+        width = settings["xi"]
+        self.activation, self.dropout = ACTIVATIONS[settings["activation"]], settings["dropout"]
+        pooled = _pooled_width(settings)
+        # The order of these assignments is that of the first weights' random stream.
+        self.instance = nn.ModuleList(
+            Dense(width if layer else features, width) for layer in range(settings["depth"])
+        )
+        self.bag = Dense(pooled + 1, width)
+        self.output = Dense(width, outputs)
+        self.pooling = _pooling(settings)
+        self.empty = nn.Parameter(torch.zeros(pooled))
+
+    def draw(self, streams: Streams, bags: int) -> Draws:
+        if not self.dropout:
+            return {}
+        kept = streams.uniform("dropout", len(self.empty), bags) >= self.dropout
+        return {"keep": (kept / (1 - self.dropout)).T}
+
+    def forward(self, bags: Blocks, draws: Draws) -> Tensor:
+        h, sizes = bags.x, bags.sizes.unsqueeze(-1)
+        for layer in self.instance:
+            h = self.activation(layer(h))
+        pooled = bags.join(list(map(self.pooling, bags.pad(h), bags.masks)))
+        pooled = pooled.where(sizes > 0, self.empty)
+        if "keep" in draws:
+            pooled = pooled * draws["keep"]
+        return self.output(self.activation(self.bag(torch.cat([pooled, sizes.log1p()], dim=-1))))
+
+
+class OwnNetwork(Architecture):
+    def __init__(self, settings: Settings, features: int, outputs: int) -> None:
+        super().__init__()
+        self.own = PluginModule(settings, features, outputs)
+
+    def prepared(self, bags: Blocks) -> Blocks:
+        return bags._replace(padded_x=tuple(bags.pad(bags.x)))
+
+    def forward(self, bags: Blocks, draws: Draws) -> Tensor:
+        return bags.join(list(map(self.own, bags.padded_x, bags.masks)))
+
+
+def new_architecture(settings: Settings, features: int, outputs: int, dtype: str) -> Architecture:
+    """Call it within `running`. Its dense layers are zeros until they are drawn or loaded."""
+    own = settings.plugin is not None and settings.plugin.kind == "network"
+    module = (OwnNetwork if own else ThesisNetwork)(settings, features, outputs)
+    return module if dtype == "float32" else module.to(getattr(torch, dtype))
+
+
+def running(settings: Settings, seed: int) -> AbstractContextManager[None]:
+    """Around anything that may call a plug-in's code."""
+    return settings.plugin.running(seed) if settings.plugin else nullcontext()
+
+
+def _pooling(settings: Settings) -> nn.Module:
+    if settings.plugin:
+        return PluginModule(settings, settings["xi"])
+    name = settings["pooling"]
+    arguments = {key: settings[key] for key in poolings.setting_keys(name)}
+    return poolings.pooling_class(name)(settings["xi"], **arguments)
+
+
+@lru_cache(maxsize=256)
+@torch.no_grad()
+def _pooled_width(settings: Settings) -> int:
+    with running(settings, seed=0):  # so that being cached or not moves no generator
+        h, mask = torch.ones(2, 2, settings["xi"]), torch.ones(2, 2, dtype=torch.bool)
+        return int(_pooling(settings).eval()(h, mask).shape[-1])

@@ -1,0 +1,110 @@
+"""Ragged bags as tensors of fixed shapes.
+
+Modules see bags padded to one length, with a mask. One long bag would make that wasteful, so bags
+of like length form a block, and a module is called once for each block.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hybrid.data.bags import Bags
+from hybrid.types import Array
+
+SLACK = 2000  # padded places that cost about as much as one more call of a module
+
+
+class Blocks(NamedTuple):
+    """An empty bag shows as one instance of zeros, so no row of a mask is all false."""
+
+    x: Tensor  # [instance, feature]
+    sizes: Tensor  # [bag]
+    places: Tensor  # the row of x at each place of each block, or one past the last for padding
+    masks: tuple[Tensor, ...]  # for each block, [bag, place]
+    order: Tensor  # [bag]: where each bag is, with the blocks laid end to end
+    padded_x: tuple[Tensor, ...] = ()  # `pad(x)`, for an architecture that reads it at every step
+
+    def pad(self, values: Tensor) -> list[Tensor]:
+        """[instance, unit] → for each block [bag, place, unit], with zeros as padding."""
+        rows = functional.pad(values, (0, 0, 0, 1)).index_select(0, self.places)
+        parts = rows.split([mask.numel() for mask in self.masks])
+        return [part.unflatten(0, m.shape) for part, m in zip(parts, self.masks, strict=True)]
+
+    def join(self, per_block: Sequence[Tensor]) -> Tensor:
+        """For each block [bag, unit] → [bag, unit], in the bags' own order."""
+        return torch.cat(list(per_block)).index_select(0, self.order)
+
+    def sums(self, values: Tensor) -> Tensor:
+        """[instance, unit] → [bag, unit]."""
+        return self.join([block.sum(1) for block in self.pad(values)])
+
+
+class Batch(NamedTuple):
+    """Scaled bags with their labels. Bags that only fill up a stack weigh nothing."""
+
+    bags: Blocks
+    labels: Tensor  # [bag]; 0 for an unlabelled bag
+    label_weights: Tensor  # [bag]; they sum to 1 over a full batch
+    labelled: Tensor  # [bag]: how many bags this one stands for, if it has a label
+    unlabelled: Tensor  # [bag]: the same, if it has none
+    log_prior: Tensor  # [class]
+    knobs: dict[str, Tensor]
+
+
+def lengthened(array: Array, length: int) -> Array:
+    """With zeros at the end of the first axis."""
+    if len(array) == length:
+        return array
+    return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])
+
+
+def as_tensor(array: Any, dtype: str, device: str) -> Tensor:
+    array = np.asarray(array)
+    typed = np.require(array, dtype if array.dtype.kind == "f" else None, "W")
+    return torch.from_numpy(typed).to(device)
+
+
+def in_blocks(
+    members: Sequence[Bags], dtype: str, device: str = "cpu", slack: int = SLACK
+) -> list[Blocks]:
+    """Each member's bags, all laid out in the same shapes so that they can be stacked."""
+    count = max(len(bags) for bags in members)
+    instances = max(len(bags.instances) for bags in members)
+    sizes = np.stack([lengthened(bags.sizes, count) for bags in members])
+    longest = np.maximum(-np.sort(-sizes, axis=1), 1).max(axis=0)
+    spans = _spans(longest, slack / len(members))
+
+    def lay_out(bags: Bags, own: Array) -> Blocks:
+        by_size, starts = np.argsort(-own, kind="stable"), np.cumsum(own) - own
+        places, masks = [], []
+        for span in spans:
+            chosen, place = by_size[span, None], np.arange(longest[span.start])
+            places.append(np.where(place < own[chosen], starts[chosen] + place, instances).ravel())
+            masks.append(as_tensor(place < np.maximum(own[chosen], 1), dtype, device))
+        return Blocks(
+            as_tensor(lengthened(bags.instances, instances), dtype, device),
+            as_tensor(own.astype(float), dtype, device),
+            as_tensor(np.concatenate(places), dtype, device),
+            tuple(masks),
+            as_tensor(np.argsort(by_size), dtype, device),
+        )
+
+    return [lay_out(bags, own) for bags, own in zip(members, sizes, strict=True)]
+
+
+def _spans(longest: Array, slack: float) -> list[slice]:
+    """Cut descending lengths in two wherever that saves more than `slack` padded places."""
+    spans, waiting = [], [(0, len(longest))]
+    while waiting:
+        start, stop = waiting.pop()
+        saved = (longest[start] - longest[start:stop]) * np.arange(stop - start, 0, -1)
+        cut = start + int(saved.argmax())
+        if saved.max() > slack:
+            waiting += [(cut, stop), (start, cut)]
+        else:
+            spans.append(slice(start, stop))
+    return spans

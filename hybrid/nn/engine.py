@@ -1,0 +1,121 @@
+"""The torch engine: trains any architecture under any objective, on any device.
+
+Several members of one shape run as one program under `torch.func.vmap`. One member runs as it is.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils._pytree import tree_map
+
+from hybrid.nn import batches
+from hybrid.nn.batches import Batch, as_tensor, in_blocks, lengthened
+from hybrid.nn.draws import Draws
+from hybrid.nn.layers import Weights
+from hybrid.nn.member import Member
+
+# These act before the engine or around it, so the members of a stack may differ in them.
+_OUTSIDE = {"scaling", "class_weight", "ensemble", "validation_fraction", "patience"}
+_ONE_BLOCK = 10**6  # as slack: a module that mixes bags should see them all, memory permitting
+
+
+def shape_of(member: Member) -> Hashable:
+    """Members with the same shape can be stacked."""
+    if not member.habits.stackable:
+        return member
+    free = {*_OUTSIDE, *member.objective.knobs}
+    fixed = tuple(item for item in member.settings.values.items() if item[0] not in free)
+    return fixed, len(member.batch_rows), member.job.bags.features, member.job.task
+
+
+class _Loss(nn.Module):
+    def __init__(self, member: Member) -> None:
+        super().__init__()
+        self.objective = member.objective
+        self.classifier: Any = member.modules["classifier"]
+        self.vae: Any = member.modules["vae"] if member.objective.has_vae else None
+        # Under vmap, no tensor says that it requires a gradient.
+        self.trained = {name for name, p in self.classifier.named_parameters() if p.requires_grad}
+
+    def forward(self, batch: Batch, draws: Draws) -> Tensor:
+        loss = self.objective.loss(self.classifier(batch.bags, draws), batch, draws, self.vae)
+        if self.objective.settings["weight_decay"]:
+            trained = [p for name, p in self.classifier.named_parameters() if name in self.trained]
+            loss = loss + 0.5 * batch.knobs["decay"] * sum(p.square().sum() for p in trained)
+        return loss
+
+
+class TorchRun:
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.members, self.compute, self.step = members, members[0].compute, 0
+        self.losses = [_Loss(member).to(self.compute.device) for member in members]
+        self.batches = [self._batch(number) for number in range(len(members[0].batch_rows))]
+        self.parameters = self._parameters()
+        # Adam acts on each element alone, so the members of a stack share no optimiser state.
+        self.optimiser = torch.optim.Adam(
+            [tensor for tensor in self.parameters.values() if tensor.requires_grad],
+            lr=members[0].settings["learning_rate"],
+            fused=self.compute.device != "meta",
+        )
+
+    def advance(self, steps: int) -> None:
+        for _ in range(steps):
+            self.optimiser.zero_grad()
+            self.loss().backward()
+            self.optimiser.step()
+            self.step += 1
+
+    def weights(self, member: int) -> Weights:
+        return self.members[member].weights()
+
+    def loss(self) -> Tensor:
+        """The sum of the members' losses on the current batch."""
+        number = self.step % len(self.batches)
+        batch, draws = self.batches[number], [member.draw(number) for member in self.members]
+        if len(self.members) == 1:
+            return self.losses[0](batch, draws[0])
+
+        def alone(parameters: dict[str, Tensor], *inputs: Any) -> Tensor:
+            return torch.func.functional_call(self.losses[0], parameters, inputs)
+
+        stacked = {key: pad_sequence([own[key] for own in draws], True) for key in draws[0]}
+        return torch.func.vmap(alone)(self.parameters, batch, stacked).sum()
+
+    def _parameters(self) -> dict[str, Tensor]:
+        if len(self.members) == 1:
+            return dict(self.losses[0].named_parameters())
+        stack, _ = torch.func.stack_module_state(list(self.losses))
+        # Each member's modules become views of the stack, and so always hold its weights.
+        for number, loss in enumerate(self.losses):
+            for name, parameter in loss.named_parameters():
+                parameter.data = stack[name].data[number]
+        return stack
+
+    def _batch(self, number: int) -> Batch:
+        dtype, device = self.compute.dtype, self.compute.device
+        scaled = [member.batch(number) for member in self.members]
+        slack = _ONE_BLOCK if self.members[0].habits.mixes_bags else batches.SLACK
+        laid_out = in_blocks([own.bags for own in scaled], dtype, device, slack)
+        each = []
+        for member, own, bags in zip(self.members, scaled, laid_out, strict=True):
+            per_bag = (own.labels, own.label_weights, own.labelled, own.unlabelled)
+            labels, weights, labelled, unlabelled = (
+                as_tensor(lengthened(array, len(bags.sizes)), dtype, device) for array in per_bag
+            )
+            knobs = {key: member.settings[key] for key in member.objective.knobs}
+            knobs["decay"] = member.objective.decay
+            each.append(
+                Batch(
+                    self.losses[0].classifier.prepared(bags),
+                    labels,
+                    weights,
+                    labelled,
+                    unlabelled,
+                    as_tensor(member.log_prior, dtype, device),
+                    {key: as_tensor(float(value), dtype, device) for key, value in knobs.items()},
+                )
+            )
+        return each[0] if len(each) == 1 else tree_map(lambda *own: torch.stack(own), *each)

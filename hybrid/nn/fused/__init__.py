@@ -1,0 +1,1 @@
+"""Compiled CPU kernels. Others know only `coverage.covers` and `run.FusedRun`."""

@@ -1,0 +1,25 @@
+"""Adam with torch's defaults, in one pass over a block of `layout.Parameters`."""
+
+import math
+from typing import Any
+
+from hybrid.nn.fused.jit import kernel
+from hybrid.nn.fused.simd import LANES, filled, fma, load, sqrt, store
+
+_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+
+
+@kernel
+def adam_step(block: Any, step: int, rate: float, decay: float) -> None:
+    """Take step number `step` (from 1) with an L2 penalty, and clear the gradients."""
+    size = filled(block, rate / (1 - _BETA1 ** float(step)))
+    correction = filled(block, 1 / math.sqrt(1 - _BETA2 ** float(step)))
+    for k in range(0, block.shape[1], LANES):
+        weight = load(block, 0, k)
+        gradient = fma(decay, weight, load(block, 1, k))
+        mean = fma(_BETA1, load(block, 2, k), (1 - _BETA1) * gradient)
+        square = fma(_BETA2, load(block, 3, k), (1 - _BETA2) * gradient * gradient)
+        store(block, 0, k, weight - size * mean / fma(sqrt(square), correction, _EPSILON))
+        store(block, 1, k, filled(block, 0))
+        store(block, 2, k, mean)
+        store(block, 3, k, square)

@@ -1,0 +1,44 @@
+"""Compile kernels once and keep them in the user's cache."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from hybrid.storage.cache import cache_dir
+
+# Kernels allocate nothing, so reference counting (_nrt) would only cost time.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@cache
+def _kernel_folder() -> Path | None:
+    # numba notices a change only in a kernel's own file, so the folder is named after all of them.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_dir() / "kernels")
+    folder = root / hashlib.sha256(sources).hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other kernels call."""
+    return numba.jit(nopython=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. With no writable cache, each process compiles it."""
+    folder = _kernel_folder()
+    config: Any = numba.config
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
+    try:
+        return numba.jit(nopython=True, nogil=True, cache=bool(folder), **_OPTIONS)(function)
+    finally:
+        config.CACHE_DIR = previous

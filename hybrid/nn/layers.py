@@ -1,0 +1,58 @@
+"""Layers whose first weights come from a frozen NumPy stream, so they outlast torch's releases."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hybrid.types import Array
+
+Weights = dict[str, Array]
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh,
+    "relu": torch.relu,
+    "gelu": functional.gelu,
+    "selu": functional.selu,
+}
+
+
+def glorot_limit(inputs: int, outputs: int) -> float:
+    return float(np.sqrt(6 / (inputs + outputs)))
+
+
+class Dense(nn.Module):
+    """Weights are [input, output], and start uniform within ± `limit`. Biases start at zero."""
+
+    def __init__(
+        self, inputs: int, outputs: int, bias: bool = True, limit: float | None = None
+    ) -> None:
+        super().__init__()
+        self.limit = limit or glorot_limit(inputs, outputs)
+        self.weight = nn.Parameter(torch.zeros(inputs, outputs))
+        self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight.T, self.bias)
+
+
+@torch.no_grad()
+def draw_weights(module: nn.Module, random: np.random.RandomState) -> None:
+    """Fill the dense layers, in the order in which they were assigned."""
+    for layer in module.modules():
+        if isinstance(layer, Dense):
+            values = random.uniform(-layer.limit, layer.limit, layer.weight.shape)
+            layer.weight.copy_(torch.from_numpy(values))
+
+
+def weights_of(module: nn.Module, prefix: str = "") -> Weights:
+    state = module.state_dict(prefix=prefix)
+    return {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
+
+
+def load_weights(module: nn.Module, weights: Weights, prefix: str = "") -> None:
+    """Take the weights whose names have `prefix`."""
+    own = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+    module.load_state_dict({name: torch.tensor(array) for name, array in own.items()})

@@ -1,0 +1,114 @@
+"""What a network is trained for. Any architecture works under any objective."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+from hybrid.nn import losses
+from hybrid.tasks import Task
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hybrid.nn.batches import Batch
+    from hybrid.nn.draws import Draws, Streams
+    from hybrid.nn.vae import Vae
+
+
+class Objective:
+    """The task's own loss, with nothing added.
+
+    Members of a stack share one objective, and may differ in the settings named in `knobs`. So
+    `loss` reads those from its batch, and never from `self.settings`.
+    """
+
+    knobs: ClassVar[tuple[str, ...]] = ()
+    has_vae: ClassVar[bool] = False
+
+    def __init__(self, settings: Settings, task: Task) -> None:
+        self.settings, self.task = settings, task
+
+    @property
+    def label_factor(self) -> float:
+        """The weight of the task's loss."""
+        return 1.0
+
+    @property
+    def decay(self) -> float:
+        """λ of the L2 penalty on the classifier."""
+        return float(self.settings["weight_decay"])
+
+    def draw(self, streams: "Streams", sizes: Array) -> "Draws":
+        """The random numbers of one step, on bags of these sizes."""
+        return {}
+
+    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae") -> "Tensor":
+        return (batch.label_weights * self.task.loss(logits, batch.labels)).sum()
+
+
+class Contrast(Objective):
+    """HDGM (3.13): α·cross-entropy + (1 − α)·a softmax over bags."""
+
+    knobs = ("alpha",)
+
+    @property
+    def label_factor(self) -> float:
+        return float(self.settings["alpha"])
+
+    def draw(self, streams: "Streams", sizes: Array) -> "Draws":
+        sampled = self.settings["contrast_bags"]
+        return {"rivals": streams.permutation("rivals", len(sizes)) < sampled} if sampled else {}
+
+    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae") -> "Tensor":
+        rivals = draws.get("rivals", batch.labelled > 0)
+        per_bag = losses.hdgm(logits, batch.labels, batch.knobs["alpha"], rivals)
+        return (batch.label_weights * per_bag).sum()
+
+
+class SeparateVae(Objective):
+    """(3.24): Σ J + cross-entropy. Its subclasses add U, which couples the two parts."""
+
+    knobs: ClassVar[tuple[str, ...]] = ("beta",)
+    has_vae = True
+    # How often a labelled bag counts in Σ J, and in Σ U. An unlabelled bag counts once in Σ U.
+    labelled_counts = (1.0, 0.0)
+    sums_over_all = False  # as the thesis's script does
+
+    @property
+    def decay(self) -> float:
+        """The penalty joins the cross-entropy under ν, so a large ν still gives D."""
+        return self.label_factor * super().decay
+
+    def draw(self, streams: "Streams", sizes: Array) -> "Draws":
+        return {"noise": streams.normal("noise", self.settings["latent"], int(sizes.sum())).T}
+
+    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae") -> "Tensor":
+        bags, (in_j, in_u) = batch.bags, self.labelled_counts
+        on_label, on_posterior = in_j * batch.labelled, in_u * batch.labelled + batch.unlabelled
+        error, kl = vae(bags.x, draws["noise"])
+        bounds = bags.sums(losses.labelled_bound(error, kl, batch.knobs["beta"], batch.log_prior))
+        at_label = on_label * losses.at_label(bounds, batch.labels)
+        if self.sums_over_all:
+            bounds = bags.sizes.unsqueeze(-1) * (on_posterior @ bounds)
+        posterior = on_posterior * losses.unlabelled_bound(bounds, logits, bags.sizes)
+        supervised = super().loss(logits, batch, draws, vae)
+        return (at_label + posterior).sum() + batch.knobs.get("nu", 1.0) * supervised
+
+
+class SemiSupervised(SeparateVae):
+    """(2.32): Σ J on labelled bags + Σ U on unlabelled ones + ν·cross-entropy."""
+
+    knobs = ("beta", "nu")
+
+    @property
+    def label_factor(self) -> float:
+        return float(self.settings["nu"])
+
+
+class HybridVae(SemiSupervised):
+    """(3.25): Σ (J + U) + ν·cross-entropy."""
+
+    def __init__(self, settings: Settings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.sums_over_all = settings["weighting"] == "script"
+        self.labelled_counts = (0.0 if self.sums_over_all else 1.0, 1.0)

@@ -1,0 +1,69 @@
+"""The settings of networks."""
+
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from hybrid.options import Options, number, whole
+from hybrid.training.scaling import Scaling
+
+BUILT_IN_NETWORK = "thesis"
+# Marks on settings: of the built-in network alone, and of those poolings that take it by name.
+SHAPE, POOLING = "shape", "pooling"
+
+
+class NetworkOptions(Options):
+    network: str = Field(
+        BUILT_IN_NETWORK,
+        description="the name of a network",
+        title="The architecture: the thesis's, or a [plug-in](plugins.md).",
+    )
+    xi: Annotated[int, SHAPE] = whole(10, 1, 4096, "ξ, the classifier's width.")
+    steps: int = whole(1000, 1, 10**7, "The number of Adam steps.")
+    scaling: Scaling = "standard"
+    pooling: Annotated[str, SHAPE] = Field(
+        "mean_max",
+        description="the name of a pooling",
+        title="How a bag's instances become one vector: a [built-in pooling]"
+        "(methods.md#the-bag-classifier) or a [plug-in](plugins.md).",
+    )
+    pool_power: Annotated[float, SHAPE, POOLING] = number(
+        3.0, 1, 100, 'The sharpness of `"logsumexp"`, or the p of `"pnorm"`.'
+    )
+    activation: Annotated[Literal["tanh", "relu", "gelu", "selu"], SHAPE] = Field(
+        "tanh",
+        description="tanh, relu, gelu or selu",
+        title='The classifier\'s activation. The others are `"relu"`, `"gelu"` and `"selu"`.',
+    )
+    depth: Annotated[int, SHAPE] = whole(1, 1, 16, "The number of dense layers before the pooling.")
+    dropout: Annotated[float, SHAPE] = number(
+        0.0, 0, 0.95, "The dropout rate of the pooled vector."
+    )
+    weight_decay: float = number(0.0, 0, 1000, "λ of an L2 penalty on the classifier.")
+    learning_rate: float = Field(
+        1e-3, gt=0, description="a number above 0", title="Adam's learning rate."
+    )
+    validation_fraction: float = number(
+        0.0,
+        0,
+        0.5,
+        "For early stopping, the share of the training bags that is held out. Their loss is "
+        "checked every 10 steps, and the best weights are kept.",
+    )
+    patience: int = whole(
+        100, 1, 10**7, "Early stopping ends after this many steps with no better validation loss."
+    )
+    ensemble: int = whole(1, 1, 1000, "The number of initialisations whose logits are averaged.")
+    batch_instances: int = whole(
+        100_000,
+        1,
+        10**9,
+        "Above this many training instances, a step takes a mini-batch of whole bags of about that "
+        "size.",
+    )
+
+
+@cache
+def marked(mark: str) -> list[str]:
+    return [key for key, field in NetworkOptions.model_fields.items() if mark in field.metadata]

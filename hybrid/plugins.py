@@ -1,0 +1,144 @@
+"""How a user's code becomes a plug-in: three decorators, and a loader for files."""
+
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hybrid.errors import InputError, inside
+from hybrid.learners import registry
+from hybrid.learners.plugins.catalogue import ENTRIES, Entry
+from hybrid.learners.plugins.own_code import is_own_file
+from hybrid.nn import poolings
+from hybrid.nn.options import BUILT_IN_NETWORK
+from hybrid.training.plugin import GIVEN, Kind, Plugin, users_code
+from hybrid.training.stored import PLUGIN_CHECKSUM
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+_RESERVED = ("method", "candidates", "random_state", "init", "device", PLUGIN_CHECKSUM)
+_loading: ContextVar[object | None] = ContextVar("loading", default=None)
+
+
+def register_pooling(name: str) -> Callable[[Factory], Factory]:
+    """`factory(width, …)` makes a module: h [bag, instance, width], mask → [bag, any width]."""
+    return _decorator("pooling", name)
+
+
+def register_network(name: str) -> Callable[[Factory], Factory]:
+    """`factory(features, outputs, …)` makes a module: x and a mask → logits [bag, outputs]."""
+    return _decorator("network", name)
+
+
+def register_estimator(name: str) -> Callable[[Factory], Factory]:
+    """`factory(…)` makes a scikit-learn classifier of a list of unscaled arrays."""
+    return _decorator("estimator", name)
+
+
+def _decorator(kind: Kind, name: str) -> Callable[[Factory], Factory]:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]*", name):
+        raise InputError(
+            f'a plug-in needs a name without spaces, as in @hybrid.register_{kind}("my_{kind}"), '
+            f"not {name!r}."
+        )
+
+    def register(factory: Factory) -> Factory:
+        caller = sys._getframe(1).f_globals
+        module, file = caller.get("__name__", "__main__"), caller.get("__file__")
+        file = str(Path(file).resolve()) if file and Path(file).is_file() else None
+        # The main program also holds the study, and widening that must not retrain anything.
+        text = Path(file).read_text("latin-1") if file and module != "__main__" else ""
+        entry = Entry(kind, name, factory, module, file, text, _loading.get())
+        _check_name(entry)
+        _check_signature(entry)
+        ENTRIES[kind, name] = entry
+        return factory
+
+    return register
+
+
+def _check_name(new: Entry) -> None:
+    built_in = {
+        "pooling": poolings.names(),
+        "network": [BUILT_IN_NETWORK],
+        "estimator": list(registry.built_in()),
+    }
+    if new.name in built_in[new.kind]:
+        raise InputError(f"the name {new.name!r} is taken by a built-in one. Choose another.")
+    old = ENTRIES.get((new.kind, new.name))
+    if old is None or old.file is None or old.load not in (None, new.load):
+        return  # a notebook's cell, or a file that was loaded for an earlier study, gives way
+    same = getattr(old.factory, "__qualname__", None) == getattr(new.factory, "__qualname__", None)
+    if old.file != new.file or not same:
+        raise InputError(
+            f"the name {new.name!r} is taken by another {new.kind}, in {old.file}. Choose another."
+        )
+
+
+def _check_signature(entry: Entry) -> None:
+    subject, given = f"the {entry.kind} {entry.name!r}", GIVEN[entry.kind]
+    try:
+        signature = inspect.signature(entry.factory)
+        signature.bind_partial(*given)
+    except (TypeError, ValueError):
+        first = f" whose first parameters are {' and '.join(given)}" * bool(given)
+        raise InputError(f"{subject} must be a class or a function{first}.") from None
+    if taken := [key for key in list(signature.parameters)[len(given) :] if key in _RESERVED]:
+        raise InputError(
+            f"{subject} has a parameter {taken[0]!r}, but that name is taken. Rename or remove it; "
+            "the trial seeds a plug-in by itself."
+        )
+
+
+def load_plugins(*files: str | os.PathLike[str]) -> list[Plugin]:
+    """Run files that register plug-ins. Each may import the modules that lie beside it."""
+    load = object()
+    token = _loading.set(load)
+    try:
+        for path in dict.fromkeys(Path(file).expanduser().resolve() for file in files):
+            before = dict(ENTRIES)
+            with inside(path.name):
+                _run(path)
+            if all(entry is before.get(key) for key, entry in ENTRIES.items()):
+                raise InputError(
+                    f"{path} registers no plug-in. Put @hybrid.register_pooling, register_network "
+                    "or register_estimator above a class or a function."
+                )
+    finally:
+        _loading.reset(token)
+    return [entry.current() for entry in ENTRIES.values() if entry.load is load]
+
+
+def _run(path: Path) -> None:
+    spec = spec_from_file_location(
+        f"hybrid_mil_plugin_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}", path
+    )
+    if spec is None or not path.is_file():
+        raise InputError(f"there is no Python file at {path}. Check the plug-in's path.")
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    with _neighbours_importable(path.parent), users_code("the file"):
+        # Not through the import system, whose cache can miss an edit within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+
+
+@contextmanager
+def _neighbours_importable(folder: Path) -> Iterator[None]:
+    """They are forgotten afterwards, so that the next load sees an edit, or another folder's."""
+    known, writes_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = writes_bytecode
+        for name in sys.modules.keys() - known:
+            file = vars(sys.modules[name]).get("__file__")
+            if file and Path(file).is_relative_to(folder) and is_own_file(file):
+                del sys.modules[name]

@@ -1,0 +1,125 @@
+"""Repeated hold-out and k-fold splits.
+
+A store pairs trials from different days by their split's seed, so a seed must give the same split
+for good. scikit-learn's splitters don't promise that across releases.
+"""
+
+import itertools
+import math
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from hybrid.errors import InputError
+from hybrid.options import Options, number, whole
+from hybrid.seeds import stream
+from hybrid.splits.plan import Place, Split, SplitPlan
+from hybrid.tasks.classification import UNLABELLED
+from hybrid.types import Array
+
+
+class Splits(Options, SplitPlan):
+    kind: Literal["holdout", "kfold"] = Field("holdout", description="holdout or kfold")
+    repeats: int = whole(10, 1, 10**6)
+    test_fraction: float = number(0.2, 0.01, 0.95)
+    folds: int = whole(10, 2, 10**4)
+    stratify: bool = Field(True, description="true or false")
+    first_seed: int = whole(0, 0, 10**9)
+    inits: int = whole(1, 1, 10**4)
+
+    @property
+    def folds_per_repeat(self) -> int:
+        return self.folds if self.kind == "kfold" else 1
+
+    @property
+    def seeds(self) -> range:
+        return range(self.first_seed, self.first_seed + self.repeats)
+
+    def places(self, repeats: int) -> list[Place]:
+        seeds = range(self.first_seed, self.first_seed + repeats)
+        axes = seeds, range(self.folds_per_repeat), range(self.inits)
+        return list(itertools.starmap(Place, itertools.product(*axes)))
+
+    def describe(self) -> str:
+        kind = (
+            f"{self.folds}-fold cross-validation"
+            if self.kind == "kfold"
+            else f"{self.test_fraction:.0%} hold-out"
+        )
+        inits = f", with {self.inits} initialisations each" * (self.inits > 1)
+        return f"repeated {'stratified' if self.stratify else 'unstratified'} {kind}{inits}"
+
+    def scheme(self) -> str:
+        size = self.folds if self.kind == "kfold" else self.test_fraction
+        return f"{self.kind}:{size}:{'stratified' if self.stratify else 'plain'}"
+
+    def split(self, labels: Array, seed: int, fold: int = 0, groups: Array | None = None) -> Split:
+        labelled = np.flatnonzero(labels != UNLABELLED)
+        strata = labels[labelled] if self.stratify else np.zeros(len(labelled), dtype=int)
+        random = stream("split", seed)
+        if groups is not None:
+            tested = self._grouped(strata, groups[labelled], random, fold)
+        elif self.kind == "kfold":
+            tested = _shuffled_by_stratum(strata, random)[fold :: self.folds]
+        else:
+            tested = self._held_out(strata, random)
+        test = np.sort(labelled[tested])
+        units = np.arange(len(labels)) if groups is None else groups
+        return Split(np.flatnonzero(~np.isin(units, units[test])), test)
+
+    def check(self, labels: Array, groups: Array | None = None) -> None:
+        labelled = labels != UNLABELLED
+        units = np.arange(len(labels)) if groups is None else groups
+        unit = "labelled bags" if groups is None else "groups"
+        count = len(np.unique(units[labelled]))
+        rarest = min(len(np.unique(units[labels == c])) for c in np.unique(labels[labelled]))
+        if rarest < 2:
+            raise InputError(
+                f"a class has only 1 of the {unit}, so it can't be both trained and tested on. "
+                "Add bags of that class, or merge it with another."
+            )
+        if self.kind == "kfold" and (count < self.folds or (self.stratify and rarest < self.folds)):
+            raise InputError(
+                f"too few {unit} for {self.folds} folds: there are {count}, and {rarest} in the "
+                f"smallest class. Set folds to {rarest} or less."
+            )
+        if self.kind == "holdout" and self._test_size(int(labelled.sum())) < 1:
+            raise InputError(
+                f"too few bags: test_fraction = {self.test_fraction} of {labelled.sum()} labelled "
+                "bags leaves none to test on. Raise it, or add bags."
+            )
+
+    def _test_size(self, bags: int) -> int:
+        return math.floor(self.test_fraction * bags + 1e-9)
+
+    def _held_out(self, strata: Array, random: np.random.RandomState) -> Array:
+        # Evenly spaced picks from a list sorted by class give each class its share, to one bag.
+        order = _shuffled_by_stratum(strata, random)
+        size = self._test_size(len(order))
+        return order[((np.arange(size) + 0.5) * len(order) / max(size, 1)).astype(int)]
+
+    def _grouped(
+        self, strata: Array, groups: Array, random: np.random.RandomState, fold: int
+    ) -> Array:
+        """Give each group, in random order, to the part that lacks its classes most."""
+        _, group_of = np.unique(groups, return_inverse=True)
+        counts = np.zeros((group_of.max() + 1, strata.max() + 1))
+        np.add.at(counts, (group_of, strata), 1)
+        counts /= np.maximum(counts.sum(axis=0), 1)
+        if self.kind == "kfold":
+            shares = np.full(self.folds, 1 / self.folds)
+        else:
+            shares = np.array([self.test_fraction, 1 - self.test_fraction])
+        filled = np.zeros((len(shares), counts.shape[1]))
+        part_of = np.empty(len(counts), dtype=int)
+        for group in random.permutation(len(counts)):
+            fullness = filled @ counts[group] / shares
+            part_of[group] = np.lexsort((filled.sum(axis=1), fullness))[0]
+            filled[part_of[group]] += counts[group]
+        return np.flatnonzero(part_of[group_of] == fold)
+
+
+def _shuffled_by_stratum(strata: Array, random: np.random.RandomState) -> Array:
+    order = random.permutation(len(strata))
+    return order[np.argsort(strata[order], kind="stable")]

@@ -1,0 +1,49 @@
+"""What every way of splitting provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hybrid.seeds import derive_seed
+from hybrid.types import Array
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Array  # sorted bag numbers, unlabelled bags included
+    test: Array
+
+
+class Place(NamedTuple):
+    """Which of a plan's splits a trial runs on, and from which initialisation."""
+
+    split_seed: int
+    fold: int
+    init: int
+
+
+class SplitPlan(ABC):
+    @abstractmethod
+    def places(self, repeats: int) -> list[Place]:
+        """One place for each trial of a setting."""
+
+    @abstractmethod
+    def scheme(self) -> str:
+        """What, beside the seed and the fold, decides a split. It enters the trials' ids."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The plan in words, for a report."""
+
+    @abstractmethod
+    def split(self, labels: Array, seed: int, fold: int = 0, groups: Array | None = None) -> Split:
+        """`labels` are the task's strata."""
+
+    @abstractmethod
+    def check(self, labels: Array, groups: Array | None = None) -> None:
+        """Refuse data that can't be split this way."""
+
+
+def trial_seed(split_seed: int, fold: int) -> int:
+    """The `random_state` of every method on a split."""
+    return derive_seed("trial", split_seed, fold)

@@ -1,0 +1,1 @@
+"""Files that the library writes: models, caches, and any output that must be whole."""

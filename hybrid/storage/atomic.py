@@ -1,0 +1,53 @@
+"""Write a file whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hybrid.errors import InputError
+
+PARTIAL = ".partial"
+
+
+def replace(path: Path, content: bytes, staging: Path | None = None) -> None:
+    """The bytes go to a hidden file in `staging`, by default beside `path`, which is renamed."""
+    partial = (staging or path.parent) / f".{uuid.uuid4().hex}{PARTIAL}"
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path} can't be written ({error.strerror or error}). "
+            "Choose another place, or make room."
+        ) from None
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, not after the training."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            raise IsADirectoryError("it is a folder")
+        if not os.access(path.parent, os.W_OK):
+            raise PermissionError("permission denied")
+
+
+def write_output(path: Path, content: bytes) -> None:
+    """Write a file that the user asked for, making its folder if need be."""
+    check_writable(path)
+    with writing(path):
+        replace(path, content)

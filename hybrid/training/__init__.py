@@ -1,0 +1,1 @@
+"""What every learner shares: its settings, the job that goes in and the model that comes out."""

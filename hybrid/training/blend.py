@@ -1,0 +1,39 @@
+"""Models made of other models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.data.bags import Bags
+from hybrid.training.model import Model
+from hybrid.types import Array
+
+
+@dataclass(eq=False, kw_only=True)
+class Blend(Model, kind="blend"):
+    """A weighted sum of its parts' logits, plus a bias for each class."""
+
+    parts: list[Model]
+    shares: Array  # [part]
+    bias: Array  # [class]
+
+    def logits(self, bags: Bags) -> Array:
+        return self._mix([part.logits(bags) for part in self.parts])
+
+    def instance_logits(self, bags: Bags) -> Array:
+        return self._mix([part.instance_logits(bags) for part in self.parts])
+
+    def _mix(self, logits: list[Array]) -> Array:
+        return np.asarray(np.stack(logits, axis=-1) @ self.shares + self.bias)
+
+
+def average(parts: list[Model], classes: int) -> Model:
+    """The mean of the parts' logits, with the mean of their diagnostics."""
+    if len(parts) == 1:
+        return parts[0]
+    diagnostics = {
+        name: float(np.mean([part.diagnostics[name] for part in parts]))
+        for name in parts[0].diagnostics
+    }
+    shares = np.full(len(parts), 1 / len(parts))
+    return Blend(parts=parts, shares=shares, bias=np.zeros(classes), diagnostics=diagnostics)

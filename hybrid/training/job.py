@@ -1,0 +1,94 @@
+"""What goes into training."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from hybrid.data.source import BagSource
+from hybrid.seeds import stream
+from hybrid.splits import Split, Splits
+from hybrid.tasks import Task
+from hybrid.tasks.classification import UNLABELLED
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+
+@dataclass(frozen=True)
+class Compute:
+    """How to compute. None of it changes the mathematics."""
+
+    device: str = "cpu"
+    dtype: Literal["float32", "float64"] = "float32"
+    fused: bool = True  # use the compiled kernels where they apply
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One model to train on the bags `rows`. The jobs of a pack share `bags` without copying."""
+
+    settings: Settings
+    bags: BagSource
+    labels: Array  # [bag]
+    rows: Array
+    task: Task
+    seed: int = 0
+    init: int = 0
+    groups: Array | None = None  # [bag]
+    weights: Array | None = None  # [bag], positive; they multiply those of class_weight
+
+    @property
+    def outputs(self) -> int:
+        return self.task.outputs
+
+    @property
+    def labelled_rows(self) -> Array:
+        return np.asarray(self.rows[self.task.known(self.labels[self.rows])])
+
+    def class_counts(self) -> Array:
+        return np.bincount(self.labels[self.labelled_rows], minlength=self.outputs)
+
+    def bag_weights(self) -> Array:
+        """The weight of each bag's label, [bag]: zero if it has none, and 1 on average."""
+        counts = self.class_counts()
+        balanced = self.settings["class_weight"] == "balanced"
+        of_class = 1 / np.maximum(counts, 1) if balanced else np.ones(self.outputs)
+        of_class = of_class * counts.sum() / (of_class @ counts)
+        weights = np.where(self.task.known(self.labels), of_class[self.labels], 0.0)
+        if self.weights is not None:
+            weights *= self.weights
+            weights /= weights[self.labelled_rows].mean()
+        return weights
+
+    def visible(self) -> "Job":
+        """The job as its method sees it: no label outside `rows`, and `labelled_fraction` applied.
+
+        Which labels are hidden depends on the seed alone, so it is the same for every method, and a
+        larger fraction only adds labels.
+        """
+        fraction, order = self.settings["labelled_fraction"], self.labelled_rows
+        if fraction < 1:
+            order = stream("labels", self.seed).permutation(order)
+        strata = self.task.strata(self.labels[order])
+        labels = np.full_like(self.labels, UNLABELLED)
+        for stratum in np.unique(strata):
+            members = order[strata == stratum]
+            shown = members[: max(1, round(fraction * len(members)))]
+            labels[shown] = self.labels[shown]
+        job = replace(
+            self, settings=self.settings.with_values(labelled_fraction=1.0), labels=labels
+        )
+        uses_unlabelled = self.settings.learner.uses_unlabelled
+        return job if uses_unlabelled else replace(job, rows=job.labelled_rows)
+
+    def inner_split(self, splits: Splits, seed: int, fold: int = 0) -> Split:
+        """A split of the training bags."""
+        groups = None if self.groups is None else self.groups[self.rows]
+        split = splits.split(self.task.strata(self.labels[self.rows]), seed, fold, groups)
+        return Split(self.rows[split.train], self.rows[split.test])
+
+    def inner_folds(self, folds: int, seed: int) -> list[Split]:
+        """Up to `folds` stratified folds; fewer where the bags or groups don't fill them."""
+        splits = Splits(kind="kfold", folds=folds)
+        found = (self.inner_split(splits, seed, fold) for fold in range(folds))
+        return [s for s in found if len(s.test) and self.task.known(self.labels[s.train]).any()]

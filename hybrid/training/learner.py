@@ -1,0 +1,139 @@
+"""What learns. A learner owns its options; grid keys, arguments and columns follow from them."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from pydantic import Field
+
+from hybrid.errors import InputError
+from hybrid.options import Options
+from hybrid.training.job import Compute, Job
+from hybrid.training.model import Model
+from hybrid.training.plugin import Plugin
+from hybrid.training.settings import Settings
+from hybrid.training.stored import PLUGIN_CHECKSUM, Card
+
+FLOPS = 4e10  # of one core, for estimates
+
+
+class LabelOptions(Options):
+    labelled_fraction: float = Field(
+        1.0,
+        gt=0,
+        le=1,
+        description="a number above 0 and up to 1",
+        title="The share of each class's training labels that stay visible.",
+    )
+    class_weight: Literal["none", "balanced"] = Field(
+        "none",
+        description="none or balanced",
+        title='With `"balanced"`, every class weighs the same in the loss.',
+    )
+
+
+class DataSize(NamedTuple):
+    instances: int
+    features: int
+    outputs: int
+
+
+class Learner(ABC):
+    """A subclass with a `name`, in any file under hybrid/learners, is a built-in method."""
+
+    name: str
+    title: str = ""  # in reports; the default is the name
+    about: str  # one sentence, for reports and the manual
+    option_groups: ClassVar[tuple[type[Options], ...]] = (LabelOptions,)
+    diagnostics: ClassVar[dict[str, type]] = {}  # result columns that its models fill
+    uses_unlabelled: ClassVar[bool] = False
+    twin: ClassVar[type["Learner"] | None] = None  # itself without the generative term
+    term_weight: ClassVar[str | None] = None  # the setting that sets that term's influence
+
+    @abstractmethod
+    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
+        """Each model must be the one that its job would give alone."""
+
+    def seconds(self, settings: Settings, size: DataSize) -> float:
+        """About how long one trial takes on one core. Estimates only size the packs."""
+        compared = size.instances * min(size.instances, 10_000)
+        return 0.3 + 4 * compared * (size.features + 100) / FLOPS
+
+    def peak_bytes(self, settings: Settings, size: DataSize) -> int:
+        """About how much memory one trial needs, beside the interpreter's own."""
+        return 16 * size.instances * size.features
+
+    def rehearse(self, job: Job, saving: bool = False) -> None:  # noqa: B027
+        """Try the job's plug-in, if any, so that a fault in it shows before any training."""
+
+    def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
+        """The plug-in that these values name."""
+        return None
+
+    def defaults(self, plugin: Plugin | None = None) -> dict[str, Any]:
+        """Its own settings that count beside that plug-in."""
+        return {k: v for group in self.option_groups for k, v in group.defaults().items()}
+
+    def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
+        """Those of `values` that the others leave with no effect, and what each would need."""
+        return {}
+
+    def settings(self, **values: Any) -> Settings:
+        """Validate, and drop what has no effect, so that equal models have equal settings."""
+        plugin = self.plugin_in(values)
+        read = self.defaults(plugin)
+        changed: dict[str, Any] = {"method": self.name}
+        card = _card(self, plugin)
+        for group in self.option_groups:
+            given = {key: values[key] for key in group.defaults() if key in values and key in read}
+            changed |= group.parse(given).model_dump(exclude_defaults=True)
+        for key in self.idle(changed):
+            del changed[key]
+        if plugin:
+            changed |= plugin.changed(values) | {PLUGIN_CHECKSUM: plugin.checksum}
+        return Settings(changed, card, self, plugin)
+
+    def card(self, plugin: Plugin | None) -> Card:
+        own = self.defaults(plugin)
+        parameters = plugin.defaults if plugin else {}
+        if plugin and (taken := sorted(own.keys() & parameters.keys())):
+            raise InputError(
+                f"{plugin} has a parameter {taken[0]!r}, but that name is taken by a setting of "
+                f"{self.name}. Rename the parameter."
+            )
+        of_twin = self.twin().defaults(plugin) if self.twin else own
+        return Card(
+            title=self.title or self.name,
+            about=self.about,
+            defaults=own | parameters,
+            twin=self.twin.name if self.twin else None,
+            term=tuple(key for key in own if key not in of_twin),
+            weight=self.term_weight,
+            parameters=tuple(parameters),
+            plugins={plugin.name: plugin.about} if plugin else {},
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+@lru_cache(maxsize=256)
+def _card(learner: Learner, plugin: Plugin | None) -> Card:
+    return learner.card(plugin)
+
+
+def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]:
+    """Train every job. This is the one door to every method."""
+    by_learner = defaultdict(list)
+    for number, job in enumerate(jobs):
+        by_learner[job.settings.learner].append(number)
+    models: dict[int, Model] = {}
+    for learner, numbers in by_learner.items():
+        fitted = learner.fit([jobs[n].visible() for n in numbers], compute or Compute())
+        models.update(zip(numbers, fitted, strict=True))
+    return [models[number] for number in range(len(jobs))]

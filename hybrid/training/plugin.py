@@ -1,0 +1,149 @@
+"""A user's pooling, network or estimator: its parameters, and how its code is called."""
+
+import bdb
+import inspect
+import math
+import random
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from hybrid.errors import InputError
+from hybrid.options import Value
+
+Kind = Literal["pooling", "network", "estimator"]
+# What is passed by position, before the parameters that a study sets.
+GIVEN: dict[Kind, tuple[str, ...]] = {
+    "pooling": ("width",),
+    "network": ("features", "outputs"),
+    "estimator": (),
+}
+# The setting that names a plug-in of each kind.
+NAMED_BY: dict[Kind, str] = {"estimator": "method", "pooling": "pooling", "network": "network"}
+_TYPES: dict[type, str] = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+}
+_OUR_FOLDER = str(Path(__file__).parents[1])
+_NO_DEFAULT = inspect.Parameter.empty
+
+
+@dataclass(frozen=True, eq=False)
+class Plugin:
+    kind: Kind
+    name: str
+    factory: Callable[..., Any]
+    checksum: str  # of its code
+    modules: tuple[str, ...]  # that its code lies in, which workers may lack
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {self.name!r}"
+
+    @property
+    def about(self) -> str:
+        first = (self.factory.__doc__ or "").strip().partition("\n")[0]
+        return first or f"A plug-in {self.kind}."
+
+    @cached_property
+    def _signature(self) -> dict[str, inspect.Parameter]:
+        named = list(inspect.signature(self.factory).parameters.values())[len(GIVEN[self.kind]) :]
+        return {
+            one.name: one
+            for one in named
+            if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
+            and (one.default is _NO_DEFAULT or isinstance(one.default, Value))
+        }
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(self._signature)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """None for a parameter that has no default."""
+        return {
+            key: None if one.default is _NO_DEFAULT else one.default
+            for key, one in self._signature.items()
+        }
+
+    def type_of(self, key: str) -> type:
+        """By the parameter's annotation, or else by its default."""
+        return self._annotation(key) or type(self.defaults[key])
+
+    def _annotation(self, key: str) -> type | None:
+        written = self._signature[key].annotation
+        return next((kind for kind in _TYPES if written in (kind, kind.__name__)), None)
+
+    def changed(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Its parameters among `values`, checked, where they differ from their defaults."""
+        changed = {}
+        for key, parameter in self._signature.items():
+            if key not in values and parameter.default is _NO_DEFAULT:
+                raise InputError(f"{self} needs a value for {key}. Set it, or give it a default.")
+            value = values.get(key, parameter.default)
+            if value != parameter.default:
+                changed[key] = self._checked(key, value)
+        return changed
+
+    def _checked(self, key: str, value: Any) -> Value:
+        if type(value) is int and self.type_of(key) is float:
+            value = float(value)
+        wanted = self._annotation(key)
+        fits = type(value) is wanted if wanted else isinstance(value, Value)
+        if not fits or (isinstance(value, float) and not math.isfinite(value)):
+            allowed = _TYPES[wanted] if wanted else "a number, text, true or false"
+            raise InputError(f"{key} of {self} must be {allowed}, not {value!r}.")
+        return value
+
+    @contextmanager
+    def running(self, seed: int) -> Iterator[None]:
+        """Around every call of its code: seeds what it may draw from, and owns up to its errors."""
+        with _seeded(seed), users_code(str(self)):
+            yield
+
+
+@contextmanager
+def users_code(subject: str) -> Iterator[None]:
+    """An exception becomes an InputError that carries the user's part of the traceback."""
+    try:
+        yield
+    except (InputError, MemoryError, bdb.BdbQuit):
+        raise
+    except Exception as error:
+        report = traceback.TracebackException.from_exception(error)
+        ours = [n for n, frame in enumerate(report.stack) if frame.filename.startswith(_OUR_FOLDER)]
+        report.stack[:] = report.stack[ours[-1] + 1 :] or report.stack
+        problem = InputError(f"{subject} raised {type(error).__name__}: {error}")
+        problem.details = "".join(report.format())
+        raise problem from error
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators of Python, NumPy and torch, and put them back afterwards."""
+    generators = []
+    if torch := sys.modules.get("torch"):
+        on_gpus = torch.cuda.default_generators  # empty until CUDA is in use
+        generators = [torch.default_generator, *on_gpus]
+    states = [generator.get_state() for generator in generators]
+    of_python, of_numpy = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    for generator in generators:
+        generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)

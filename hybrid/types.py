@@ -1,0 +1,7 @@
+"""Aliases for annotations."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]

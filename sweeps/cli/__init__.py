@@ -1,0 +1,91 @@
+"""The command `hybrid-mil`. A command's file has HELP, `add_arguments` and `execute`.
+
+Each imports what it needs only as it executes: torch and Ray take seconds, and --help must not.
+"""
+
+import argparse
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from hybrid import __version__
+from hybrid.errors import InputError, Notice
+from sweeps import console
+from sweeps.cli import demo, export, fetch, fit, inspect, predict, report, run, status
+from sweeps.cli.shared import BAD_INPUT, COMPLETE, FAILED, INTERRUPTED, flags_of
+from sweeps.errors import RunError
+
+__all__ = ["BAD_INPUT", "COMPLETE", "FAILED", "INTERRUPTED", "main"]
+
+_COMMANDS = (run, status, report, export, inspect, fetch, fit, predict, demo)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hybrid-mil",
+        description="Multiple-instance classifiers with a generative term, swept on Ray Tune.",
+        epilog="Start with: hybrid-mil run quickstart --out runs/quickstart",
+    )
+    parser.add_argument("--version", action="version", version=f"hybrid-mil {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for module in _COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        # An abbreviation that works today would break when a flag is added.
+        own = commands.add_parser(
+            name, help=module.HELP, description=module.HELP, allow_abbrev=False
+        )
+        module.add_arguments(own)
+        own.set_defaults(execute=module.execute, flags=flags_of(own))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    for stream in (sys.stdout, sys.stderr):  # α and ± on a console that has neither
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    token = console.FLAGS.set(arguments.flags)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = partial(_show_warning, warnings.showwarning)
+            return _execute(arguments)
+    finally:
+        console.FLAGS.reset(token)
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _execute(arguments: argparse.Namespace) -> int:
+    try:
+        return arguments.execute(arguments) or COMPLETE
+    except InputError as error:
+        if error.details:
+            print(console.printable_lines(error.details), file=sys.stderr)
+        console.tell(f"hybrid-mil: {error}")
+        return BAD_INPUT
+    except RunError as error:
+        console.tell(f"hybrid-mil: {error}")
+        return FAILED
+    except MemoryError:
+        console.tell(
+            "hybrid-mil: out of memory. Use fewer instances or features, or a larger machine."
+        )
+        return FAILED
+    except KeyboardInterrupt:
+        resumes = " Finished trials are stored: run the same command to go on."
+        console.tell("Interrupted." + resumes * (arguments.command == "run"))
+        return INTERRUPTED
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+
+
+def _show_warning(usual: Any, message: Warning | str, *place: Any, **more: Any) -> None:
+    if isinstance(message, Notice):
+        console.tell(str(message))
+    else:
+        usual(message, *place, **more)

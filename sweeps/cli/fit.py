@@ -1,0 +1,54 @@
+import json
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import sweeps
+from hybrid.errors import InputError
+from sweeps.cli import shared
+from sweeps.console import tell
+
+HELP = "train one model on all the bags, and save it"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=shared.DATA)
+    parser.add_argument("--out", required=True, metavar="MODEL", help="the file to write")
+    parser.add_argument(
+        "--from", dest="sweep", metavar="DIR", help="take the best setting of a finished study"
+    )
+    parser.add_argument("--method", help="such as hdgm (default: auto, or hdgm with --set)")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, as in a study"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="of the random streams (default: 0)"
+    )
+    parser.add_argument(
+        "--device", default="cpu", choices=("cpu", "cuda"), help="where to train networks"
+    )
+    shared.add_plugins(parser)
+    shared.add_reading(parser)
+
+
+def _parse_setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, as in --set xi=20, not {text!r}.")
+    try:
+        return key, json.loads(value)
+    except ValueError:
+        return key, value
+
+
+def execute(arguments: Namespace) -> None:
+    settings = dict(map(_parse_setting, arguments.set))
+    if arguments.method:
+        settings["method"] = arguments.method
+    options = shared.picked(arguments, "sweep", "seed", "device", "data_dir", "plugins")
+    options |= shared.read_options(arguments)
+    model = sweeps.fit(arguments.data, arguments.out, settings, tell=tell, **options)
+    classes = model.classes_.tolist()
+    about = (
+        f"the positive class is {classes[1]!r}" if len(classes) == 2 else f"{len(classes)} classes"
+    )
+    print(f"Wrote {arguments.out}: {model.method} on {model.n_features_in_} features; {about}.")

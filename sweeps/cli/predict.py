@@ -1,0 +1,25 @@
+from argparse import ArgumentParser, Namespace
+
+import sweeps
+from sweeps.cli import shared
+from sweeps.console import tell
+
+HELP = "write each bag's class and probabilities"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from `fit`")
+    parser.add_argument("data", metavar="DATA", help=shared.DATA)
+    parser.add_argument("--out", required=True, metavar="FILE.csv", help="the file to write")
+    parser.add_argument(
+        "--instance-scores", metavar="FILE.csv", help="also write a score for each instance"
+    )
+    shared.add_plugins(parser)
+    shared.add_reading(parser)
+
+
+def execute(arguments: Namespace) -> None:
+    options = shared.picked(arguments, "instance_scores", "data_dir", "plugins")
+    options |= shared.read_options(arguments)
+    rows = sweeps.predict(arguments.model, arguments.data, arguments.out, tell=tell, **options)
+    print(f"Wrote {arguments.out}: {len(rows)} bags.")

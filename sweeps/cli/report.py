@@ -1,0 +1,16 @@
+from argparse import ArgumentParser, Namespace
+
+import sweeps
+from sweeps.cli import shared
+
+HELP = "write the HTML page, Markdown, CSV, LaTeX and figures"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("store", metavar="DIR", help=shared.STORE)
+    parser.add_argument("--out", metavar="DIR", help="where to (default: DIR/report)")
+    parser.add_argument("--no-figures", action="store_true", help="write only text and tables")
+
+
+def execute(arguments: Namespace) -> None:
+    print(f"Wrote {sweeps.write_report(arguments.store, arguments.out, not arguments.no_figures)}")

@@ -1,0 +1,60 @@
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+
+import sweeps
+from sweeps import console
+from sweeps.cli import shared
+
+HELP = "train the trials of a study that are not yet stored"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "study",
+        metavar="STUDY",
+        help="a built-in study, a TOML file, or data to compare the methods on",
+    )
+    parser.add_argument("--out", required=True, metavar="DIR", help="a folder, or an s3:// address")
+    parser.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="packs at a time (default: one per core); 0 trains in this process, without Ray",
+    )
+    parser.add_argument("--address", metavar="ADDR", help="a Ray cluster: auto, or HOST:PORT")
+    parser.add_argument(
+        "--pack-size", type=int, metavar="N", help="trials in a pack (default: by their cost)"
+    )
+    parser.add_argument(
+        "--device", default="cpu", choices=("cpu", "cuda"), help="cuda asks for a GPU per pack"
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="only count the trials wanted, stored and left"
+    )
+    shared.add_plugins(parser)
+    shared.add_reading(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    from sweeps.plan.study import is_study
+
+    if is_study(arguments.study):  # where reading options are keys of the file
+        console.FLAGS.set(
+            {k: v for k, v in arguments.flags.items() if k not in shared.READ_OPTIONS}
+        )
+    keys = ("workers", "address", "data_dir", "pack_size", "device", "dry_run", "plugins")
+    options = shared.picked(arguments, *keys) | shared.read_options(arguments)
+    status = sweeps.run(arguments.study, arguments.out, **options)
+    if arguments.dry_run:
+        print(console.printable(status.counts()))
+        return shared.COMPLETE
+    from sweeps.report.results import load_results
+    from sweeps.report.summary import printed_table
+
+    print(printed_table(load_results(arguments.out)), flush=True)
+    if not status.complete:
+        print(f"\n{status}\nRun the same command to try the rest again.", file=sys.stderr)
+        return shared.FAILED
+    console.tell(f"Which differences are real? Run: hybrid-mil report {shlex.quote(arguments.out)}")
+    return shared.COMPLETE

@@ -1,0 +1,63 @@
+"""What several commands have in common."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+COMPLETE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+DATA = "a built-in data set's name, a file or a folder"
+STORE = "the --out of a run"
+READ_OPTIONS = {
+    "bag_column": ("NAME", "the column of bag ids"),
+    "label_column": ("NAME", "the column of labels, or none"),
+    "group_column": ("NAME", "the column of groups that no split cuts, or none"),
+    "ignore_columns": ("NAMES", "columns that are no features, separated by commas"),
+    "feature_columns": ("NAMES", "the only columns to train on, separated by commas"),
+    "labels": ("FILE", "a second table that gives each bag's label"),
+    "positive_class": ("NAME", "the positive one of two classes"),
+    "sheet": ("NAME", "the sheet of a workbook"),
+    "decimal": ("MARK", "the decimal mark: . or ,"),
+}
+
+
+def add_data_dir(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--data-dir", metavar="DIR", help="a folder of benchmark sets (default: $HYBRID_MIL_DATA)"
+    )
+
+
+def add_plugins(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        dest="plugins",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a Python file with poolings, networks or estimators of your own; may be repeated",
+    )
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    add_data_dir(parser)
+    group = parser.add_argument_group(
+        "reading data", "Columns with usual names are found by themselves."
+    )
+    for key, (metavar, description) in READ_OPTIONS.items():
+        group.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=description)
+
+
+def read_options(arguments: Namespace) -> dict[str, Any]:
+    given = {key: getattr(arguments, key) for key in READ_OPTIONS}
+    return {
+        key: value.split(",") if READ_OPTIONS[key][0] == "NAMES" else value
+        for key, value in given.items()
+        if value is not None
+    }
+
+
+def picked(arguments: Namespace, *keys: str) -> dict[str, Any]:
+    return {key: getattr(arguments, key) for key in keys}
+
+
+def flags_of(parser: ArgumentParser) -> dict[str, str]:
+    return {one.dest: one.option_strings[-1] for one in parser._actions if one.option_strings}

@@ -1,0 +1,46 @@
+"""What every executor is given, and whom it reports to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from hybrid.data.dataset import Dataset
+from hybrid.splits import SplitPlan
+from hybrid.training.job import Compute
+from sweeps.plan.packs import Pack
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all packs of a run share."""
+
+    splits: SplitPlan
+    schema: pa.Schema
+    compute: Compute
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    traceback: str = ""  # of a plug-in's own exception
+
+
+class Listener(Protocol):
+    def start(self) -> None:
+        """The first pack is about to run."""
+
+    def ended(self, pack: Pack, outcome: pa.Table | Failure) -> None: ...
+
+    def printed(self, out: str, err: str) -> None:
+        """What a pack wrote to the standard streams of another process."""
+
+    def tell(self, message: str) -> None: ...
+
+
+class Executor(Protocol):
+    def execute(
+        self, packs: list[Pack], datasets: Mapping[str, Dataset], terms: Terms, listener: Listener
+    ) -> None:
+        """Each pack ends once, unless Ctrl-C stops the run."""

@@ -1,0 +1,1 @@
+"""The only part that talks to Ray. `executor.OnRay` is the way in."""

@@ -1,0 +1,33 @@
+"""Train on Ray Tune: on a cluster, or on a private local instance."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hybrid.data.dataset import Dataset
+from sweeps.execute.executor import Listener, Terms
+from sweeps.execute.ray.scratch import Interruption, scratch_folder
+from sweeps.execute.ray.session import ray_session
+from sweeps.execute.ray.shipping import shipped
+from sweeps.execute.ray.tuner import Placement, dispatch
+from sweeps.plan.packs import Pack
+
+
+@dataclass(frozen=True)
+class OnRay:
+    address: str | None
+    workers: int | None
+
+    def execute(
+        self, packs: list[Pack], datasets: Mapping[str, Dataset], terms: Terms, listener: Listener
+    ) -> None:
+        shipped(packs, terms)  # so that code which can't travel is refused before Ray starts
+        data_bytes = sum(data.bags.resident_bytes for data in datasets.values())
+        with (
+            Interruption() as interruption,
+            scratch_folder() as scratch,
+            ray_session(self.address, self.workers, scratch, data_bytes),
+        ):
+            interruption.listen()
+            listener.start()
+            placement = Placement(self.workers, bool(self.address), scratch, interruption)
+            dispatch(packs, datasets, terms, placement, listener)

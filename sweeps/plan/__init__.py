@@ -1,0 +1,1 @@
+"""Study → grid → trials → packs. Nothing here trains, or starts Ray."""

@@ -1,0 +1,149 @@
+"""One [[grid]] table of a study → the settings that it asks for."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from hybrid.errors import InputError
+from hybrid.learners import registry
+from hybrid.learners.nested import SelectionOptions
+from hybrid.options import Options, whole
+from hybrid.seeds import stream
+from hybrid.training.plugin import NAMED_BY
+from hybrid.training.settings import Settings
+from sweeps.plan.columns import check_parameter_names
+
+MAX_SETTINGS = 250_000
+
+
+class Range(Options):
+    low: float = Field(description="a number")
+    high: float = Field(description="a number")
+    log: bool = Field(False, description="true or false")
+
+
+class Selection(SelectionOptions):
+    compare: bool | None = Field(None, description="true or false")
+
+
+class GridOptions(Options):
+    """The keys of a grid that are no settings of a model."""
+
+    datasets: list[str] | None = Field(None, min_length=1, description="a list of data set names")
+    repeats: int | None = Field(None, ge=1, le=10**6, description="a whole number from 1 up")
+    samples: int = whole(16, 1, MAX_SETTINGS)
+    sampler: Literal["halton", "random"] = Field("halton", description="halton or random")
+    sampler_seed: int = whole(0, 0, 10**9)
+    select: dict[str, Any] | bool = Field(False, description="true, or a table of selection keys")
+
+
+class Grid(NamedTuple):
+    settings: list[Settings]
+    options: GridOptions
+    notices: list[str]
+
+
+def expand(table: Mapping[str, Any]) -> Grid:
+    """Lists are crossed with each other, and with `samples` points drawn from the ranges."""
+    options = GridOptions.parse({k: v for k, v in table.items() if k in GridOptions.model_fields})
+    keys = {k: v for k, v in table.items() if k not in GridOptions.model_fields}
+    ranges = {key: _range(key, value) for key, value in keys.items() if isinstance(value, dict)}
+    lists = {k: v if isinstance(v, list) else [v] for k, v in keys.items() if k not in ranges}
+    if "candidates" in keys:
+        raise InputError(
+            "candidates can't be set in a study. List the values, and add select = true."
+        )
+    for key, values in lists.items():
+        if not values:
+            raise InputError(f"{key} is an empty list. Give it at least one value.")
+    count = math.prod(map(len, lists.values())) * (options.samples if ranges else 1)
+    if count > MAX_SETTINGS:
+        raise InputError(
+            f"it has {count:,} settings, and the limit is {MAX_SETTINGS:,}. Shorten the lists, or "
+            "sample from ranges."
+        )
+    # Each choice of method and architecture, which decides what the other keys mean.
+    choices = _crossed({key: lists[key] for key in NAMED_BY.values() if key in lists})
+    points = _sample(ranges, {key: _is_whole(key, choices) for key in ranges}, options)
+    for end in ("low", "high") if ranges else ():
+        first = {key: values[0] for key, values in lists.items()}
+        registry.resolve(first | {key: keys[key][end] for key in ranges})
+    asked = [values | point for values in _crossed(lists) for point in points]
+    settings = list(dict.fromkeys(map(registry.resolve, asked)))
+    registry.check_keys_are_read(keys, choices)
+    for one in {one.plugin: one for one in settings}.values():
+        check_parameter_names(one, GridOptions.model_fields)
+    notices = registry.idle_notices(asked)
+    if options.select is not False:
+        settings = _with_selection(settings, options)
+    return Grid(settings, options, notices)
+
+
+def _crossed(lists: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
+
+
+def _is_whole(key: str, choices: list[dict[str, Any]]) -> bool:
+    types = {registry.type_of(key, choice) for choice in choices} - {None}
+    if types & {str, bool}:
+        raise InputError(f"{key} can't be a range, as it is no number. Give a value, or a list.")
+    return int in types
+
+
+def _range(key: str, table: Mapping[str, Any]) -> Range:
+    try:
+        span = Range.parse(table)
+    except InputError as error:
+        raise InputError(f"in the range of {key}, {error}") from None
+    if span.low > span.high or (span.log and span.low <= 0):
+        raise InputError(f"the range of {key} needs low ≤ high, and low above 0 if log = true.")
+    return span
+
+
+def _sample(
+    ranges: dict[str, Range], is_whole: dict[str, bool], options: GridOptions
+) -> list[dict[str, Any]]:
+    """More samples only add points, so a study that is widened keeps its trials."""
+    if not ranges:
+        return [{}]
+    random, shape = stream("ranges", options.sampler_seed), (options.samples, len(ranges))
+    if options.sampler == "halton":
+        from scipy.stats import qmc
+
+        # A random shift in place of SciPy's scrambling, which may change between its releases.
+        unit = (qmc.Halton(shape[1], scramble=False).random(shape[0]) + random.rand(shape[1])) % 1
+    else:
+        unit = random.rand(*shape)
+    keys = sorted(ranges)
+    return [
+        {k: _at(ranges[k], u, is_whole[k]) for k, u in zip(keys, row, strict=True)} for row in unit
+    ]
+
+
+def _at(span: Range, share: float, integer: bool) -> float | int:
+    low, high = span.low, span.high + integer
+    value = low * (high / low) ** share if span.log else low + (high - low) * share
+    rounded = math.floor(value) if integer else float(f"{value:.4g}")
+    clipped = np.clip(rounded, span.low, span.high)
+    return int(clipped) if integer else float(clipped)
+
+
+def _with_selection(settings: list[Settings], options: GridOptions) -> list[Settings]:
+    """One nested trial that picks among the settings, and on request each of them on its own."""
+    selection = Selection.parse(options.select if isinstance(options.select, dict) else {})
+    nested = []
+    # How many labels there are is a condition of the experiment, not something to choose.
+    for fraction in dict.fromkeys(one["labelled_fraction"] for one in settings):
+        candidates = [
+            one.with_values(labelled_fraction=1.0)
+            for one in settings
+            if one["labelled_fraction"] == fraction
+        ]
+        values = {"method": "nested", "candidates": candidates, "labelled_fraction": fraction}
+        nested.append(registry.resolve(values | selection.model_dump(exclude={"compare"})))
+    compare = selection.halving == 1 if selection.compare is None else selection.compare
+    return nested + settings if compare else nested

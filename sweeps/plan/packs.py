@@ -1,0 +1,68 @@
+"""Trials → packs. Packs follow from the study alone, never from the number of workers."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+from hybrid.tasks import task_of
+from hybrid.training.learner import DataSize
+from hybrid.training.settings import Settings
+from sweeps.store.manifest import Cell, Manifest, Trial
+
+MOST_TRIALS = 256
+_WANTED_PACKS = 64  # so that a small study still spreads over a cluster
+_SECONDS = (0.3, 10.0)  # shorter packs are mostly dispatch; longer ones lose too much in a fault
+_GPU_SPEEDUP = 100
+_WORKER_BYTES = 500 * 2**20
+
+
+@dataclass(frozen=True)
+class Pack:
+    dataset: str
+    trials: tuple[Trial, ...]
+    settings: dict[int, Settings]  # by cell
+    seconds: float  # estimated, on one core
+    memory: int  # estimated, in bytes
+
+
+def plan_packs(
+    manifest: Manifest,
+    cells: Sequence[Cell[Settings]],
+    stored: Container[str],
+    size: int | None = None,
+    gpu: bool = False,
+) -> list[Pack]:
+    """The packs that hold missing trials, longest first. `cells` are the manifest's, with code.
+
+    They are cut from all of the study's trials, so a resumed run meets the same packs again.
+    """
+    sizes = {
+        name: DataSize(data["instances"], data["features"], task_of(data).outputs)
+        for name, data in manifest.datasets.items()
+    }
+    seconds = [c.settings.learner.seconds(c.settings, sizes[c.dataset]) for c in cells]
+    memory = [c.settings.learner.peak_bytes(c.settings, sizes[c.dataset]) for c in cells]
+    total = sum(seconds[trial.cell] for trial in manifest.trials)
+    target = min(max(total / _WANTED_PACKS, _SECONDS[0]), _SECONDS[1]) * (
+        _GPU_SPEEDUP if gpu else 1
+    )
+
+    groups: list[list[Trial]] = []
+    open_groups: dict[str, tuple[list[Trial], float]] = {}
+    for trial in manifest.trials:
+        dataset = cells[trial.cell].dataset
+        group, load = open_groups.get(dataset, ([], 0.0))
+        too_long = size is None and load + seconds[trial.cell] > target
+        if not group or len(group) == (size or MOST_TRIALS) or too_long:
+            group, load = [], 0.0
+            groups.append(group)
+        group.append(trial)
+        open_groups[dataset] = group, load + seconds[trial.cell]
+
+    packs = []
+    for group in groups:
+        if trials := tuple(trial for trial in group if trial.id not in stored):
+            settings = {trial.cell: cells[trial.cell].settings for trial in trials}
+            duration = sum(seconds[trial.cell] for trial in trials)
+            needed = _WORKER_BYTES + max(memory[cell] for cell in settings)
+            packs.append(Pack(cells[group[0].cell].dataset, trials, settings, duration, needed))
+    return sorted(packs, key=lambda pack: -pack.seconds)

@@ -1,0 +1,215 @@
+"""Study files: found, parsed and validated, with no data read and no Ray started."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+from pydantic import Field
+
+from hybrid.data.loading import BUILT_IN, is_built_in
+from hybrid.data.raw import ReadOptions
+from hybrid.errors import InputError, inside, listing, suggestion
+from hybrid.learners.plugins import catalogue
+from hybrid.options import Options
+from hybrid.plugins import load_plugins
+from hybrid.splits import Splits
+from hybrid.training.settings import Settings
+from sweeps.plan.grid import expand
+from sweeps.store.manifest import Cell, ReportOptions
+
+MAX_TRIALS = 2_000_000
+_FOLDER = Path(__file__).parents[1] / "studies"
+
+
+class _Outline(Options):
+    name: str = Field("study", description="text")
+    description: str = Field("", description="text")
+    plugins: list[str] = Field([], description="a list of Python files")
+    datasets: list[str | dict[str, Any]] = Field(
+        min_length=1, description="a list of names, paths, or tables with a path"
+    )
+    splits: dict[str, Any] = Field({}, description="a [splits] table")
+    grid: list[dict[str, Any]] = Field(min_length=1, description="one or more [[grid]] tables")
+    report: dict[str, Any] = Field({}, description="a [report] table")
+
+
+@dataclass(frozen=True)
+class DataSource:
+    name: str
+    source: str | Path  # a built-in name, or an absolute path
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    description: str
+    sources: tuple[DataSource, ...]
+    splits: Splits
+    cells: tuple[Cell[Settings], ...]
+    report: ReportOptions
+    text: str
+    origin: str  # what to pass to `hybrid-mil run` to get it again
+    added_plugins: tuple[str, ...] = ()  # files that the study itself doesn't name
+    notices: tuple[str, ...] = ()
+
+
+def built_in_studies() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def is_study(source: str | os.PathLike[str]) -> bool:
+    """False for what can only be data."""
+    if str(source) in built_in_studies() or Path(source).suffix.lower() == ".toml":
+        return True
+    return not is_built_in(str(source)) and not os.path.exists(source)  # noqa: PTH110
+
+
+def load_study(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    plugins: Sequence[str | os.PathLike[str]] = (),
+) -> Study:
+    """Read a built-in study, a TOML file, or a dictionary with a file's keys.
+
+    `plugins` are files to load beside those that the study names.
+    """
+    if isinstance(source, Mapping):
+        table = _plain(source)
+        try:
+            text = tomli_w.dumps(table)  # for the record
+        except TypeError as error:
+            raise InputError(
+                f"a study holds text, numbers, lists and tables only: {error}"
+            ) from None
+        return _study(table, text, Path.cwd(), "study.toml", plugins)
+    path = _FOLDER / f"{source}.toml" if str(source) in built_in_studies() else Path(source)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise InputError(
+            f"{str(source)!r} is neither a file nor a built-in study."
+            f"{suggestion(str(source), [*built_in_studies(), *BUILT_IN])} "
+            f"The built-in studies are: {', '.join(built_in_studies())}."
+        ) from None
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{source} can't be read: {error}. Save it as UTF-8 text.") from None
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{source}: this is not valid TOML: {error}.") from None
+    return _study(table, text, path.absolute().parent, str(source), plugins)
+
+
+def _plain(value: Any) -> Any:
+    """Python's spellings of what a file would hold."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _study(
+    table: dict[str, Any],
+    text: str,
+    folder: Path,
+    origin: str,
+    plugins: Sequence[str | os.PathLike[str]],
+) -> Study:
+    with inside(origin):
+        outline = _Outline.parse({"name": Path(origin).stem, **table})
+        with inside("[splits]"):
+            splits = _splits(outline.splits)
+        with inside("[report]"):
+            report = ReportOptions.parse(outline.report)
+        with inside("datasets"):
+            sources = _sources(outline.datasets, folder)
+        catalogue.refresh()
+        load_plugins(*(folder / Path(file).expanduser() for file in outline.plugins), *plugins)
+        notices: list[str] = []
+        cells = _cells(outline.grid, [source.name for source in sources], splits, notices)
+        asked = report.baseline.items()
+        if asked and not any(asked <= cell.settings.values.items() for cell in cells):
+            raise InputError(
+                f"[report]: baseline matches no setting of the study: {report.baseline}."
+            )
+    return Study(
+        outline.name,
+        outline.description,
+        sources,
+        splits,
+        cells,
+        report,
+        text,
+        origin,
+        tuple(map(str, plugins)),
+        tuple(notices),
+    )
+
+
+def _splits(table: dict[str, Any]) -> Splits:
+    splits = Splits.parse(table)
+    for key, kind in (("folds", "kfold"), ("test_fraction", "holdout")):
+        if key in table and splits.kind != kind and "kind" not in table:
+            raise InputError(f'{key} has no effect on {splits.kind}. Add kind = "{kind}".')
+    return splits
+
+
+def _sources(entries: list[str | dict[str, Any]], folder: Path) -> tuple[DataSource, ...]:
+    sources: dict[str, DataSource] = {}
+    for entry in entries:
+        options = {"path": entry} if isinstance(entry, str) else dict(entry)
+        path, name = options.pop("path", None), options.pop("name", None)
+        if not isinstance(path, str) or not isinstance(name, str | None):
+            raise InputError('a table needs path = "FILE", and its name, if any, must be text.')
+        if labels := ReadOptions.parse(options).labels:
+            options["labels"] = str(folder / Path(labels).expanduser())
+        if is_built_in(path):
+            source = DataSource(name or path.lower(), path.lower(), options)
+        else:
+            located = folder / Path(path).expanduser()
+            source = DataSource(
+                name or Path(located.name.removesuffix(".gz")).stem, located, options
+            )
+        if sources.setdefault(source.name, source) != source:
+            raise InputError(
+                f"two data sets are called {source.name!r}. Name one: "
+                '{ path = "FILE", name = "NAME" }.'
+            )
+    return tuple(sources.values())
+
+
+def _cells(
+    grids: list[dict[str, Any]], names: list[str], splits: Splits, notices: list[str]
+) -> tuple[Cell[Settings], ...]:
+    repeats: dict[tuple[str, Any], int] = {}
+    for number, table in enumerate(grids, start=1):
+        with inside(f"[[grid]] {number}"):
+            settings, options, own = expand(table)
+            notices += [f"[[grid]] {number}: {notice}" for notice in own]
+            chosen = [n if n in names else n.lower() for n in options.datasets or names]
+            if unknown := sorted(set(chosen) - set(names)):
+                raise InputError(f"{listing(unknown)} is not in the study's {listing(names)}.")
+        wanted = options.repeats or splits.repeats
+        _check_trials(len(chosen) * len(settings) * wanted, splits)
+        for name in chosen:
+            for one in settings:
+                repeats[name, one] = max(wanted, repeats.get((name, one), 0))
+        _check_trials(sum(repeats.values()), splits)
+    return tuple(Cell(name, one, count) for (name, one), count in repeats.items())
+
+
+def _check_trials(repeats: int, splits: Splits) -> None:
+    trials = repeats * splits.folds_per_repeat * splits.inits
+    if trials > MAX_TRIALS:
+        raise InputError(
+            f"the study has at least {trials:,} trials, and the limit is {MAX_TRIALS:,}. "
+            "Shorten the lists, lower the repeats, or make several studies."
+        )

@@ -1,0 +1,221 @@
+"""The output folder, local or remote. This is the only module that writes to it.
+
+results/      one immutable Parquet file a pack: the only state that a run resumes from
+study.json    which trials are wanted
+failures.json why packs of the latest run failed
+set-aside/    files from results/ that were damaged, foreign or repeated
+superseded/   results for data that has changed since
+"""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from hybrid.errors import InputError
+from hybrid.storage import atomic
+from sweeps.errors import RunError
+from sweeps.store import schema
+from sweeps.store.manifest import Manifest, NewerFormatError, check_format
+
+RESULTS, SET_ASIDE, SUPERSEDED = "results", "set-aside", "superseded"
+_COLUMNS = "0-columns.parquet"  # sorts before every other name in results/
+# The logits are most of a file. They seldom repeat, but their bytes do, place by place.
+_ENCODING = {
+    "compression": "zstd",
+    "use_dictionary": [
+        "test_bag_ids.list.element",
+        "test_bags.list.element",
+        "test_labels.list.element",
+        "dataset",
+        "settings",
+        "card",
+    ],
+    "use_byte_stream_split": ["test_logits.list.element.list.element"],
+}
+
+
+class DamagedFileError(Exception):
+    """A file in results/ that is not a whole results file."""
+
+
+class Store:
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.location = str(location)
+        self.is_local = "://" not in self.location
+        if self.is_local:
+            self.files, self.root = fs.LocalFileSystem(), Path(location).absolute().as_posix()
+            return
+        try:
+            self.files, root = fs.FileSystem.from_uri(self.location)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{self.location} can't be opened: {error}. Check the address."
+            ) from None
+        self.root = root.rstrip("/")
+
+    def names(self, folder: str = RESULTS) -> list[str]:
+        """The entries that a Parquet reader would take for data."""
+        selector = fs.FileSelector(f"{self.root}/{folder}", allow_not_found=True)
+        with self._reading():
+            found = [info.base_name for info in self.files.get_file_info(selector)]
+        return sorted(name for name in found if not name.startswith((".", "_")))
+
+    def read(
+        self, name: str, columns: Container[str] | None = None, folder: str = RESULTS
+    ) -> pa.Table | None:
+        """One results file, with those of `columns` that it has. None if it has just been moved."""
+        with self._reading():
+            path = f"{self.root}/{folder}/{name}"
+            try:
+                content = self._read_bytes(path)
+            except OSError:
+                if self.files.get_file_info(path).type != fs.FileType.Directory:
+                    raise
+                raise DamagedFileError("it is a folder") from None
+        if content is None:
+            return None
+        try:
+            file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+            found = (file.schema_arrow.metadata or {}).get(schema.FORMAT_KEY, b"")
+            if not found.isdigit():
+                raise DamagedFileError("hybrid-mil did not write it")
+            check_format(int(found), schema.FORMAT, f"{folder}/{name}")
+            wanted = [c for c in file.schema_arrow.names if columns is None or c in columns]
+            return file.read(wanted, use_threads=False).replace_schema_metadata()
+        except (pa.ArrowException, OSError, UnicodeError):
+            raise DamagedFileError("it is truncated, corrupt or not Parquet") from None
+
+    def manifest(self) -> Manifest | None:
+        try:
+            stored = self._read_json("study.json")
+            return None if stored is None else Manifest.from_json(stored)
+        except NewerFormatError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(
+                f"{self.location}/study.json can't be used ({error}). Move it away and run the "
+                "study again; stored trials are kept."
+            ) from None
+
+    def failures(self) -> list[dict[str, Any]]:
+        with suppress(ValueError):
+            return list(self._read_json("failures.json") or [])
+        return []
+
+    def read_text(self, name: str) -> str | None:
+        with self._reading():
+            content = self._read_bytes(f"{self.root}/{name}")
+        return None if content is None else content.decode()
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Hold the folder for one run. The system frees the lock when the process dies.
+
+        Object stores have no locks. Two runs are safe there: a file's name follows from its trials.
+        """
+        lock = filelock.FileLock(f"{self.root}/.lock", timeout=0) if self.is_local else None
+        try:
+            if lock:
+                Path(self.root, RESULTS).mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+                for leftover in Path(self.root).glob(f".*{atomic.PARTIAL}"):
+                    leftover.unlink()
+        except filelock.Timeout:
+            raise InputError(
+                f"another run is using {self.location}. Wait for it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"{self.location} can't be written ({error.strerror}). Choose another --out, or "
+                "change its permissions."
+            ) from None
+        try:
+            yield
+        finally:
+            if lock:
+                lock.release()
+
+    def publish(self, rows: pa.Table) -> None:
+        name = hashlib.sha256("".join(rows["trial_id"].to_pylist()).encode()).hexdigest()[:24]
+        self._write_rows(f"{name}.parquet", rows)
+
+    def announce_columns(self, schemas: Sequence[pa.Schema]) -> None:
+        """pandas gives a folder the columns of its first file. So where files differ, one with all
+        of the columns and no rows comes first."""
+        columns = schema.unified(schemas)
+        if any(set(schema.unified([one])) != set(columns) for one in schemas):
+            self._write_rows(_COLUMNS, columns.empty_table())
+
+    def _write_rows(self, name: str, rows: pa.Table) -> None:
+        marked = rows.replace_schema_metadata({schema.FORMAT_KEY: str(schema.FORMAT)})
+        sink = pa.BufferOutputStream()
+        pq.write_table(marked, sink, write_page_checksum=True, **_ENCODING)
+        self._write(f"{RESULTS}/{name}", sink.getvalue().to_pybytes())
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        self.write_text("study.json", json.dumps(manifest.to_json(), indent=1, ensure_ascii=False))
+
+    def write_failures(self, failures: list[dict[str, Any]]) -> None:
+        self.write_text("failures.json", json.dumps(failures, indent=1))
+
+    def write_text(self, name: str, text: str) -> None:
+        self._write(name, text.encode())
+
+    def move(self, name: str, source: str, target: str) -> None:
+        """Move a file between the store's folders, over no other."""
+        with self._writing():
+            if self.is_local:
+                self.files.create_dir(f"{self.root}/{target}")
+            path = f"{self.root}/{target}/{name}"
+            if self.files.get_file_info(path).type != fs.FileType.NotFound:
+                path = f"{self.root}/{target}/{uuid.uuid4().hex[:8]}-{name}"
+            self.files.move(f"{self.root}/{source}/{name}", path)
+
+    def _write(self, name: str, content: bytes) -> None:
+        """A reader sees the whole file or none of it."""
+        with self._writing():
+            if self.is_local:
+                atomic.replace(Path(self.root, name), content, staging=Path(self.root))
+            else:
+                with self.files.open_output_stream(f"{self.root}/{name}", compression=None) as file:
+                    file.write(content)
+
+    def _read_bytes(self, path: str) -> bytes | None:
+        try:
+            with self.files.open_input_stream(path, compression=None) as file:
+                return bytes(file.read())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _read_json(self, name: str) -> Any:
+        text = self.read_text(name)
+        return None if text is None else json.loads(text)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"{self.location} can't be read ({error}). Check the address and its permissions."
+            ) from None
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"{self.location} can't be written ({error.strerror or error}). What was stored is "
+                "safe: make room or restore access, then run the same command again."
+            ) from None

@@ -1,0 +1,125 @@
+"""A resolved study: exactly which trials it wants, and their ids. Stored as study.json."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from pydantic import Field
+
+from hybrid.errors import InputError
+from hybrid.options import Options, number
+from hybrid.splits import Place, Splits
+from hybrid.training.stored import ALGORITHM_VERSION, Card, StoredSettings
+from sweeps.store import format_1
+
+FORMAT = 2
+S = TypeVar("S", bound=StoredSettings, covariant=True)
+
+
+class ReportOptions(Options):
+    margin: float = number(2.0, 0, 50)  # AUC points within which two methods count as equivalent
+    level: float = number(0.05, 0.0001, 0.5)
+    baseline: dict[str, str | int | float] = Field({}, description="a table of settings")
+
+
+@dataclass(frozen=True)
+class Cell(Generic[S]):
+    """One setting on one data set: a cell of the table."""
+
+    dataset: str
+    settings: S
+    repeats: int
+
+
+class Trial(NamedTuple):
+    id: str
+    cell: int
+    place: Place
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    description: str
+    datasets: dict[str, dict[str, Any]]  # Dataset.summary() by name
+    splits: Splits
+    cells: tuple[Cell[StoredSettings], ...]
+    report: ReportOptions
+    text: str
+    command: str
+    algorithm: int = ALGORITHM_VERSION
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        return list(self._trials())
+
+    def _trials(self) -> Iterator[Trial]:
+        splits, places = self.splits, cache(self.splits.places)
+        for index, cell in enumerate(self.cells):
+            checksum = self.datasets[cell.dataset]["checksum"]
+            stem = f"{self.algorithm}|{checksum}|{cell.settings.text}|{splits.scheme()}"
+            for place in places(cell.repeats):
+                text = f"{stem}|{place.split_seed}|{place.fold}|{place.init}"
+                yield Trial(hashlib.sha256(text.encode()).hexdigest()[:20], index, place)
+
+    def to_json(self) -> dict[str, Any]:
+        cards = {id(cell.settings.card): cell.settings.card for cell in self.cells}
+        numbers = {key: number for number, key in enumerate(cards)}
+        return {
+            "format": FORMAT,
+            "algorithm": self.algorithm,
+            "name": self.name,
+            "description": self.description,
+            "command": self.command,
+            "text": self.text,
+            "splits": self.splits.model_dump(),
+            "report": self.report.model_dump(),
+            "datasets": self.datasets,
+            "cards": [card.model_dump() for card in cards.values()],
+            "cells": [
+                {
+                    "dataset": cell.dataset,
+                    "settings": cell.settings.changed,
+                    "card": numbers[id(cell.settings.card)],
+                    "repeats": cell.repeats,
+                }
+                for cell in self.cells
+            ],
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        check_format(stored["format"], FORMAT, "study.json")
+        cards = [Card.model_validate(card) for card in stored.get("cards", ())]
+
+        def settings(cell: dict[str, Any]) -> StoredSettings:
+            is_first_format = stored["format"] == 1
+            card = format_1.card_of(cell["settings"]) if is_first_format else cards[cell["card"]]
+            return StoredSettings(cell["settings"], card)
+
+        cells = tuple(Cell(c["dataset"], settings(c), c["repeats"]) for c in stored["cells"])
+        return cls(
+            stored["name"],
+            stored["description"],
+            stored["datasets"],
+            Splits.parse(stored["splits"]),
+            cells,
+            ReportOptions.parse(stored["report"]),
+            stored["text"],
+            stored["command"],
+            stored["algorithm"],
+        )
+
+
+class NewerFormatError(InputError):
+    """A later release wrote this. It is whole, so it must never be set aside as damaged."""
+
+
+def check_format(found: int, known: int, name: str) -> None:
+    if found > known:
+        raise NewerFormatError(
+            f"{name} has format version {found}, and this release reads up to {known}. "
+            "Upgrade hybrid-mil."
+        )

@@ -1,0 +1,71 @@
+"""The columns of the results. Those for settings and diagnostics come from the study's methods."""
+
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+
+from hybrid.tasks import TASKS
+
+FORMAT = 2
+FORMAT_KEY = b"hybrid-mil results format"
+
+_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_IDENTITY = {
+    **dict.fromkeys(("trial_id", "dataset", "data_checksum", "split_scheme"), pa.string()),
+    **dict.fromkeys(("split_seed", "fold", "init", "seed"), pa.int64()),
+}
+_OUTCOME = {
+    **dict.fromkeys(("settings", "card", "status"), pa.string()),
+    **dict.fromkeys(("n_train", "n_test"), pa.int64()),
+    **{
+        f"{part}_{metric.key}": pa.float64()
+        for part in ("train", "test")
+        for task in TASKS
+        for metric in task.metrics
+    },
+    "threshold": pa.float64(),
+}
+_BAGS = {
+    "test_bags": pa.list_(pa.int32()),
+    "test_bag_ids": pa.list_(pa.string()),
+    "test_labels": pa.list_(pa.int32()),
+    "test_logits": pa.list_(pa.list_(pa.float32())),
+}
+_ORIGIN = {
+    "seconds": pa.float64(),
+    **dict.fromkeys(("worker", "hardware", "versions"), pa.string()),
+}
+FIXED = _IDENTITY | _OUTCOME | _BAGS | _ORIGIN
+BAG_COLUMNS = tuple(_BAGS)
+
+
+def result_schema(
+    settings: Mapping[str, Iterable[type]], diagnostics: Mapping[str, type]
+) -> pa.Schema:
+    """`settings` gives the types that each one's values take."""
+    own = {k: _common(_TYPES.get(t, pa.string()) for t in types) for k, types in settings.items()}
+    reported = {key: _TYPES.get(kind, pa.string()) for key, kind in diagnostics.items()}
+    return pa.schema(_IDENTITY | own | _OUTCOME | reported | _BAGS | _ORIGIN)
+
+
+def unified(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    """Every column of any of them, in a type that holds all of its values."""
+    types: dict[str, list[pa.DataType]] = {}
+    for schema in schemas:
+        for field in schema:
+            types.setdefault(field.name, []).append(field.type)
+    return pa.schema({name: FIXED.get(name) or _common(found) for name, found in types.items()})
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With exactly these columns. Those that it lacks are null."""
+    present = set(table.schema.names)
+    columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
+    return pa.Table.from_arrays(columns, names=schema.names).cast(schema)
+
+
+def _common(types: Iterable[pa.DataType]) -> pa.DataType:
+    distinct = set(types)
+    if len(distinct) == 1:
+        return distinct.pop()
+    return pa.float64() if distinct <= {pa.int64(), pa.float64()} else pa.string()

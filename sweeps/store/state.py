@@ -1,0 +1,123 @@
+"""What a store holds, set against what its study wants."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hybrid.errors import InputError
+from sweeps.console import printable
+from sweeps.store import schema
+from sweeps.store.folder import RESULTS, DamagedFileError, Store
+from sweeps.store.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Status:
+    study: str
+    wanted: int
+    stored: int
+    diverged: int = 0
+    failures: list[dict[str, Any]] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+
+    @property
+    def left(self) -> int:
+        return self.wanted - self.stored
+
+    @property
+    def complete(self) -> bool:
+        return not self.left
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "left": self.left, "complete": self.complete}
+
+    def counts(self) -> str:
+        return f"{self.study}: {self.wanted} trials wanted, {self.stored} stored, {self.left} left"
+
+    def __str__(self) -> str:
+        lines = [f"{self.counts()} ({'complete' if self.complete else 'partial'})"]
+        if self.diverged:
+            lines.append(f"{self.diverged} of the stored trials diverged.")
+        causes = Counter[tuple[str, str, str]]()
+        for failure in self.failures:
+            key = failure["dataset"], failure["cause"], failure.get("traceback", "")
+            causes[key] += failure["trials"]
+        for (data, cause, traceback), count in causes.items():
+            lines += [f"{count} trials on {data} failed: {cause}", *traceback.splitlines()]
+        lines += [
+            f"{name} is damaged or foreign; a run will set it aside." for name in self.damaged
+        ]
+        return "\n".join(map(printable, lines))
+
+
+def read_rows(
+    store: Store, manifest: Manifest | None, columns: Sequence[str] | None = None
+) -> tuple[pa.Table, list[str]]:
+    """One row for each stored trial that is wanted, in the study's order, and the damaged files.
+
+    A column that a file lacks is null there. The default is every column of any file.
+    """
+    asked = None if columns is None else dict.fromkeys(["trial_id", *columns])
+    tables, damaged = [], []
+    for name in store.names():
+        try:
+            if (table := store.read(name, asked)) is not None:
+                tables.append(table)
+        except DamagedFileError:
+            damaged.append(f"{RESULTS}/{name}")
+    found = {table.schema: None for table in tables}
+    present = {name for one in found for name in one.names}
+    absent = {
+        c: schema.FIXED.get(c, pa.float64()) for c in asked or schema.FIXED if c not in present
+    }
+    wide = schema.unified([*found, pa.schema(absent)])
+    tables = [wide.empty_table(), *(schema.conformed(table, wide) for table in tables)]
+    rows = pa.concat_tables(tables).combine_chunks()
+    place = {trial: row for row, trial in enumerate(rows["trial_id"].to_pylist())}
+    wanted = place if manifest is None else (trial.id for trial in manifest.trials)
+    return rows.take(np.array([place[id_] for id_ in wanted if id_ in place], np.int64)), damaged
+
+
+def require_manifest(store: Store) -> Manifest:
+    manifest = store.manifest()
+    if manifest is None:
+        raise InputError(
+            f"{store.location} holds no study. Give the folder that was the --out of a run."
+        )
+    return manifest
+
+
+def status_of(store: Store, manifest: Manifest) -> Status:
+    rows, damaged = read_rows(store, manifest, ["status"])
+    diverged = rows["status"].to_pylist().count("diverged")
+    failures = store.failures() if len(rows) < len(manifest.trials) else []
+    return Status(manifest.name, len(manifest.trials), len(rows), diverged, failures, damaged)
+
+
+def status(out: str | os.PathLike[str]) -> Status:
+    """How far the study in `out` has come. Safe to call during a run."""
+    store = Store(out)
+    return status_of(store, require_manifest(store))
+
+
+def export(out: str | os.PathLike[str], target: str | os.PathLike[str]) -> Status:
+    """Copy a study's trials to a new store with one Parquet file a data set, and no host names."""
+    source, copy = Store(out), Store(target)
+    manifest = require_manifest(source)
+    rows, _ = read_rows(source, manifest)
+    rows = rows.set_column(
+        rows.schema.names.index("worker"), "worker", pa.nulls(len(rows), pa.string())
+    )
+    with copy.claim():
+        if copy.names():
+            raise InputError(f"{target} already holds results. Choose an empty folder.")
+        copy.write_manifest(manifest)
+        checksums = rows["data_checksum"].to_numpy()
+        for checksum in dict.fromkeys(checksums):
+            copy.publish(rows.filter(checksums == checksum))
+    return status_of(copy, manifest)

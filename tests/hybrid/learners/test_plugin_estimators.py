@@ -1,0 +1,124 @@
+"""Plug-in estimators: what they are given, and how they are saved."""
+
+import json
+
+import numpy as np
+import pytest
+import safetensors
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import StandardScaler
+
+import sweeps
+from hybrid import BagClassifier, InputError
+from tests.catalogue import witness_bags
+from tests.plugins import EXAMPLES
+
+BAGS, LABELS = witness_bags(60, 3)
+FRESH, FRESH_LABELS = witness_bags(30, 3, seed=1)
+SOURCE = """
+import collections
+from sklearn import base, decomposition, ensemble, linear_model, neighbors, svm
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+def tops(bags):
+    return np.stack([bag.max(0) for bag in bags])
+
+def on_tops(*steps):
+    return make_pipeline(FunctionTransformer(tops), *steps)
+
+class Wrapper(base.ClassifierMixin, base.BaseEstimator):
+    def __init__(self, extra=None):
+        self.extra = extra
+
+    def fit(self, bags, y):
+        print("fitting", len(bags))
+        self.inner_ = on_tops(linear_model.LogisticRegression()).fit(bags, y)
+        self.notes_ = {{1: np.float32(2), "of": np.array(["a"]), "kept": eval(self.extra or "0")}}
+        return self
+
+    def predict_proba(self, bags):
+        return self.inner_.predict_proba(bags)
+
+@hybrid.register_estimator("mine")
+def mine():
+    return {}
+"""
+
+
+@pytest.mark.parametrize("weights", [None, "balanced"])
+def test_the_example_is_logistic_regression_on_standardised_means(weights, plugins):
+    plugins(EXAMPLES / "mean_logistic.py")
+    labels = np.minimum(LABELS, 1)
+    model = BagClassifier("mean_logistic", strength=10, class_weight=weights).fit(BAGS, labels)
+    means = StandardScaler().fit_transform([bag.mean(0) for bag in BAGS])
+    plain = LogisticRegression(C=0.1, class_weight=weights).fit(means, labels)
+    assert_allclose(model.predict_proba(BAGS), plain.predict_proba(means), atol=1e-4)
+    awkward = [np.empty((0, 4)), np.full((2, 4), np.nan), [np.concatenate(BAGS).mean(0)]]
+    assert np.ptp(model.decision_function(awkward)) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "on_tops(ensemble.RandomForestClassifier(10))",
+        "on_tops(decomposition.PCA(3), svm.SVC())",
+        "on_tops(neighbors.KNeighborsClassifier(algorithm='brute'))",
+        "on_tops(FunctionTransformer(lambda x: 2 * x), linear_model.RidgeClassifier())",
+        "Wrapper()",
+    ],
+)
+def test_it_is_seeded_and_saved_with_no_code(made, plugins, tmp_path):
+    plugins(SOURCE.format(made))
+    model, again = (BagClassifier("mine").fit(BAGS, LABELS) for _ in range(2))
+    assert model.score(FRESH, FRESH_LABELS) > 0.8
+    model.save(tmp_path / "model")
+    plugins(SOURCE.format(made))  # as in another process
+    for other in (again, BagClassifier.load(tmp_path / "model")):
+        assert_array_equal(other.predict_proba(FRESH), model.predict_proba(FRESH))
+    with safetensors.safe_open(tmp_path / "model", "numpy") as file:
+        assert "hybrid_mil_plugin" not in json.dumps(file.metadata())
+
+
+def test_a_decision_function_is_calibrated(plugins):
+    plugins(SOURCE.format("on_tops(svm.LinearSVC(C=1e-6))"))
+    model = BagClassifier("mine").fit(BAGS, LABELS)
+    assert log_loss(FRESH_LABELS, model.predict_proba(FRESH)) < 0.9 * np.log(3)
+
+
+def test_one_that_needs_a_pickle_is_refused_before_it_trains(plugins, tmp_path, capsys):
+    plugins(SOURCE.format("Wrapper('collections.deque()')"))
+    with pytest.raises(
+        InputError, match=r"can't be saved safely: estimator\.notes_\.kept is a deque"
+    ):
+        sweeps.fit("digits", tmp_path / "model", {"method": "mine"})
+    assert capsys.readouterr().out == "fitting 40\n" and not list(tmp_path.glob("*model*"))
+
+
+def test_a_file_can_name_no_class_but_those_allowed(plugins, tmp_path):
+    plugins(SOURCE.format("Wrapper()"))
+    BagClassifier("mine").fit(BAGS, LABELS).save(path := tmp_path / "model")
+    path.write_bytes(path.read_bytes().replace(b"Wrapper", b"Counter"))
+    with pytest.raises(InputError, match="doesn't fit"):
+        BagClassifier.load(path)
+
+
+@pytest.mark.parametrize(
+    ("made", "weights", "message"),
+    [
+        ("linear_model.Ridge()", None, "with predict_proba or decision_function"),
+        ("linear_model.LogisticRegression()", None, "raised ValueError"),
+        ("Wrapper()", "balanced", "takes no sample_weight"),
+        (
+            "on_tops(FunctionTransformer(lambda x: x - x.mean(0)), svm.SVC())",
+            None,
+            "beside other bags",
+        ),
+    ],
+)
+def test_a_faulty_one_is_refused_with_the_reason(made, weights, message, plugins):
+    plugins(SOURCE.format(made))
+    with pytest.raises(InputError, match=message):
+        BagClassifier("mine", class_weight=weights).fit(BAGS, LABELS)

@@ -1,0 +1,118 @@
+"""Every setting of every learner changes the model, and the kernels take only what they know."""
+
+import typing
+
+import numpy as np
+import pytest
+
+from hybrid import Bags
+from hybrid.learners import registry
+from hybrid.learners.networks.base import NetworkLearner
+from hybrid.learners.networks.hdgm import Hdgm
+from hybrid.nn import poolings
+from hybrid.nn.fused.coverage import covers
+from hybrid.nn.objectives import Contrast
+from hybrid.options import Options, number
+from hybrid.storage.kinds import Storable
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import fit_pack
+from hybrid.training.settings import Settings
+from tests.catalogue import METHODS, job_of, quick_settings, witness_bags
+from tests.plugins import EXAMPLES
+
+ARRAYS, LABELS = witness_bags(36, seed=3)
+ARRAYS[0][0, 0] = 1000  # beyond where "clipped" cuts
+LABELS[:12] = 0  # so that class weights matter
+BAGS = Bags.from_arrays(ARRAYS)
+
+# What a key needs beside it to have any effect, and values where halving the default shows nothing.
+CONDITIONS = {
+    "pool_power": {"pooling": "pnorm"},
+    "patience": {"validation_fraction": 0.3, "steps": 400, "learning_rate": 0.002, "dropout": 0.9},
+    "halving": {
+        "candidates": [{"steps": 2, "xi": xi} for xi in range(1, 13)],
+        "inner_folds": 9,
+    },
+}
+VALUES = {
+    "pooling": [name for name in poolings.names() if name != "mean_max"],
+    "network": ["deep_set"],
+    "batch_instances": [40],
+    "patience": [1],
+    "cost": [0.01],
+    "contrast_bags": [3],
+    "halving": [9],
+    "nu": [10.0],
+}
+
+
+def other_values(key, current):
+    if key in VALUES:
+        return VALUES[key]
+    if choices := typing.get_args(registry.fields()[key].annotation):
+        return [choice for choice in choices if choice != current]
+    return [current + 1 if isinstance(current, int) else current / 2 or 0.25]
+
+
+def numbers(value):
+    """All that a model has learned, and nothing of what it was told."""
+    if isinstance(value, Storable) and not isinstance(value, Settings):
+        value = value.stored_fields()
+    if isinstance(value, dict):
+        value = [item for key, item in value.items() if key != "diagnostics"]
+    if isinstance(value, list):
+        return [found for item in value for found in numbers(item)]
+    return [np.asarray(value).tobytes()] if isinstance(value, np.ndarray | float) else []
+
+
+def trained(settings, fused):
+    return numbers(fit_pack([job_of(BAGS, LABELS, **settings)], Compute(fused=fused))[0])
+
+
+def cases():
+    for method, learner in METHODS.items():
+        engines = [True, False] if isinstance(learner, NetworkLearner) else [True]
+        yield from ((method, key, fused) for key in learner.defaults() for fused in engines)
+
+
+@pytest.mark.parametrize(("method", "key", "fused"), list(cases()))
+def test_changing_a_setting_changes_the_model(method, key, fused, plugins):
+    plugins(EXAMPLES / "deep_set.py")
+    base = quick_settings(method) | {"steps": 4} | CONDITIONS.get(key, {})
+    values = other_values(key, base.get(key, METHODS[method].defaults()[key]))
+    before, again, *after = (
+        trained(base | own, fused) for own in [{}, {}, *({key: v} for v in values)]
+    )
+    assert before == again
+    assert len({tuple(model) for model in (before, *after)}) == 1 + len(values)
+
+
+class Doubled(Contrast):
+    def loss(self, logits, *others):
+        return super().loss(2 * logits, *others)
+
+
+class Heat(Options):
+    heat: float = number(1.0, 0, 9)
+
+
+def test_a_new_method_or_setting_is_not_taken_for_one_that_the_kernels_know():
+    class Newcomer(Hdgm):
+        name, objective = "newcomer", Doubled
+
+    class WithHeat(Hdgm):
+        option_groups = (Heat, *Hdgm.option_groups)
+
+    assert covers(WithHeat().settings(xi=3)) and not covers(WithHeat().settings(heat=2.0))
+    job = job_of(BAGS, LABELS, steps=5)
+    new = Job(Newcomer().settings(steps=5), BAGS, LABELS, job.rows, job.task)
+    old_model, new_model = fit_pack([job, new])
+    assert abs(old_model.logits(BAGS) - new_model.logits(BAGS)).max() > 1e-4
+
+
+@pytest.mark.parametrize("method", ["hdgm", "hybrid_vae", "separate_vae", "semi_supervised"])
+def test_a_twin_lacks_the_generative_term_and_nothing_else(method):
+    own = {"alpha": 0.2, "contrast_bags": 3, "nu": 5, "beta": 2, "latent": 3, "weighting": "script"}
+    shared = {"xi": 3, "steps": 7, "class_weight": "balanced"}
+    twin = registry.resolve({"method": method, **own, **shared}).twin
+    assert twin == {"method": "discriminative", **shared}

@@ -1,0 +1,115 @@
+"""Where plug-ins come from, and what their checksum covers."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import hybrid
+from hybrid import InputError
+from hybrid.learners import registry
+from hybrid.learners.plugins import catalogue
+from tests.plugins import HEAD, module, write_plugin
+
+MEAN = module("pooling", "mean(x, mask)")
+
+
+def checksum():
+    catalogue.refresh()
+    return registry.resolve({"pooling": "mine"})["plugin_checksum"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (module("pooling", "x", name="mean"), "'mean' is taken by a built-in"),
+        ("hybrid.register_estimator('hdgm')(dict)", "'hdgm' is taken by a built-in"),
+        (MEAN + MEAN.replace("Mine", "Other"), "'mine' is taken by another pooling"),
+        (
+            module("network", "x", parameters="device='cpu'"),
+            "parameter 'device', but that name is taken",
+        ),
+        ("@hybrid.register_pooling\nclass A: pass", "needs a name"),
+        ("hybrid.register_network('a')(lambda features: 1)", "are features and outputs"),
+        ("x = 1", "registers no plug-in"),
+        ("x = (", "raised SyntaxError"),
+        (module("pooling", "x", "import plugin0"), "Move the import to the top"),
+    ],
+)
+def test_a_bad_file_is_refused(source, message, plugins):
+    with pytest.raises(InputError, match=message):
+        plugins(source)
+
+
+def test_two_files_cannot_share_a_name_but_a_later_study_may(plugins):
+    with pytest.raises(InputError, match=r"taken by another pooling, in .*plugin0\.py"):
+        plugins(MEAN, MEAN)
+    assert plugins(MEAN)[0].checksum != plugins(MEAN + "# edited")[0].checksum
+
+
+def test_a_parameter_may_not_hide_a_setting_that_the_method_reads(plugins):
+    plugins(module("network", "x", parameters="hidden=3"))
+    assert registry.resolve({"network": "mine"})["hidden"] == 3
+    with pytest.raises(
+        InputError, match="'hidden', but that name is taken by a setting of hybrid_vae"
+    ):
+        registry.resolve({"network": "mine", "method": "hybrid_vae"})
+
+
+def test_the_checksum_covers_neighbours_but_neither_the_path_nor_the_process(tmp_path, plugins):
+    found = []
+    for folder, factor in (("a", 1), ("b", 1), ("b", 2)):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "helpers.py").write_text(
+            f"FACTOR = {factor}\nWORDS = {{'a', 'b', 'c'}}"
+        )
+        source = "from helpers import *" + module("pooling", "FACTOR * len(WORDS) * torch.ones(2)")
+        found += [plugins(write_plugin(tmp_path / folder / "mine.py", source))[0].checksum]
+    assert found[0] == found[1] != found[2]
+    code = "import hybrid; print(hybrid.load_plugins('b/mine.py')[0].checksum)"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+        == found[2:]
+    )
+
+
+def test_a_notebook_s_checksum_follows_every_cell_that_the_plug_in_uses(plugins, monkeypatch):
+    notebook = type(sys)("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    cell = HEAD + "SCALE = torch.ones(1)\n" + module("pooling", "SCALE * mean(x, mask)")
+
+    def after(source):
+        exec(source, vars(notebook))
+        return checksum()
+
+    first = after(cell)
+    assert after("unrelated = 1") == after("\n\n" + cell) == first
+    edits = [
+        "SCALE = 2 * SCALE",
+        "def mean(x, mask): return x[:, 0]",
+        cell.replace("SCALE *", "SCALE +"),
+    ]
+    assert len({first, *map(after, edits)}) == 4
+
+
+def test_an_installed_package_is_found_by_its_entry_point(tmp_path):
+    packages = tmp_path / "site-packages"
+    (info := packages / "lab-1.0.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: lab\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(f"[{catalogue.ENTRY_POINTS}]\nlab = lab_methods\n")
+    write_plugin(packages / "lab_methods.py", MEAN)
+    code = "import hybrid; m = hybrid.BagClassifier(pooling='mine', steps=300, learning_rate=0.1)\n"
+    code += (
+        "print(*m.fit([[[0.]], [[1.]]], 'ab').predict([[[1.]]]), *m.model_.settings.plugin.modules)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(packages)}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        == "b lab_methods\n"
+    )
+
+
+def test_an_unknown_name_says_how_to_load_it():
+    with pytest.raises(InputError, match=r"not 'top_q'.*`plugins`"):
+        hybrid.BagClassifier(pooling="top_q").fit([[[0.0]], [[1.0]]], [0, 1])

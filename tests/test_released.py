@@ -1,0 +1,54 @@
+"""What a release stored opens whole, resumes with nothing to train, and refits alike."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+import sweeps
+from hybrid import BagClassifier
+from tests.catalogue import witness_bags
+from tests.stores import fill, rows_of
+
+FIXTURES = Path(__file__).with_name("fixtures")
+STORES = sorted(path.parent for path in FIXTURES.rglob("study.json"))
+MODELS = sorted(FIXTURES.rglob("*.model"))
+
+
+def name(path):
+    return str(path.relative_to(FIXTURES))
+
+
+@pytest.mark.parametrize("fixture", STORES, ids=name)
+def test_a_store_resumes_and_its_trials_keep_their_ids_columns_and_numbers(fixture, tmp_path):
+    stored = shutil.copytree(fixture, tmp_path / "stored")
+    assert "(n=" in sweeps.write_report(stored, figures=False).read_text()
+    study = tmp_path / "study.toml"
+    study.write_text(json.loads((stored / "study.json").read_text())["text"])
+    assert sweeps.run(study, stored, dry_run=True).complete and sweeps.run(study, stored).complete
+    old, new = rows_of(stored), rows_of(fill(study, tmp_path / "new"))
+    assert list(old.index) == list(new.index)
+    for column in old.columns.drop(["seconds", "worker", "hardware", "versions"]):
+        if column == "test_logits":
+            for before, now in zip(old[column], new[column], strict=True):
+                assert_allclose(np.stack(now), np.stack(before), atol=2e-3)
+        elif old[column].dtype == float:
+            assert_allclose(new[column], old[column], rtol=1e-3, atol=3e-3, err_msg=column)
+        else:
+            assert list(map(str, new[column])) == list(map(str, old[column])), column
+
+
+@pytest.mark.parametrize("path", MODELS, ids=name)
+def test_a_model_gives_its_old_probabilities(path):
+    expected = json.loads(path.with_name("probabilities.json").read_text())[path.stem]
+    model, fresh = BagClassifier.load(path), witness_bags(5, seed=1)[0]
+    assert_allclose(
+        model.predict_proba(fresh), expected, atol=1e-5 if "every" in str(path) else 1e-4
+    )
+    if "every" in str(path):  # these were trained on the bags below
+        refitted = clone(model).fit(*witness_bags(16))
+        assert_allclose(refitted.predict_proba(fresh), expected, atol=2e-3)
