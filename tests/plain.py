@@ -65,7 +65,7 @@ class PlainRun:
         self.sizes = torch.tensor(bags.sizes, dtype=dtype)[:, None]
         self.labels = torch.tensor(job.labels[job.rows])
         self.log_prior = torch.tensor(member.log_prior, dtype=dtype)
-        self.model = PlainModel(member.weights())
+        self.model = PlainModel(member.first_weights())
         self.optimiser = torch.optim.Adam(
             self.model.weights.values(), self.settings["learning_rate"]
         )
@@ -89,7 +89,7 @@ class PlainRun:
             over_bags = -logits.log_softmax(dim=0).gather(1, self.labels[:, None]).mean()
             return settings["alpha"] * over_classes + (1 - settings["alpha"]) * over_bags
 
-        noise = self.member.draw(0)["noise"]
+        noise = self.member.draw(self.sizes.numpy())["noise"]
         classes = one_hot(torch.arange(logits.shape[1])).to(self.x.dtype)
         bounds = [self.model.bound(self.x, label, noise, settings["beta"]) for label in classes]
         j = torch.stack(bounds, dim=1) - self.log_prior  # [instance, class]

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_map
 
-from hybrid.nn import batches
+from hybrid.nn import batches, vae
 from hybrid.nn.batches import Batch, as_tensor, in_blocks, lengthened
 from hybrid.nn.draws import Draws
-from hybrid.nn.layers import Weights
-from hybrid.nn.member import Member
+from hybrid.nn.layers import Weights, weights_of
+from hybrid.nn.member import CLASSIFIER, Member
 
 # These act before the engine or around it, so the members of a stack may differ in them.
 _OUTSIDE = {"scaling", "class_weight", "ensemble", "validation_fraction", "patience"}
@@ -35,8 +35,8 @@ class _Loss(nn.Module):
     def __init__(self, member: Member) -> None:
         super().__init__()
         self.objective = member.objective
-        self.classifier: Any = member.modules["classifier"]
-        self.vae: Any = member.modules["vae"] if member.objective.has_vae else None
+        self.parts = member.new_modules()
+        self.classifier, self.vae = self.parts[CLASSIFIER], self.parts.get(vae.PREFIX)
         # Under vmap, no tensor says that it requires a gradient.
         self.trained = {name for name, p in self.classifier.named_parameters() if p.requires_grad}
 
@@ -69,12 +69,17 @@ class TorchRun:
             self.step += 1
 
     def weights(self, member: int) -> Weights:
-        return self.members[member].weights()
+        parts = self.losses[member].parts.items()
+        return {k: v for prefix, part in parts for k, v in weights_of(part, prefix).items()}
 
     def loss(self) -> Tensor:
         """The sum of the members' losses on the current batch."""
         number = self.step % len(self.batches)
-        batch, draws = self.batches[number], [member.draw(number) for member in self.members]
+        batch = self.batches[number]
+        draws = [
+            member.draw(member.job.bags.sizes[member.batch_rows[number]], loss.classifier)
+            for member, loss in zip(self.members, self.losses, strict=True)
+        ]
         if len(self.members) == 1:
             return self.losses[0](batch, draws[0])
 

@@ -35,16 +35,17 @@ class Dense(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.linear(x, self.weight.T, self.bias)
+        return x @ self.weight if self.bias is None else x @ self.weight + self.bias
 
 
-@torch.no_grad()
-def draw_weights(module: nn.Module, random: np.random.RandomState) -> None:
-    """Fill the dense layers, in the order in which they were assigned."""
-    for layer in module.modules():
+def drawn_weights(module: nn.Module, random: np.random.RandomState, prefix: str = "") -> Weights:
+    """The module's weights, with its dense layers drawn in the order of their assignment."""
+    weights = weights_of(module, prefix)
+    for name, layer in module.named_modules():
         if isinstance(layer, Dense):
-            values = random.uniform(-layer.limit, layer.limit, layer.weight.shape)
-            layer.weight.copy_(torch.from_numpy(values))
+            start = weights[f"{prefix}{name}.weight"]
+            start[:] = random.uniform(-layer.limit, layer.limit, start.shape)
+    return weights
 
 
 def weights_of(module: nn.Module, prefix: str = "") -> Weights:
@@ -53,6 +54,5 @@ def weights_of(module: nn.Module, prefix: str = "") -> Weights:
 
 
 def load_weights(module: nn.Module, weights: Weights, prefix: str = "") -> None:
-    """Take the weights whose names have `prefix`."""
-    own = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
-    module.load_state_dict({name: torch.tensor(array) for name, array in own.items()})
+    """Take the weights that the module has, by their names after `prefix`."""
+    module.load_state_dict({k: torch.tensor(weights[prefix + k]) for k in module.state_dict()})

@@ -3,23 +3,40 @@
 import heapq
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import torch
 
 from hybrid.data.bags import Bags
 from hybrid.nn import vae
-from hybrid.nn.architectures import new_architecture, running
+from hybrid.nn.architectures import Architecture, new_architecture, running
 from hybrid.nn.draws import Draws, Streams
-from hybrid.nn.layers import Weights, draw_weights, weights_of
+from hybrid.nn.layers import Weights, drawn_weights, load_weights
 from hybrid.nn.objectives import Objective
 from hybrid.nn.rehearsal import rehearse
 from hybrid.seeds import derive_seed, stream
 from hybrid.splits import Splits
 from hybrid.training.job import Compute, Job
 from hybrid.training.scaling import Scaler
+from hybrid.training.settings import Settings
 from hybrid.types import Array
+
+CLASSIFIER = ""
+Modules = dict[str, Any]  # by the prefix of their weights' names
+_STREAMS = {CLASSIFIER: "classifier", vae.PREFIX: "vae"}
+
+
+def _modules(settings: Settings, features: int, outputs: int, dtype: str, has_vae: bool) -> Modules:
+    modules: Modules = {CLASSIFIER: new_architecture(settings, features, outputs, dtype)}
+    if has_vae:
+        modules[vae.PREFIX] = vae.Vae(settings, features, outputs).to(getattr(torch, dtype))
+    return modules
+
+
+# The kernels need only the modules' shapes, and building those costs many of their steps.
+_blank_modules = lru_cache(maxsize=8)(_modules)
 
 
 @dataclass(frozen=True)
@@ -50,25 +67,26 @@ class Member:
                 job, self.validation_rows = replace(job, rows=split.train), split.test
         self.job = job
 
-    @cached_property
-    def modules(self) -> torch.nn.ModuleDict:
-        """The classifier starts from its seed and its shape alone, whatever the objective."""
-        shape = (self.settings, self.job.bags.features, self.job.outputs)
+    def new_modules(self) -> Modules:
+        """With their first weights."""
         with running(self.settings, self.seed):
-            parts = {"classifier": new_architecture(*shape, self.compute.dtype)}
-        modules = torch.nn.ModuleDict(parts)
-        if self.objective.has_vae:
-            modules["vae"] = vae.Vae(*shape).to(getattr(torch, self.compute.dtype))
-        for name, module in modules.items():
-            draw_weights(module, stream(name, *self._key))
+            modules = _modules(*self._shape)
+        weights = self.first_weights(modules)
+        for prefix, module in modules.items():
+            load_weights(module, weights, prefix)
         return modules
 
-    def weights(self) -> Weights:
-        """A copy of what the modules hold now."""
-        weights = weights_of(self.modules["classifier"])
-        if self.objective.has_vae:
-            weights |= weights_of(self.modules["vae"], vae.PREFIX)
+    def first_weights(self, modules: Modules | None = None) -> Weights:
+        """The classifier's follow from the seed and its shape alone, whatever the objective."""
+        weights: Weights = {}
+        for prefix, module in (modules or _blank_modules(*self._shape)).items():
+            weights |= drawn_weights(module, stream(_STREAMS[prefix], *self._key), prefix)
         return weights
+
+    @property
+    def _shape(self) -> tuple[Settings, int, int, str, bool]:
+        job, dtype = self.job, self.compute.dtype
+        return self.settings, job.bags.features, job.outputs, dtype, self.objective.has_vae
 
     @cached_property
     def log_prior(self) -> Array:
@@ -104,8 +122,7 @@ class Member:
             scale * ~labelled,
         )
 
-    def draw(self, number: int) -> Draws:
-        """The random numbers of one step on that batch."""
-        sizes = self.job.bags.sizes[self.batch_rows[number]]
-        own = self.modules["classifier"].draw(self.streams, len(sizes))  # type: ignore[operator]
-        return own | self.objective.draw(self.streams, sizes)
+    def draw(self, sizes: Array, classifier: Architecture | None = None) -> Draws:
+        """The random numbers of one step, on bags of these sizes."""
+        module = classifier or _blank_modules(*self._shape)[CLASSIFIER]
+        return module.draw(self.streams, len(sizes)) | self.objective.draw(self.streams, sizes)

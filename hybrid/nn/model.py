@@ -51,20 +51,14 @@ class Network(Model, kind="network"):
             module = new_architecture(
                 self.settings, len(self.scaler.mean), self.outputs, self.dtype
             )
-        self.load_into(module, self.weights)
-        return module.eval()
-
-    def load_into(self, classifier: Architecture, weights: Weights) -> None:
-        try:
-            load_weights(
-                classifier, {k: v for k, v in weights.items() if not k.startswith(vae.PREFIX)}
-            )
-        except RuntimeError:
-            subject = self.settings.plugin or "its architecture"
+        saved = {k: w.shape for k, w in self.weights.items() if not k.startswith(vae.PREFIX)}
+        if saved != {name: tensor.shape for name, tensor in module.state_dict().items()}:
             raise InputError(
-                f"the model's weights don't fit {subject} as it is now. Load the model with the "
-                "code that it was trained with."
-            ) from None
+                f"the model's weights don't fit {self.settings.plugin or 'its architecture'} as it "
+                "is now. Load the model with the code that it was trained with."
+            )
+        load_weights(module, self.weights)
+        return module.eval()
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class Objective:
         """The random numbers of one step, on bags of these sizes."""
         return {}
 
-    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae") -> "Tensor":
+    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae | None") -> "Tensor":
         return (batch.label_weights * self.task.loss(logits, batch.labels)).sum()
 
 
@@ -59,7 +59,7 @@ class Contrast(Objective):
         sampled = self.settings["contrast_bags"]
         return {"rivals": streams.permutation("rivals", len(sizes)) < sampled} if sampled else {}
 
-    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae") -> "Tensor":
+    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae | None") -> "Tensor":
         rivals = draws.get("rivals", batch.labelled > 0)
         per_bag = losses.hdgm(logits, batch.labels, batch.knobs["alpha"], rivals)
         return (batch.label_weights * per_bag).sum()
@@ -82,7 +82,8 @@ class SeparateVae(Objective):
     def draw(self, streams: "Streams", sizes: Array) -> "Draws":
         return {"noise": streams.normal("noise", self.settings["latent"], int(sizes.sum())).T}
 
-    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae") -> "Tensor":
+    def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae | None") -> "Tensor":
+        assert vae is not None
         bags, (in_j, in_u) = batch.bags, self.labelled_counts
         on_label, on_posterior = in_j * batch.labelled, in_u * batch.labelled + batch.unlabelled
         error, kl = vae(bags.x, draws["noise"])

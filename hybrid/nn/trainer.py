@@ -16,7 +16,7 @@ from hybrid.nn.architectures import running
 from hybrid.nn.costs import stacked_bytes
 from hybrid.nn.engine import TorchRun, shape_of
 from hybrid.nn.fused.coverage import covers
-from hybrid.nn.layers import Weights
+from hybrid.nn.layers import Weights, load_weights
 from hybrid.nn.member import Member
 from hybrid.nn.model import GenerativeNetwork, Network, fit_log_sizes
 from hybrid.nn.objectives import Objective
@@ -92,7 +92,9 @@ def _start(members: list[Member]) -> Run:
 
 def _train(members: list[Member], run: Run) -> list[Model]:
     steps = members[0].settings["steps"]
-    watches = {n: _EarlyStop(m) for n, m in enumerate(members) if len(m.validation_rows)}
+    watches = {
+        n: _EarlyStop(m, run.weights(n)) for n, m in enumerate(members) if len(m.validation_rows)
+    }
     interval = VALIDATION_INTERVAL if watches else steps
     for done in range(0, steps, interval):
         run.advance(min(interval, steps - done))
@@ -122,9 +124,9 @@ def _network_fields(member: Member, weights: Weights) -> dict[str, Any]:
 class _EarlyStop:
     """Keeps the weights with the lowest validation loss, until patience runs out."""
 
-    def __init__(self, member: Member) -> None:
+    def __init__(self, member: Member, weights: Weights) -> None:
         self.task, self.patience = member.job.task, member.settings["patience"]
-        self.network = Network(**_network_fields(member, member.weights()))
+        self.network = Network(**_network_fields(member, weights))
         self.bags = member.job.bags.take(member.validation_rows)
         self.labels = member.job.labels[member.validation_rows]
         self.best_weights: Weights = {}
@@ -133,7 +135,7 @@ class _EarlyStop:
     def observe(self, weights: Weights, step: int) -> None:
         if self.stopped:
             return
-        self.network.load_into(self.network.classifier, weights)
+        load_weights(self.network.classifier, weights)
         loss = self.task.score(self.task.loss_metric, self.network.logits(self.bags), self.labels)
         if not self.best_weights or (loss is not None and loss < self.best_loss):
             self.best_weights, self.best_step = weights, step

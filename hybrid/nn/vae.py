@@ -42,5 +42,6 @@ class Vae(nn.Module):
 def _for_every_class(layer: Dense, inputs: Tensor) -> list[Tensor]:
     """layer([inputs, one-hot c]) for each c. The one-hot part only picks a row of the weights."""
     width = inputs.shape[-1]
-    shared = nn.functional.linear(inputs, layer.weight[:width].T, layer.bias)
+    assert layer.bias is not None
+    shared = inputs @ layer.weight[:width] + layer.bias
     return [shared + row for row in layer.weight[width:]]

@@ -32,7 +32,7 @@ class FusedRun:
     def __init__(self, member: Member) -> None:
         self.member, self.settings, self.step = member, member.settings, 0
         self.objective = objective = member.objective
-        dtype, weights = member.compute.dtype, member.weights()
+        dtype, weights = member.compute.dtype, member.first_weights()
         features, classes = member.job.bags.features, member.job.outputs
         batches = [member.batch(number) for number in range(len(member.batch_rows))]
         self.columns = Columns(np.any([b.bags.instances.any(axis=0) for b in batches], axis=0))
@@ -51,6 +51,7 @@ class FusedRun:
             longest = max(len(batch.bags.instances) for batch in batches)
             self.noise = matrix(self.settings["latent"], longest, dtype)
         self.drawing = objective.has_vae or bool(self.settings["dropout"])
+        self.sizes = [batch.bags.sizes for batch in batches]
         self.works = []
         while batches:  # each batch is freed as its transposed copy is made
             batch = batches.pop(0)
@@ -67,7 +68,7 @@ class FusedRun:
             while self.step < stop:
                 number, count = self.step % len(self.works), min(stride, stop - self.step)
                 work = self.works[number]
-                draws = self.member.draw(number) if self.drawing else {}
+                draws = self.member.draw(self.sizes[number]) if self.drawing else {}
                 if "keep" in draws:
                     work.keep[:, : len(work.offsets) - 1] = draws["keep"].numpy().T
                 if self.objective.has_vae:

@@ -30,8 +30,8 @@ CONDITIONS = {
     "pool_power": {"pooling": "pnorm"},
     "patience": {"validation_fraction": 0.3, "steps": 400, "learning_rate": 0.002, "dropout": 0.9},
     "halving": {
-        "candidates": [{"steps": 2, "xi": xi} for xi in range(1, 13)],
-        "inner_folds": 9,
+        "candidates": [{"steps": 1, "xi": xi} for xi in range(1, 41)],
+        "inner_folds": 10,
     },
 }
 VALUES = {
@@ -41,7 +41,7 @@ VALUES = {
     "patience": [1],
     "cost": [0.01],
     "contrast_bags": [3],
-    "halving": [9],
+    "halving": [10],
     "nu": [10.0],
 }
 

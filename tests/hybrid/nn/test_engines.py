@@ -55,9 +55,9 @@ def test_training_agrees_with_the_plain_model(settings, engine, dtype, atol):
 
 def fused_gradient(member, monkeypatch, prepare=lambda weights: None):
     """After one step, Adam's first moment is a tenth of the gradient."""
-    weights = member.weights()
+    weights = member.first_weights()
     prepare(weights)
-    monkeypatch.setattr(member, "weights", lambda: weights)
+    monkeypatch.setattr(member, "first_weights", lambda: weights)
     run = FusedRun(member)
     run.advance(1)
     for parameters in filter(None, [run.parameters, getattr(run, "vae_parameters", None)]):
@@ -70,7 +70,7 @@ def assert_gradient_is_autograd_s(
 ):
     found, weights = fused_gradient(make_member(), monkeypatch, prepare)
     member = make_member()
-    monkeypatch.setattr(member, "weights", lambda: weights)
+    monkeypatch.setattr(member, "first_weights", lambda: weights)
     plain = PlainRun(member)
     plain.advance(1)
     for name, weight in plain.model.weights.items():
