@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from hybrid.errors import InputError, Notice
 from hybrid.learners import registry
 from hybrid.learners.plugins import catalogue
+from hybrid.plugins import load_plugins
 from hybrid.training.plugin import NAMED_BY
 from hybrid.training.settings import Settings
 from hybrid.training.stored import PLUGIN_CHECKSUM
@@ -73,6 +74,21 @@ class SettingsAsArguments(BaseEstimator):
         for key in copy._given().keys() - vars(self).keys():
             delattr(copy, key)
         return copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With its plug-ins, as joblib's workers start with none."""
+        named = [vars(self), *(one for one in self.candidates if isinstance(one, Mapping))]
+        keys = [(kind, str(one.get(key))) for one in named for kind, key in NAMED_BY.items()]
+        entries = {key: catalogue.ENTRIES[key] for key in keys if key in catalogue.ENTRIES}
+        carried = {key: entry.file if entry.load else entry for key, entry in entries.items()}
+        return dict(super().__getstate__()) | {"_plugins": carried}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for key, carried in state.pop("_plugins", {}).items():
+            if key not in catalogue.ENTRIES and isinstance(carried, str):
+                load_plugins(carried)
+            catalogue.ENTRIES.setdefault(key, carried)
+        super().__setstate__(state)
 
     def _settings(self) -> Settings:
         catalogue.refresh()

@@ -22,7 +22,8 @@ from hybrid.training.stored import PLUGIN_CHECKSUM
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
-_RESERVED = ("method", "candidates", "random_state", "init", "device", PLUGIN_CHECKSUM)
+_RESERVED = ("method", "candidates", "init", "device", PLUGIN_CHECKSUM)
+_neighbours: set[str] = set()  # the modules that the latest load imported from beside its files
 _loading: ContextVar[object | None] = ContextVar("loading", default=None)
 
 
@@ -91,13 +92,14 @@ def _check_signature(entry: Entry) -> None:
         raise InputError(f"{subject} must be a class or a function{first}.") from None
     if taken := [key for key in list(signature.parameters)[len(given) :] if key in _RESERVED]:
         raise InputError(
-            f"{subject} has a parameter {taken[0]!r}, but that name is taken. Rename or remove it; "
-            "the trial seeds a plug-in by itself."
+            f"{subject} has a parameter {taken[0]!r}, but that name is taken. Rename or remove it."
         )
 
 
 def load_plugins(*files: str | os.PathLike[str]) -> list[Plugin]:
     """Run files that register plug-ins. Each may import the modules that lie beside it."""
+    while files and _neighbours:  # so that this load sees an edit, or another folder's helpers
+        sys.modules.pop(_neighbours.pop(), None)
     load = object()
     token = _loading.set(load)
     try:
@@ -129,7 +131,11 @@ def _run(path: Path) -> None:
 
 @contextmanager
 def _neighbours_importable(folder: Path) -> Iterator[None]:
-    """They are forgotten afterwards, so that the next load sees an edit, or another folder's."""
+    # Another folder's modules of the same names must not stand in for these.
+    for name in list(_neighbours):
+        if not Path(str(sys.modules[name].__file__)).is_relative_to(folder):
+            del sys.modules[name]
+            _neighbours.remove(name)
     known, writes_bytecode = set(sys.modules), sys.dont_write_bytecode
     sys.path.insert(0, str(folder))
     sys.dont_write_bytecode = True
@@ -141,4 +147,4 @@ def _neighbours_importable(folder: Path) -> Iterator[None]:
         for name in sys.modules.keys() - known:
             file = vars(sys.modules[name]).get("__file__")
             if file and Path(file).is_relative_to(folder) and is_own_file(file):
-                del sys.modules[name]
+                _neighbours.add(name)

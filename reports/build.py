@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from hybrid.learners import auto, registry
+from hybrid.tasks.classification import AUC
 from sweeps.report import render, write_report
-from sweeps.report.comparisons import compare
+from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Document, Gallery, Heading, Picture, Table, Text
 from sweeps.report.results import CELL, load_results
 from sweeps.report.summary import mean_and_std, pooled_auc, summarise
@@ -44,7 +45,7 @@ class Thesis:
 
     def auc(self, dataset: str, printed: list[float], **settings: Any) -> str:
         row = self.row(dataset, **settings)
-        ours = mean_and_std(row["test_auc_mean"], row["test_auc_std"], "auc")
+        ours = mean_and_std(row["test_auc_mean"], row["test_auc_std"], AUC)
         return f"{ours} ({printed[0]:.2f} ± {printed[1]:.2f})"
 
     def by_width(self, alpha: float, key: str) -> list[list[str]]:
@@ -171,7 +172,7 @@ def leaderboard_blocks() -> Iterator[Block]:
     yield table("The mean of the folds' AUC.", columns, ours(means) + theirs)
     yield table("The AUC of each repeat's folds pooled.", columns, ours(pooled_auc(results)))
     yield Heading("What the generative terms add to the strongest network")
-    differences, rows = compare(results).set_index(CELL), []
+    differences, rows = Analysis(results, [AUC]).differences(AUC).set_index(CELL), []
     for name, method in (("HDGM, α=0.5", "hdgm"), ("hybrid VAE, ν=1e5", "hybrid_vae")):
         found = [differences.loc[s, canonical(**network | {"method": method})] for s in sets[:five]]
         cells = [

@@ -7,6 +7,8 @@ _HOMES = {
     "run": "sweeps.runner",
     "status": "sweeps.store.state",
     "write_report": "sweeps.report",
+    "read_results": "sweeps.report.results",
+    "compare": "sweeps.comparison",
     "load_study": "sweeps.plan.study",
     "export": "sweeps.store.state",
     "fetch": "hybrid.data.loading",

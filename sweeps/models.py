@@ -20,7 +20,7 @@ from hybrid.tasks.metrics import decide
 from sweeps.console import Tell, silent
 from sweeps.report.escape import spreadsheet_frame
 from sweeps.report.results import load_results
-from sweeps.report.summary import summarise
+from sweeps.report.summary import highest, summarise
 
 PathLike = str | os.PathLike[str]
 
@@ -75,16 +75,14 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
             )
         names = list(results.datasets)
         tell(f"These are not the bags that the study ran on, {names[0]!r}. Using its best setting.")
-    table = summarise(results)
-    table = table[(table["dataset"] == names[0]) & (table["diverged"] == 0)].dropna(
-        subset="test_auc_mean"
-    )
+    table, metric = summarise(results), results.main_metric
+    table = highest(table[(table["dataset"] == names[0]) & (table["diverged"] == 0)], metric)
     if table.empty:
-        raise InputError(f"no setting in {sweep} has an AUC without diverging. See its report.")
-    best = table.loc[table["test_auc_mean"].idxmax()]
+        raise InputError(f"no setting in {sweep} has a score without diverging. See its report.")
+    best = table.iloc[0]
     tell(
-        f"Using {best['setting']}, whose mean AUC was the highest, "
-        f"{100 * best['test_auc_mean']:.1f}. "
+        f"Using {best['setting']}, whose mean {metric.title} was the best, "
+        f"{metric.show(best[f'{metric.column}_mean'])}. "
         "That figure is optimistic, as it was picked on test scores."
     )
     return {**results.settings[best["settings"]].changed, "labelled_fraction": 1.0}

@@ -1,9 +1,10 @@
 """Run a study: check everything, subtract what is stored, and hand the rest to an executor."""
 
 import os
+import tomllib
 from collections.abc import Mapping, Sequence
-from contextlib import closing
-from pathlib import Path
+from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Any
 
 from hybrid.data.dataset import Dataset
@@ -54,8 +55,7 @@ def run(
     datasets: dict[str, Dataset] = {}
     if isinstance(study, str | os.PathLike) and not is_study(study):
         data = load_dataset(study, data_dir, **read_options)
-        files = [Path(file).absolute() for file in plugins]
-        study, to_save = load_study(default_study(study, data, read_options, files)), True
+        study = load_study(default_study(study, data, read_options, plugins, earlier))
         datasets[study.sources[0].name] = data
     elif read_options:
         raise InputError(
@@ -63,7 +63,7 @@ def run(
             'entry for that data set: { path = "FILE", KEY = "VALUE" }.'
         )
     else:
-        study, to_save = study if isinstance(study, Study) else load_study(study, plugins), False
+        study = study if isinstance(study, Study) else load_study(study, plugins)
     manifest = resolve(study, datasets, data_dir, tell)
     rehearse_plugins(study, datasets)
     _tell_of_edited_plugins(earlier, manifest, tell)
@@ -71,8 +71,8 @@ def run(
         return status_of(store, manifest)
 
     with store.claim():
-        if to_save:
-            _save_study(store, study, tell)
+        if study.origin is None:
+            manifest = replace(manifest, command=study.command(_saved(store, study, tell)))
         stored = repair(store, manifest, tell)
         store.write_manifest(manifest)
         store.write_failures([])
@@ -126,11 +126,19 @@ def _tell_of_edited_plugins(earlier: Manifest | None, manifest: Manifest, tell: 
             tell(f"The code of {name!r} has changed, so trials of its earlier code don't count.")
 
 
-def _save_study(store: Store, study: Study, tell: Tell) -> None:
-    """Never over a file that the user may have edited."""
+def _saved(store: Store, study: Study, tell: Tell) -> str:
+    """Give the study a file, never over one that may have been edited. Returns its path."""
     name, number = "study.toml", 1
-    while store.read_text(name) not in (None, study.text):
+    while (found := store.read_text(name)) is not None and not _same_study(found, study.text):
         number += 1
         name = f"study-{number}.toml"
-    store.write_text(name, study.text)
+    if found is None:
+        store.write_text(name, study.text)
     tell(f"Saved the study as {store.location}/{name}. Edit and run it to try other settings.")
+    return f"{store.root}/{name}" if store.is_local else name
+
+
+def _same_study(one: str, other: str) -> bool:
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(one) == tomllib.loads(other)
+    return False

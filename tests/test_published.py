@@ -57,3 +57,10 @@ def test_the_manual_s_python_example_runs(tmp_path, monkeypatch):
     names = {}
     exec((ROOT / "docs/models.md").read_text().split("```python\n")[1].split("```")[0], names)
     assert names["auc"].mean() > 0.7
+
+
+def test_the_manual_s_notebook_example_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec((ROOT / "docs/reports.md").read_text().split("```python\n")[1].split("```")[0], names)
+    assert names["c"].difference == pytest.approx(0.114, abs=5e-4)

@@ -15,7 +15,9 @@ from tests.catalogue import witness_bags
 from tests.stores import fill, rows_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
-STORES = sorted(path.parent for path in FIXTURES.rglob("study.json"))
+STORES = sorted(
+    path.parent for path in FIXTURES.rglob("study.json") if "default" not in str(path.parent.name)
+)
 MODELS = sorted(FIXTURES.rglob("*.model"))
 
 

@@ -50,6 +50,11 @@ class Dataset:
         known = self.labels != UNLABELLED
         return self.labels if known.all() else np.where(known, self.labels, np.nan)
 
+    @cached_property
+    def group_numbers(self) -> Array:
+        """From 0, for a data set that has groups."""
+        return np.unique(np.asarray(self.groups), return_inverse=True)[1]
+
     def class_counts(self) -> Array:
         return np.bincount(self.labels[self.labels != UNLABELLED], minlength=len(self.classes))
 

@@ -39,7 +39,7 @@ def resolve_labels(
     """Each bag's class number, and the classes' names."""
     codes, written = pd.factorize(labels.texts)
     names = _merge_spellings([spelling(text) for text in written], notices)
-    classes = _order(set(names) - {""}, positive, notices)
+    classes = order_classes(set(names) - {""}, positive, notices)
     entries = np.array([classes.index(n) if n else UNLABELLED for n in names], dtype=int)[codes]
     known = entries != UNLABELLED
     votes = np.zeros((len(bag_ids), max(len(classes), 1)), dtype=np.int64)
@@ -83,7 +83,7 @@ def _number(name: str) -> float:
         return math.inf
 
 
-def _order(names: set[str], positive: str | int | None, notices: list[str]) -> list[str]:
+def order_classes(names: set[str], positive: str | int | None, notices: list[str]) -> list[str]:
     classes = sorted(names, key=lambda name: (_number(name), name.casefold()))
     fractions = sum(_number(name) % 1 > 0 for name in classes)
     if len(classes) > MAX_CLASSES or fractions > 20:

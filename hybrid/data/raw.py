@@ -8,6 +8,8 @@ from pydantic import Field
 from hybrid.options import Options
 from hybrid.types import Array
 
+PATH_OPTIONS = ("labels",)  # those that name files
+
 
 class Expected(Options):
     """The columns that a model was trained with. When these are given, labels are not read."""

@@ -1,5 +1,6 @@
 """Every method by name, and from a user's values to the settings of one."""
 
+import inspect
 import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -98,6 +99,12 @@ def _check_others(values: Mapping[str, Any], keys: Iterable[str]) -> None:
     for key in keys:
         if key in catalogue.parameters():
             continue
+        plugin = _learner_of(values).plugin_in(values)
+        if plugin and key in inspect.signature(plugin.factory).parameters:
+            raise InputError(
+                f"{key} of {plugin} can't be set in a study. Only parameters whose default is a "
+                "number, text, a boolean or None can, so build it from such a one."
+            )
         if key not in _groups():
             raise unknown_key(key, ["method", *_groups(), *catalogue.parameters()])
         _groups()[key].parse({key: values[key]})

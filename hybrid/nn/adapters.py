@@ -1,10 +1,40 @@
 """A user's pooling or network, held to the shapes that the rest expects."""
 
+import copy
+from functools import cache
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from hybrid.errors import InputError
+from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
+
+
+def _made(
+    plugin: Plugin, given: tuple[int, ...], arguments: tuple[tuple[str, Any], ...]
+) -> nn.Module:
+    module = plugin.factory(*given, **dict(arguments))
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            f"{plugin} made {type(module).__name__}, not a torch.nn.Module. Return one."
+        )
+    return module
+
+
+@cache
+def _shares_state(
+    plugin: Plugin, given: tuple[int, ...], arguments: tuple[tuple[str, Any], ...]
+) -> bool:
+    """Whether two of its modules hold the same memory, as with one pretrained encoder."""
+    with plugin.running(seed=0):  # so that being cached or not moves no generator
+        both = [_made(plugin, given, arguments) for _ in range(2)]
+    one, other = (
+        {t.data_ptr() for t in (*m.parameters(), *m.buffers()) if not nn.parameter.is_lazy(t)}
+        for m in both
+    )
+    return bool(one & other - {0})
 
 
 class PluginModule(nn.Module):
@@ -14,13 +44,13 @@ class PluginModule(nn.Module):
         assert settings.plugin is not None
         self.subject, self.outputs = str(settings.plugin), outputs
         given = (width,) if outputs is None else (width, outputs)
-        module = settings.plugin.factory(*given, **settings.plugin_arguments)
-        if not isinstance(module, nn.Module):
-            raise InputError(
-                f"{self.subject} made {type(module).__name__}, not a torch.nn.Module. Return one."
-            )
-        self.module = module
-        if any(map(nn.parameter.is_lazy, module.parameters())):
+        arguments = tuple(settings.plugin_arguments.items())
+        module = _made(settings.plugin, given, arguments)
+        # Otherwise one trial would go on from another's weights, and so from its test bags.
+        self.module = (
+            copy.deepcopy(module) if _shares_state(settings.plugin, given, arguments) else module
+        )
+        if any(map(nn.parameter.is_lazy, self.module.parameters())):
             with torch.no_grad():  # a lazy layer gets its weights from its first input
                 self.eval()(torch.ones(2, 2, width), torch.ones(2, 2, dtype=torch.bool))
             self.train()

@@ -83,7 +83,10 @@ def in_blocks(
         places, masks = [], []
         for span in spans:
             chosen, place = by_size[span, None], np.arange(longest[span.start])
-            places.append(np.where(place < own[chosen], starts[chosen] + place, instances).ravel())
+            rows = np.where(place < own[chosen], starts[chosen] + place, instances)
+            # A bag that only fills the stack up shows a real instance: zeros might give NaN.
+            rows[by_size[span] >= len(bags), 0] = 0
+            places.append(rows.ravel())
             masks.append(as_tensor(place < np.maximum(own[chosen], 1), dtype, device))
         return Blocks(
             as_tensor(lengthened(bags.instances, instances), dtype, device),

@@ -11,11 +11,14 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_map
 
+from hybrid.errors import InputError
 from hybrid.nn import batches, vae
+from hybrid.nn.architectures import running
 from hybrid.nn.batches import Batch, as_tensor, in_blocks, lengthened
 from hybrid.nn.draws import Draws
 from hybrid.nn.layers import Weights, weights_of
 from hybrid.nn.member import CLASSIFIER, Member
+from hybrid.nn.rehearsal import KEEPS_MORE_THAN_WEIGHTS
 
 # These act before the engine or around it, so the members of a stack may differ in them.
 _OUTSIDE = {"scaling", "class_weight", "ensemble", "validation_fraction", "patience"}
@@ -71,6 +74,20 @@ class TorchRun:
     def weights(self, member: int) -> Weights:
         parts = self.losses[member].parts.items()
         return {k: v for prefix, part in parts for k, v in weights_of(part, prefix).items()}
+
+    def check_that_weights_are_everything(self) -> None:
+        """A model is rebuilt from its weights, which would lose a schedule in a plain attribute."""
+        member, trained = self.members[0], self.losses[0].classifier  # whose code a stack runs
+        rebuilt = member.new_modules()[CLASSIFIER].to(self.compute.device)
+        rebuilt.load_state_dict(trained.state_dict())
+        bags = member.scaler.transform(member.job.bags.take(member.job.rows[:8]))
+        (blocks,) = in_blocks([bags], self.compute.dtype, self.compute.device)
+        logits = []
+        for module in (trained, rebuilt):
+            with torch.no_grad(), running(member.settings, member.seed):
+                logits.append(module.eval()(module.prepared(blocks), {}))
+        if not torch.allclose(logits[0], logits[1], rtol=1e-3, atol=1e-4, equal_nan=True):
+            raise InputError(f"{member.settings.plugin} {KEEPS_MORE_THAN_WEIGHTS}")
 
     def loss(self) -> Tensor:
         """The sum of the members' losses on the current batch."""

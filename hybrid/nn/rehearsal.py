@@ -1,6 +1,5 @@
 """Try a plug-in module on a tiny batch: is it sound, and how may it be trained?"""
 
-import copy
 import pickle
 import random
 import warnings
@@ -17,6 +16,10 @@ from hybrid.nn.architectures import running
 from hybrid.training.settings import Settings
 
 _SIZES = (7, 4, 2, 1)
+KEEPS_MORE_THAN_WEIGHTS = (
+    "keeps random or learned values outside its state_dict, so a trained model would lose them. "
+    "Hold them in a Parameter, a ModuleList or register_buffer."
+)
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,15 @@ def rehearse(settings: Settings, features: int, outputs: int) -> Habits:
     """Raises InputError for a plug-in that would give wrong results."""
     if settings.plugin is None:
         return Habits()
-    given = (settings["xi"],) if settings.plugin.kind == "pooling" else (features, outputs)
+    is_pooling = settings.plugin.kind == "pooling"
+    given = (settings["xi"],) if is_pooling else (features, outputs)
+    # Where its real inputs may never be negative, it may rely on that.
+    positive = settings["activation"] == "relu" if is_pooling else settings["scaling"] == "none"
     # Settings that differ only outside the plug-in share one rehearsal.
-    key = (settings.plugin, given, *settings.plugin_arguments.items())
+    key = (settings.plugin, given, positive, *settings.plugin_arguments.items())
     if key not in _rehearsed:
         with running(settings, seed=0):
-            _rehearsed[key] = _Rehearsal(settings, given).run()
+            _rehearsed[key] = _Rehearsal(settings, given, positive).run()
     return _rehearsed[key]
 
 
@@ -50,19 +56,22 @@ def _generator_states() -> bytes:
 
 
 class _Rehearsal:
-    def __init__(self, settings: Settings, given: tuple[int, ...]) -> None:
+    def __init__(self, settings: Settings, given: tuple[int, ...], positive: bool) -> None:
         self.settings, self.subject = settings, str(settings.plugin)
         self.make = partial(PluginModule, settings, *given)
         self.mask = torch.arange(max(_SIZES)) < torch.tensor(_SIZES).unsqueeze(1)
-        self.x = torch.randn(*self.mask.shape, given[0]).tanh() * self.mask.unsqueeze(-1)
+        self.shape, self.positive = (*self.mask.shape, given[0]), positive
+        self.x = self._values() * self.mask.unsqueeze(-1)
         self.module = self.make()
 
     def run(self) -> Habits:
         self._train_briefly()  # a last layer that starts at zero would hide every fault
         self._check_that_weights_are_everything()
+        self._check_for_logits()
         for training in (True, False):
             self.module.train(training)
-            self._check_mask()
+            if self._repeats():
+                self._check_mask()
         if self._mixes_bags():
             self._refuse(
                 "lets one bag change another bag's result, even in eval mode. Reduce over the "
@@ -73,13 +82,26 @@ class _Rehearsal:
         mixes_bags = self._mixes_bags()
         return Habits(mixes_bags, stackable=not mixes_bags and self._can_be_stacked())
 
+    def _values(self) -> Tensor:
+        values = torch.randn(self.shape).tanh()
+        return values.abs() if self.positive else values
+
     def _refuse(self, problem: str) -> None:
         raise InputError(f"{self.subject} {problem}")
 
     @torch.no_grad()
-    def _call(self, x: Tensor, mask: Tensor, seed: int = 1) -> Tensor:
-        with running(self.settings, seed):
-            return self.module(x.clone(), mask.clone())
+    def _call(self, x: Tensor, mask: Tensor) -> Tensor:
+        """Leaves the module as it was, though a call may move a buffer."""
+        buffers = [buffer.clone() for buffer in self.module.buffers()]
+        with running(self.settings, seed=1):
+            result = self.module(x.clone(), mask.clone())
+        for buffer, before in zip(self.module.buffers(), buffers, strict=False):
+            buffer.data = before
+        return result
+
+    def _repeats(self) -> bool:
+        """False where it draws from a generator of its own, so that no two calls compare."""
+        return _close(self._call(self.x, self.mask), self._call(self.x, self.mask))
 
     def _train_briefly(self) -> None:
         # A pooling's input has a gradient, and a network's has none.
@@ -95,7 +117,11 @@ class _Rehearsal:
                 self._refuse("gives no gradient, so nothing could be trained. Don't detach it.")
             loss = (result * torch.randn(result.shape)).sum()
             slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
-            if not all(tensor.isfinite().all() for tensor in (result, *slopes)):
+            # The padding's own gradient goes nowhere.
+            used = [
+                s[self.mask] if p is source else s for p, s in zip(parameters, slopes, strict=True)
+            ]
+            if not all(tensor.isfinite().all() for tensor in (result, *used)):
                 self._refuse(
                     f"gives NaN or infinity, or such a gradient, on bags of {_SIZES} instances. "
                     "Check how it treats padding, and bags of one instance."
@@ -110,16 +136,20 @@ class _Rehearsal:
         self.module = self.make().eval()
         self.module.load_state_dict(trained.state_dict())
         if not _close(expected, self._call(self.x, self.mask)):
-            self._refuse(
-                "keeps random or learned values outside its state_dict, so a trained model would "
-                "lose them. Hold them in a Parameter, a ModuleList or register_buffer."
-            )
+            self._refuse(KEEPS_MORE_THAN_WEIGHTS)
+
+    def _check_for_logits(self) -> None:
+        step = self.module.module(self.x.clone(), self.mask.clone()).grad_fn
+        while step and step.name().startswith(("Squeeze", "View", "Select", "Reshape")):
+            step = step.next_functions[0][0]
+        if self.module.outputs and step and step.name().startswith(("Softmax", "Sigmoid")):
+            self._refuse("ends in a softmax or a sigmoid. Leave that out: it must return logits.")
 
     def _check_mask(self) -> None:
         expected, padding = self._call(self.x, self.mask), ~self.mask.unsqueeze(-1)
         found = [
-            self._call(self.x + padding * scale * torch.randn(self.x.shape), self.mask)
-            for scale in (1, 10, -10)
+            self._call(self.x + padding * scale * self._values(), self.mask)
+            for scale in (0.01, 1, 10)
         ]
         # A module that draws random numbers draws others for another shape.
         if not self._draws():
@@ -139,13 +169,16 @@ class _Rehearsal:
 
     def _mixes_bags(self) -> bool:
         others = self.x.clone()
-        others[1:] = -self.x[1:].square()
-        return not _close(self._call(self.x, self.mask)[0], self._call(others, self.mask)[0])
+        others[1:] = (self._values() * self.mask.unsqueeze(-1))[1:]
+        mine, beside_others = (self._call(x, self.mask)[0] for x in (self.x, others))
+        return not _close(mine, beside_others) and self._repeats()
 
     def _can_be_stacked(self) -> bool:
-        if any(True for _ in self.module.buffers()) or self._draws():
+        every_use = list(self.module.named_parameters(remove_duplicate=False))
+        ties_weights = len(every_use) > len(list(self.module.parameters()))
+        if list(self.module.buffers()) or ties_weights or self._draws() or not self._repeats():
             return False
-        copies = [self.module, copy.deepcopy(self.module)]
+        copies = [self.module, self.make()]
         parameters, _ = torch.func.stack_module_state(copies)
 
         def call(own: dict[str, Tensor], x: Tensor, mask: Tensor) -> Tensor:

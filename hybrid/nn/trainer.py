@@ -102,6 +102,8 @@ def _train(members: list[Member], run: Run) -> list[Model]:
             watch.observe(run.weights(number), min(done + interval, steps))
         if sum(watch.stopped for watch in watches.values()) == len(members):
             break
+    if isinstance(run, TorchRun) and members[0].settings.plugin:
+        run.check_that_weights_are_everything()
     return [
         _finish(member, watches[n].best_weights, watches[n].best_step)
         if n in watches

@@ -45,10 +45,10 @@ class Splits(Options, SplitPlan):
         kind = (
             f"{self.folds}-fold cross-validation"
             if self.kind == "kfold"
-            else f"{self.test_fraction:.0%} hold-out"
+            else f"hold-out, with {self.test_fraction:.0%} of the bags for testing"
         )
         inits = f", with {self.inits} initialisations each" * (self.inits > 1)
-        return f"repeated {'stratified' if self.stratify else 'unstratified'} {kind}{inits}"
+        return f"{'stratified' if self.stratify else 'unstratified'} {kind}{inits}"
 
     def scheme(self) -> str:
         size = self.folds if self.kind == "kfold" else self.test_fraction

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hybrid.tasks import metrics
+from hybrid.tasks import metrics, shares
+from hybrid.tasks.shares import Shares, Tested
 from hybrid.tasks.task import Metric, Task
 from hybrid.types import Array
 
@@ -15,9 +16,9 @@ if TYPE_CHECKING:
 
 UNLABELLED = -1
 
-CROSS_ENTROPY = Metric("ce", "cross-entropy", higher_is_better=False, in_percent=False)
-AUC = Metric("auc", "AUC")
-PR_AUC = Metric("pr_auc", "PR AUC (average precision)")
+CROSS_ENTROPY = Metric("ce", "cross-entropy", higher_is_better=False, in_percent=False, margin=0.05)
+AUC = Metric("auc", "AUC", may_be_undefined=True)
+PR_AUC = Metric("pr_auc", "PR AUC (average precision)", may_be_undefined=True)
 ACCURACY = Metric("accuracy", "accuracy")
 BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy")
 _AREAS = {AUC: metrics.roc_auc, PR_AUC: metrics.average_precision}
@@ -56,6 +57,21 @@ class Classification(Task):
         if metric == ACCURACY:
             return float(correct.mean())
         return float(np.mean([correct[targets == c].mean() for c in set(targets)]))
+
+    def shares(self, metric: Metric, tested: Tested) -> Shares:
+        if metric in _AREAS:
+            of_area = shares.of_roc_auc if metric == AUC else shares.of_average_precision
+            return shares.against_the_rest(tested, of_area)
+        if metric == CROSS_ENTROPY:
+            own = tested.scores[np.arange(len(tested.labels)), tested.labels]
+            return shares.of_mean(tested, np.logaddexp(0, -own))
+        two = tested.scores[:, 1] > tested.thresholds
+        correct = (two if self.classes == 2 else tested.scores.argmax(axis=1)) == tested.labels
+        return (shares.of_mean if metric == ACCURACY else shares.of_class_means)(tested, correct)
+
+    def chance_loss(self, targets: Array) -> float:
+        frequencies = np.unique(targets, return_counts=True)[1] / len(targets)
+        return float(-frequencies @ np.log(frequencies))
 
     def threshold(self, held_out: Sequence[tuple[Array, Array]]) -> float:
         if self.classes > 2 or not held_out:

@@ -1,10 +1,12 @@
 """What every task provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from hybrid.tasks.shares import Shares, Tested
 from hybrid.types import Array
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ class Metric:
     title: str
     higher_is_better: bool = True
     in_percent: bool = True  # stored from 0 to 1, and shown from 0 to 100
+    may_be_undefined: bool = False  # on some sets of test bags
+    margin: float | None = None  # of equivalence, in its own units; the default is the study's
 
     @property
     def column(self) -> str:
@@ -30,8 +34,19 @@ class Metric:
     def scale(self) -> int:
         return 100 if self.in_percent else 1
 
+    @property
+    def heading(self) -> str:
+        return self.title + " in %" * self.in_percent
+
+    @property
+    def unit(self) -> str:
+        """What follows a difference in a sentence."""
+        return " points" if self.in_percent else ""
+
     def show(self, value: float, sign: str = "") -> str:
-        return f"{self.scale * value:{sign}.{1 if self.in_percent else 2}f}"
+        """`sign` is "+" for a difference. NaN shows as a dash."""
+        digits = 1 if self.in_percent else 2
+        return "–" if math.isnan(value) else f"{self.scale * value:{sign}z.{digits}f}"
 
 
 class Task(ABC):
@@ -61,6 +76,14 @@ class Task(ABC):
         self, metric: Metric, outputs: Array, targets: Array, threshold: float = 0.0
     ) -> float | None:
         """None where these bags don't define the metric."""
+
+    @abstractmethod
+    def shares(self, metric: Metric, tested: Tested) -> Shares:
+        """Each test bag's share of the metric, in many trials at once."""
+
+    @abstractmethod
+    def chance_loss(self, targets: Array) -> float:
+        """The loss metric of the best prediction that ignores the bag."""
 
     def threshold(self, held_out: Sequence[tuple[Array, Array]]) -> float:
         """Where to cut a model's score, from pairs of outputs and targets that it had not seen."""

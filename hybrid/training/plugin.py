@@ -59,7 +59,8 @@ class Plugin:
         return {
             one.name: one
             for one in named
-            if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
+            if one.name != "random_state"  # which the trial sets
+            and one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
             and (one.default is _NO_DEFAULT or isinstance(one.default, Value))
         }
 

@@ -49,12 +49,12 @@ def execute(arguments: Namespace) -> int:
     if arguments.dry_run:
         print(console.printable(status.counts()))
         return shared.COMPLETE
+    from sweeps.report.compose import printed
     from sweeps.report.results import load_results
-    from sweeps.report.summary import printed_table
 
-    print(printed_table(load_results(arguments.out)), flush=True)
+    print(printed(load_results(arguments.out)), flush=True)
     if not status.complete:
         print(f"\n{status}\nRun the same command to try the rest again.", file=sys.stderr)
         return shared.FAILED
-    console.tell(f"Which differences are real? Run: hybrid-mil report {shlex.quote(arguments.out)}")
+    console.tell(f"For the full report, run: hybrid-mil report {shlex.quote(arguments.out)}")
     return shared.COMPLETE

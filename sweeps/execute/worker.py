@@ -113,6 +113,7 @@ def _score(model: Model, job: Job, data: Dataset, test: Array) -> dict[str, Any]
         **model.diagnostics,
         "test_bags": test,
         "test_bag_ids": [data.bag_ids[bag] for bag in test],
+        "test_groups": None if data.groups is None else data.group_numbers[test],
         "test_labels": data.labels[test],
         "test_logits": stored[test].tolist(),
     }

@@ -33,6 +33,7 @@ class Selection(SelectionOptions):
 class GridOptions(Options):
     """The keys of a grid that are no settings of a model."""
 
+    name: str | None = Field(None, min_length=1, description="text")
     datasets: list[str] | None = Field(None, min_length=1, description="a list of data set names")
     repeats: int | None = Field(None, ge=1, le=10**6, description="a whole number from 1 up")
     samples: int = whole(16, 1, MAX_SETTINGS)
@@ -68,7 +69,7 @@ def expand(table: Mapping[str, Any]) -> Grid:
         )
     # Each choice of method and architecture, which decides what the other keys mean.
     choices = _crossed({key: lists[key] for key in NAMED_BY.values() if key in lists})
-    points = _sample(ranges, {key: _is_whole(key, choices) for key in ranges}, options)
+    points = _sample(ranges, {key: _is_whole(key, keys[key], choices) for key in ranges}, options)
     for end in ("low", "high") if ranges else ():
         first = {key: values[0] for key, values in lists.items()}
         registry.resolve(first | {key: keys[key][end] for key in ranges})
@@ -87,11 +88,12 @@ def _crossed(lists: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
 
 
-def _is_whole(key: str, choices: list[dict[str, Any]]) -> bool:
+def _is_whole(key: str, span: Mapping[str, Any], choices: list[dict[str, Any]]) -> bool:
     types = {registry.type_of(key, choice) for choice in choices} - {None}
     if types & {str, bool}:
         raise InputError(f"{key} can't be a range, as it is no number. Give a value, or a list.")
-    return int in types
+    # A plug-in's `temperature=1` may well take fractions.
+    return int in types and all(isinstance(span[end], int) for end in ("low", "high"))
 
 
 def _range(key: str, table: Mapping[str, Any]) -> Range:

@@ -1,8 +1,9 @@
 """Study files: found, parsed and validated, with no data read and no Ray started."""
 
 import os
+import shlex
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,14 @@ import tomli_w
 from pydantic import Field
 
 from hybrid.data.loading import BUILT_IN, is_built_in
-from hybrid.data.raw import ReadOptions
+from hybrid.data.raw import PATH_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.learners.plugins import catalogue
+from hybrid.learners.plugins.own_code import is_own_file
 from hybrid.options import Options
 from hybrid.plugins import load_plugins
 from hybrid.splits import Splits
+from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
 from sweeps.plan.grid import expand
 from sweeps.store.manifest import Cell, ReportOptions
@@ -54,9 +57,13 @@ class Study:
     cells: tuple[Cell[Settings], ...]
     report: ReportOptions
     text: str
-    origin: str  # what to pass to `hybrid-mil run` to get it again
+    origin: str | None  # what to pass to `hybrid-mil run` to get it again; None for a dictionary
     added_plugins: tuple[str, ...] = ()  # files that the study itself doesn't name
     notices: tuple[str, ...] = ()
+
+    def command(self, file: str) -> str:
+        flags = [word for path in self.added_plugins for word in ("--plugin", path)]
+        return shlex.join(["hybrid-mil", "run", file, *flags, "--out", "DIR"])
 
 
 def built_in_studies() -> list[str]:
@@ -81,12 +88,12 @@ def load_study(
     if isinstance(source, Mapping):
         table = _plain(source)
         try:
-            text = tomli_w.dumps(table)  # for the record
+            text = tomli_w.dumps(_with_absolute_paths(table))  # so that it runs from anywhere
         except TypeError as error:
             raise InputError(
                 f"a study holds text, numbers, lists and tables only: {error}"
             ) from None
-        return _study(table, text, Path.cwd(), "study.toml", plugins)
+        return _study(table, text, Path.cwd(), None, plugins)
     path = _FOLDER / f"{source}.toml" if str(source) in built_in_studies() else Path(source)
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -116,15 +123,27 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _with_absolute_paths(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        grids = {k: v for k, v in value.items() if k == "grid"}  # whose `datasets` are names
+        return {k: _with_absolute_paths(item, k) for k, item in value.items()} | grids
+    if isinstance(value, list):
+        return [_with_absolute_paths(item, key) for item in value]
+    is_path = key in ("plugins", *PATH_OPTIONS) or (
+        key in ("datasets", "path") and not is_built_in(str(value))
+    )
+    return str(Path(value).expanduser().absolute()) if is_path and isinstance(value, str) else value
+
+
 def _study(
     table: dict[str, Any],
     text: str,
     folder: Path,
-    origin: str,
+    origin: str | None,
     plugins: Sequence[str | os.PathLike[str]],
 ) -> Study:
-    with inside(origin):
-        outline = _Outline.parse({"name": Path(origin).stem, **table})
+    with inside(origin or "the study"):
+        outline = _Outline.parse({"name": Path(origin or "study").stem, **table})
         with inside("[splits]"):
             splits = _splits(outline.splits)
         with inside("[report]"):
@@ -132,7 +151,9 @@ def _study(
         with inside("datasets"):
             sources = _sources(outline.datasets, folder)
         catalogue.refresh()
-        load_plugins(*(folder / Path(file).expanduser() for file in outline.plugins), *plugins)
+        loaded = load_plugins(
+            *(folder / Path(file).expanduser() for file in outline.plugins), *plugins
+        )
         notices: list[str] = []
         cells = _cells(outline.grid, [source.name for source in sources], splits, notices)
         asked = report.baseline.items()
@@ -149,9 +170,16 @@ def _study(
         report,
         text,
         origin,
-        tuple(map(str, plugins)),
+        tuple(dict.fromkeys([*map(str, plugins), *_files_loaded_elsewhere(cells, loaded)])),
         tuple(notices),
     )
+
+
+def _files_loaded_elsewhere(cells: Iterable[Cell[Settings]], loaded: list[Plugin]) -> list[str]:
+    """Of plug-ins that the program imported. Those that it defined itself have no such file."""
+    used = {plugin for cell in cells for plugin in cell.settings.plugins}.difference(loaded)
+    entries = (catalogue.ENTRIES[plugin.kind, plugin.name] for plugin in used)
+    return sorted(e.file for e in entries if e.file and e.text and is_own_file(e.file))
 
 
 def _splits(table: dict[str, Any]) -> Splits:
@@ -190,6 +218,7 @@ def _cells(
     grids: list[dict[str, Any]], names: list[str], splits: Splits, notices: list[str]
 ) -> tuple[Cell[Settings], ...]:
     repeats: dict[tuple[str, Any], int] = {}
+    row_names: dict[Settings, str] = {}
     for number, table in enumerate(grids, start=1):
         with inside(f"[[grid]] {number}"):
             settings, options, own = expand(table)
@@ -197,13 +226,17 @@ def _cells(
             chosen = [n if n in names else n.lower() for n in options.datasets or names]
             if unknown := sorted(set(chosen) - set(names)):
                 raise InputError(f"{listing(unknown)} is not in the study's {listing(names)}.")
+        if options.name:
+            row_names = dict.fromkeys(settings, options.name) | row_names
         wanted = options.repeats or splits.repeats
         _check_trials(len(chosen) * len(settings) * wanted, splits)
         for name in chosen:
             for one in settings:
                 repeats[name, one] = max(wanted, repeats.get((name, one), 0))
         _check_trials(sum(repeats.values()), splits)
-    return tuple(Cell(name, one, count) for (name, one), count in repeats.items())
+    return tuple(
+        Cell(name, one, count, row_names.get(one)) for (name, one), count in repeats.items()
+    )
 
 
 def _check_trials(repeats: int, splits: Splits) -> None:

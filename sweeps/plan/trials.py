@@ -1,7 +1,7 @@
 """A study with its data: checked, and pinned down to the trials that it wants."""
 
 import os
-import shlex
+from typing import Any
 
 from hybrid.data.dataset import Dataset
 from hybrid.data.loading import load_dataset
@@ -35,17 +35,22 @@ def resolve(
             raise InputError(f"{twin} and {source.name} hold the same bags. List only one of them.")
         for notice in data.notices:
             tell(f"{source.name}: {notice}")
-    flags = [word for path in study.added_plugins for word in ("--plugin", str(path))]
     return Manifest(
         study.name,
         study.description,
-        {name: data.summary() for name, data in datasets.items()},
+        {name: _described(data) for name, data in datasets.items()},
         study.splits,
         study.cells,
         study.report,
         study.text,
-        shlex.join(["hybrid-mil", "run", study.origin, *flags, "--out", "DIR"]),
+        study.command(study.origin or "study.toml"),
     )
+
+
+def _described(data: Dataset) -> dict[str, Any]:
+    """With the groups, for rows of format 1, which lack them."""
+    groups = {} if data.groups is None else {"group_of_bag": data.group_numbers.tolist()}
+    return data.summary() | groups
 
 
 def job_at(place: Place, settings: Settings, data: Dataset, train: Array) -> Job:

@@ -2,69 +2,112 @@
 
 from collections.abc import Iterator
 
-from sweeps.report import answer, tables
-from sweeps.report.comparisons import CE_MARGIN, compare
+from sweeps.console import printable
+from sweeps.report import answer, cautions, comparison_tables, tables
+from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Bullets, Document, Heading, Text
-from sweeps.report.naming import shared_settings
-from sweeps.report.provenance import describe_splits, provenance
+from sweeps.report.provenance import describe_methods, describe_splits, provenance
 from sweeps.report.results import Results
-from sweeps.report.summary import summarise
-from sweeps.statistics.inference import GUARD
+from sweeps.report.summary import printed_table
+from sweeps.report.wording import confidence
 
 
 def compose(results: Results, figures: bool = True) -> Document:
     name = results.manifest.name if results.manifest else "Results"
-    return Document(name + " (partial)" * bool(results.missing), list(_blocks(results, figures)))
+    leading = [results.main_metric, results.loss_metric]
+    analysis = Analysis(results, list(dict.fromkeys([*leading, *results.metrics])))
+    parts = (_answer, _setup, _differences, _scores)
+    blocks = [block for part in parts for block in part(analysis, figures)]
+    return Document(name + " (partial)" * bool(results.missing), [*blocks, *provenance(results)])
 
 
-def _blocks(results: Results, figures: bool) -> Iterator[Block]:
-    from sweeps.report import score_figures, sweep_figures  # matplotlib is slow to import
+def _answer(analysis: Analysis, figures: bool) -> Iterator[Block]:
+    headline = answer.headline(analysis)
+    yield Text(" ".join(headline), "lead")
+    yield from (Text(line, "warning") for line in cautions.gaps(analysis))
+    if to_add := cautions.twins_to_add(analysis.results):
+        yield from (Text(to_add[0], "warning"), Text(to_add[1], "code"))
+    yield from (Text(line) for line in answer.advice(analysis) if line not in headline)
+    if figures:
+        from sweeps.report import interval_figures  # matplotlib is slow to import
 
-    summary, options = summarise(results), results.options
-    auc, entropy = compare(results, "test_auc"), compare(results, "test_ce")
-    headline, *counts = answer.verdict_lines(results, auc, entropy)
-    yield Text(headline, "lead")
-    yield from (Text(line, "warning") for line in answer.gaps(results, summary))
-    yield Bullets(counts + answer.best_lines(summary, auc))
+        yield from interval_figures.opening(analysis)
+    if remarks := [*answer.about_weights(analysis), *answer.about_the_loss(analysis)]:
+        yield Text(" ".join(remarks))
+    if len(analysis.results.datasets) > answer.MOST_SENTENCES:
+        yield from comparison_tables.leaders(analysis)
+    yield from map(Text, [*cautions.unranked(analysis), *cautions.overfitting(analysis)])
+    if steps := answer.next_steps(analysis):
+        yield Heading("What to do next")
+        yield from (
+            map(Text, steps)
+            if len(steps) <= answer.MOST_SENTENCES
+            else comparison_tables.outlook(analysis)
+        )
 
-    yield Heading("Scores")
-    shared = shared_settings(results.settings.values())
-    description = results.manifest.description if results.manifest else ""
+
+def _setup(analysis: Analysis, figures: bool) -> Iterator[Block]:
+    results = analysis.results
+    yield Heading("What was compared")
+    if results.manifest and results.manifest.description:
+        yield Text(results.manifest.description)
+    methods, symbols = describe_methods(results)
+    yield Bullets(methods)
+    yield Text(symbols)
+    yield Text(describe_splits(results))
+
+
+def _differences(analysis: Analysis, figures: bool) -> Iterator[Block]:
+    results, main = analysis.results, analysis.results.main_metric
+    if analysis.differences(main).empty:
+        return
+    yield Heading("Differences")
     yield Text(
-        f"{description} {describe_splits(results)} D is the discriminative model.".strip()
-        + f" Wherever they apply: {shared}." * bool(shared)
-        + " Settings that a name leaves out have their defaults."
+        "Each difference is taken on the splits that both sides share. Its interval counts bags, "
+        "or groups where there are groups, because splits reuse the same bags. The verdict is read "
+        "off the interval: better or worse if it excludes zero, and else equivalent if it lies "
+        f"within ±{results.options.margin:g} points (±{results.loss_metric.margin} in "
+        f"{results.loss_metric.title}). In each table, the {confidence(analysis.level)} intervals "
+        "of one data set hold all together. The more that is asked at once, the wider they are, "
+        "so the headline can decide what a row of a long table can't."
     )
+    yield from comparison_tables.of_terms(analysis)
+    if figures and len(analysis.terms(main)):
+        from sweeps.report import interval_figures
+
+        yield from interval_figures.of_settings(analysis)
+    yield from comparison_tables.of_settings(analysis)
+
+
+def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
+    results, summary = analysis.results, analysis.summary
+    yield Heading("Scores")
+    yield from tables.paper_table(analysis)
     yield from tables.score_tables(results, summary)
     yield from tables.selection_table(results, summary)
     yield from tables.rank_table(results, summary)
     yield from tables.variance_table(results)
+    if not figures:
+        return
+    from sweeps.report import score_figures, sweep_figures
 
-    if len(auc):
-        yield Heading("Differences from the baseline")
-        yield Text(
-            "Differences are paired, on shared splits. Their intervals allow for overlapping "
-            "training sets (Nadeau and Bengio 2003), and each stands for itself. Verdicts are "
-            f"stricter. They allow for all {len(auc)} comparisons together (Holm 1979), and for "
-            f"{GUARD:g} times that overlap, which keeps false verdicts below "
-            f"{100 * options.level:g}% in simulation. So an interval can exclude zero and "
-            f"still get no verdict. Equivalent means shown to lie within {options.margin:g} AUC "
-            f"points, or {CE_MARGIN} in cross-entropy."
-        )
-        yield tables.comparison_table(auc, "auc", options.level)
-        yield tables.comparison_table(entropy, "ce", options.level)
-    if figures:
-        yield from sweep_figures.difference_gallery(results, auc)
-        swept = [
-            *sweep_figures.curve_galleries(results, summary),
-            *sweep_figures.heat_gallery(results, summary),
-        ]
-        detailed = list(score_figures.score_galleries(results, summary))
-        for title, galleries in (
-            ("The swept settings", swept),
-            ("The best setting, bag by bag", detailed),
-        ):
-            if galleries:
-                yield Heading(title)
-                yield from galleries
-    yield from provenance(results)
+    swept = [
+        *sweep_figures.curve_galleries(results, summary),
+        *sweep_figures.heat_gallery(results, summary),
+    ]
+    detailed = list(score_figures.score_galleries(results, summary))
+    for title, galleries in (
+        ("The swept settings", swept),
+        ("The best setting, bag by bag", detailed),
+    ):
+        if galleries:
+            yield Heading(title)
+            yield from galleries
+
+
+def printed(results: Results) -> str:
+    """What a run ends with: the main table, and the answer."""
+    analysis = Analysis(results, [results.main_metric])
+    lines = [*answer.headline(analysis), *answer.about_weights(analysis), *answer.advice(analysis)]
+    paragraphs = [printable(line) for line in dict.fromkeys([*lines, *analysis.problems])]
+    return "\n".join([printed_table(results, analysis.summary), "", *paragraphs])

@@ -44,18 +44,36 @@ def _naming_a_plugin(one: StoredSettings) -> list[str]:
     return [key for key in ("network", "pooling") if one.values.get(key) in one.card.plugins]
 
 
-def name_all(settings: Mapping[str, StoredSettings]) -> dict[str, str]:
-    """Greek keys and plug-ins' keys are shown if they vary; others only off their default."""
-    varying = list(dict.fromkeys([*_ALWAYS, *varying_keys(settings.values())]))
+def name_all(
+    settings: Mapping[str, StoredSettings], given: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """A name that the study has `given` to several settings is followed by what sets them apart."""
+    own = _plain_names(settings)
+    alike = defaultdict(list)
+    for text, name in (given or {}).items():
+        alike[name].append(settings[text])
+    for name, members in alike.items():
+        keys, mixed = varying_keys(members), len({one.method for one in members}) > 1
+        for one in members:
+            own[one.text] = name_of(
+                f"{name}, {one.card.title}" if mixed else name, one.values, keys
+            )
     names, seen = {}, Counter[str]()
-    for canonical, one in settings.items():
+    for text, name in own.items():
+        seen[name] += 1
+        names[text] = name if seen[name] == 1 else f"{name} #{seen[name]}"
+    return names
+
+
+def _plain_names(settings: Mapping[str, StoredSettings]) -> dict[str, str]:
+    """Greek keys and plug-ins' keys are shown if they vary; others only off their default."""
+    varying, names = [*_ALWAYS, *varying_keys(settings.values())], {}
+    for text, one in settings.items():
         always = (*_ALWAYS, "xi", *one.card.parameters)
         keys = [key for key in varying if key in one.changed or key in always]
-        name = name_of(one.card.title, one.values, [*keys, *_naming_a_plugin(one)])
+        names[text] = name_of(one.card.title, one.values, [*keys, *_naming_a_plugin(one)])
         if one.card.candidates:
-            name += f" (best of {len(one.card.candidates)})"
-        seen[name] += 1
-        names[canonical] = name if seen[name] == 1 else f"{name} #{seen[name]}"
+            names[text] += f" (best of {len(one.card.candidates)})"
     return names
 
 

@@ -1,17 +1,61 @@
-"""Where a report's numbers come from, and how to make them again."""
+"""What was compared, where the numbers come from, and how to make them again."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from sweeps.report.document import Block, Bullets, Heading, Table, Text
+from sweeps.report.naming import shared_settings
 from sweeps.report.results import Results
+from sweeps.report.wording import counted, joined
+from sweeps.store import format_1
+
+_SYMBOLS = {
+    "ξ": "ξ is the width of the network's layers.",
+    "β": "β weighs the VAE's pull towards a standard normal code.",
+}
+
+
+def describe_methods(results: Results) -> tuple[list[str], str]:
+    """A line for each method and plug-in, and a sentence on how to read the settings' names."""
+    cards = [card for one in results.settings.values() for card in (one.card, *one.card.candidates)]
+    lines = {card.title: card.about for card in cards}
+    if any(card.twin for card in cards):  # the others are explained in terms of it
+        plain = format_1.cards()["discriminative"]
+        lines = {plain.title: plain.about} | lines
+    lines |= {name: about for card in cards for name, about in card.plugins.items()}
+    shared = shared_settings(results.settings.values())
+    symbols = [
+        meaning
+        for symbol, meaning in _SYMBOLS.items()
+        if any(symbol in text for text in (shared, *results.names.values()))
+    ]
+    reading = [
+        *symbols,
+        *([f"Wherever they apply, all have {shared}."] if shared else []),
+        "Settings that a name leaves out have their defaults.",
+    ]
+    return [f"{name}: {about}" for name, about in lines.items()], " ".join(reading)
 
 
 def describe_splits(results: Results) -> str:
     if results.manifest is None:
-        return f"Splits: {', '.join(results.trials['split_scheme'].unique())}."
-    return f"Splits: {results.manifest.splits.describe()}."
+        return f"The splits are {', '.join(results.trials['split_scheme'].unique())}."
+    repeats = sorted({cell.repeats for cell in results.manifest.cells})
+    times = f"{repeats[0]:,} to " * (len(repeats) > 1) + counted(repeats[-1], "repeat")
+    sentences = [f"The splits are {times} of {results.manifest.splits.describe()}."]
+    for name, data in results.datasets.items():
+        if data["groups"]:
+            column = f" (by {group})" if (group := data["columns"].get("group")) else ""
+            sentences.append(
+                f"In {name}, the {data['bags']:,} bags form {data['groups']:,} groups{column}, and "
+                "no split cuts a group."
+            )
+    if ungrouped := [name for name, data in results.datasets.items() if not data["groups"]]:
+        sentences.append(
+            f"In {joined(ungrouped)} there are no groups, so every bag is taken to be independent."
+        )
+    return " ".join(sentences)
 
 
 def provenance(results: Results) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""A store's trials, loaded for reporting."""
+"""A store's trials, loaded for a report or a notebook."""
 
 import json
 import os
@@ -11,10 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, listing, suggestion
+from hybrid.tasks import Classification, Metric
+from hybrid.tasks.metrics import log_odds
 from hybrid.training.stored import Card, StoredSettings
 from hybrid.types import Array
-from sweeps.report.naming import name_all
+from sweeps.report.groups import groups_of
+from sweeps.report.naming import name_all, varying_keys
 from sweeps.store import format_1
 from sweeps.store.folder import Store
 from sweeps.store.manifest import Manifest, ReportOptions
@@ -24,7 +27,7 @@ from sweeps.store.state import read_rows
 CELL = ["dataset", "settings"]
 SPLIT = ["split_seed", "fold"]
 _DIAGNOSTICS = ("reconstruction", "kl", "chosen", "inner_auc")
-_COLUMNS = [*(c for c in FIXED if c not in (*BAG_COLUMNS, "card")), *_DIAGNOSTICS]
+_FOR_REPORTS = [*(c for c in FIXED if c not in ("card", "test_bag_ids")), *_DIAGNOSTICS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,18 +35,27 @@ class Results:
     store: Store
     manifest: Manifest | None  # None where only the Parquet files were kept
     trials: pd.DataFrame
+    bag_columns: pa.Table  # a row for each of `trials`
     cells: pd.DataFrame  # dataset, settings and the trials wanted, in the study's order
     datasets: dict[str, dict[str, Any]]
-    settings: dict[str, StoredSettings]  # by canonical text, which is the column `settings`
+    settings: dict[str, StoredSettings]  # by their text, which is the column `settings`
     damaged: list[str]
+
+    metrics = Classification.metrics
+    main_metric = Classification.main_metric
+    loss_metric = Classification.loss_metric
+
+    def __repr__(self) -> str:
+        return f"<{len(self.trials):,} trials on {listing(self.datasets)}>"
 
     @cached_property
     def names(self) -> dict[str, str]:
-        return name_all(self.settings)
+        cells = reversed(self.manifest.cells) if self.manifest else ()
+        return name_all(self.settings, {c.settings.text: c.name for c in cells if c.name})
 
     @cached_property
     def values(self) -> dict[str, dict[str, Any]]:
-        return {canonical: one.values for canonical, one in self.settings.items()}
+        return {text: one.values for text, one in self.settings.items()}
 
     @cached_property
     def finished(self) -> pd.DataFrame:
@@ -57,52 +69,109 @@ class Results:
     def options(self) -> ReportOptions:
         return self.manifest.report if self.manifest else ReportOptions()
 
-    @cached_property
-    def _scores(self) -> pa.Table:
-        table, _ = read_rows(self.store, self.manifest, ["test_labels", "test_logits"])
-        return table.take(pc.index_in(pa.array(self.trials["trial_id"]), table["trial_id"]))
+    def margin(self, metric: Metric) -> float:
+        return self.options.margin / metric.scale if metric.margin is None else metric.margin
 
-    def test_scores(self, trials: pd.DataFrame) -> tuple[Array, Array, Array]:
-        """The logits and labels of these finished trials' test bags, and how many each has."""
-        rows = self._scores.take(trials.index.to_numpy())
-        labels = pc.list_flatten(rows["test_labels"]).to_numpy()
-        logits = pc.list_flatten(pc.list_flatten(rows["test_logits"])).to_numpy()
-        return (
-            logits.reshape(len(labels), -1).astype(np.float64),
-            labels,
-            trials["n_test"].to_numpy(),
+    def per_bag(self, trials: pd.DataFrame, column: str) -> Array:
+        """A column's entries for these finished trials' test bags, end to end."""
+        values = pc.list_flatten(self.bag_columns[column].take(trials.index.to_numpy()))
+        if column != "test_logits":
+            return np.asarray(values.to_numpy())
+        return pc.list_flatten(values).to_numpy().reshape(len(values), -1).astype(np.float64)
+
+    def groups(self, dataset: str) -> Array | None:
+        """The group of each bag, by its position. None if there are no groups."""
+        trials = self.finished[self.finished["dataset"] == dataset]
+        rows = self.bag_columns.take(trials.index.to_numpy())
+        return groups_of(self.datasets[dataset], rows, trials.groupby(SPLIT).ngroup().to_numpy())
+
+    def predictions(self, **chosen: Any) -> pd.DataFrame:
+        """One setting's scores on one data set, with a row for each test bag of each trial.
+
+        `chosen` are `dataset` and as many grid keys as single the setting out, or else `setting`,
+        its name in the report. A score is the log-odds of the positive class. With more classes it
+        is an array, of each class's log-odds against the rest.
+        """
+        dataset, text = self._cell(chosen)
+        trials = self.finished[(self.finished[CELL] == [dataset, text]).all(axis=1)]
+        if trials.empty:
+            raise InputError(f"{self.names[text]} has no finished trial on {dataset}.")
+        odds = log_odds(self.per_bag(trials, "test_logits"))
+        folds = self.trials["fold"].max() + 1
+        of_trials = trials.assign(split=trials["split_seed"] * folds + trials["fold"])
+        repeated = of_trials.loc[trials.index.repeat(trials["n_test"])].reset_index(drop=True)
+        frame = repeated[["split"]].assign(
+            bag=self.per_bag(trials, "test_bag_ids"),
+            label=self.per_bag(trials, "test_labels").astype(np.int64),
+            score=odds[:, 1] if odds.shape[1] == 2 else list(odds),
         )
+        if (groups := self.groups(dataset)) is not None:
+            frame["group"] = groups[self.per_bag(trials, "test_bags")]
+        for column in ("init", "threshold"):  # only where they say something
+            if repeated[column].any():
+                frame[column] = repeated[column]
+        return frame
+
+    def _cell(self, chosen: dict[str, Any]) -> tuple[str, str]:
+        known = {"dataset", "setting", "settings"}.union(*self.values.values())
+        for key in chosen.keys() - known:
+            raise InputError(f"no setting of the study has {key}.{suggestion(key, known)}")
+        if chosen.get("method") == "hdgm" and chosen.get("alpha") == 1:  # which is stored as D
+            chosen = chosen | {"method": "discriminative"}
+        found = []
+        for dataset, text in self.cells[CELL].itertuples(index=False):
+            own = {"dataset": dataset, "setting": self.names[text], "settings": text}
+            if chosen.items() <= (self.values[text] | own).items():
+                found.append((dataset, text))
+        if not found:
+            raise InputError(
+                f"no setting matches {chosen}. The data sets are {listing(self.datasets)}, and the "
+                f"settings {listing(self.names.values())}."
+            )
+        if len(found) > 1:
+            datasets, texts = map(set, zip(*found, strict=True))
+            keys = ["dataset"] * (len(datasets) > 1)
+            keys += ["method"] * (len({self.values[text]["method"] for text in texts}) > 1)
+            keys += varying_keys(self.settings[text] for text in texts)
+            raise InputError(
+                f"{len(found)} settings match. Also give {', '.join(keys or ['setting'])}."
+            )
+        return found[0]
 
 
-def load_results(out: str | os.PathLike[str]) -> Results:
+def read_results(out: str | os.PathLike[str]) -> Results:
+    """The trials of the study in `out`. `trials` is a DataFrame, with every scalar column."""
+    return load_results(out, columns=None)
+
+
+def load_results(out: str | os.PathLike[str], columns: list[str] | None = _FOR_REPORTS) -> Results:
     store = Store(out)
     manifest = store.manifest()
-    rows, damaged = read_rows(store, manifest, _COLUMNS if manifest else [*_COLUMNS, "card"])
-    trials = rows.to_pandas()
+    rows, damaged = read_rows(store, manifest, columns and [*columns, *["card"] * (not manifest)])
+    bag_columns = [name for name in BAG_COLUMNS if name in rows.schema.names]
+    trials = rows.drop_columns(bag_columns).to_pandas()
     if manifest:
         datasets = manifest.datasets
         name_of = {data["checksum"]: name for name, data in datasets.items()}
         trials["dataset"] = trials["data_checksum"].map(name_of).astype(str)
-        each = manifest.splits.folds_per_repeat * manifest.splits.inits
-        wanted = [(c.dataset, c.settings.text, c.repeats * each) for c in manifest.cells]
+        wanted = [(c.dataset, c.settings.text, len(manifest.places(c))) for c in manifest.cells]
         cells = pd.DataFrame(wanted, columns=[*CELL, "wanted"])
-        settings = {
-            text: c.settings for (_, text, _), c in zip(wanted, manifest.cells, strict=True)
-        }
+        settings = {cell.settings.text: cell.settings for cell in manifest.cells}
     elif len(trials):
         _separate_unlike_data(trials)
-        datasets = {
-            n: {"checksum": c}
-            for n, c in trials.groupby("dataset")["data_checksum"].first().items()
-        }
+        checksums = trials.groupby("dataset")["data_checksum"].first()
+        datasets = {name: {"checksum": checksum} for name, checksum in checksums.items()}
         cells = trials.groupby(CELL).size().reset_index(name="wanted")
-        settings = {
-            text: _stored_settings(text, card)
-            for text, card in trials.groupby("settings")["card"].first().items()
-        }
+        cards = trials.groupby("settings")["card"].first()
+        settings = {text: _stored_settings(text, card) for text, card in cards.items()}
+        for name, with_cards in trials["card"].notna().groupby(trials["dataset"]).any().items():
+            datasets[name]["groups_unknown"] = not with_cards  # format 1 stored neither
     else:
         raise InputError(f"{out} holds no results. Give the folder that was the --out of a run.")
-    return Results(store, manifest, trials, cells, datasets, settings, damaged)
+    trials = trials.drop(columns="card", errors="ignore")
+    return Results(
+        store, manifest, trials, rows.select(bag_columns), cells, datasets, settings, damaged
+    )
 
 
 def _stored_settings(text: str, card: str | None) -> StoredSettings:

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 
 from hybrid.tasks import metrics
 from hybrid.types import Array
-from sweeps.report.answer import best_rows
+from sweeps.report.baselines import baselines
 from sweeps.report.canvas import file_names, picture, short
-from sweeps.report.comparisons import baselines
 from sweeps.report.document import Gallery
 from sweeps.report.results import Results
+from sweeps.report.summary import highest
 
 _GRID = np.linspace(0, 1, 101)
 _BINS = 10
@@ -116,7 +116,7 @@ def _draw_confusion(axes: Axes, matrix: Array, classes: list[str]) -> None:
 
 def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
     slugs = file_names(list(results.datasets))
-    for best in best_rows(summary).itertuples():
+    for best in highest(summary, results.main_metric).itertuples():
         dataset, slug = best.dataset, slugs[best.dataset]
         rows = summary[(summary["dataset"] == dataset) & (summary["n"] > 0)]
         baseline = baselines(results, list(rows["settings"])).get(best.settings)
@@ -128,7 +128,8 @@ def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
             if own["test_auc"].isna().all():  # a partial run may share no split yet
                 continue
             shown[results.names[settings]] = Scores(
-                *results.test_scores(own), own["threshold"].to_numpy()
+                *(results.per_bag(own, column) for column in ("test_logits", "test_labels")),
+                *(own[column].to_numpy() for column in ("n_test", "threshold")),
             )
         pictures = [
             picture(

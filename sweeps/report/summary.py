@@ -1,29 +1,32 @@
 """Mean ± std tables. A row is one setting on one data set, so unlike trials are never pooled."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from hybrid.tasks import Classification
+from hybrid.tasks import Metric
 from hybrid.tasks.metrics import one_against_rest, roc_auc
 from sweeps.console import printable
 from sweeps.report.naming import shared_settings
 from sweeps.report.results import CELL, Results
 
-SCORES = [f"{part}_{m.key}" for part in ("test", "train") for m in Classification.metrics]
 _MOST_PRINTED = 100
 
 
 def summarise(results: Results) -> pd.DataFrame:
-    """`n` counts the trials that have an AUC. The standard deviation divides by n − 1."""
-    trials = results.trials
+    """`n` counts the trials that have the main metric. The standard deviation divides by n − 1."""
+    trials, main = results.trials, results.main_metric.column
+    scores = [f"{part}_{metric.key}" for part in ("test", "train") for metric in results.metrics]
     ok = trials["status"] == "ok"
     counts = trials[CELL].assign(
-        n=trials["test_auc"].notna(),
+        n=trials[main].notna(),
         diverged=~ok,
-        undefined=ok & trials["test_auc"].isna(),
+        undefined=ok & trials[main].isna(),
         stored=1,
     )
-    moments = results.finished.groupby(CELL)[SCORES].agg(["mean", "std"])
+    moments = results.finished.groupby(CELL)[scores].agg(["mean", "std"])
     moments.columns = ["_".join(column) for column in moments.columns]
     means = results.finished.groupby(CELL)[["reconstruction", "kl", "seconds"]].mean()
     table = results.cells.join(counts.groupby(CELL).sum(), on=CELL)
@@ -35,6 +38,19 @@ def summarise(results: Results) -> pd.DataFrame:
     return table
 
 
+def highest(summary: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Each data set's best row, of the `rivals` that have the most trials.
+
+    A mean over fewer splits, or without the trials that diverged, is not comparable.
+    """
+    scored = summary.dropna(subset=f"{metric.column}_mean")
+    complete = scored[scored["n"] == scored.groupby("dataset")["n"].transform("max")]
+    signed = (metric.sign * complete[f"{metric.column}_mean"]).groupby(
+        complete["dataset"], sort=False
+    )
+    return complete.assign(rivals=signed.transform("size")).loc[signed.idxmax()]
+
+
 def pooled_auc(results: Results) -> pd.Series:
     """For k-fold splits: the AUC of all folds' test bags together, averaged over whole repeats."""
     trials = results.finished[results.finished["split_scheme"].str.startswith("kfold")]
@@ -43,7 +59,7 @@ def pooled_auc(results: Results) -> pd.Series:
     trials = trials[trials.groupby(repeat)["fold"].transform("size") == folds].sort_values(repeat)
     areas = {}
     for _, of_data in trials.groupby("dataset"):
-        logits, labels, _ = results.test_scores(of_data)
+        logits, labels = (results.per_bag(of_data, c) for c in ("test_logits", "test_labels"))
         sizes = of_data.groupby(repeat, sort=False)["n_test"].sum()
         for key, size, stop in zip(sizes.index, sizes, sizes.cumsum(), strict=True):
             areas[key] = one_against_rest(
@@ -54,39 +70,40 @@ def pooled_auc(results: Results) -> pd.Series:
     return pd.Series(areas, dtype=float).rename_axis(repeat).groupby(CELL).mean()
 
 
-def mean_and_std(mean: float, std: float, metric: str) -> str:
-    if np.isnan(mean):
-        return "–"
-    scale, digits = (1, 2) if metric.endswith("_ce") else (100, 1)
-    spread = "" if np.isnan(std) else f" ± {scale * std:.{digits}f}"
-    return f"{scale * mean:.{digits}f}{spread}"
+def mean_and_std(mean: float, std: float, metric: Metric) -> str:
+    return metric.show(mean) + ("" if np.isnan(std) else f" ± {metric.show(std)}")
 
 
-def wide_table(summary: pd.DataFrame, metric: str = "test_auc") -> pd.DataFrame:
-    """Settings down and data sets across, as text, with n and any trial that it leaves out."""
-    needs_two_classes = metric.endswith("auc")
+def wide_table(summary: pd.DataFrame, metric: Metric, part: str = "test") -> pd.DataFrame:
+    """Mean ± std as text, with n and any trial that it leaves out."""
 
-    def cell(row: pd.Series) -> str:
-        gaps = ["diverged", *["undefined"] * needs_two_classes, "missing"]
-        count = row.n + (0 if needs_two_classes else row.undefined)
+    def cell(row: Any) -> str:
+        gaps = ["diverged", *["undefined"] * metric.may_be_undefined, "missing"]
+        count = row.n + (0 if metric.may_be_undefined else row.undefined)
         notes = [f"n={count}", *(f"{getattr(row, gap)} {gap}" for gap in gaps if getattr(row, gap))]
-        value = mean_and_std(getattr(row, f"{metric}_mean"), getattr(row, f"{metric}_std"), metric)
-        return f"{value} ({', '.join(notes)})"
+        mean, std = (getattr(row, f"{part}_{metric.key}_{moment}") for moment in ("mean", "std"))
+        return f"{mean_and_std(mean, std, metric)} ({', '.join(notes)})"
 
+    return across_data_sets(summary, cell)
+
+
+def across_data_sets(summary: pd.DataFrame, cell: Callable[[Any], str]) -> pd.DataFrame:
+    """Settings down and data sets across."""
     texts = summary[["setting", "dataset"]].assign(text=[cell(row) for row in summary.itertuples()])
     table = texts.pivot(index="setting", columns="dataset", values="text")
     table = table.loc[summary["setting"].unique(), summary["dataset"].unique()].fillna("")
     return table.rename_axis(index="Setting", columns=None).reset_index(allow_duplicates=True)
 
 
-def printed_table(results: Results) -> str:
-    table = wide_table(summarise(results))
+def printed_table(results: Results, summary: pd.DataFrame) -> str:
+    metric = results.main_metric
+    table = wide_table(summary, metric)
     shown = [list(table.columns), *table.head(_MOST_PRINTED).to_numpy().tolist()]
     rows = [[printable(cell) for cell in row] for row in shown]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     shared = shared_settings(results.settings.values())
-    title = "Test AUC in %, mean ± std" + (f" ({shared})" if shared else "")
+    title = f"Test {metric.heading}, mean ± std" + (f" ({shared})" if shared else "")
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if len(table) > _MOST_PRINTED:
         lines.append(f"… and {len(table) - _MOST_PRINTED} more settings, which the report lists.")

@@ -1,4 +1,4 @@
-"""Scores against the swept settings: curves, heat maps and paired differences."""
+"""Scores against the swept settings: curves and heat maps."""
 
 import itertools
 from collections import defaultdict
@@ -6,19 +6,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from hybrid.tasks import Metric
 from sweeps.report import naming
 from sweeps.report.canvas import COLOURS, file_names, picture, short
 from sweeps.report.document import Gallery
 from sweeps.report.results import Results
-from sweeps.statistics.inference import BETTER, EQUIVALENT, WORSE
 
 MOST_CURVES = 6
-MOST_DIFFERENCES = 16
 _FEWEST_SAMPLED = 5
 _MOST_TICKS = 12
 _LOGARITHMIC = ("nu", "beta", "learning_rate", "weight_decay", "cost")
@@ -64,27 +62,38 @@ def _x_axis(axes: Axes, key: str, values: pd.Series) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _draw_curves(axes: Axes, key: str, metric: str, curves: dict[str, pd.DataFrame]) -> None:
-    scale = 100 if metric == "auc" else 1
+def _draw_curves(
+    axes: Axes, key: str, metric: Metric, with_training: bool, curves: dict[str, pd.DataFrame]
+) -> None:
     for (name, rows), colour in zip(curves.items(), COLOURS, strict=False):
-        mean, std = (scale * rows[f"test_{metric}_{part}"] for part in ("mean", "std"))
+        mean, std = (metric.scale * rows[f"{metric.column}_{part}"] for part in ("mean", "std"))
         axes.plot(rows[key], mean, "o-", color=colour, markersize=3, label=short(name, 60))
         axes.fill_between(rows[key], mean - std, mean + std, color=colour, alpha=0.12, linewidth=0)
-        if metric == "ce":
-            axes.plot(rows[key], rows["train_ce_mean"], "--", color=colour, linewidth=1)
-    axes.set_ylabel("test AUC, %" if metric == "auc" else "cross-entropy (dashed: train)")
+        if with_training:
+            axes.plot(
+                rows[key],
+                metric.scale * rows[f"train_{metric.key}_mean"],
+                "--",
+                color=colour,
+                linewidth=1,
+            )
+    axes.set_ylabel(
+        f"{metric.heading} (dashed: train)" if with_training else f"test {metric.heading}"
+    )
     _x_axis(axes, key, pd.concat([rows[key] for rows in curves.values()]))
 
 
-def _draw_samples(axes: Axes, key: str, values: pd.Series, rows: pd.DataFrame) -> None:
+def _draw_samples(
+    axes: Axes, key: str, values: pd.Series, rows: pd.DataFrame, metric: Metric
+) -> None:
     axes.errorbar(
         values,
-        100 * rows["test_auc_mean"],
-        100 * rows["test_auc_std"].fillna(0),
+        metric.scale * rows[f"{metric.column}_mean"],
+        metric.scale * rows[f"{metric.column}_std"].fillna(0),
         fmt="o",
         elinewidth=0.5,
     )
-    axes.set_ylabel("test AUC, %")
+    axes.set_ylabel(f"test {metric.heading}")
     _x_axis(axes, key, values)
 
 
@@ -93,9 +102,12 @@ def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
         file_names(list(results.datasets)),
         naming.varying_keys(results.settings.values()),
     )
+    main, loss = results.main_metric, results.loss_metric
     for key in varying:
         symbol, pictures, sampled = naming.symbol(key), [], []
-        for dataset, rows in summary.dropna(subset="test_ce_mean").groupby("dataset", sort=False):
+        for dataset, rows in summary.dropna(subset=f"{loss.column}_mean").groupby(
+            "dataset", sort=False
+        ):
             families = _families(results, rows, (key,))
             # Beside a long curve, pairs of points only clutter.
             families = [f for f in families if 2 * len(f[1]) > min(len(families[0][1]), 5)]
@@ -111,19 +123,31 @@ def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
             values = (
                 rows["settings"].map(lambda text, key=key: results.values[text].get(key)).dropna()
             )
-            for metric, title in (("auc", "AUC"), ("ce", "cross-entropy")) if curves else ():
-                draw = partial(_draw_curves, key=key, metric=metric, curves=curves)
+            for metric in (main, loss) if curves else ():
+                draw = partial(
+                    _draw_curves,
+                    key=key,
+                    metric=metric,
+                    with_training=metric == loss,
+                    curves=curves,
+                )
                 pictures.append(
                     picture(
-                        f"{metric}-{key}-{slugs[dataset]}",
-                        f"{dataset}: {title} over {symbol}",
+                        f"{metric.key}-{key}-{slugs[dataset]}",
+                        f"{dataset}: {metric.title} over {symbol}",
                         draw,
                     )
                 )
             if not curves and values.nunique() >= _FEWEST_SAMPLED:
-                draw = partial(_draw_samples, key=key, values=values, rows=rows.loc[values.index])
+                draw = partial(
+                    _draw_samples, key=key, values=values, rows=rows.loc[values.index], metric=main
+                )
                 sampled.append(
-                    picture(f"auc-{key}-{slugs[dataset]}", f"{dataset}: AUC over {symbol}", draw)
+                    picture(
+                        f"{main.key}-{key}-{slugs[dataset]}",
+                        f"{dataset}: {main.title} over {symbol}",
+                        draw,
+                    )
                 )
         if pictures:
             yield Gallery(
@@ -138,9 +162,9 @@ def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
             )
 
 
-def _draw_heat(axes: Axes, grid: pd.DataFrame) -> None:
+def _draw_heat(axes: Axes, grid: pd.DataFrame, metric: Metric) -> None:
     image = axes.imshow(grid, origin="lower", aspect="auto", cmap="viridis")
-    axes.figure.colorbar(image, label="mean test AUC, %")
+    axes.figure.colorbar(image, label=f"mean test {metric.heading}")
     for axis, index in ((axes.xaxis, grid.columns), (axes.yaxis, grid.index)):
         ticks = range(0, len(index), len(index) // _MOST_TICKS + 1)
         axis.set_ticks(ticks, [naming.show(index.tolist()[tick]) for tick in ticks])
@@ -152,7 +176,8 @@ def _draw_heat(axes: Axes, grid: pd.DataFrame) -> None:
 def heat_gallery(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
     slugs, pictures = file_names(list(results.datasets)), []
     varying = naming.varying_keys(results.settings.values())
-    for dataset, rows in summary.dropna(subset="test_auc_mean").groupby("dataset", sort=False):
+    metric, mean = results.main_metric, f"{results.main_metric.column}_mean"
+    for dataset, rows in summary.dropna(subset=mean).groupby("dataset", sort=False):
         crossed = [
             (pair, rest, family)
             for pair in itertools.combinations(varying, 2)
@@ -162,45 +187,12 @@ def heat_gallery(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
         ]
         if crossed:
             (down, across), rest, family = max(crossed, key=lambda found: len(found[2]))
-            grid = 100 * family.pivot(index=down, columns=across, values="test_auc_mean")
+            grid = metric.scale * family.pivot(index=down, columns=across, values=mean)
             title = f"{dataset}: {naming.name_of(_title(results, family), rest, varying)}"
             pictures.append(
-                picture(f"heat-{slugs[dataset]}", title, partial(_draw_heat, grid=grid))
+                picture(
+                    f"heat-{slugs[dataset]}", title, partial(_draw_heat, grid=grid, metric=metric)
+                )
             )
     if pictures:
         yield Gallery("The largest grid over two settings. White cells were not run.", pictures)
-
-
-def _draw_differences(axes: Axes, rows: pd.DataFrame, margin: float) -> None:
-    colours = {BETTER: COLOURS[2], WORSE: COLOURS[1], EQUIVALENT: COLOURS[0]}
-    axes.axvspan(-margin, margin, color="#eef0f3", linewidth=0)
-    axes.axvline(0, color="black", linewidth=0.8)
-    for place, row in enumerate(rows.itertuples()):
-        colour = colours.get(row.verdict, COLOURS[-1])
-        axes.plot([100 * row.low, 100 * row.high], [place, place], color=colour)
-        axes.plot(100 * row.difference, place, "o", color=colour, markersize=4)
-    axes.set_yticks(np.arange(len(rows)), [short(name, 34) for name in rows["setting"]], fontsize=7)
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.set_xlabel("AUC points against the baseline")
-
-
-def difference_gallery(results: Results, auc: pd.DataFrame) -> Iterator[Gallery]:
-    slugs, pictures = file_names(list(results.datasets)), []
-    for dataset, rows in auc.dropna(subset="low").groupby("dataset", sort=False):
-        # Of many, an even spread from the best to the worst; the best alone would flatter.
-        spread = np.unique(np.linspace(0, len(rows) - 1, MOST_DIFFERENCES).round().astype(int))
-        shown = rows.sort_values("difference", ascending=False).iloc[spread]
-        title = (
-            dataset
-            if len(shown) == len(rows)
-            else f"{dataset}: {len(shown)} of {len(rows)}, from best to worst"
-        )
-        lines = len(shown) * max(short(name, 34).count("\n") + 1.6 for name in shown["setting"])
-        draw = partial(_draw_differences, rows=shown, margin=results.options.margin)
-        pictures.append(picture(f"differences-{slugs[dataset]}", title, draw, 1 + 0.11 * lines))
-    if pictures:
-        yield Gallery(
-            "Differences with their intervals. Green is better, orange worse, blue equivalent and "
-            "grey can't tell. The shaded strip is the margin of equivalence.",
-            pictures,
-        )

@@ -1,46 +1,59 @@
 """The report's tables, as people read them and as numbers."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sweeps.report import comparisons
+from sweeps.report import breakdowns
+from sweeps.report.analysis import Analysis
+from sweeps.report.comparison_tables import file_name
 from sweeps.report.document import Table
 from sweeps.report.results import CELL, Results
-from sweeps.report.summary import pooled_auc, wide_table
-
-_TITLES = {
-    "test_auc": "Test AUC in %",
-    "test_ce": "Test cross-entropy",
-    "train_ce": "Training cross-entropy",
-    "test_pr_auc": "Test PR AUC (average precision) in %",
-    "test_accuracy": "Test accuracy in %",
-    "test_balanced_accuracy": "Test balanced accuracy in %",
-}
+from sweeps.report.summary import across_data_sets, pooled_auc, wide_table
+from sweeps.report.wording import confidence, span
 
 
 def text(values: pd.Series, pattern: str, scale: float = 1) -> pd.Series:
     return values.map(lambda value: "–" if np.isnan(value) else format(scale * value, pattern))
 
 
+def paper_table(analysis: Analysis) -> Iterator[Table]:
+    metric, summary = analysis.results.main_metric, analysis.summary
+    columns = [f"{metric.column}_{part}" for part in ("mean", "low", "high")]
+
+    def cell(row: Any) -> str:
+        mean, low, high = (getattr(row, column) for column in columns)
+        return metric.show(mean) + ("" if np.isnan(low) else f" ({span(metric, low, high, '')})")
+
+    caption = (
+        f"Test {metric.heading}, with each score's own {confidence(analysis.level)} interval. Two "
+        "intervals can overlap where the paired difference is clear."
+    )
+    data = summary[["dataset", "setting", *columns, "n", "settings"]]
+    yield Table("paper", caption, across_data_sets(summary, cell), data)
+
+
 def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
-    for metric, title in _TITLES.items():
-        name, is_main = metric.removeprefix("test_").replace("_", "-"), metric == "test_auc"
-        columns = [
-            "dataset",
-            "setting",
-            f"{metric}_mean",
-            f"{metric}_std",
-            "n",
-            "diverged",
-            "undefined",
-            "missing",
-            "settings",
-        ]
-        caption = f"{title}, mean ± std over n trials."
+    main, loss = results.main_metric, results.loss_metric
+    parts = [
+        ("test", main),
+        ("test", loss),
+        ("train", loss),
+        *(("test", m) for m in results.metrics),
+    ]
+    for part, metric in dict.fromkeys(parts):
+        stem, is_test = f"{part}_{metric.key}", part == "test"
+        columns = ["dataset", "setting", f"{stem}_mean", f"{stem}_std"]
+        columns += ["n", "diverged", "undefined", "missing", "settings"]
+        columns += [f"{stem}_low", f"{stem}_high"] * is_test
         yield Table(
-            name, caption, wide_table(summary, metric), summary[columns], folded=not is_main
+            file_name(metric) if is_test else f"train-{file_name(metric)}",
+            f"{'Test' if is_test else 'Training'} {metric.heading}, mean ± std over n trials.",
+            wide_table(summary, metric, part),
+            summary[columns],
+            folded=metric != main,
         )
     if len(pooled := pooled_auc(results)):
         data = summary[["dataset", "setting", "settings", "test_auc_mean"]].join(
@@ -69,74 +82,57 @@ def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
         yield Table("vae-terms", caption, pd.DataFrame(shown), data, folded=True)
 
 
-def comparison_table(data: pd.DataFrame, metric: str, level: float) -> Table:
-    is_auc = metric == "auc"
-    pattern, scale = ("+.1f", 100) if is_auc else ("+.2f", 1)
-    shown = {
-        "Setting": data["setting"],
-        "Data": data["dataset"],
-        "Verdict": data["verdict"],
-        "Difference": text(data["difference"], pattern, scale),
-        f"{100 * (1 - level):g}% interval": text(data["low"], pattern, scale)
-        + " to "
-        + text(data["high"], pattern, scale),
-        "p (Holm)": text(data["p_holm"], ".2g"),
-        "Splits": data["splits"],
-        "Baseline": data["baseline"],
-    }
-    caption = (
-        "Differences in test AUC, in points."
-        if is_auc
-        else "Differences in test cross-entropy. Lower is better."
-    )
-    return Table(f"differences-{metric}", caption, pd.DataFrame(shown), data, folded=not is_auc)
-
-
 def rank_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
-    if len(results.datasets) > 1 and len(data := comparisons.average_ranks(summary)) > 1:
+    metric = results.main_metric
+    if len(results.datasets) > 1 and len(data := breakdowns.average_ranks(summary, metric)) > 1:
         shown = {
             "Setting": data["setting"],
             "Average rank": text(data["average_rank"], ".2f"),
-            "Mean AUC": text(data["mean_auc"], ".1f", 100),
+            f"Mean {metric.title}": data[f"mean_{metric.key}"].map(metric.show),
         }
         caption = (
-            f"Ranks by mean test AUC, averaged over the {len(results.datasets)} data sets, "
-            "among the settings that ran on all. The top rows are optimistic, as test scores put "
-            "them there."
+            f"Ranks by mean test {metric.title}, averaged over the {len(results.datasets)} data "
+            "sets, among the settings that ran on all their splits. The top rows are optimistic, "
+            "as test scores put them there."
         )
         yield Table("ranks", caption, pd.DataFrame(shown), data)
 
 
 def variance_table(results: Results) -> Iterator[Table]:
-    if len(data := comparisons.variance_shares(results)):
+    metric = results.main_metric
+    if len(data := breakdowns.variance_shares(results)):
         shown = {
             "Setting": data["setting"],
             "Data": data["dataset"],
             "Split's share": text(data["split_share"], ".0%"),
             "Initialisation's share": text(1 - data["split_share"], ".0%"),
-            "Std from splits": text(data["split_std"], ".1f", 100),
-            "Std from initialisations": text(data["init_std"], ".1f", 100),
+            "Std from splits": data["split_std"].map(metric.show),
+            "Std from initialisations": data["init_std"].map(metric.show),
         }
         yield Table(
-            "variance", "Where the variance of the test AUC comes from.", pd.DataFrame(shown), data
+            "variance",
+            f"Where the variance of the test {metric.title} comes from.",
+            pd.DataFrame(shown),
+            data,
         )
 
 
 def selection_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
-    if len(data := comparisons.selection_table(results, summary)):
+    metric = results.main_metric
+    if len(data := breakdowns.selection_table(results, summary)):
         shown = {
             "Setting": data["setting"],
             "Data": data["dataset"],
-            "Nested": text(data["nested_auc"], ".1f", 100),
-            "Best on test (optimistic)": text(data["best_on_test_auc"], ".1f", 100),
-            "Winner's inner score (optimistic)": text(data["inner_auc"], ".1f", 100),
+            "Nested": data[f"nested_{metric.key}"].map(metric.show),
+            "Best on test (optimistic)": data[f"best_on_test_{metric.key}"].map(metric.show),
+            "Winner's inner score (optimistic)": data[f"inner_{metric.key}"].map(metric.show),
             "Most often chosen": data["most_chosen"]
             + " ("
             + text(data["chosen_share"], ".0%")
             + ")",
         }
         caption = (
-            "AUC in % after choosing a setting. The nested figure chose inside each training set, "
-            "and is the one to expect on new bags."
+            f"{metric.heading} after choosing a setting. The nested figure chose inside each "
+            "training set, and is the one to expect on new bags."
         )
         yield Table("selection", caption, pd.DataFrame(shown), data)

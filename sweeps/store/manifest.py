@@ -1,7 +1,7 @@
 """A resolved study: exactly which trials it wants, and their ids. Stored as study.json."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -31,6 +31,7 @@ class Cell(Generic[S]):
     dataset: str
     settings: S
     repeats: int
+    name: str | None = None  # of its row, if the study gives one
 
 
 class Trial(NamedTuple):
@@ -43,7 +44,7 @@ class Trial(NamedTuple):
 class Manifest:
     name: str
     description: str
-    datasets: dict[str, dict[str, Any]]  # Dataset.summary() by name
+    datasets: dict[str, dict[str, Any]]  # Dataset.summary() by name, with any group_of_bag
     splits: Splits
     cells: tuple[Cell[StoredSettings], ...]
     report: ReportOptions
@@ -55,12 +56,19 @@ class Manifest:
     def trials(self) -> list[Trial]:
         return list(self._trials())
 
+    def places(self, cell: Cell[StoredSettings]) -> list[Place]:
+        return self._places(cell.repeats)
+
+    @cached_property
+    def _places(self) -> Callable[[int], list[Place]]:
+        return cache(self.splits.places)
+
     def _trials(self) -> Iterator[Trial]:
-        splits, places = self.splits, cache(self.splits.places)
+        splits = self.splits
         for index, cell in enumerate(self.cells):
             checksum = self.datasets[cell.dataset]["checksum"]
             stem = f"{self.algorithm}|{checksum}|{cell.settings.text}|{splits.scheme()}"
-            for place in places(cell.repeats):
+            for place in self.places(cell):
                 text = f"{stem}|{place.split_seed}|{place.fold}|{place.init}"
                 yield Trial(hashlib.sha256(text.encode()).hexdigest()[:20], index, place)
 
@@ -84,6 +92,7 @@ class Manifest:
                     "settings": cell.settings.changed,
                     "card": numbers[id(cell.settings.card)],
                     "repeats": cell.repeats,
+                    **({"name": cell.name} if cell.name else {}),
                 }
                 for cell in self.cells
             ],
@@ -99,7 +108,9 @@ class Manifest:
             card = format_1.card_of(cell["settings"]) if is_first_format else cards[cell["card"]]
             return StoredSettings(cell["settings"], card)
 
-        cells = tuple(Cell(c["dataset"], settings(c), c["repeats"]) for c in stored["cells"])
+        cells = tuple(
+            Cell(c["dataset"], settings(c), c["repeats"], c.get("name")) for c in stored["cells"]
+        )
         return cls(
             stored["name"],
             stored["description"],

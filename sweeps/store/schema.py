@@ -28,6 +28,7 @@ _OUTCOME = {
 _BAGS = {
     "test_bags": pa.list_(pa.int32()),
     "test_bag_ids": pa.list_(pa.string()),
+    "test_groups": pa.list_(pa.int32()),
     "test_labels": pa.list_(pa.int32()),
     "test_logits": pa.list_(pa.list_(pa.float32())),
 }

@@ -1,5 +1,6 @@
 """Where plug-ins come from, and what their checksum covers."""
 
+import linecache
 import os
 import subprocess
 import sys
@@ -72,6 +73,19 @@ def test_the_checksum_covers_neighbours_but_neither_the_path_nor_the_process(tmp
         subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
         == found[2:]
     )
+
+
+def test_the_checksum_sees_into_torchscript_and_past_what_is_not_used(tmp_path, plugins):
+    found = []
+    for folder, reduction in (("a", "mean"), ("b", "mean"), ("b", "sum")):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        scripted = f"@torch.jit.script\ndef pool(x):\n    return x.{reduction}(1)\n"
+        write_plugin(tmp_path / folder / "tools.py", f"RNG = np.random.default_rng()\n{scripted}")
+        source = "import tools, pathlib\nHERE = pathlib.Path(__file__).parent"
+        source += module("pooling", "HERE and tools.pool(x)")
+        found += [plugins(write_plugin(tmp_path / folder / "mine.py", source))[0].checksum]
+        linecache.clearcache()
+    assert found[0] == found[1] != found[2]
 
 
 def test_a_notebook_s_checksum_follows_every_cell_that_the_plug_in_uses(plugins, monkeypatch):

@@ -91,6 +91,8 @@ def test_parameters_are_grid_keys_and_columns_even_in_a_store_that_began_without
         (2, "7"),
         (2, "a"),
     ]
+    loose = study_of(SCALED.replace("k: float", "k"), tmp_path, k={"low": 0.1, "high": 2})
+    assert len({cell.settings["k"] for cell in sweeps.load_study(loose).cells}) == 16
     ranged = sweeps.load_study(study_of(SCALED, tmp_path, k={"low": 1, "high": 2}, select=True))
     assert len({one["k"] for one in ranged.cells[0].settings.candidates}) == 16
 
@@ -103,6 +105,7 @@ def test_parameters_are_grid_keys_and_columns_even_in_a_store_that_began_without
             {"pooling": "max", "k": 2},
             "k has no effect on hdgm. Remove it, or use the plug-in that reads it: mine",
         ),
+        (module("pooling", "x", parameters="k=(1, 2)"), {"k": 3}, "can't be set in a study"),
         (SCALED, {"kk": 2}, "unknown key 'kk'"),
         (SCALED, {"pooling": "mean", "network": "mine"}, "but a plug-in pooling"),
         (

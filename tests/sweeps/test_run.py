@@ -34,9 +34,10 @@ def test_a_study_runs_on_both_workers_quietly_and_only_what_is_missing(bench):
     assert rows["worker"].nunique() == 2
     auc = 100 * rows.loc[rows["alpha"] == 0.5, "test_auc"]
     assert re.search(rf"HDGM α=0.5 +{auc.mean():.1f} ± {auc.std():.1f} \(n=6\)", out)
-    assert out.startswith("Test AUC")
+    assert out.startswith("Test AUC") and "the generative term of HDGM" in out
     assert all(
-        re.match(r"small: |\d+/12 trials .* left|Which diff|$", line) for line in err.splitlines()
+        re.match(r"small: |\d+/12 trials .* left|For the full report|$", line)
+        for line in err.splitlines()
     ), err
 
     bench.executed()
@@ -99,6 +100,7 @@ def test_the_manual_s_commands_take_a_semicolon_csv_to_predictions(tmp_path):
         "discriminative",
         "hdgm",
         "hybrid_vae",
+        "bag_trees",
     }
     assert sweeps.run(
         tmp_path / "runs/bags/study.toml", tmp_path / "runs/bags", dry_run=True

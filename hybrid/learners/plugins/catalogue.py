@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 from hybrid.errors import InputError, suggestion
@@ -27,7 +28,8 @@ class Entry:
 
     def current(self) -> Plugin:
         if self.stale or self.plugin is None:
-            code = OwnCode(self.factory, self.module.partition(".")[0], self.text)
+            folder = str(Path(self.file).parent) if self.file else ""
+            code = OwnCode(self.factory, self.module.partition(".")[0], self.text, folder)
             if self.plugin is None or self.plugin.checksum != code.checksum:
                 self.plugin = Plugin(
                     self.kind, self.name, self.factory, code.checksum, code.modules

@@ -1,5 +1,6 @@
 """A user's scikit-learn estimator as a method."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -87,7 +88,8 @@ def _new_estimator(settings: Settings, seed: int) -> Any:
     plugin = settings.plugin
     assert plugin is not None
     with plugin.running(seed):
-        estimator = plugin.factory(**settings.plugin_arguments)
+        # A copy, or trials that share a part would see each other's test bags.
+        estimator = copy.deepcopy(plugin.factory(**settings.plugin_arguments))
         scores = any(hasattr(estimator, name) for name in ("predict_proba", "decision_function"))
         if isinstance(estimator, type) or not hasattr(estimator, "fit") or not scores:
             raise InputError(
@@ -158,17 +160,26 @@ class EstimatorLearner(Learner):
         rows = job.labelled_rows
         strata = job.task.strata(job.labels[rows])
         few = np.concatenate([rows[strata == one][:_REHEARSED_BAGS] for one in np.unique(strata)])
+        trained_on = np.sort(few)
         try:
-            model = self._fit(replace(job, rows=np.sort(few)))
+            model = self._fit(replace(job, rows=trained_on))
         except InputError:
             if len(few) == len(rows):
                 raise
-            model = self._fit(replace(job, rows=rows))  # it may only need more bags, as PCA does
+            trained_on = rows  # it may only need more bags, as PCA does
+            model = self._fit(replace(job, rows=trained_on))
         bags = job.bags.take(few)
         together, alone = model.logits(bags), model.logits(bags.take(np.arange(1)))
         if not np.isfinite(together).all():
             raise InputError(
                 f"{self.plugin} gives NaN or infinity. Check its features and its fit."
+            )
+        swapped = np.where(job.task.known(job.labels), job.outputs - 1 - job.labels, job.labels)
+        self._fit(replace(job, rows=trained_on, labels=swapped))
+        if not np.allclose(model.logits(bags), together):
+            raise InputError(
+                f"{self.plugin} predicts differently once another copy of it is fitted, so "
+                "trials would share their bags. Keep what fit learns in self, not in globals."
             )
         repeats = np.array_equal(together, replace(model, seed=model.seed ^ 1).logits(bags))
         if repeats and not np.allclose(together[:1], alone, rtol=1e-3, atol=1e-3):

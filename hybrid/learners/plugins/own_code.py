@@ -6,13 +6,16 @@ as it is in memory, so it also covers a notebook, where there is no file.
 
 import dis
 import hashlib
+import itertools
+import re
 import site
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -20,7 +23,7 @@ import numpy as np
 
 from hybrid.errors import InputError
 
-_PLAIN = (bool, int, float, complex, str, bytes, type(None))
+_PLAIN = (bool, int, float, complex, bytes, type(None))
 
 
 @cache
@@ -38,9 +41,13 @@ def is_own_file(file: str) -> bool:
 
 
 class OwnCode:
-    def __init__(self, root: Any, package: str, text: str = "") -> None:
-        """`package` is the user's own wherever it is installed. `text` joins the checksum."""
-        self.package = package
+    def __init__(self, root: Any, package: str, text: str = "", folder: str = "") -> None:
+        """`package` is the user's own wherever it is installed.
+
+        `text` joins the checksum, and `folder` is taken off any path, so that it may be moved.
+        """
+        self.package, self.folder = package, folder
+        self._used_in_part: list[ModuleType] = []
         self.definitions: list[Any] = []  # the user's classes and functions
         self._modules: set[str] = set()
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so no id comes twice
@@ -48,6 +55,8 @@ class OwnCode:
         for part in self._parts(root):
             digest.update(part if isinstance(part, bytes) else f"{part!r};".encode())
         self.checksum = digest.hexdigest()[:12]
+        for module in self._used_in_part:  # which travels whole, with all that it imports
+            deque(self._parts(module), maxlen=0)
         self.modules = tuple(sorted(self._modules))
 
     def _is_own(self, namespace: dict[str, Any]) -> bool:
@@ -59,7 +68,9 @@ class OwnCode:
         return own
 
     def _parts(self, value: Any) -> Iterator[Any]:
-        if type(value) in _PLAIN:
+        if isinstance(value, str | PurePath):
+            yield str(value).removeprefix(self.folder)
+        elif type(value) in _PLAIN:
             yield value
         elif isinstance(value, tuple | list):
             yield len(value)
@@ -117,15 +128,23 @@ class OwnCode:
         for constant in code.co_consts:
             is_code = isinstance(constant, CodeType)
             yield from self._code(constant, namespace) if is_code else self._parts(constant)
-        for step in dis.get_instructions(code):
+        for step, following in itertools.pairwise(dis.get_instructions(code)):
             name = step.argval
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not name.startswith("__"):
-                yield from self._parts(namespace.get(name))
+                yield from self._parts(self._used(namespace.get(name), following))
             elif step.opname == "IMPORT_NAME" and self._is_own_import(name, namespace):
                 raise InputError(
                     f"{code.co_name} imports {name or 'a neighbour'!r} inside a function, where "
                     "workers would not find it. Move the import to the top of the file."
                 )
+
+    def _used(self, value: Any, following: dis.Instruction) -> Any:
+        """Of the user's `module.name`, only that name counts."""
+        is_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        if is_attribute and isinstance(value, ModuleType) and self._is_own(vars(value)):
+            self._used_in_part.append(value)
+            return getattr(value, following.argval, None)
+        return value
 
     def _is_own_import(self, name: str, namespace: dict[str, Any]) -> bool:
         top, beside = name.partition(".")[0], str(Path(namespace.get("__file__", ".")).parent)
@@ -149,7 +168,8 @@ class OwnCode:
             yield from self._parts(wrapped)
         try:
             recipe = value.__reduce_ex__(4)
-        except Exception:  # such as a lock or an open file, which holds no code
+        except Exception:  # a lock or an open file, which holds no code, or TorchScript
+            yield re.sub("#.*", "", str(getattr(value, "inlined_graph", "")))
             return
         parts = [recipe] if isinstance(recipe, str) else recipe
         yield from self._parts([list(p) if isinstance(p, Iterator) else p for p in parts])

@@ -42,8 +42,15 @@ class Wrapper(base.ClassifierMixin, base.BaseEstimator):
     def predict_proba(self, bags):
         return self.inner_.predict_proba(bags)
 
+SHARED = on_tops(linear_model.LogisticRegression())
+
+class Global(Wrapper):
+    def fit(self, bags, y):
+        self.inner_ = SHARED.fit(bags, y)
+        return self
+
 @hybrid.register_estimator("mine")
-def mine():
+def mine(random_state=None):
     return {}
 """
 
@@ -82,6 +89,13 @@ def test_it_is_seeded_and_saved_with_no_code(made, plugins, tmp_path):
         assert "hybrid_mil_plugin" not in json.dumps(file.metadata())
 
 
+def test_models_do_not_share_what_their_factory_reuses(plugins):
+    plugins(SOURCE.format("SHARED"))
+    first = BagClassifier("mine").fit(BAGS, LABELS)
+    BagClassifier("mine").fit(BAGS, 2 - LABELS)
+    assert first.score(FRESH, FRESH_LABELS) > 0.8
+
+
 def test_a_decision_function_is_calibrated(plugins):
     plugins(SOURCE.format("on_tops(svm.LinearSVC(C=1e-6))"))
     model = BagClassifier("mine").fit(BAGS, LABELS)
@@ -94,7 +108,7 @@ def test_one_that_needs_a_pickle_is_refused_before_it_trains(plugins, tmp_path, 
         InputError, match=r"can't be saved safely: estimator\.notes_\.kept is a deque"
     ):
         sweeps.fit("digits", tmp_path / "model", {"method": "mine"})
-    assert capsys.readouterr().out == "fitting 40\n" and not list(tmp_path.glob("*model*"))
+    assert capsys.readouterr().out == "fitting 40\n" * 2 and not list(tmp_path.glob("*model*"))
 
 
 def test_a_file_can_name_no_class_but_those_allowed(plugins, tmp_path):
@@ -110,6 +124,7 @@ def test_a_file_can_name_no_class_but_those_allowed(plugins, tmp_path):
     [
         ("linear_model.Ridge()", None, "with predict_proba or decision_function"),
         ("linear_model.LogisticRegression()", None, "raised ValueError"),
+        ("Global()", None, "once another copy of it is fitted"),
         ("Wrapper()", "balanced", "takes no sample_weight"),
         (
             "on_tops(FunctionTransformer(lambda x: x - x.mean(0)), svm.SVC())",

@@ -5,7 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from hybrid import BagClassifier, Bags, InputError
 from hybrid.errors import Notice
@@ -81,6 +81,23 @@ HABITS = {
     "NumPy's noise": (f"{LINEAR} + np.random.rand()*torch.arange(2)", "pass", False),
     "batch norm": (f"self.norm({LINEAR})", "self.norm = nn.BatchNorm1d(2)", False),
     "a loop": ("self.layer(torch.stack([b[m].mean(0) for b, m in zip(x, mask)]))", "pass", False),
+    "a layer used twice": (
+        f"self.twice({LINEAR})",
+        "a = nn.Linear(2, 2); self.twice = nn.Sequential(a, a)",
+        False,
+    ),
+    "spectral norm": (LINEAR, "nn.utils.parametrizations.spectral_norm(self.layer)", False),
+    "its own generator": (
+        f"{LINEAR} + self.training * torch.rand(2, generator=self.g)",
+        "self.g = torch.Generator()",
+        False,
+    ),
+    "a shared encoder": ("self.layer(self.e(mean(x, mask)))", "self.e = ENCODER", True),
+    "no use for zeros": (
+        "self.layer(mean(x, mask) / mean(x, mask).norm(dim=1, keepdim=True))",
+        "pass",
+        True,
+    ),
     "a buffer": (f"{LINEAR} * self.r", "self.register_buffer('r', torch.rand(2))", False),
 }
 
@@ -90,7 +107,7 @@ def test_a_trial_depends_on_its_seed_and_on_neither_its_pack_nor_the_process(
     habit, plugins, tmp_path
 ):
     forward, init, stackable = HABITS[habit]
-    plugins(module("network", forward, init))
+    plugins("ENCODER = nn.Linear(4, 4)" + module("network", forward, init))
     bags = Bags.from_arrays(BAGS)
     jobs = [job_of(bags, LABELS, np.arange(s, 60), s, network="mine", steps=10) for s in range(3)]
     assert rehearse(jobs[0].settings, 4, 2).stackable == stackable
@@ -127,10 +144,11 @@ def test_a_trial_depends_on_its_seed_and_on_neither_its_pack_nor_the_process(
         ("pooling", "x.sum(1)", "pass", "ignores the mask"),
         ("pooling", "(x * mask[..., None]).mean(1)", "pass", "ignores the mask"),
         ("network", "self.layer(x.mean(1))", "self.layer.weight.data[:] = 0", "ignores the mask"),
-        ("network", f"{LINEAR}.softmax(0)", "pass", "one bag change another"),
+        ("network", f"{LINEAR}.cumsum(0).flip(0)", "pass", "one bag change another"),
         ("network", f"{LINEAR} * self.r", "self.r = torch.rand(2)", "outside its state_dict"),
         ("network", "self.layer(mean(x.mul_(2), mask))", "pass", "in place"),
         ("pooling", "mean(x, mask) / (mask.sum(1, keepdim=True) - 1)", "pass", "NaN or infinity"),
+        ("network", f"{LINEAR}.sigmoid()[:, 0]", "pass", "must return logits"),
         ("pooling", "mean(x, mask).detach()", "pass", "no gradient"),
     ],
 )
@@ -181,3 +199,24 @@ def test_a_saved_model_names_its_plug_in_and_notices_an_edit(plugins, tmp_path):
     plugins(source.replace("self.layer", "self.other"))
     with pytest.warns(Notice, match="has changed"), pytest.raises(InputError, match="don't fit"):
         BagClassifier.load(path).predict(BAGS)
+
+
+def test_a_schedule_in_a_plain_attribute_fails_the_fit(plugins):
+    counted = "self.steps.extend([0] * self.training) or self.steps"
+    forward = f"{LINEAR} * (1 + (len({counted}) > 30))"
+    plugins(module("network", forward, "self.steps = []"))
+    with pytest.raises(InputError, match="outside its state_dict"):
+        BagClassifier(network="mine", steps=40).fit(BAGS, LABELS)
+
+
+def test_a_module_may_rely_on_inputs_that_are_never_negative(plugins):
+    plugins(module("network", "self.layer(mean(x.sqrt(), mask))"))
+    model = BagClassifier(network="mine", scaling="none", steps=200, learning_rate=0.1)
+    assert model.fit(counts := [bag**2 for bag in BAGS], LABELS).score(counts, LABELS) > 0.8
+
+
+def test_other_processes_get_the_plug_in_with_the_estimator(plugins):
+    plugins(EXAMPLES / "mean_logistic.py")
+    model = BagClassifier("mean_logistic", strength=3)
+    apart, here = (cross_val_score(model, BAGS, LABELS, cv=2, n_jobs=n) for n in (2, 1))
+    assert_array_equal(apart, here)

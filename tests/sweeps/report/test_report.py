@@ -6,7 +6,6 @@ import subprocess
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from bs4 import BeautifulSoup
 from numpy.testing import assert_allclose
@@ -14,44 +13,17 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import sweeps
-from sweeps.console import silent
-from sweeps.plan.columns import schema_of
-from sweeps.plan.study import load_study
-from sweeps.plan.trials import resolve
-from sweeps.report import comparisons, escape, score_figures
+from hybrid.tasks.classification import AUC
+from sweeps.report import breakdowns, escape, score_figures
+from sweeps.report.analysis import Analysis
+from sweeps.report.compose import printed
 from sweeps.report.results import load_results
-from sweeps.report.summary import pooled_auc, printed_table, summarise
-from sweeps.store.folder import Store
+from sweeps.report.summary import pooled_auc, summarise
 from tests.catalogue import long_frame
+from tests.made_up import made_up, separated
 from tests.stores import fill, rows_of
 
 NAMES = ["<b>", "a|b", "50%_x", "$x", "=1+1", "[ž]\\ & 猫"]
-
-
-def made_up(out, grids, outcome, datasets=("digits",), **more):
-    """A store whose rows are `outcome(dataset, settings, split seed)`; None is a missing trial."""
-    study = {"datasets": list(datasets), "splits": {"repeats": 6}, "grid": grids, **more}
-    manifest, rows = resolve(load_study(study), {}, None, silent), []
-    for trial in manifest.trials:
-        cell = manifest.cells[trial.cell]
-        if (scores := outcome(cell.dataset, cell.settings, trial.place.split_seed)) is not None:
-            place = {
-                "trial_id": trial.id,
-                "split_seed": trial.place.split_seed,
-                "fold": 0,
-                "init": 0,
-                "split_scheme": "holdout",
-            }
-            data = {
-                "dataset": cell.dataset,
-                "data_checksum": manifest.datasets[cell.dataset]["checksum"],
-            }
-            fixed = {"status": "ok", "n_train": 160, "n_test": 40, "test_ce": 0.5, "seconds": 1.0}
-            rows.append({**place, **data, **fixed, "settings": cell.settings.text, **scores})
-    with (store := Store(out)).claim():
-        store.write_manifest(manifest)
-        store.publish(pa.Table.from_pylist(rows, schema_of([])))
-    return load_results(out)
 
 
 def test_the_table_by_hand_with_its_gaps_in_view(tmp_path):
@@ -59,11 +31,11 @@ def test_the_table_by_hand_with_its_gaps_in_view(tmp_path):
         {"test_auc": 0.7},
         {"test_auc": 0.8},
         {"test_auc": 0.9},
-        {},
+        {"test_auc": None},
         {"status": "diverged"},
         None,
     ]
-    table = printed_table(made_up(tmp_path, [{}], lambda data, settings, seed: outcomes[seed]))
+    table = printed(made_up(tmp_path, [{}], lambda data, settings, seed, _: outcomes[seed]))
     assert "partial" in table and "80.0 ± 10.0 (n=3, 1 diverged, 1 undefined, 1 missing)" in table
 
 
@@ -72,12 +44,12 @@ def test_the_table_by_hand_with_its_gaps_in_view(tmp_path):
     [
         (None, "partial: 0 of 12"),
         ({"status": "diverged"}, "12 trials diverged"),
-        ({}, "12 trials have no AUC"),
+        ({"test_auc": None}, "12 trials have no AUC"),
     ],
 )
 def test_a_report_with_no_auc_at_all_says_why(scores, message, tmp_path):
     results = made_up(tmp_path, [{"alpha": [0.5, 1.0]}], lambda *_: scores)
-    assert "– (n=0, 6 " in printed_table(results)
+    assert "– (n=0, 6 " in printed(results)
     assert message in sweeps.write_report(tmp_path).read_text()
 
 
@@ -87,43 +59,18 @@ def test_rows_that_differ_in_any_setting_are_never_pooled(tmp_path):
         {"beta": [1, 1.0000001], "method": "separate_vae"},
     ]
     summary = summarise(
-        made_up(tmp_path, grids, lambda data, s, seed: {"test_auc": s["patience"] / 100})
+        made_up(tmp_path, grids, lambda data, s, *_: {"test_auc": s["patience"] / 100})
     )
     assert summary["setting"].is_unique and summary["n"].tolist() == [6] * 4
     assert summary["test_auc_mean"].tolist() == pytest.approx([0.07, 1, 1, 1])
 
 
-def test_differences_are_paired_with_the_discriminative_model_of_the_same_shape(tmp_path):
-    def outcome(data, settings, seed):
-        gain = (
-            0.05
-            * (settings.method == "hdgm")
-            * {"digits": 1, "digits-3": -1}[data]
-            * (settings["xi"] == 4)
-        )
-        return {
-            "test_auc": 0.5 + 0.06 * seed + settings["xi"] / 100 + gain
-        }  # splits differ far more
+def test_ranks_are_averaged_over_data_sets(tmp_path):
+    def shift(data, settings):
+        return {"digits": [1, 2, 3], "digits-3": [2, 1, 3]}[data][settings["xi"] - 1] / 2
 
-    results = made_up(
-        tmp_path, [{"alpha": [1.0, 0.5], "xi": [4, 10]}], outcome, ["digits", "digits-3"]
-    )
-    table = comparisons.compare(results)
-    assert table[["setting", "baseline", "verdict"]].to_numpy().tolist()[:5] == [
-        ["D ξ=4", "D ξ=10", "worse"],
-        ["HDGM α=0.5 ξ=4", "D ξ=4", "better"],
-        ["HDGM α=0.5 ξ=10", "D ξ=10", "equivalent"],
-        ["D ξ=4", "D ξ=10", "worse"],
-        ["HDGM α=0.5 ξ=4", "D ξ=4", "worse"],
-    ]
-    ranks = comparisons.average_ranks(summarise(results)).set_index("setting")["average_rank"]
-    assert (ranks["D ξ=10"], ranks["D ξ=4"], ranks["HDGM α=0.5 ξ=4"]) == (1.5, 3.5, 3.5)
-    page = BeautifulSoup(sweeps.write_report(tmp_path, figures=False).read_text(), "html.parser")
-    assert page.p.text == (
-        "In some settings, the generative term raises the AUC on digits, and in some it "
-        "lowers it on digits-3."
-    )
-    assert "optimistic: picked from 4 on test scores" in page.ul.text
+    summary = summarise(separated(tmp_path, [{"xi": [1, 2, 3]}], shift, ["digits", "digits-3"]))
+    assert breakdowns.average_ranks(summary, AUC)["average_rank"].tolist() == [1, 2.5, 2.5]
 
 
 def test_sampled_and_categorical_settings_get_their_figures(tmp_path):
@@ -135,9 +82,7 @@ def test_sampled_and_categorical_settings_get_their_figures(tmp_path):
         }
     ]
     grids += [{"pooling": ["mean", "max"], "weight_decay": [0, 0.01, 1]}]
-    scored = {"test_auc": 0.5, "train_ce": 0.1, "n_test": 2, "threshold": 0.0}
-    scored |= {"test_labels": [0, 1], "test_logits": [[0, 0], [0, 0]]}
-    made_up(tmp_path, grids, lambda *_: scored)
+    made_up(tmp_path, grids, lambda *_: {})
     drawn = {path.stem for path in sweeps.write_report(tmp_path).parent.glob("figures/auc-*.png")}
     assert drawn == {
         f"auc-{key}-digits" for key in ("learning_rate", "xi", "pooling", "weight_decay")
@@ -149,7 +94,7 @@ def test_a_baseline_can_be_named_and_label_budgets_are_not_mixed(tmp_path):
     results = made_up(
         tmp_path, grids, lambda *_: {"test_auc": 0.5}, report={"baseline": {"method": "mind"}}
     )
-    assert comparisons.compare(results)["baseline"].tolist() == [
+    assert Analysis(results, [AUC]).differences(AUC)["baseline"].tolist() == [
         "mind labelled_fraction=0.5",
         "mind",
     ]
@@ -181,14 +126,16 @@ def test_names_stay_text_in_every_format(real):
     source = (report / "index.html").read_text()
     page = BeautifulSoup(source, "html.parser")
     assert page.h1.text == " ".join(NAMES) and not page.find(["b", "script", "link"])
-    assert [cell.text for cell in page.table.find_all("th")] == ["Setting", *names]
+    assert [
+        cell.text for cell in page.find("h2", string="Scores").find_next("table").find_all("th")
+    ] == ["Setting", *names]
     assert all(image["src"].startswith("data:image/png") for image in page.find_all("img"))
     assert not re.search("https?://", source)
 
     header = next(
         line
         for line in (report / "report.md").read_text().splitlines()
-        if line.startswith("| Setting")
+        if line.startswith("| Setting") and "Verdict" not in line
     )
     cells = re.split(r"(?<!\\)\|", header)[2:-1]
     assert (
@@ -197,7 +144,17 @@ def test_names_stay_text_in_every_format(real):
     )
     assert set(pd.read_csv(report / "auc.csv")["dataset"]) == {"'" + names[0], names[1]}
     kinds = {path.stem.rpartition("-")[0].split("-")[0] for path in report.glob("figures/*.pdf")}
-    assert kinds == {"auc", "ce", "heat", "differences", "roc", "pr", "calibration", "confusion"}
+    assert kinds == {
+        "term",
+        "auc",
+        "ce",
+        "heat",
+        "differences",
+        "roc",
+        "pr",
+        "calibration",
+        "confusion",
+    }
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -236,17 +193,17 @@ def test_tables_of_a_real_study_agree_with_pandas(real):
     summary, name = summarise(results), next(iter(results.datasets))
     own = rows[rows["dataset"] == name]
     means = own.groupby("settings")["test_auc"].mean()
-    selection = comparisons.selection_table(results, summary).iloc[0]
+    selection = breakdowns.selection_table(results, summary).iloc[0]
     assert selection["nested_auc"] == pytest.approx(
         own.loc[own["method"] == "nested", "test_auc"].mean()
     )
     assert selection["best_on_test_auc"] == pytest.approx(
         means[~means.index.str.contains("nested")].max()
     )
-    assert set(comparisons.compare(results)["splits"]) == {
+    assert set(Analysis(results, [AUC]).differences(AUC)["splits"]) == {
         6
     }  # initialisations are no further splits
-    assert len(comparisons.variance_shares(results)) == 10
+    assert len(breakdowns.variance_shares(results)) == 10
 
     repeats = [
         metrics.roc_auc_score(

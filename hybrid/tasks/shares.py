@@ -1,0 +1,121 @@
+"""Each test bag's part in a metric, for many test sets at once. Intervals are built from these.
+
+If a test set scores θ, then `value − weight·θ` is a bag's first-order influence on θ. So over a
+test set, the values sum to θ times the weights' sum.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """The test bags of many trials, end to end."""
+
+    trial: Array  # [row]: numbered from 0, with none skipped
+    labels: Array  # [row]
+    scores: Array  # [row, class]: the log-odds of each class against the rest
+    thresholds: Array | float = 0.0  # [row]: above which the second of two classes is predicted
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.trial)
+
+    def total(self, values: Array) -> Array:
+        """[row] → the sum over each trial, [trial]."""
+        return np.bincount(self.trial, values, len(self.sizes))
+
+    @cached_property
+    def class_counts(self) -> Array:
+        """[trial, class]."""
+        classes = self.scores.shape[1]
+        cells = np.bincount(self.trial * classes + self.labels, minlength=len(self.sizes) * classes)
+        return cells.reshape(-1, classes)
+
+    @cached_property
+    def rankings(self) -> dict[int, "Ranking"]:
+        """Of each class that is scored against the rest."""
+        classes = self.scores.shape[1]
+        scored = [1] if classes == 2 else range(classes)
+        return {c: Ranking(self, self.scores[:, c], self.labels == c) for c in scored}
+
+
+class Shares(NamedTuple):
+    value: Array  # [row]
+    weight: Array  # [row]; all zero in a trial whose bags don't define the metric
+
+
+class Ranking:
+    """The rows of each trial in the order of their scores, with ties as one level."""
+
+    def __init__(self, tested: Tested, scores: Array, positive: Array) -> None:
+        order = np.lexsort((scores, tested.trial))
+        trial, ordered = tested.trial[order], scores[order]
+        starts = np.append(True, (trial[1:] != trial[:-1]) | (ordered[1:] != ordered[:-1]))
+        self._level = np.empty(len(order), dtype=np.int64)
+        self._level[order] = np.cumsum(starts) - 1
+        self._trial_of_level, self._tested = trial[starts], tested
+        self.positive = positive
+        self.positives = tested.total(positive)[tested.trial]  # in each row's trial
+        self.negatives = tested.sizes[tested.trial] - self.positives
+        self.defined = (self.positives > 0) & (self.negatives > 0)
+
+    def below_and_tied(self, values: Array) -> tuple[Array, Array]:
+        """For each row, the sums of `values` over the lower and the equal rows of its trial."""
+        tied, totals = np.bincount(self._level, values), self._tested.total(values)
+        below = np.cumsum(tied) - tied - (np.cumsum(totals) - totals)[self._trial_of_level]
+        return below[self._level], tied[self._level]
+
+
+def of_mean(tested: Tested, values: Array) -> Shares:
+    weight = 1 / tested.sizes[tested.trial]
+    return Shares(weight * values, weight)
+
+
+def of_class_means(tested: Tested, values: Array) -> Shares:
+    present = (tested.class_counts > 0).sum(axis=1)
+    weight = 1 / (present[tested.trial] * tested.class_counts[tested.trial, tested.labels])
+    return Shares(weight * values, weight)
+
+
+def of_roc_auc(ranking: Ranking) -> Shares:
+    """DeLong's placement: the share of the other class that a bag is ranked correctly against."""
+    positive = ranking.positive
+    low_negatives, tied_negatives = ranking.below_and_tied(~positive)
+    low_positives, tied_positives = ranking.below_and_tied(positive)
+    correct = np.where(
+        positive,
+        low_negatives + tied_negatives / 2,
+        ranking.positives - low_positives - tied_positives / 2,
+    )
+    pairs = np.maximum(ranking.positives * ranking.negatives, 1)
+    own_class = np.where(positive, ranking.positives, ranking.negatives)
+    return Shares(correct / pairs, ranking.defined / own_class)
+
+
+def of_average_precision(ranking: Ranking) -> Shares:
+    """A positive bag brings its own precision. Every bag also moves that of positives below it."""
+    positive = ranking.positive
+    true = ranking.positives - ranking.below_and_tied(positive)[0]
+    false = ranking.negatives - ranking.below_and_tied(~positive)[0]
+    raised = sum(ranking.below_and_tied(positive * false / (true + false) ** 2))
+    lowered = sum(ranking.below_and_tied(positive * true / (true + false) ** 2))
+    each = ranking.defined / np.maximum(ranking.positives, 1)
+    value = np.where(positive, true / (true + false) + raised, -lowered)
+    return Shares(each * value, each * positive)
+
+
+def against_the_rest(tested: Tested, of_area: Callable[[Ranking], Shares]) -> Shares:
+    """The positive class's area or, of more classes, the mean over those that a trial tested."""
+    rankings = tested.rankings.values()
+    count = np.maximum(sum(ranking.defined.astype(int) for ranking in rankings), 1)
+    value, weight = np.zeros((2, len(tested.trial)))
+    for own in map(of_area, rankings):
+        value, weight = value + own.value, weight + own.weight
+    return Shares(value / count, weight / count)

@@ -1,0 +1,127 @@
+"""The tables of differences, each with its interval and its verdict."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from hybrid.tasks import Metric
+from sweeps.report import answer, naming
+from sweeps.report.analysis import Analysis
+from sweeps.report.document import Table
+from sweeps.report.wording import confidence, next_step, span
+
+MEAN_OVER_DATA = "Mean of all"
+
+
+def file_name(metric: Metric) -> str:
+    return metric.key.replace("_", "-")
+
+
+def _judged(analysis: Analysis, metric: Metric, data: pd.DataFrame) -> dict[str, Any]:
+    rows = list(data.itertuples())
+    return {
+        "Data": [row.dataset or MEAN_OVER_DATA for row in rows],
+        "Verdict": [row.verdict for row in rows],
+        "Difference": [metric.show(row.difference, "+") for row in rows],
+        f"{confidence(analysis.level)} interval": [span(metric, row.low, row.high) for row in rows],
+    }
+
+
+def _in_units(metric: Metric) -> str:
+    direction = "" if metric.higher_is_better else ". Lower is better"
+    return f"test {metric.title}{', in points' * metric.in_percent}{direction}."
+
+
+def leaders(analysis: Analysis) -> Iterator[Table]:
+    metric, data = analysis.results.main_metric, analysis.leaders()
+    if data.empty:
+        return
+    ends = [f"{metric.column}_{end}" for end in ("mean", "low", "high")]
+    judged = pd.DataFrame(_judged(analysis, metric, data))
+    judged.loc[data["settings"] == data["baseline_settings"], judged.columns[1:]] = ""
+    shown = {
+        "Data": judged.pop("Data"),
+        "Highest setting": data["setting"],
+        metric.title: [
+            f"{metric.show(m)} ({span(metric, a, b, '')})" for m, a, b in data[ends].to_numpy()
+        ],
+        "Against": data["baseline"].where(data["settings"] != data["baseline_settings"], ""),
+    }
+    caption = "What to use on each data set. These scores are optimistic: picked on test scores."
+    columns = ["dataset", "setting", *ends, "baseline", "difference", "low", "high", "verdict"]
+    yield Table("best", caption, pd.DataFrame(shown).join(judged), data[[*columns, "settings"]])
+
+
+def outlook(analysis: Analysis) -> Iterator[Table]:
+    metric, data = analysis.results.main_metric, answer.open_questions(analysis)
+    shown = {
+        "Comparison": data["question"],
+        "Data": data["dataset"],
+        "A verdict takes": list(map(next_step, data.itertuples())),
+        "Smallest difference now": data["smallest"].map(metric.show),
+        "With endless repeats": data["smallest_ever"].map(metric.show),
+    }
+    caption = (
+        'For each "can\'t tell": what a verdict would take if the difference stays as it is, and '
+        f"the smallest difference that this study could show in {_in_units(metric)}"
+    )
+    columns = [
+        "dataset",
+        "question",
+        "smallest",
+        "smallest_ever",
+        "repeats_worthwhile",
+        "repeats_needed",
+        "times_the_bags",
+    ]
+    yield Table("next-steps", caption, pd.DataFrame(shown), data[columns])
+
+
+def of_terms(analysis: Analysis) -> Iterator[Table]:
+    results = analysis.results
+    for metric in (results.main_metric, results.loss_metric):
+        if len(data := analysis.terms(metric)):
+            shown = {"Method": list(data["method"]), **_judged(analysis, metric, data)}
+            shown["Twins averaged"] = [f"{n:.0f}" if n > 0 else "" for n in data["twins"]]
+            caption = (
+                "Each generative term against its twins, which are the same settings without it: "
+                f"the mean difference in {_in_units(metric)}"
+            )
+            folded = metric != results.main_metric
+            yield Table(f"term-{file_name(metric)}", caption, pd.DataFrame(shown), data, folded)
+    if len(data := analysis.weights()):
+        names = [
+            f"{r.method} {naming.symbol(r.key)}={naming.show(r.weight)}" for r in data.itertuples()
+        ]
+        shown = {"Method": names, **_judged(analysis, results.main_metric, data)}
+        shown["In the average"] = ["yes" if kept else "no" for kept in data["in_headline"]]
+        caption = f"The same for each weight of the term, in {_in_units(results.main_metric)}"
+        yield Table("term-weights", caption, pd.DataFrame(shown), data, folded=len(data) > 12)
+
+
+def of_settings(analysis: Analysis) -> Iterator[Table]:
+    main = analysis.results.main_metric
+    for metric in analysis.metrics:
+        data = analysis.differences(metric)
+        shown = {
+            "Setting": list(data["setting"]),
+            **_judged(analysis, metric, data),
+            "Splits": list(data["splits"]),
+            "Baseline": list(data["baseline"]),
+            "A verdict takes": list(map(next_step, data.itertuples())),
+        }
+        caption = f"Each setting against its baseline: differences in {_in_units(metric)}"
+        name = f"differences-{file_name(metric)}"
+        yield Table(name, caption, pd.DataFrame(shown), data, folded=metric != main)
+        if metric == main and len(data := analysis.overall(metric)):
+            shown = {"Setting": list(data["setting"]), **_judged(analysis, metric, data)}
+            shown = pd.DataFrame(shown | {"Baseline": list(data["baseline"])}).drop(columns="Data")
+            caption = f"The same, on average over all the data sets, in {_in_units(metric)}"
+            yield Table(
+                f"overall-{file_name(metric)}",
+                caption,
+                shown,
+                data.loc[:, "setting":"verdict"],
+                True,
+            )

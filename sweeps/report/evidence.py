@@ -1,0 +1,80 @@
+"""A data set's stored scores as evidence, and estimates as rows of a table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hybrid.tasks import Classification, Metric
+from hybrid.tasks.metrics import log_odds
+from hybrid.tasks.shares import Tested
+from hybrid.types import Array
+from sweeps.report.results import SPLIT, Results
+from sweeps.statistics import intervals
+from sweeps.statistics.estimates import Design, Estimates, Evidence
+from sweeps.statistics.planning import outlook
+
+
+class StoredScores:
+    """The test bags of all finished trials on one data set."""
+
+    def __init__(self, results: Results, dataset: str) -> None:
+        trials = results.finished[results.finished["dataset"] == dataset]
+        self.settings: list[str] = list(
+            results.cells["settings"][results.cells["dataset"] == dataset]
+        )
+        self._numbers = {text: number for number, text in enumerate(self.settings)}
+        self.folds = trials["fold"].nunique()
+        sizes, logits = trials["n_test"].to_numpy(), results.per_bag(trials, "test_logits")
+        self.task = Classification(logits.shape[1])
+        self._tested = Tested(
+            np.repeat(np.arange(len(trials)), sizes),
+            results.per_bag(trials, "test_labels"),
+            log_odds(logits),
+            np.repeat(trials["threshold"].to_numpy(), sizes),
+        )
+        bags, groups = results.per_bag(trials, "test_bags"), results.groups(dataset)
+        self._design = Design.of(
+            self._tested,
+            bags if groups is None else groups[bags],
+            len(self.settings),
+            trials["settings"].map(self._numbers).to_numpy(dtype=int),
+            trials.groupby(SPLIT).ngroup().to_numpy(),
+            trials["init"].to_numpy(),
+        )
+        self.single_split = len(trials[SPLIT].drop_duplicates()) == 1
+
+    def evidence(self, metric: Metric) -> Evidence:
+        return Evidence(self._design, self._tested, self.task.shares(metric, self._tested))
+
+    def numbered(self, pairs: Sequence[tuple[str, str]]) -> Array:
+        return np.array([[self._numbers[text] for text in pair] for pair in pairs], dtype=int)
+
+    def repeats(self, estimates: Estimates) -> Array:
+        return estimates.splits / (np.inf if self.single_split else self.folds)
+
+    def chance_loss(self) -> float:
+        return self.task.chance_loss(self._tested.labels)
+
+
+def judged(
+    results: Results, metric: Metric, estimates: Estimates, level: float, repeats: Array | float
+) -> pd.DataFrame:
+    """A row for each difference: its interval at `level`, the verdict, and the next step."""
+    found, margin = intervals.intervals(estimates, level), results.margin(metric)
+    different, equivalent = intervals.p_values(estimates, margin)
+    ahead = outlook(
+        estimates, found.high - found.value, np.broadcast_to(repeats, found.low.shape), margin
+    )
+    return pd.DataFrame(
+        {
+            "splits": estimates.splits,
+            "difference": found.value,
+            "low": found.low,
+            "high": found.high,
+            "p_different": different,
+            "p_equivalent": equivalent,
+            "verdict": intervals.verdicts(found, margin, metric.sign),
+            **ahead._asdict(),
+        }
+    )

@@ -1,0 +1,64 @@
+"""Numbers and lists as a sentence has them."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from hybrid.tasks import Metric
+from sweeps.statistics.intervals import UNCLEAR
+
+
+def joined(words: Iterable[str]) -> str:
+    """a, b and c."""
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def span(metric: Metric, low: float, high: float, sign: str = "+") -> str:
+    """An end that isn't zero gets the digits to show it, as the verdict hangs on that."""
+    if math.isnan(low):
+        return "–"
+    ends = [metric.show(end, sign) for end in (low, high)]
+    for place, end in enumerate((low, high)):
+        if sign and float(ends[place]) == 0 and abs(end) > 1e-9:
+            ends[place] = f"{metric.scale * end:+.1g}"
+    return " to ".join(ends)
+
+
+def difference(metric: Metric, row: Any, level: float) -> str:
+    """+1.2 points, 95% interval −0.4 to +2.8."""
+    size = f"{metric.show(row.difference, '+')}{metric.unit}"
+    if math.isnan(row.low):
+        return f"{size}, from too few bags for an interval"
+    return f"{size}, {confidence(level)} interval {span(metric, row.low, row.high)}"
+
+
+def confidence(level: float) -> str:
+    return f"{100 * (1 - level):g}%"
+
+
+def roughly(number: float) -> str:
+    """Rounded up to two digits, as an estimate of what is needed."""
+    step = 10 ** max(math.floor(math.log10(max(number, 1))) - 1, 0)
+    return f"{math.ceil(number / step) * step:,}"
+
+
+def next_step(row: Any) -> str:
+    """In a few words, for a table."""
+    if row.verdict != UNCLEAR or math.isnan(row.low) or not row.dataset:
+        return ""
+    if math.isnan(row.repeats_needed):
+        return "more repeats, to see"
+    if math.isfinite(row.repeats_needed):
+        return f"about {roughly(row.repeats_needed)} repeats"
+    if math.isfinite(row.repeats_worthwhile):
+        return f"about {roughly(row.repeats_worthwhile)} repeats, and perhaps more bags"
+    return (
+        f"about {roughly(row.times_the_bags)} times the bags"
+        if math.isfinite(row.times_the_bags)
+        else "more bags"
+    )

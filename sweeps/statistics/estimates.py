@@ -1,0 +1,176 @@
+"""Scores and their differences, with errors that count bags and not splits.
+
+Splits reuse the same bags, so more of them never make up for having few bags. Each bag's influence
+on a result is summed over the splits that tested it, and the bags, or their groups, are then the
+independent units. docs/reports.md has the method in words.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hybrid.tasks.shares import Shares, Tested
+from hybrid.types import Array
+
+# A bag also trains the models that score other bags, which its own share leaves out. With no signal
+# that more than doubles the variance. This factor holds the level in benchmarks/size_and_power.py.
+TRAINING_FACTOR = 2.5
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Several results on the same units. Every field has one row for each."""
+
+    value: Array
+    influence: Array  # [result, unit], scaled so that its sum of squares is a variance
+    training_noise: Array  # the variance that splits show beyond what their bags explain
+    unrepeated: Array  # the influence's variance as if no unit were ever tested twice
+    unit_freedom: Array
+    splits: Array
+    perfect: Array  # both sides score 1 throughout, so their equality shows little
+
+    @property
+    def bag_variance(self) -> Array:
+        return np.einsum("ij,ij->i", self.influence, self.influence)
+
+    @property
+    def variance(self) -> Array:
+        return self.bag_variance + self.training_noise
+
+    @property
+    def freedom(self) -> Array:
+        """Satterthwaite's, as few splits can leave the training noise poorly known."""
+        bags, noise = self.bag_variance + 1e-30, self.training_noise
+        with np.errstate(all="ignore"):
+            spread = bags**2 / self.unit_freedom + noise**2 / np.maximum(self.splits - 1, 1)
+            return np.where(self.unit_freedom > 0, (bags + noise) ** 2 / spread, np.nan)
+
+    def __getitem__(self, rows: Sequence[int] | Array | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def mean_over_data_sets(parts: Sequence[Estimates]) -> Estimates:
+    """The same results, averaged over data sets that share no bag."""
+    count, variances = len(parts), np.array([part.bag_variance + 1e-30 for part in parts])
+    with np.errstate(all="ignore"):
+        spread = (variances**2 / [part.unit_freedom for part in parts]).sum(axis=0)
+    return Estimates(
+        np.mean([part.value for part in parts], axis=0),
+        np.concatenate([part.influence for part in parts], axis=1) / count,
+        np.sum([part.training_noise for part in parts], axis=0) / count**2,
+        np.sum([part.unrepeated for part in parts], axis=0) / count**2,
+        variances.sum(axis=0) ** 2 / spread,
+        np.sum([part.splits for part in parts], axis=0),
+        np.all([part.perfect for part in parts], axis=0),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Who was tested when. An entry is one unit in one split."""
+
+    settings: int
+    setting: Array  # [trial]
+    split: Array  # [trial], numbered from 0; trials that share both are initialisations
+    entry: Array  # [row]
+    entry_split: Array  # [entry]
+    entry_unit: Array  # [entry]
+    unit_classes: Array  # [unit, class]: whether the unit has a bag of that class
+
+    @classmethod
+    def of(
+        cls, tested: Tested, units: Array, settings: int, setting: Array, split: Array, init: Array
+    ) -> Self:
+        """`units` [row] are the bags or their groups. The others are [trial]."""
+        # On a single split, only the initialisations can show the training noise.
+        split = pd.factorize(split if len(np.unique(split)) > 1 else init)[0]
+        units, distinct = pd.factorize(units)
+        entry, pairs = pd.factorize(split[tested.trial] * len(distinct) + units)
+        unit_classes = np.zeros((len(distinct), tested.scores.shape[1]), dtype=bool)
+        unit_classes[units, tested.labels] = True
+        entry_split, entry_unit = np.divmod(pairs, len(distinct))
+        return cls(settings, setting, split, entry, entry_split, entry_unit, unit_classes)
+
+
+class Evidence:
+    """One metric on one data set: each setting's score on each split, and each unit's share."""
+
+    def __init__(
+        self, design: Design, tested: Tested, shares: Shares, factor: float = TRAINING_FACTOR
+    ) -> None:
+        """`factor` is 1 for fixed models, which none of these bags trained."""
+        self.design, self.factor = design, factor
+        splits, entries = design.split.max() + 1, len(design.entry_unit)
+        totals = tested.total(shares.weight)
+        defined = totals > 0
+        cell = design.setting * splits + design.split
+        inits = np.bincount(cell, defined, design.settings * splits)
+        each = defined / np.maximum(inits[cell], 1)
+        scores = each * tested.total(shares.value) / np.where(defined, totals, 1)
+        means = np.bincount(cell, scores, len(inits))
+        self.scores = np.where(inits > 0, means, np.nan).reshape(design.settings, splits)
+        place = design.setting[tested.trial] * entries + design.entry
+        values = np.bincount(place, each[tested.trial] * shares.value, design.settings * entries)
+        self._values = values.reshape(design.settings, entries)
+        settings_on_split = np.maximum(np.isfinite(self.scores).sum(axis=0), 1)
+        weights = np.bincount(design.entry, each[tested.trial] * shares.weight, entries)
+        self._weights = weights / settings_on_split[design.entry_split]
+        self._to_units = sparse.csr_array(
+            (np.ones(entries), (np.arange(entries), design.entry_unit))
+        )
+
+    def own(self) -> Estimates:
+        """Each setting's mean score."""
+        return self._estimates(self.scores, self._values, np.zeros(len(self.scores), bool))
+
+    def differences(self, pairs: Array, averages: Sequence[Array] | None = None) -> Estimates:
+        """First minus second for each pair of settings [pair, 2], on the splits that they share.
+
+        With `averages`, each result is the mean of those pairs' differences.
+        """
+        first, second = np.reshape(pairs, (-1, 2)).T.astype(int)
+        scores = self.scores[first] - self.scores[second]
+        flawless = (abs(self.scores - 1) > 1e-9).sum(axis=1) == 0
+        values = self._values[first] - self._values[second]
+        return self._estimates(scores, values, flawless[first] & flawless[second], averages)
+
+    def _estimates(
+        self, scores: Array, values: Array, perfect: Array, averages: Sequence[Array] | None = None
+    ) -> Estimates:
+        design, shared = self.design, np.isfinite(scores)
+        splits = shared.sum(axis=1)
+        share = shared / np.maximum(splits, 1)[:, None]
+        mean = (share * np.nan_to_num(scores)).sum(axis=1)
+        by_split = share * (np.nan_to_num(scores) - mean[:, None])
+        by_entry = share[:, design.entry_split] * (values - mean[:, None] * self._weights)
+        tested = (shared[:, design.entry_split] @ self._to_units) > 0
+        if averages is not None:
+            mixing = np.zeros((len(averages), len(scores)))
+            for row, members in zip(mixing, averages, strict=True):
+                row[members] = splits[members] > 0
+            mixing /= np.maximum(mixing.sum(axis=1, keepdims=True), 1)
+            mean, by_split, by_entry = mixing @ mean, mixing @ by_split, mixing @ by_entry
+            tested, splits = mixing @ tested > 0, (mixing @ shared > 0).sum(axis=1)
+            perfect = mixing @ ~perfect == 0
+        by_unit = by_entry @ self._to_units
+        per_class = tested.astype(float) @ design.unit_classes
+        rarest = np.where(per_class > 0, per_class, np.inf).min(axis=1)
+        freedom = np.where(splits > 0, rarest - 1, 0)
+        over_units, over_entries = (np.einsum("ij,ij->i", z, z) for z in (by_unit, by_entry))
+        # What the splits' spread would be if only their choice of test bags made them differ.
+        explained = over_entries - over_units / np.maximum(splits, 1)
+        excess = np.maximum(np.einsum("ij,ij->i", by_split, by_split) - explained, 0)
+        scale = self.factor * (freedom + 1) / np.maximum(freedom, 1)  # with Bessel's correction
+        return Estimates(
+            np.where(splits > 0, mean, np.nan),
+            np.sqrt(scale)[:, None] * by_unit,
+            excess * splits / np.maximum(splits - 1, 1) * (splits > 1),
+            scale * over_entries,
+            freedom,
+            splits,
+            perfect,
+        )

@@ -1,0 +1,92 @@
+"""From estimates to intervals, and from an interval to its verdict."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from hybrid.types import Array
+from sweeps.statistics.estimates import Estimates
+
+BETTER, WORSE, EQUIVALENT, UNCLEAR = "better", "worse", "equivalent", "can't tell"
+_MOST_DRAWS = 20_000
+_MOST_NUMBERS = 10**6  # fewer draws keep a study of very many settings quick
+_NOTHING = 1e-12  # a difference or an error this small is rounding
+
+
+class Intervals(NamedTuple):
+    value: Array
+    low: Array
+    high: Array
+
+
+def simultaneous_level(estimates: Estimates, level: float) -> float:
+    """The level for each interval at which all of them hold together at `level`.
+
+    It follows from the largest of their standardised errors, drawn with their correlation. So
+    twenty nearly equal comparisons cost little more than one.
+    """
+    varying = estimates[np.flatnonzero(estimates.variance > _NOTHING**2)]
+    count = len(varying.value)
+    if count < 2:
+        return level
+    error = np.sqrt(varying.variance)[:, None]
+    loadings = varying.influence / error
+    if loadings.shape[1] > count:  # the same correlation, from fewer sources
+        loadings = np.transpose(np.linalg.qr(loadings.T, mode="r"))
+    own = np.sqrt(varying.training_noise)[:, None] / error
+    draws = int(np.clip(_MOST_NUMBERS / count, 2000, _MOST_DRAWS))
+    if level * draws < 20:  # too few would lie that far out
+        return level / count
+    random, largest = np.random.default_rng(0), []
+    for _ in range(draws // 100):
+        drawn = loadings @ random.standard_normal((loadings.shape[1], 100))
+        largest.append(abs(drawn + own * random.standard_normal(drawn.shape)).max(axis=0))
+    found = 2 * special.ndtr(-np.quantile(largest, 1 - level))
+    return float(np.clip(found, level / count, level))
+
+
+def intervals(estimates: Estimates, level: float) -> Intervals:
+    """Student's, each at `level`. NaN where a class has fewer than two units."""
+    reach = special.stdtrit(estimates.freedom, 1 - level / 2)
+    # A perfect score may really be as low as Wilson's bound, and so may either of two.
+    below_perfect = reach**2 / (estimates.unit_freedom + 1 + reach**2)
+    width = np.where(estimates.perfect, below_perfect, reach * np.sqrt(estimates.variance))
+    return Intervals(estimates.value, estimates.value - width, estimates.value + width)
+
+
+def share_intervals(estimates: Estimates, level: float) -> Intervals:
+    """For a score from 0 to 1: Wilson's, for the sample size that has the same variance.
+
+    A perfect score has no variance, and then counts the units of the smallest class.
+    """
+    p, variance = np.clip(estimates.value, 0, 1), estimates.variance
+    reach = special.stdtrit(estimates.freedom, 1 - level / 2)
+    varies = (variance > _NOTHING**2) & (p * (1 - p) > _NOTHING)
+    with np.errstate(all="ignore"):
+        size = np.where(varies, p * (1 - p) / variance, estimates.unit_freedom + 1)
+    pull = reach**2 / size
+    centre, width = p + pull / 2, np.sqrt(pull * p * (1 - p) + pull**2 / 4)
+    return Intervals(p, (centre - width) / (1 + pull), (centre + width) / (1 + pull))
+
+
+def verdicts(found: Intervals, margin: float, sign: int = 1) -> Array:
+    """Read off the interval alone. `sign` is −1 where lower is better."""
+    low, high = (found.low, found.high) if sign > 0 else (-found.high, -found.low)
+    cases = [low > _NOTHING, high < -_NOTHING, (low >= -margin) & (high <= margin)]
+    return np.select(cases, [BETTER, WORSE, EQUIVALENT], UNCLEAR)
+
+
+def p_values(estimates: Estimates, margin: float) -> tuple[Array, Array]:
+    """Each on its own: against no difference, and by two one-sided tests against ± `margin`."""
+    size, error = abs(estimates.value), np.sqrt(estimates.variance) + _NOTHING
+    different = 2 * special.stdtr(estimates.freedom, -size / error)
+    return different, special.stdtr(estimates.freedom, (size - margin) / error)
+
+
+def holm(p_values: Array) -> Array:
+    """Holm's (1979) adjusted p-values. NaN stays NaN, and doesn't count as a comparison."""
+    order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)

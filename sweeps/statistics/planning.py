@@ -1,0 +1,40 @@
+"""After "can't tell": what more repeats, or more bags, would do to an interval."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid.types import Array
+from sweeps.statistics.estimates import Estimates
+
+_MOST_REPEATS = 1000
+
+
+class Outlook(NamedTuple):
+    """Each field has one entry per result. The last two assume that the difference stays."""
+
+    smallest: Array  # the least difference that gets a verdict now: the interval's half-width
+    smallest_ever: Array  # the same after endless repeats; NaN after a single one
+    repeats_worthwhile: Array  # in all, to come near that; NaN where it is near already
+    repeats_needed: Array  # in all, for a verdict; infinite if no sensible number would do
+    times_the_bags: Array  # for a verdict at the present repeats
+
+
+def outlook(estimates: Estimates, half_width: Array, repeats: Array, margin: float) -> Outlook:
+    """`repeats` are the independent rounds of splits behind each result."""
+    size = abs(estimates.value)
+    with np.errstate(all="ignore"):
+        # A verdict needs an interval that clears zero, or that fits within the margin.
+        times = (half_width / np.maximum(size, margin - size)) ** 2
+        # Products of a unit's influence in different repeats hold only what repeats can't remove.
+        lasting = (estimates.bag_variance - estimates.unrepeated) * repeats / (repeats - 1)
+        # That is a difference of two noisy sums, so it is never taken as less than its own error.
+        lasting = np.maximum(lasting, estimates.unrepeated / np.sqrt(estimates.unit_freedom + 1))
+        share = np.where(estimates.perfect, 1, np.clip(lasting / estimates.variance, 0, 1))
+        share = np.where(repeats >= 2, share, np.nan)
+        needed = np.ceil(repeats * (1 - share) / np.maximum(1 / times - share, 0))
+        near = np.where(share < 0.5, np.ceil(repeats * (1 - share) / (0.25 * share)), np.nan)
+        hopeless = (share >= 1 / times) | (needed > np.maximum(_MOST_REPEATS, 2 * repeats))
+    return Outlook(
+        half_width, half_width * np.sqrt(share), near, np.where(hopeless, np.inf, needed), times
+    )
