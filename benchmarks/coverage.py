@@ -69,6 +69,7 @@ def main() -> None:
     parser.add_argument("--cohorts", type=int, default=200)
     arguments = parser.parse_args()
     options = {"labels": arguments.labels, "label_column": arguments.label_column}
+    options["classes"] = arguments.classes.split(",")
     data = load_dataset(arguments.folder, **options)
     with one_thread():
         cohorts = [one_cohort(data, seed) for seed in range(arguments.cohorts)]

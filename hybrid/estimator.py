@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +10,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from hybrid.arguments import SettingsAsArguments, stored_settings
-from hybrid.data import arrays
+from hybrid.data import arrays, remembered
 from hybrid.data.arrays import BagList
 from hybrid.data.bags import Bags
+from hybrid.data.checks import bag_digests
 from hybrid.data.dataset import Dataset
 from hybrid.errors import InputError, listing
 from hybrid.learners.plugins import catalogue
@@ -56,21 +58,30 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         labels, classes = arrays.encoded_labels(y, len(bags))
         numbers = None if groups is None else arrays.encoded_groups(groups, len(bags))
         weights = None if sample_weight is None else arrays.checked_weights(sample_weight, labels)
-        self._fit(self._job(settings, bags, labels, classes, numbers, weights), classes, names)
+        job = self._job(settings, bags, labels, classes, numbers, weights)
+        self._fit(job, classes, names)
+        self.read_options_: dict[str, Any] = {}
+        self.training_marks_: dict[str, Array] | None = {"bags": bag_digests(bags)[job.rows]}
         return self
 
     def fit_dataset(self, data: Dataset, saving: bool = False) -> Self:
         """Train on a data set, and keep its names of classes, features and columns.
 
-        With `saving`, a plug-in that can't be saved is refused before it trains.
+        Of data with one given split, only the training part is trained on. With `saving`, a
+        plug-in that can't be saved is refused before it trains.
         """
         data.require_classes()
         present = np.flatnonzero(data.class_counts())
         labels = np.where(data.task.known(data.labels), np.searchsorted(present, data.labels), -1)
         classes = np.array(data.classes)[present]
         job = self._job(self._settings(), data.bags, labels, classes, data.groups)
+        if data.splits and len(data.splits.folds) == 1:
+            data.splits.check(labels)
+            (split,) = data.splits.folds.values()
+            job = replace(job, rows=split.train, validation=split.validation)
         self._fit(job, classes, list(data.feature_names or ()) or None, saving)
-        self.read_options_ = data.columns_to_remember()
+        self.read_options_ = remembered.reading_of(data)
+        self.training_marks_ = remembered.marks_of(data, np.r_[job.rows, job.validation])
         return self
 
     def _job(
@@ -92,13 +103,12 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
     def _fit(self, job: Job, classes: Array, names: list[str] | None, saving: bool = False) -> None:
         job.settings.learner.rehearse(job, saving)
         (model,) = fit_pack([job], Compute(self.device))
-        if not np.isfinite(model.logits(job.bags.take(job.rows[:10]))).all():
+        if model.diverged or not np.isfinite(model.logits(job.bags.take(job.rows[:10]))).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
         self.model_: Model = model
         self.classes_: Array = classes
         self.n_features_in_: int = job.bags.features
         self.feature_names_: list[str] | None = names
-        self.read_options_ = {}
 
     @property
     def feature_names_in_(self) -> Array:
@@ -156,6 +166,7 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
             "features": self.n_features_in_,
             "feature_names": self.feature_names_,
             "read_options": self.read_options_,
+            "training_marks": self.training_marks_,
         }
         model_file.write(path, content)
 
@@ -171,6 +182,7 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         loaded.model_, loaded.classes_ = content["model"], np.array(content["classes"])
         loaded.n_features_in_, loaded.feature_names_ = content["features"], content["feature_names"]
         loaded.read_options_ = content["read_options"]
+        loaded.training_marks_ = content.get("training_marks")
         return loaded
 
     def _bags(self, X: BagList) -> Bags:

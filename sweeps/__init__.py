@@ -14,6 +14,7 @@ _HOMES = {
     "fetch": "hybrid.data.loading",
     "inspect": "sweeps.inspection",
     "fit": "sweeps.models",
+    "evaluate": "sweeps.evaluation",
     "predict": "sweeps.models",
 }
 __all__ = list(_HOMES)

@@ -1,16 +1,17 @@
 """Compare two sets of predictions, from a study or from any other tool."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from hybrid.data.labels import order_classes, spelling
 from hybrid.errors import InputError, inside, listing
 from hybrid.tasks import Classification, Metric
 from hybrid.tasks.classification import AUC, PR_AUC
+from hybrid.tasks.metrics import log_odds
 from hybrid.tasks.shares import Tested
 from hybrid.types import Array
 from sweeps.report.wording import difference
@@ -48,17 +49,19 @@ def compare(
     margin: float | None = None,
     level: float = 0.05,
     positive_class: Any = None,
+    classes: Sequence[Any] | None = None,
     fixed_models: bool = False,
 ) -> Comparison:
     """Is `a` better than `b`? Each has the columns split, bag, label and score, and perhaps group.
 
+    `classes` gives the order within scores that are arrays, unless the labels are numbers.
     `margin` is in the metric's stored units, so the default of 2 AUC points is 0.02. Set
     `fixed_models` to ask about two trained models on bags that neither has seen, and not about the
     methods that made them.
     """
     chosen = _metric(metric)
     if margin is None:
-        margin = ReportOptions().margin / chosen.scale if chosen.margin is None else chosen.margin
+        margin = ReportOptions().margin_of(chosen)
     if not 0 < level <= 0.5 or not 0 <= margin < (1 if chosen.in_percent else np.inf):
         raise InputError(
             "level must be above 0 and at most 0.5, and margin in the metric's stored units: 2 AUC "
@@ -68,20 +71,27 @@ def compare(
     for name, frame in (("a", a), ("b", b)):
         with inside(name):
             frames.append(_checked(frame))
+    orders = [_order_in_arrays(frame, classes) for frame in (a, b)]
+    for own, other in ((0, 1), (1, 0)):  # a study's class numbers, against another tool's names
+        named = frames[own].attrs.get("classes")
+        if named and not set(frames[other]["label"]) <= set(map(str, range(len(named)))):
+            orders[own] = words = [spelling(name) for name in named]
+            frames[own]["label"] = frames[own]["label"].astype(int).map(words.__getitem__)
+            positive_class = named[1] if len(named) == 2 else None
     rows = pd.concat(frames, keys=[0, 1], names=["side", None]).reset_index("side")
     _check_agreement(rows)
     notices: list[str] = []
-    classes = order_classes(set(rows["label"]), positive_class, notices)
-    if len(classes) < 2 or notices:
+    found_classes = order_classes(set(rows["label"]), positive_class, notices)
+    if len(found_classes) < 2 or notices:
         raise InputError(
-            f"the labels are {listing(classes)}. There must be at least two, and of two words, "
-            "`positive_class` must say which one a high score stands for."
+            f"the labels are {listing(found_classes)}. There must be at least two, and of two "
+            "words, `positive_class` must say which one a high score stands for."
         )
     scores = []
-    for name, frame in zip("ab", frames, strict=True):
+    for name, frame, order in zip("ab", frames, orders, strict=True):
         with inside(name):
-            scores.append(_log_odds(frame, classes, needs_scale=chosen not in (AUC, PR_AUC)))
-    evidence = _evidence(rows, np.concatenate(scores), classes, chosen, fixed_models)
+            scores.append(_log_odds(frame, found_classes, order, chosen not in (AUC, PR_AUC)))
+    evidence = _evidence(rows, np.concatenate(scores), found_classes, chosen, fixed_models)
     estimates = evidence.differences(np.array([[0, 1]]))
     if not estimates.splits[0]:
         raise InputError(f"no split tests two classes, so there is no {chosen.title} to compare.")
@@ -114,6 +124,8 @@ def _checked(frame: Any) -> pd.DataFrame:
             raise InputError(
                 f"the column {column!r} has empty cells. Fill them, or drop those rows."
             )
+    if not pd.api.types.is_numeric_dtype(frame["threshold"]):
+        raise InputError("the column 'threshold' must hold numbers.")
     # As text, so that 7 from one tool is "7" from another.
     frame = frame.astype({"bag": str, "split": str})
     frame["label"] = (
@@ -161,36 +173,57 @@ def _units(rows: pd.DataFrame) -> Array:
     return np.asarray(rows["bag"].map(by_side.iloc[:, 0]))
 
 
-def _log_odds(frame: pd.DataFrame, classes: list[str], needs_scale: bool) -> Array:
-    """[row, class]. An area needs only the order of the scores, so there they may be anything."""
-    column = next((name for name in ("score", "probability") if name in frame), None)
-    if column is None:
-        raise InputError(f"it has no column score or probability, only {listing(frame.columns)}.")
+def _order_in_arrays(frame: pd.DataFrame, classes: Sequence[Any] | None) -> list[str] | None:
+    """None where only the caller can know it: tools sort words in different ways."""
+    if "classes" in frame.attrs:
+        return [str(number) for number in range(len(frame.attrs["classes"]))]
+    if classes is not None:
+        return [spelling(name) for name in classes]
+    is_numeric = pd.api.types.is_numeric_dtype(frame["label"])
+    return [spelling(n) for n in np.unique(frame["label"].astype(float))] if is_numeric else None
+
+
+def _log_odds(
+    frame: pd.DataFrame, classes: list[str], order: list[str] | None, needs_scale: bool
+) -> Array:
+    """[row, class]. An area needs only the order of single scores, so those may be anything."""
+    columns = [name for name in ("score", "probability") if name in frame]
+    if len(columns) != 1:
+        raise InputError(
+            f"it needs one column score or probability, but has {listing(frame.columns)}."
+        )
+    (column,) = columns
     try:
         values = np.array(frame[column].tolist(), dtype=float).reshape(len(frame), -1)
     except (TypeError, ValueError):
         values = np.full((1, 1), np.nan)
-    if np.isnan(values).any() or values.shape[1] not in (
-        len(classes),
-        1 if len(classes) == 2 else 0,
-    ):
-        each = (
-            "a number" if len(classes) == 2 else f"{len(classes)} numbers, for {listing(classes)},"
-        )
-        raise InputError(f"the column {column!r} must hold {each} in every row.")
+    if not np.isfinite(values).all() or (values.shape[1] == 1 and len(classes) > 2):
+        each = "a number" if len(classes) == 2 else "an array with a number for each class"
+        raise InputError(f"the column {column!r} must hold {each} in every row, and no infinity.")
     within_0_and_1 = ((values >= 0) & (values <= 1)).all()
     if column == "probability" and not within_0_and_1:
         raise InputError(
             "the column 'probability' must run from 0 to 1. Call other scores 'score'."
         )
-    if needs_scale and column == "probability":
-        values = logit(values.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
-    elif needs_scale and within_0_and_1 and values.any():
+    if values.shape[1] == 1 and not needs_scale:
+        return np.c_[-values, values]
+    if column == "score" and within_0_and_1 and values.any():
         raise InputError(
-            "this metric takes scores as log-odds, but these look like probabilities. If they are, "
+            "these scores would be taken as logits, but they look like probabilities. If they are, "
             "call the column 'probability'."
         )
-    return np.c_[-values, values] if values.shape[1] == 1 else values
+    if values.shape[1] == 1:
+        values, order = (
+            np.c_[1 - values if column == "probability" else 0 * values, values],
+            classes,
+        )
+    if order is None or len(order) != values.shape[1] or not set(classes) <= set(order):
+        raise InputError(
+            f"each row has {values.shape[1]} scores. Give `classes`, the labels in that order, "
+            "such as a scikit-learn model's classes_."
+        )
+    logits = np.log(values.clip(_LEAST_PROBABILITY)) if column == "probability" else values
+    return log_odds(logits)[:, [order.index(name) for name in classes]]
 
 
 def _evidence(

@@ -5,7 +5,7 @@ from typing import Any
 
 from hybrid.data.loading import load_dataset
 from hybrid.errors import listing
-from sweeps.console import printable
+from sweeps.console import printable, with_flags
 
 
 def inspect(
@@ -29,11 +29,18 @@ def describe(summary: dict[str, Any]) -> str:
         "groups": summary["groups"],
         "bag sizes": f"{sizes['min']} to {sizes['max']}, median {sizes['median']:g}",
         **{f"{role} column": columns.get(role) for role in ("bag", "label", "group")},
+        "label columns": listing(columns.get("labels", [])),
+        "splits": summary["splits"]
+        and f"{len(summary['splits']['names'])} {summary['splits']['origin']}",
         "feature columns": listing(columns.get("features", [])),
         "left out": ", ".join(f"{n!r} ({why})" for n, why in columns.get("left_out", {}).items()),
         "checksum": summary["checksum"][:16],
         "credit": summary["credit"],
     }
+    cautions = set(map(with_flags, summary["cautions"]))
     lines = [f"{name:<17}{value}" for name, value in facts.items() if value]
-    lines += [f"Note: {warning}" for warning in summary["warnings"]]
+    lines += [
+        f"{'Warning' if with_flags(text) in cautions else 'Note'}: {with_flags(text)}"
+        for text in summary["warnings"]
+    ]
     return "\n".join(map(printable, lines))

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hybrid.data.bags import Bags
 from hybrid.data.dataset import Dataset
-from hybrid.data.loading import is_built_in, load_dataset
+from hybrid.data.loading import load_dataset
+from hybrid.data.raw import PATH_OPTIONS
+from hybrid.data.remembered import expected_from
 from hybrid.errors import InputError, listing
 from hybrid.estimator import BagClassifier
 from hybrid.learners import registry
@@ -19,8 +20,7 @@ from hybrid.storage.atomic import check_writable, write_output
 from hybrid.tasks.metrics import decide
 from sweeps.console import Tell, silent
 from sweeps.report.escape import spreadsheet_frame
-from sweeps.report.results import load_results
-from sweeps.report.summary import highest, summarise
+from sweeps.report.results import SPLIT, load_results
 
 PathLike = str | os.PathLike[str]
 
@@ -44,12 +44,19 @@ def fit(
     With neither, the method is auto.
     """
     given = dict(settings or {})
-    _check_output(out, data, read_options.get("labels"), *plugins)
+    _check_output(out, data, *map(read_options.get, PATH_OPTIONS), *plugins)
     load_plugins(*plugins)
     dataset = load_dataset(data, data_dir, **read_options)
     dataset.require_classes()
     for notice in dataset.notices:
         tell(notice)
+    if dataset.splits:
+        one = "Training on the split's training part only."
+        tell(
+            one
+            if len(dataset.splits.folds) == 1
+            else "There are several splits, so the model is trained on all the bags."
+        )
     base = _best_settings(sweep, dataset, tell) if sweep else {} if given else {"method": "auto"}
     registry.resolve(base | given)
     registry.check_keys_are_read(given, [base | given])
@@ -66,26 +73,40 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
         raise InputError(
             f"the study in {sweep} lacks {results.missing} trials. Run it to its end first."
         )
-    names = [n for n, data in results.datasets.items() if data["checksum"] == dataset.fingerprint]
+    own = {name: data for name, data in results.datasets.items() if "external_to" not in data}
+    names = [name for name, data in own.items() if data["checksum"] == dataset.fingerprint]
+    names = names or [name for name, data in own.items() if _same_but_for_groups(data, dataset)]
     if not names:
-        if len(results.datasets) > 1:
+        if len(own) > 1:
             raise InputError(
-                f"these bags are none of the study's data sets, {listing(results.datasets)}. "
+                f"these bags are none of the study's data sets, {listing(own)}. "
                 "Give one of those, read with the same options."
             )
-        names = list(results.datasets)
+        names = list(own)
         tell(f"These are not the bags that the study ran on, {names[0]!r}. Using its best setting.")
-    table, metric = summarise(results), results.main_metric
-    table = highest(table[(table["dataset"] == names[0]) & (table["diverged"] == 0)], metric)
-    if table.empty:
+    trials, metric = results.trials[results.trials["dataset"] == names[0]], results.main_metric
+    trials = trials[~trials["settings"].isin(trials["settings"][trials["status"] != "ok"])]
+    # On the splits that all of them ran, as a mean over other splits is not comparable.
+    scores = trials.pivot(index=[*SPLIT, "init"], columns="settings", values=metric.column).dropna()
+    if scores.empty:
         raise InputError(f"no setting in {sweep} has a score without diverging. See its report.")
-    best = table.iloc[0]
+    means = scores[trials["settings"].unique()].mean()
+    best = (metric.sign * means).idxmax()
     tell(
-        f"Using {best['setting']}, whose mean {metric.title} was the best, "
-        f"{metric.show(best[f'{metric.column}_mean'])}. "
+        f"Using {results.names[best]}, whose mean {metric.title} was the best, "
+        f"{metric.show(means[best])}, over the {len(scores):,} trials that all settings share. "
         "That figure is optimistic, as it was picked on test scores."
     )
-    return {**results.settings[best["settings"]].changed, "labelled_fraction": 1.0}
+    return {**results.settings[best].changed, "labelled_fraction": 1.0}
+
+
+def _same_but_for_groups(stored: Mapping[str, Any], dataset: Dataset) -> bool:
+    if "checksum_without_groups" in stored:
+        return bool(stored["checksum_without_groups"] == dataset.fingerprint_without_groups)
+    now = dataset.summary()  # a store of format 1 has only these to go by
+    return all(
+        stored.get(key) == now[key] for key in ("instances", "features", "classes", "bag_sizes")
+    )
 
 
 def predict(
@@ -101,11 +122,18 @@ def predict(
 ) -> pd.DataFrame:
     """A row a bag: its id, its class, and each class's probability. Written to `out`, if given."""
     for path in filter(None, (out, instance_scores)):
-        _check_output(path, data, model, *plugins, out if path is instance_scores else None)
+        _check_output(
+            path,
+            data,
+            model,
+            *map(read_options.get, PATH_OPTIONS),
+            *plugins,
+            out if path is instance_scores else None,
+        )
     load_plugins(*plugins)
-    classifier = model if isinstance(model, BagClassifier) else BagClassifier.load(model)
-    dataset = _load_for(classifier, data, data_dir, read_options)
-    bags = _matched_bags(classifier, dataset)
+    classifier = loaded(model)
+    dataset = load_for(classifier, data, data_dir, read_options)
+    bags = dataset.bags
     for notice in dataset.notices:
         tell(notice)
     log_p, names = classifier.predict_log_proba(bags), classifier.classes_
@@ -130,26 +158,24 @@ def predict(
     return frame
 
 
-def _load_for(
-    classifier: BagClassifier, data: Any, data_dir: PathLike | None, options: dict[str, Any]
+def loaded(model: PathLike | BagClassifier) -> BagClassifier:
+    return model if isinstance(model, BagClassifier) else BagClassifier.load(model)
+
+
+def load_for(
+    classifier: BagClassifier,
+    data: Any,
+    data_dir: PathLike | None,
+    options: Mapping[str, Any],
+    classes: Sequence[str] = (),
+    also: str | None = None,
 ) -> Dataset:
-    if isinstance(data, str) and is_built_in(data):
-        return load_dataset(data, data_dir, **options)
-    expected = {
-        "features": classifier.feature_names_ or [],
-        "bag": classifier.read_options_.get("bag_column"),
-        "others": classifier.read_options_.get("other_columns", []),
-    }
+    """Read as the model's own data was. `classes` asks for labels, `also` for a column."""
+    features, count = classifier.feature_names_, classifier.n_features_in_
+    expected = expected_from(classifier.read_options_, features, count, classes)
+    if also:
+        expected = expected.model_copy(update={"others": [*expected.others, also]})
     return load_dataset(data, data_dir, expected=expected, **options)
-
-
-def _matched_bags(classifier: BagClassifier, dataset: Dataset) -> Bags:
-    bags, lacking = dataset.bags, classifier.n_features_in_ - dataset.bags.features
-    if lacking > 0 and dataset.roles.get(
-        "sparse"
-    ):  # a sparse file needn't mention its last features
-        return Bags(np.pad(bags.instances, ((0, 0), (0, lacking))), bags.sizes)
-    return bags
 
 
 def _check_output(out: PathLike, *inputs: Any) -> None:

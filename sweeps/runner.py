@@ -7,6 +7,8 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from hybrid.data.dataset import Dataset
 from hybrid.data.loading import load_dataset
 from hybrid.errors import InputError
@@ -54,7 +56,8 @@ def run(
     earlier = store.manifest()  # refuses a folder that a later release, or something else, wrote
     datasets: dict[str, Dataset] = {}
     if isinstance(study, str | os.PathLike) and not is_study(study):
-        data = load_dataset(study, data_dir, **read_options)
+        own = {key: value for key, value in read_options.items() if key != "external"}
+        data = load_dataset(study, data_dir, **own)
         study = load_study(default_study(study, data, read_options, plugins, earlier))
         datasets[study.sources[0].name] = data
     elif read_options:
@@ -64,8 +67,8 @@ def run(
         )
     else:
         study = study if isinstance(study, Study) else load_study(study, plugins)
-    manifest = resolve(study, datasets, data_dir, tell)
-    rehearse_plugins(study, datasets)
+    manifest, cells, cohorts = resolve(study, datasets, data_dir, tell)
+    rehearse_plugins(study, cohorts)
     _tell_of_edited_plugins(earlier, manifest, tell)
     if dry_run:
         return status_of(store, manifest)
@@ -73,17 +76,22 @@ def run(
     with store.claim():
         if study.origin is None:
             manifest = replace(manifest, command=study.command(_saved(store, study, tell)))
-        stored = repair(store, manifest, tell)
+        bag_ids = {
+            cohort.checksum(name): pa.array(data.bag_ids, pa.string())
+            for cohort in cohorts.values()
+            for name, data in cohort.sets.items()
+        }
+        stored = repair(store, manifest, bag_ids, tell)
         store.write_manifest(manifest)
         store.write_failures([])
-        packs = plan_packs(manifest, study.cells, stored.ids, pack_size, gpu=device != "cpu")
+        packs = plan_packs(manifest, cells, stored.ids, pack_size, gpu=device != "cpu")
         left = sum(len(pack.trials) for pack in packs)
         tell(Status(manifest.name, len(manifest.trials), len(manifest.trials) - left).counts())
         if packs:
-            terms = Terms(study.splits, schema_of(c.settings for c in study.cells), Compute(device))
+            terms = Terms(schema_of(c.settings for c in study.cells), Compute(device))
             store.announce_columns([terms.schema, *stored.schemas])
             with closing(Recorder(store, packs, quiet)) as recorder:
-                _executor(address, workers).execute(packs, datasets, terms, recorder)
+                _executor(address, workers).execute(packs, cohorts, terms, recorder)
         return status_of(store, manifest)
 
 

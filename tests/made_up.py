@@ -7,7 +7,7 @@ from hybrid.seeds import stream
 from sweeps.console import silent
 from sweeps.plan.columns import schema_of
 from sweeps.plan.study import load_study
-from sweeps.plan.trials import resolve, split_at
+from sweeps.plan.trials import resolve
 from sweeps.report.results import load_results
 from sweeps.store.folder import Store
 
@@ -18,16 +18,15 @@ def made_up(out, grids, odds_of, datasets=("digits",), repeats=6, **more):
     It may also give None for a missing trial, or a dictionary of the row's own values.
     """
     study = {"datasets": list(datasets), "splits": {"repeats": repeats}, "grid": grids, **more}
-    loaded, rows = {}, []
-    manifest = resolve(load_study(study), loaded, None, silent)
+    (manifest, _, cohorts), rows = resolve(load_study(study), {}, None, silent), []
     for trial in manifest.trials:
         cell = manifest.cells[trial.cell]
-        data = loaded[cell.dataset]
+        data = cohorts[cell.dataset].data
         odds = odds_of(cell.dataset, cell.settings, trial.place.split_seed, data.labels)
         if odds is None:
             continue
         odds, own = (np.zeros(len(data.labels)), odds) if isinstance(odds, dict) else (odds, {})
-        test = split_at(trial.place, data, manifest.splits).test
+        test = cohorts[cell.dataset].split(trial.place).test
         logits = np.c_[0 * odds, odds][test].astype(np.float32)
         scores = data.task.evaluate(logits.astype(float), data.labels[test])
         if own.get("status") == "diverged":

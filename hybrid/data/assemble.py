@@ -3,14 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from hybrid.data import checks
 from hybrid.data.bags import Bags
 from hybrid.data.dataset import Dataset
-from hybrid.data.labels import resolve_labels
+from hybrid.data.features import chosen_features, column_names
+from hybrid.data.labels import in_model_s_order, of_classes, resolve_labels
 from hybrid.data.limits import check_size
 from hybrid.data.raw import Annotation, Raw, ReadOptions
 from hybrid.errors import InputError, listing
 from hybrid.tasks.classification import UNLABELLED
 from hybrid.types import Array
+
+_EXACT_ROWS = 2000
 
 
 def number_bags(ids: Array) -> tuple[Array, list[str]]:
@@ -18,6 +22,10 @@ def number_bags(ids: Array) -> tuple[Array, list[str]]:
     owners, distinct = pd.factorize(ids, use_na_sentinel=False)
     whole = distinct.dtype.kind == "f" and (distinct % 1 == 0).all()
     return owners, [str(name) for name in (distinct.astype(np.int64) if whole else distinct)]
+
+
+def some_rows(values: Array, count: int = _EXACT_ROWS) -> Array:
+    return values[:: len(values) // count + 1].astype(np.float64)
 
 
 def from_rows(values: Array, ids: Array, labels: Array | None) -> Raw:
@@ -29,7 +37,8 @@ def from_rows(values: Array, ids: Array, labels: Array | None) -> Raw:
             + ". Give one of each for every instance."
         )
     owners, bag_ids = number_bags(ids)
-    return Raw(values, owners, bag_ids, None if labels is None else Annotation(owners, labels))
+    known = None if labels is None else Annotation(owners, labels)
+    return Raw(values, owners, bag_ids, known, exact=some_rows(values))
 
 
 def from_bags(arrays: list[Array], bag_ids: list[str], labels: Array | None) -> Raw:
@@ -55,36 +64,72 @@ def from_bags(arrays: list[Array], bag_ids: list[str], labels: Array | None) -> 
     check_size(len(owners), width)
     with np.errstate(over="ignore"):
         values = np.concatenate([array for array, _ in filled], dtype=np.float32)
-    return Raw(values, owners, bag_ids, None if labels is None else Annotation(numbers, labels))
+    exact = np.concatenate([some_rows(array, 10) for array, _ in filled[:: len(filled) // 200 + 1]])
+    known = None if labels is None else Annotation(numbers, labels)
+    return Raw(values, owners, bag_ids, known, exact=exact)
 
 
 def assemble(raw: Raw, options: ReadOptions, credit: str = "") -> Dataset:
     if not raw.values.size:
         raise InputError("there are no instances with features. Check that the export finished.")
     check_size(*raw.values.shape)
+    labels, classes = _labels(raw, options)
     with np.errstate(over="ignore"):
         values = np.ascontiguousarray(raw.values, dtype=np.float32)
     if (np.diff(raw.owners) < 0).any():
         values = values[np.argsort(raw.owners, kind="stable")]
-    bags = Bags(values, np.bincount(raw.owners, minlength=len(raw.bag_ids)))
-    names = raw.feature_names or [str(number + 1) for number in range(bags.features)]
-    notices = list(raw.notices)
-    _check_values(bags, raw.bag_ids, names, notices)
-    labels, classes = np.full(len(bags), UNLABELLED), tuple[str, ...]()
-    if raw.labels is not None and not options.expected:
-        labels, classes = resolve_labels(raw.labels, raw.bag_ids, options.positive_class, notices)
-        _check_labels(bags, labels, classes, names, notices)
+    bags, names = (
+        Bags(values, np.bincount(raw.owners, minlength=len(raw.bag_ids))),
+        column_names(raw),
+    )
+    coarse = (
+        {names[c] for c in checks.coarse_features(raw.exact)} if raw.exact is not None else set()
+    )
+    if "bag" not in raw.roles:  # a table's reader has chosen its own
+        kept = chosen_features(raw, bags, labels, options)
+        if kept != list(range(bags.features)):
+            bags, names = Bags(values.take(kept, axis=1), bags.sizes), [names[c] for c in kept]
+    _check_values(bags, raw.bag_ids, names, raw.notices)
+    _check_labels(labels, classes, raw.notices)
+    groups, group_names = _groups(raw.groups, raw.bag_ids, raw.notices)
+    cautions = _cautions(bags, labels, names, [name for name in names if name in coarse])
     return Dataset(
         bags,
         labels,
         classes,
         tuple(raw.bag_ids),
-        feature_names=tuple(raw.feature_names) if raw.feature_names else None,
-        groups=None if raw.groups is None else _groups(raw.groups, raw.bag_ids, notices),
+        feature_names=tuple(names) if raw.feature_names else None,
+        groups=groups,
         roles=raw.roles,
-        notices=tuple(notices),
+        notices=(*raw.notices, *cautions),
         credit=credit,
+        cautions=tuple(cautions),
+        group_names=group_names,
+        columns={name: _distinct(column) for name, column in raw.columns.items()},
+        files=raw.files,
     )
+
+
+def _labels(raw: Raw, options: ReadOptions) -> tuple[Array, tuple[str, ...]]:
+    """With `classes`, this drops the other bags from `raw`."""
+    if raw.labels is None or not options.reads_labels:
+        if options.classes:
+            raise InputError("there are no labels, so `classes` can't be used. Give the labels.")
+        return np.full(len(raw.bag_ids), UNLABELLED), ()
+    if options.classes:
+        raw.labels, kept = of_classes(raw.labels, raw.bag_ids, options.classes)
+        if not kept.all():
+            raw.notices.append(
+                f"{(~kept).sum():,} bags of other classes, or of none, are left out."
+            )
+            raw.renumber(
+                np.where(kept, np.cumsum(kept) - 1, -1), np.array(raw.bag_ids)[kept].tolist()
+            )
+    assert raw.labels is not None
+    of_model = options.expected.classes if options.expected else []
+    positive = None if of_model else options.positive_class
+    labels, classes = resolve_labels(raw.labels, raw.bag_ids, positive, raw.notices, of_model)
+    return in_model_s_order(labels, classes, of_model) if of_model else (labels, classes)
 
 
 def _check_values(bags: Bags, bag_ids: list[str], names: list[str], notices: list[str]) -> None:
@@ -106,9 +151,7 @@ def _check_values(bags: Bags, bag_ids: list[str], names: list[str], notices: lis
     )
 
 
-def _check_labels(
-    bags: Bags, labels: Array, classes: tuple[str, ...], names: list[str], notices: list[str]
-) -> None:
+def _check_labels(labels: Array, classes: tuple[str, ...], notices: list[str]) -> None:
     if len(classes) == 1:
         notices.append(f"There is only one class, {classes[0]!r}. Training needs at least two.")
     if classes and (labels == UNLABELLED).any():
@@ -116,46 +159,55 @@ def _check_labels(
             f"{(labels == UNLABELLED).sum()} of the bags have no label. They are never tested on, "
             "and only the method semi_supervised trains on them."
         )
-    for column in label_copies(bags, labels):
-        notices.append(
+
+
+def _cautions(bags: Bags, labels: Array, names: list[str], coarse: list[str]) -> list[str]:
+    cautions, copies = [], checks.label_copies(bags, labels)
+    for column in copies:
+        cautions.append(
             f"The feature {names[column]!r} equals the label, so every score will be too good. "
             "Leave it out, with `ignore_columns` or in the file."
         )
+    if deciding := [c for c in checks.deciding_features(bags, labels) if c not in copies]:
+        subject = "The feature" if len(deciding) == 1 else "Each of the features"
+        cautions.append(
+            f"{subject} {listing((names[c] for c in deciding), 5)} alone separates the classes, or "
+            "nearly. If the label was made from it, or it is unknown for new bags, every score "
+            "will be too good: leave it out with `ignore_columns`."
+        )
+    if coarse:
+        cautions.append(
+            f"The features {listing(coarse)} vary so little beside their size that float32 loses "
+            "their differences. Subtract their offset in the file."
+        )
+    elif len(bags.instances) > 1 and checks.is_constant(bags):
+        cautions.append("All features are constant, so only a bag's size can tell it from another.")
+    return cautions
 
 
-def label_copies(bags: Bags, labels: Array) -> list[int]:
-    """Features that have one value in each class, and another in each other class."""
-    of_instance = labels[bags.owners]
-    rows = np.flatnonzero(of_instance != UNLABELLED)
-    present, firsts, member = np.unique(of_instance[rows], return_index=True, return_inverse=True)
-    if len(present) < 2 or len(rows) < 2 * len(present):
-        return []
-    expected = bags.instances[rows[firsts]]
-    # A look at a few rows rules out nearly every column.
-    few = slice(None, None, len(rows) // 100 + 1)
-    suspects = np.flatnonzero((bags.instances[rows[few]] == expected[member[few]]).all(axis=0))
-    return [
-        int(column)
-        for column in suspects
-        if len(set(expected[:, column])) == len(present)
-        and (bags.instances[rows, column] == expected[member, column]).all()
-    ]
+def _distinct(column: Annotation) -> Annotation:
+    pairs = pd.DataFrame({"bag": column.owners, "text": column.texts}).drop_duplicates()
+    pairs = pairs[pairs["text"] != ""]
+    return Annotation(pairs["bag"].to_numpy(), pairs["text"].to_numpy(dtype=object))
 
 
-def _groups(groups: Annotation, bag_ids: list[str], notices: list[str]) -> Array:
-    pairs = pd.DataFrame({"bag": groups.owners, "group": groups.texts}).drop_duplicates()
-    pairs = pairs[pairs["group"] != ""]
-    repeated = pairs["bag"][pairs["bag"].duplicated()]
-    if len(repeated):
-        bag = repeated.iloc[0]
+def _groups(
+    groups: Annotation | None, bag_ids: list[str], notices: list[str]
+) -> tuple[Array | None, tuple[str, ...] | None]:
+    """Each bag's group as a number, and as it is written."""
+    if groups is None:
+        return None, None
+    groups = _distinct(groups)
+    if len(repeated := np.flatnonzero(np.bincount(groups.owners) > 1)):
         raise InputError(
-            f"bag {bag_ids[bag]!r} is in the groups {listing(pairs['group'][pairs['bag'] == bag])}."
-            " Give each bag one group, or set `group_column` to none."
+            f"bag {bag_ids[repeated[0]]!r} is in the groups "
+            f"{listing(groups.texts[groups.owners == repeated[0]])}. Give each bag one group, or "
+            "set `group_column` to none."
         )
-    numbers = -1 - np.arange(len(bag_ids))
-    numbers[pairs["bag"]] = pd.factorize(pairs["group"])[0]
-    if len(pairs) < len(bag_ids):
+    numbers, names = -1 - np.arange(len(bag_ids)), np.full(len(bag_ids), "", dtype=object)
+    numbers[groups.owners], names[groups.owners] = pd.factorize(groups.texts)[0], groups.texts
+    if len(groups.owners) < len(bag_ids):
         notices.append(
-            f"{len(bag_ids) - len(pairs)} of the bags have no group. Each forms its own."
+            f"{len(bag_ids) - len(groups.owners)} of the bags have no group. Each forms its own."
         )
-    return np.asarray(pd.factorize(numbers)[0])
+    return np.asarray(pd.factorize(numbers)[0]), tuple(names)

@@ -2,14 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hybrid.data.bags import Bags
-from hybrid.errors import InputError, listing
+from hybrid.data.raw import Annotation
+from hybrid.data.tables import names
+from hybrid.errors import InputError, listing, suggestion
+from hybrid.splits import GivenSplits
 from hybrid.tasks import Task
 from hybrid.tasks.classification import UNLABELLED, Classification
 from hybrid.types import Array
@@ -27,18 +30,32 @@ class Dataset:
     roles: dict[str, Any] = field(default_factory=dict)  # how the file's columns were understood
     notices: tuple[str, ...] = ()
     credit: str = ""
+    cautions: tuple[str, ...] = ()  # those notices that put the scores in doubt
+    group_names: tuple[str, ...] | None = None  # [bag], as written
+    columns: dict[str, Annotation] = field(default_factory=dict)  # those that are no features
+    files: Annotation | None = None  # the names of a bag's files, where it has several
+    splits: GivenSplits | None = None
 
     @cached_property
-    def fingerprint(self) -> str:
-        """A checksum of everything that can change a result."""
-        groups = np.empty(0) if self.groups is None else self.groups
+    def _checksums(self) -> tuple[str, str]:
         shape = int(self.bags.sizes.sum()), self.bags.features
         digest = hashlib.sha256(json.dumps([shape, self.classes]).encode())
         for part in self.bags.content():
             digest.update(part)
-        for numbers in (self.bags.sizes, self.labels, groups):
+        for numbers in (self.bags.sizes, self.labels):
             digest.update(np.ascontiguousarray(numbers, dtype="<i8").data)
-        return digest.hexdigest()
+        ungrouped = digest.hexdigest()
+        digest.update(np.ascontiguousarray([] if self.groups is None else self.groups, "<i8").data)
+        return ungrouped, digest.hexdigest()
+
+    @property
+    def fingerprint(self) -> str:
+        """A checksum of all that can change a result, but for given splits: they have theirs."""
+        return self._checksums[1]
+
+    @property
+    def fingerprint_without_groups(self) -> str:
+        return self._checksums[0]
 
     @property
     def task(self) -> Task:
@@ -71,15 +88,31 @@ class Dataset:
                 "least two; check the label column."
             )
 
-    def columns_to_remember(self) -> dict[str, Any]:
-        """What a model keeps of the file's columns, to read new files in the same way."""
-        return {
-            "bag_column": self.roles.get("bag") if self.feature_names else None,
-            "other_columns": [
-                *filter(None, map(self.roles.get, ("label", "group"))),
-                *self.roles.get("left_out", {}),
-            ],
-        }
+    def column(self, name: str) -> Array:
+        """Each bag's text in a column that is no feature, and "" where it has none."""
+        found = [one for one in self.columns if names.key(one) == names.key(name)]
+        if not found:
+            raise InputError(
+                f"there is no column {name!r}.{suggestion(name, self.columns)} Beside the features "
+                f"there are {listing(self.columns) or 'none'}."
+            )
+        column = self.columns[name if name in found else found[0]]
+        if len(mixed := np.flatnonzero(np.bincount(column.owners) > 1)):
+            raise InputError(
+                f"bag {self.bag_ids[mixed[0]]!r} has "
+                f"{listing(column.texts[column.owners == mixed[0]])} in column {name!r}. Give each "
+                "bag one value there."
+            )
+        texts = np.full(len(self.bags), "", dtype=object)
+        texts[column.owners] = column.texts
+        return texts
+
+    def with_cautions(self, *cautions: str) -> "Dataset":
+        if not cautions:
+            return self  # with the checksum that it may have worked out
+        return replace(
+            self, notices=(*self.notices, *cautions), cautions=(*self.cautions, *cautions)
+        )
 
     def summary(self) -> dict[str, Any]:
         sizes = self.bags.sizes
@@ -98,6 +131,9 @@ class Dataset:
             },
             "columns": self.roles,
             "warnings": list(self.notices),
+            "cautions": list(self.cautions),
+            "splits": self.splits and self.splits.to_json(),
+            "checksum_without_groups": self.fingerprint_without_groups,
             "checksum": self.fingerprint,
             "credit": self.credit,
         }

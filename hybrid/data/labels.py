@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,22 @@ from hybrid.errors import InputError, listing
 from hybrid.tasks.classification import UNLABELLED
 from hybrid.types import Array
 
-MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>"})
+_OF_TCGA = ("not available", "not applicable", "not evaluated", "unknown", "discrepancy")
+MISSING = frozenset(
+    {
+        "",
+        "?",
+        "na",
+        "n/a",
+        "nan",
+        "null",
+        "#n/a",
+        "<na>",
+        "--",
+        "'--",
+        *(f"[{w}]" for w in _OF_TCGA),
+    }
+)
 _POSITIVE = re.compile(
     r"true|t|yes|y|pos(itive)?|\+|active|malignant|malicious|tumou?r|cancer|case|infected|present"
 )
@@ -34,12 +50,18 @@ def spelling(label: object) -> str:
 
 
 def resolve_labels(
-    labels: Annotation, bag_ids: list[str], positive: str | int | None, notices: list[str]
+    labels: Annotation,
+    bag_ids: list[str],
+    positive: str | int | None,
+    notices: list[str],
+    of_model: Sequence[str] = (),
 ) -> tuple[Array, tuple[str, ...]]:
-    """Each bag's class number, and the classes' names."""
+    """Each bag's class number, and the classes' names. A model's classes keep their order."""
     codes, written = pd.factorize(labels.texts)
     names = _merge_spellings([spelling(text) for text in written], notices)
-    classes = order_classes(set(names) - {""}, positive, notices)
+    classes = order_classes(set(names) - {""}, positive, [] if of_model else notices)
+    if of_model:
+        classes.sort(key=lambda name: _place(name, of_model))
     entries = np.array([classes.index(n) if n else UNLABELLED for n in names], dtype=int)[codes]
     known = entries != UNLABELLED
     votes = np.zeros((len(bag_ids), max(len(classes), 1)), dtype=np.int64)
@@ -61,6 +83,46 @@ def resolve_labels(
             "commonest label. Correct it if it is a slip, or give each bag one label."
         )
     return chosen, tuple(classes)
+
+
+def _place(name: str, of_model: Sequence[str]) -> int:
+    known = [_essence(spelling(one)) for one in of_model]
+    if _essence(name) not in known:
+        raise InputError(
+            f"the label {name!r} is not among the classes that were trained on, "
+            f"{listing(of_model)}. Spell them alike, or keep only those with `classes`."
+        )
+    return known.index(_essence(name))
+
+
+def in_model_s_order(
+    labels: Array, classes: Sequence[str], of_model: Sequence[str]
+) -> tuple[Array, tuple[str, ...]]:
+    """The labels as numbers of a model's classes, of which these may be some only."""
+    places = np.array([*(_place(name, of_model) for name in classes), UNLABELLED])
+    return places[labels], tuple(of_model)
+
+
+def of_classes(
+    labels: Annotation, bag_ids: list[str], wanted: Sequence[str | int]
+) -> tuple[Annotation, Array]:
+    """The labels without those of other classes, and which bags are of a wanted class."""
+    codes, written = pd.factorize(labels.texts)
+    found = [_essence(spelling(text)) for text in written]
+    asked = [_essence(spelling(name)) for name in wanted]
+    if absent := [
+        name for name, essence in zip(wanted, asked, strict=True) if essence not in found
+    ]:
+        raise InputError(
+            f"`classes` names {listing(absent)}, which no bag has. The labels are "
+            f"{listing(sorted(set(map(spelling, written)) - {''}), 15)}."
+        )
+    is_wanted = np.isin(found, asked)[codes]
+    other = ~is_wanted & (np.array(found) != "")[codes]
+    for_it, against = (
+        np.bincount(labels.owners[rows], minlength=len(bag_ids)) for rows in (is_wanted, other)
+    )
+    return Annotation(labels.owners[is_wanted], labels.texts[is_wanted]), for_it > against
 
 
 def _essence(name: str) -> str:
@@ -101,16 +163,16 @@ def order_classes(names: set[str], positive: str | int | None, notices: list[str
         return sorted(classes, key=lambda name: name.casefold() == wanted)
     if len(classes) != 2 or all(_number(name) < math.inf for name in classes):
         return classes
-    leaning = {name: _leaning(name, classes) for name in classes}
-    if len(set(leaning.values())) == 1:
+    leanings = {name: leaning(name, classes) for name in classes}
+    if len(set(leanings.values())) == 1:
         notices.append(
             f"{classes[1]!r} is taken as the positive class, by the alphabet. "
             "Set `positive_class` to change that."
         )
-    return sorted(classes, key=leaning.__getitem__)
+    return sorted(classes, key=leanings.__getitem__)
 
 
-def _leaning(name: str, classes: list[str]) -> int:
+def leaning(name: str, classes: list[str]) -> int:
     word = name.casefold()
     negations = {prefix + c.casefold() for c in classes for prefix in ("non", "in", "un", "not_")}
     if _NEGATIVE.fullmatch(word.replace("_", " ")) or word in negations:

@@ -2,18 +2,25 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from hybrid.data.assemble import assemble
 from hybrid.data.built_in import benchmarks
 from hybrid.data.built_in.digits import digit_bags
+from hybrid.data.checks import groups_with_copies
 from hybrid.data.dataset import Dataset
-from hybrid.data.raw import ReadOptions
+from hybrid.data.given_splits import with_given_splits
+from hybrid.data.labels import in_model_s_order
+from hybrid.data.raw import PATH_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside, suggestion
 
 _DIGITS = re.compile(r"digits(?:-(\d))?")
 BUILT_IN = ("digits", *benchmarks.NAMES)
+_FOR_BUILT_IN = {"split_files", "drop_overlap", "group_copies", "expected"}
 
 
 def is_built_in(source: str) -> bool:
@@ -29,13 +36,15 @@ def load_dataset(
     """
     from hybrid.data.readers.formats import read_any
 
-    if isinstance(options.get("labels"), os.PathLike):
-        options["labels"] = os.fspath(options["labels"])
+    for key in PATH_OPTIONS:
+        if isinstance(options.get(key), os.PathLike):
+            options[key] = os.fspath(options[key])
     chosen = ReadOptions.parse(options)
     if not isinstance(source, str | os.PathLike):
-        return assemble(read_any(source, chosen), chosen)
+        return _finished(assemble(read_any(source, chosen), chosen), chosen)
     if isinstance(source, str) and is_built_in(source):
-        return _load_built_in(source.lower(), Path(data_dir) if data_dir else None, chosen)
+        data = _load_built_in(source.lower(), Path(data_dir) if data_dir else None, chosen)
+        return _finished(data, chosen)
     path = Path(source).expanduser()
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         raise InputError(
@@ -44,16 +53,44 @@ def load_dataset(
         )
     try:
         with inside(source):
-            return assemble(read_any(path, chosen), chosen)
+            return _finished(assemble(read_any(path, chosen), chosen), chosen)
     except OSError as error:
         raise InputError(f"{source} can't be read: {error}. Check the file.") from None
 
 
+def _finished(data: Dataset, options: ReadOptions) -> Dataset:
+    return with_given_splits(_with_copies_found(data, options), options)
+
+
+def _with_copies_found(data: Dataset, options: ReadOptions) -> Dataset:
+    before = np.arange(len(data.bags)) if data.groups is None else data.group_numbers
+    after = groups_with_copies(data.bags, before)
+    joined = len(np.unique(before)) - len(np.unique(after))
+    if not joined or not options.reads_labels:
+        return data
+    fact = f"{joined:,} bags are exact copies of others" + " in another group" * (
+        data.groups is not None
+    )
+    if options.group_copies:
+        return replace(
+            data, groups=after, notices=(*data.notices, f"{fact}. They now share a group.")
+        )
+    caution = (
+        f"{fact}. A copy in training makes its twin's test score too good. Remove them, or set "
+        "`group_copies` to keep copies on one side of every split."
+    )
+    return data.with_cautions(caution)
+
+
 def _load_built_in(name: str, data_dir: Path | None, options: ReadOptions) -> Dataset:
-    if given := options.model_dump(exclude_defaults=True):
+    if given := options.model_dump(exclude_defaults=True, exclude=_FOR_BUILT_IN):
         raise InputError(f"{', '.join(given)} can't be set for the built-in set {name}. Remove it.")
     if digits := _DIGITS.fullmatch(name):
-        return digit_bags(int(digits[1] or 9))
+        data = digit_bags(int(digits[1] or 9))
+        if options.expected and options.expected.classes:
+            labels, classes = in_model_s_order(data.labels, data.classes, options.expected.classes)
+            return replace(data, labels=labels, classes=classes)
+        return data
     name = benchmarks.NAMES[name]
     raw = benchmarks.read_benchmark(name, data_dir)
     return assemble(raw, options, benchmarks.CATALOGUE[name]["credit"])

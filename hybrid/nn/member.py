@@ -60,7 +60,10 @@ class Member:
         self.habits = rehearse(job.settings, job.bags.features, job.outputs)
         self.scaler = Scaler.fit(job.settings["scaling"], job.bags.take(job.rows).instances)
         self.validation_rows = np.empty(0, dtype=int)
-        if fraction := job.settings["validation_fraction"]:
+        fraction = job.settings["validation_fraction"]
+        if fraction and len(job.validation):
+            self.validation_rows = job.validation
+        elif fraction:
             splits = Splits(test_fraction=max(fraction, 0.01))
             split = job.inner_split(splits, derive_seed("validation", *self._key))
             if job.task.known(job.labels[split.train]).any():

@@ -49,7 +49,8 @@ class NetworkOptions(Options):
         0,
         0.5,
         "For early stopping, the share of the training bags that is held out. Their loss is "
-        "checked every 10 steps, and the best weights are kept.",
+        "checked every 10 steps, and the best weights are kept. If the splits have a validation "
+        "part, any value above 0 uses that part instead.",
     )
     patience: int = whole(
         100, 1, 10**7, "Early stopping ends after this many steps with no better validation loss."

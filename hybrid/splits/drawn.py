@@ -6,6 +6,7 @@ for good. scikit-learn's splitters don't promise that across releases.
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -68,21 +69,26 @@ class Splits(Options, SplitPlan):
         units = np.arange(len(labels)) if groups is None else groups
         return Split(np.flatnonzero(~np.isin(units, units[test])), test)
 
-    def check(self, labels: Array, groups: Array | None = None) -> None:
+    def check(
+        self, labels: Array, groups: Array | None = None, classes: Sequence[str] = ()
+    ) -> None:
         labelled = labels != UNLABELLED
         units = np.arange(len(labels)) if groups is None else groups
         unit = "labelled bags" if groups is None else "groups"
         count = len(np.unique(units[labelled]))
-        rarest = min(len(np.unique(units[labels == c])) for c in np.unique(labels[labelled]))
+        rarest, label = min(
+            (len(np.unique(units[labels == c])), c) for c in np.unique(labels[labelled])
+        )
+        smallest = repr(classes[label]) if classes else f"number {label}"
         if rarest < 2:
             raise InputError(
-                f"a class has only 1 of the {unit}, so it can't be both trained and tested on. "
-                "Add bags of that class, or merge it with another."
+                f"the class {smallest} has only 1 of the {unit}, so it can't be both trained and "
+                "tested on. Add bags of that class, or leave it out with `classes`."
             )
         if self.kind == "kfold" and (count < self.folds or (self.stratify and rarest < self.folds)):
             raise InputError(
                 f"too few {unit} for {self.folds} folds: there are {count}, and {rarest} in the "
-                f"smallest class. Set folds to {rarest} or less."
+                f"smallest class, {smallest}. Set folds to {rarest} or less."
             )
         if self.kind == "holdout" and self._test_size(int(labelled.sum())) < 1:
             raise InputError(

@@ -1,17 +1,25 @@
 """What every way of splitting provides."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from hybrid.seeds import derive_seed
 from hybrid.types import Array
+
+
+def no_bags() -> Array:
+    return np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
 class Split:
     train: Array  # sorted bag numbers, unlabelled bags included
     test: Array
+    validation: Array = field(default_factory=no_bags)  # only given splits have one
 
 
 class Place(NamedTuple):
@@ -40,8 +48,10 @@ class SplitPlan(ABC):
         """`labels` are the task's strata."""
 
     @abstractmethod
-    def check(self, labels: Array, groups: Array | None = None) -> None:
-        """Refuse data that can't be split this way."""
+    def check(
+        self, labels: Array, groups: Array | None = None, classes: Sequence[str] = ()
+    ) -> None:
+        """Refuse data that can't be split this way. `classes` are their names, for the message."""
 
 
 def trial_seed(split_seed: int, fold: int) -> int:

@@ -1,6 +1,6 @@
 """What goes into training."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from hybrid.data.source import BagSource
 from hybrid.seeds import stream
 from hybrid.splits import Split, Splits
+from hybrid.splits.plan import no_bags
 from hybrid.tasks import Task
 from hybrid.tasks.classification import UNLABELLED
 from hybrid.training.settings import Settings
@@ -36,6 +37,7 @@ class Job:
     init: int = 0
     groups: Array | None = None  # [bag]
     weights: Array | None = None  # [bag], positive; they multiply those of class_weight
+    validation: Array = field(default_factory=no_bags)  # for early stopping and the threshold
 
     @property
     def outputs(self) -> int:
@@ -61,7 +63,7 @@ class Job:
         return weights
 
     def visible(self) -> "Job":
-        """The job as its method sees it: no label outside `rows`, and `labelled_fraction` applied.
+        """The job as its method sees it: no test bag's label, and `labelled_fraction` applied.
 
         Which labels are hidden depends on the seed alone, so it is the same for every method, and a
         larger fraction only adds labels.
@@ -75,6 +77,7 @@ class Job:
             members = order[strata == stratum]
             shown = members[: max(1, round(fraction * len(members)))]
             labels[shown] = self.labels[shown]
+        labels[self.validation] = self.labels[self.validation]
         job = replace(
             self, settings=self.settings.with_values(labelled_fraction=1.0), labels=labels
         )

@@ -136,4 +136,8 @@ def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]
     for learner, numbers in by_learner.items():
         fitted = learner.fit([jobs[n].visible() for n in numbers], compute or Compute())
         models.update(zip(numbers, fitted, strict=True))
+    for number, job in enumerate(jobs):
+        if len(job.validation):
+            outputs = models[number].logits(job.bags.take(job.validation))
+            models[number].threshold = job.task.threshold([(outputs, job.labels[job.validation])])
     return [models[number] for number in range(len(jobs))]

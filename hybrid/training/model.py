@@ -1,5 +1,6 @@
 """What comes out of training."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,11 @@ from hybrid.types import Array
 class Model(Storable, ABC):
     threshold: float = 0.0  # the log-odds above which the second of two classes is predicted
     diagnostics: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def diverged(self) -> bool:
+        """A loss overflowed, though the logits may be finite."""
+        return any(isinstance(v, float) and not math.isfinite(v) for v in self.diagnostics.values())
 
     @abstractmethod
     def logits(self, bags: Bags) -> Array:

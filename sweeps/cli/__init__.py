@@ -15,13 +15,13 @@ from typing import Any
 from hybrid import __version__
 from hybrid.errors import InputError, Notice
 from sweeps import console
-from sweeps.cli import demo, export, fetch, fit, inspect, predict, report, run, status
+from sweeps.cli import demo, evaluate, export, fetch, fit, inspect, predict, report, run, status
 from sweeps.cli.shared import BAD_INPUT, COMPLETE, FAILED, INTERRUPTED, flags_of
 from sweeps.errors import RunError
 
 __all__ = ["BAD_INPUT", "COMPLETE", "FAILED", "INTERRUPTED", "main"]
 
-_COMMANDS = (run, status, report, export, inspect, fetch, fit, predict, demo)
+_COMMANDS = (run, status, report, export, inspect, fetch, fit, predict, evaluate, demo)
 
 
 def build_parser() -> argparse.ArgumentParser:

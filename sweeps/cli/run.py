@@ -32,6 +32,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="only count the trials wanted, stored and left"
     )
+    parser.add_argument(
+        "--external",
+        metavar="DATA",
+        help="with data as STUDY: also test every model on this cohort",
+    )
+    parser.add_argument("--external-labels", metavar="FILE", help="that cohort's table of labels")
     shared.add_plugins(parser)
     shared.add_reading(parser)
 
@@ -45,6 +51,13 @@ def execute(arguments: Namespace) -> int:
         )
     keys = ("workers", "address", "data_dir", "pack_size", "device", "dry_run", "plugins")
     options = shared.picked(arguments, *keys) | shared.read_options(arguments)
+    if arguments.external or arguments.external_labels:
+        entry = {
+            "path": arguments.external,
+            "labels": arguments.external_labels,
+            "name": "external",
+        }
+        options["external"] = {key: value for key, value in entry.items() if value}
     status = sweeps.run(arguments.study, arguments.out, **options)
     if arguments.dry_run:
         print(console.printable(status.counts()))

@@ -17,6 +17,15 @@ READ_OPTIONS = {
     "positive_class": ("NAME", "the positive one of two classes"),
     "sheet": ("NAME", "the sheet of a workbook"),
     "decimal": ("MARK", "the decimal mark: . or ,"),
+    "classes": ("NAMES", "keep only the bags of these classes, separated by commas"),
+    "file_column": ("NAME", "with a folder: the column that names files"),
+    "file_table": ("FILE", "a table that joins files to the patients of --labels"),
+    "features_key": ("NAME", "the array's name in .h5 and .pt files"),
+    "split_column": ("NAME", "a column of train/val/test or of fold numbers"),
+    "split_files": ("PATH", "a file, a folder or a pattern of split files"),
+    "leave_out": ("NAME", "test on each value of this column in turn, such as each hospital"),
+    "drop_overlap": ("", "with given splits: never train on a tested patient's other bags"),
+    "group_copies": ("", "keep exact copies of a bag on one side of every split"),
 }
 
 
@@ -43,7 +52,10 @@ def add_reading(parser: ArgumentParser) -> None:
         "reading data", "Columns with usual names are found by themselves."
     )
     for key, (metavar, description) in READ_OPTIONS.items():
-        group.add_argument(f"--{key.replace('_', '-')}", metavar=metavar, help=description)
+        kind: dict[str, Any] = (
+            {"metavar": metavar} if metavar else {"action": "store_const", "const": True}
+        )
+        group.add_argument(f"--{key.replace('_', '-')}", help=description, **kind)
 
 
 def read_options(arguments: Namespace) -> dict[str, Any]:

@@ -6,9 +6,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from hybrid.data.dataset import Dataset
-from hybrid.splits import SplitPlan
 from hybrid.training.job import Compute
+from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack
 
 
@@ -16,7 +15,6 @@ from sweeps.plan.packs import Pack
 class Terms:
     """What all packs of a run share."""
 
-    splits: SplitPlan
     schema: pa.Schema
     compute: Compute
 
@@ -41,6 +39,6 @@ class Listener(Protocol):
 
 class Executor(Protocol):
     def execute(
-        self, packs: list[Pack], datasets: Mapping[str, Dataset], terms: Terms, listener: Listener
+        self, packs: list[Pack], cohorts: Mapping[str, Cohort], terms: Terms, listener: Listener
     ) -> None:
         """Each pack ends once, unless Ctrl-C stops the run."""

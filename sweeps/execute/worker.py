@@ -12,6 +12,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from hybrid.data.dataset import Dataset
+from hybrid.data.source import BagSource
 from hybrid.errors import InputError
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
@@ -20,8 +21,8 @@ from hybrid.training.settings import Settings
 from hybrid.types import Array
 from sweeps.execute import machine
 from sweeps.execute.executor import Failure, Terms
+from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack
-from sweeps.plan.trials import job_at, split_at
 
 _CHUNK = 10**6  # instances scored at once
 
@@ -37,10 +38,10 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def attempt(pack: Pack, data: Dataset, terms: Terms) -> pa.Table | Failure:
+def attempt(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table | Failure:
     """An error in training fails this pack alone."""
     try:
-        return run_pack(pack, data, terms)
+        return run_pack(pack, cohort, terms)
     except bdb.BdbQuit:
         raise KeyboardInterrupt from None
     except InputError as error:
@@ -49,31 +50,33 @@ def attempt(pack: Pack, data: Dataset, terms: Terms) -> pa.Table | Failure:
         return Failure(f"{type(error).__name__}: {error}")
 
 
-def run_pack(pack: Pack, data: Dataset, terms: Terms) -> pa.Table:
+def run_pack(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table:
     started = time.perf_counter()
     places = {trial.place[:2]: trial.place for trial in pack.trials}
-    drawn = {key: split_at(place, data, terms.splits) for key, place in places.items()}
-    splits = [drawn[trial.place[:2]] for trial in pack.trials]
-    jobs = [
-        job_at(trial.place, pack.settings[trial.cell], data, split.train)
-        for trial, split in zip(pack.trials, splits, strict=True)
-    ]
-    described = {cell: _described(one, terms.schema) for cell, one in pack.settings.items()}
-    models = fit_pack(jobs, terms.compute)
-    rows = [
-        {
-            "trial_id": trial.id,
-            **trial.place._asdict(),
-            "seed": job.seed,
-            **described[trial.cell],
-            **_score(model, job, data, split.test),
-        }
-        for trial, split, job, model in zip(pack.trials, splits, jobs, models, strict=True)
-    ]
+    splits = {key: cohort.split(place) for key, place in places.items()}
+    # Trials on a data set and on its external sets share their model.
+    keys = [(pack.cells[trial.cell].settings, trial.place) for trial in pack.trials]
+    jobs = {key: cohort.job(*key, splits[key[1][:2]]) for key in keys}
+    models = dict(zip(jobs, fit_pack(list(jobs.values()), terms.compute), strict=True))
+    described = {
+        number: _described(cell.settings, terms.schema)
+        | {"dataset": cell.dataset, "data_checksum": cohort.checksum(cell.dataset)}
+        | {"external_to": cohort.name if cell.dataset in cohort.external else None}
+        for number, cell in pack.cells.items()
+    }
+    rows = []
+    for trial, key in zip(pack.trials, keys, strict=True):
+        data = cohort.sets[pack.cells[trial.cell].dataset]
+        test = (
+            splits[trial.place[:2]].test
+            if data is cohort.data
+            else np.flatnonzero(data.task.known(data.labels))
+        )
+        scores = _score(models[key], jobs[key], data, test)
+        place = {"trial_id": trial.id, **trial.place._asdict(), "seed": jobs[key].seed}
+        rows.append(place | described[trial.cell] | scores)
     shared = {
-        "dataset": pack.dataset,
-        "data_checksum": data.fingerprint,
-        "split_scheme": terms.splits.scheme(),
+        "split_scheme": cohort.plan.scheme(),
         "seconds": (time.perf_counter() - started) / len(rows),
         "worker": machine.worker_name(),
         "hardware": machine.hardware(terms.compute.device),
@@ -92,20 +95,29 @@ def _described(settings: Settings, schema: pa.Schema) -> dict[str, Any]:
     return values | {"settings": settings.text, "card": settings.card.model_dump_json()}
 
 
+def _stored_logits(model: Model, bags: BagSource) -> Array:
+    """Scoring the logits as they are stored lets a reader reproduce every metric."""
+    with np.errstate(all="ignore"):
+        return np.concatenate(list(map(model.logits, bags.chunks(_CHUNK))), dtype=np.float32)
+
+
 def _score(model: Model, job: Job, data: Dataset, test: Array) -> dict[str, Any]:
     row: dict[str, Any] = {
         "status": "diverged",
         "n_train": len(job.labelled_rows),
         "n_test": len(test),
     }
-    with np.errstate(all="ignore"):
-        # Scoring the logits as they are stored lets a reader reproduce every metric.
-        stored = np.concatenate(list(map(model.logits, data.bags.chunks(_CHUNK))), dtype=np.float32)
-    if not np.isfinite(stored).all():
+    stored = _stored_logits(model, data.bags)
+    of_training = stored if job.bags is data.bags else _stored_logits(model, job.bags)
+    if model.diverged or not (np.isfinite(stored).all() and np.isfinite(of_training).all()):
         return row
-    for part, bags in (("train", job.visible().labelled_rows), ("test", test)):
-        outputs = stored[bags].astype(np.float64)
-        scores = job.task.evaluate(outputs, data.labels[bags], model.threshold)
+    trained = job.visible().labelled_rows
+    parts = {
+        "train": (of_training[trained], job.labels[trained]),
+        "test": (stored[test], data.labels[test]),
+    }
+    for part, (outputs, labels) in parts.items():
+        scores = job.task.evaluate(outputs.astype(np.float64), labels, model.threshold)
         row.update({f"{part}_{metric}": value for metric, value in scores.items()})
     return row | {
         "status": "ok",

@@ -42,7 +42,7 @@ def default_study(
         "name": Path(source).name,
         **({"plugins": list(plugins)} if plugins else {}),
         "datasets": [{"path": str(source), **options}],
-        "splits": {"kind": "kfold", "folds": _folds(data), "repeats": 4},
+        "splits": _splits(data),
         "grid": grids,
     }
 
@@ -53,7 +53,10 @@ def _began_with_the_first_default(earlier: Manifest, data: Dataset) -> bool:
     return all({"method": "hybrid_vae", "nu": nu} in ran for nu in _FIRST_NUS)
 
 
-def _folds(data: Dataset) -> int:
+def _splits(data: Dataset) -> dict[str, Any]:
+    if data.splits:  # a few splits are repeated, so that the training's noise shows
+        return {"inits": max(1, _FOLDS // len(data.splits.folds))}
     units = data.groups if data.groups is not None else range(len(data.bags))
     classes = [c for c, _ in set(zip(data.labels, units, strict=True))]
-    return max(2, min(_FOLDS, *(classes.count(c) for c in range(len(data.classes)))))
+    folds = max(2, min(_FOLDS, *(classes.count(c) for c in range(len(data.classes)))))
+    return {"kind": "kfold", "folds": folds, "repeats": 4}

@@ -1,8 +1,10 @@
 """Trials → packs. Packs follow from the study alone, never from the number of workers."""
 
+from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
+from hybrid.splits import Place
 from hybrid.tasks import task_of
 from hybrid.training.learner import DataSize
 from hybrid.training.settings import Settings
@@ -17,9 +19,9 @@ _WORKER_BYTES = 500 * 2**20
 
 @dataclass(frozen=True)
 class Pack:
-    dataset: str
+    dataset: str  # that is trained on
     trials: tuple[Trial, ...]
-    settings: dict[int, Settings]  # by cell
+    cells: dict[int, Cell[Settings]]
     seconds: float  # estimated, on one core
     memory: int  # estimated, in bytes
 
@@ -41,28 +43,35 @@ def plan_packs(
     }
     seconds = [c.settings.learner.seconds(c.settings, sizes[c.dataset]) for c in cells]
     memory = [c.settings.learner.peak_bytes(c.settings, sizes[c.dataset]) for c in cells]
-    total = sum(seconds[trial.cell] for trial in manifest.trials)
+    # A trial on an external set goes with the one whose model it shares.
+    sharing: dict[tuple[str, Settings, Place], list[Trial]] = defaultdict(list)
+    for trial in manifest.trials:
+        cell = cells[trial.cell]
+        sharing[manifest.trained_on(cell.dataset), cell.settings, trial.place].append(trial)
+    total = sum(seconds[trials[0].cell] for trials in sharing.values())
     target = min(max(total / _WANTED_PACKS, _SECONDS[0]), _SECONDS[1]) * (
         _GPU_SPEEDUP if gpu else 1
     )
 
-    groups: list[list[Trial]] = []
-    open_groups: dict[str, tuple[list[Trial], float]] = {}
-    for trial in manifest.trials:
-        dataset = cells[trial.cell].dataset
+    groups: list[list[list[Trial]]] = []
+    open_groups: dict[str, tuple[list[list[Trial]], float]] = {}
+    for (dataset, _, _), (trial, *external) in sharing.items():
         group, load = open_groups.get(dataset, ([], 0.0))
         too_long = size is None and load + seconds[trial.cell] > target
         if not group or len(group) == (size or MOST_TRIALS) or too_long:
             group, load = [], 0.0
             groups.append(group)
-        group.append(trial)
+        group.append([trial, *external])
         open_groups[dataset] = group, load + seconds[trial.cell]
 
     packs = []
     for group in groups:
-        if trials := tuple(trial for trial in group if trial.id not in stored):
-            settings = {trial.cell: cells[trial.cell].settings for trial in trials}
-            duration = sum(seconds[trial.cell] for trial in trials)
-            needed = _WORKER_BYTES + max(memory[cell] for cell in settings)
-            packs.append(Pack(cells[group[0].cell].dataset, trials, settings, duration, needed))
+        if trials := tuple(trial for shared in group for trial in shared if trial.id not in stored):
+            trained = [
+                shared[0].cell for shared in group if any(t.id not in stored for t in shared)
+            ]
+            own = {trial.cell: cells[trial.cell] for trial in trials}
+            duration = sum(seconds[cell] for cell in trained)
+            needed = _WORKER_BYTES + max(memory[cell] for cell in trained)
+            packs.append(Pack(cells[trained[0]].dataset, trials, own, duration, needed))
     return sorted(packs, key=lambda pack: -pack.seconds)

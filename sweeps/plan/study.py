@@ -13,7 +13,6 @@ import tomli_w
 from pydantic import Field
 
 from hybrid.data.loading import BUILT_IN, is_built_in
-from hybrid.data.raw import PATH_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.own_code import is_own_file
@@ -23,6 +22,7 @@ from hybrid.splits import Splits
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
 from sweeps.plan.grid import expand
+from sweeps.plan.sources import DataSource, sources_of, with_absolute_paths
 from sweeps.store.manifest import Cell, ReportOptions
 
 MAX_TRIALS = 2_000_000
@@ -39,13 +39,6 @@ class _Outline(Options):
     splits: dict[str, Any] = Field({}, description="a [splits] table")
     grid: list[dict[str, Any]] = Field(min_length=1, description="one or more [[grid]] tables")
     report: dict[str, Any] = Field({}, description="a [report] table")
-
-
-@dataclass(frozen=True)
-class DataSource:
-    name: str
-    source: str | Path  # a built-in name, or an absolute path
-    options: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -88,7 +81,7 @@ def load_study(
     if isinstance(source, Mapping):
         table = _plain(source)
         try:
-            text = tomli_w.dumps(_with_absolute_paths(table))  # so that it runs from anywhere
+            text = tomli_w.dumps(with_absolute_paths(table))  # so that it runs from anywhere
         except TypeError as error:
             raise InputError(
                 f"a study holds text, numbers, lists and tables only: {error}"
@@ -123,18 +116,6 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _with_absolute_paths(value: Any, key: str = "") -> Any:
-    if isinstance(value, dict):
-        grids = {k: v for k, v in value.items() if k == "grid"}  # whose `datasets` are names
-        return {k: _with_absolute_paths(item, k) for k, item in value.items()} | grids
-    if isinstance(value, list):
-        return [_with_absolute_paths(item, key) for item in value]
-    is_path = key in ("plugins", *PATH_OPTIONS) or (
-        key in ("datasets", "path") and not is_built_in(str(value))
-    )
-    return str(Path(value).expanduser().absolute()) if is_path and isinstance(value, str) else value
-
-
 def _study(
     table: dict[str, Any],
     text: str,
@@ -149,7 +130,7 @@ def _study(
         with inside("[report]"):
             report = ReportOptions.parse(outline.report)
         with inside("datasets"):
-            sources = _sources(outline.datasets, folder)
+            sources = sources_of(outline.datasets, folder)
         catalogue.refresh()
         loaded = load_plugins(
             *(folder / Path(file).expanduser() for file in outline.plugins), *plugins
@@ -188,30 +169,6 @@ def _splits(table: dict[str, Any]) -> Splits:
         if key in table and splits.kind != kind and "kind" not in table:
             raise InputError(f'{key} has no effect on {splits.kind}. Add kind = "{kind}".')
     return splits
-
-
-def _sources(entries: list[str | dict[str, Any]], folder: Path) -> tuple[DataSource, ...]:
-    sources: dict[str, DataSource] = {}
-    for entry in entries:
-        options = {"path": entry} if isinstance(entry, str) else dict(entry)
-        path, name = options.pop("path", None), options.pop("name", None)
-        if not isinstance(path, str) or not isinstance(name, str | None):
-            raise InputError('a table needs path = "FILE", and its name, if any, must be text.')
-        if labels := ReadOptions.parse(options).labels:
-            options["labels"] = str(folder / Path(labels).expanduser())
-        if is_built_in(path):
-            source = DataSource(name or path.lower(), path.lower(), options)
-        else:
-            located = folder / Path(path).expanduser()
-            source = DataSource(
-                name or Path(located.name.removesuffix(".gz")).stem, located, options
-            )
-        if sources.setdefault(source.name, source) != source:
-            raise InputError(
-                f"two data sets are called {source.name!r}. Name one: "
-                '{ path = "FILE", name = "NAME" }.'
-            )
-    return tuple(sources.values())
 
 
 def _cells(

@@ -53,7 +53,7 @@ class Analysis:
         return self._table(
             "weights",
             self.metrics[0],
-            ["dataset", "method", "key", "weight", "in_headline", *_JUDGED],
+            ["dataset", "method", "key", "among", "weight", "in_headline", *_JUDGED],
         )
 
     def differences(self, metric: Metric) -> pd.DataFrame:
@@ -76,7 +76,7 @@ class Analysis:
 
     def leaders(self) -> pd.DataFrame:
         """Each data set's highest setting, against the reference unless it is that itself."""
-        best, wanted = highest(self.summary, self.metrics[0]), []
+        best, wanted = highest(self.results, self.summary), []
         for dataset, text in best[CELL].itertuples(index=False):
             own = self.summary["settings"][self.summary["dataset"] == dataset]
             wanted.append((dataset, text, references(self.results, list(own)).get(text, text)))
@@ -104,11 +104,10 @@ class Analysis:
         terms: list[Term] = []
         for metric in self.metrics:
             evidence = scores.evidence(metric)
-            own = intervals.share_intervals if metric.in_percent else intervals.intervals
-            found = own(evidence.own(), self.level)
+            found = intervals.of_scores(evidence.own(), self.level, metric.in_percent)
             columns = {
                 "settings": scores.settings,
-                "low": np.maximum(found.low, 0),
+                "low": found.low,
                 "high": found.high,
             }
             self._add("own", metric, pd.DataFrame(columns), dataset=dataset)
@@ -139,7 +138,8 @@ class Analysis:
         level = intervals.simultaneous_level(estimates, self.level)
         table = judged(self.results, metric, estimates, level, scores.repeats(estimates))
         self._add("pairs", metric, pd.DataFrame(pairs, columns=_PAIR).join(table), dataset=dataset)
-        self._by_pair[metric].append((pairs, estimates))
+        if dataset not in self.results.external:  # whose models are another data set's
+            self._by_pair[metric].append((pairs, estimates))
         return level
 
     def _add_terms(
@@ -158,13 +158,11 @@ class Analysis:
         about = {
             "method": [term.title for term in terms],
             "twins": [len(term.pairs) for term in terms],
-            "key": [term.key for term in terms],
-            "hurts_from": np.array([term.hurts_from for term in terms], dtype=float),
         }
         table = judged(self.results, metric, estimates, level, scores.repeats(estimates))
         self._add("terms", metric, pd.DataFrame(about).join(table), dataset=dataset)
         for number, term in enumerate(terms):
-            if np.isfinite(estimates.freedom[number]):
+            if np.isfinite(estimates.freedom[number]) and dataset not in self.results.external:
                 self._by_term[metric, term.title].append(estimates[[number]])
 
     def _add_means_over_data_sets(self, metric: Metric) -> None:
@@ -174,7 +172,9 @@ class Analysis:
                 self.results, metric, mean_over_data_sets(parts), self.level / len(by_term), 0
             )
             self._add("terms", metric, table.assign(data_sets=len(parts)), dataset="", method=title)
-        if len(self._by_pair[metric]) < max(len(self.results.datasets), 2):
+        if len(self._by_pair[metric]) < max(
+            len(self.results.datasets) - len(self.results.external), 2
+        ):
             return
         places = [
             {pair: n for n, pair in enumerate(pairs) if np.isfinite(estimates.freedom[n])}

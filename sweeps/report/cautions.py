@@ -35,6 +35,8 @@ def gaps(analysis: Analysis) -> Iterator[str]:
     if results.damaged:
         yield f"Damaged or foreign files were passed over: {', '.join(results.damaged)}."
     yield from analysis.problems
+    for name, data in results.datasets.items():
+        yield from (f"{name}: {caution}" for caution in data.get("cautions", ()))
 
 
 def unranked(analysis: Analysis) -> Iterator[str]:
@@ -42,14 +44,15 @@ def unranked(analysis: Analysis) -> Iterator[str]:
     metric, summary = analysis.results.main_metric, analysis.summary
     signed = metric.sign * summary[f"{metric.column}_mean"]
     found = []
-    for best in highest(summary, metric).itertuples():
-        above = signed[(summary["dataset"] == best.dataset) & (signed > signed[best.Index])]
+    for best in highest(analysis.results, summary).query("rivals > 0").itertuples():
+        fewer = (summary["dataset"] == best.dataset) & (summary["n"] < best.n)
+        above = signed[fewer & (signed > signed[best.Index])]
         if len(above):
             found.append(f"{summary['setting'][above.idxmax()]} on {best.dataset}")
     if found:
         yield (
             "Settings with fewer trials than their rivals are not ranked, though some have a "
-            f"better mean: {joined(found)}. Their differences below are on shared splits."
+            f"better mean: {joined(found)}. The table of differences compares them fairly."
         )
 
 
@@ -82,7 +85,9 @@ def twins_to_add(results: Results) -> tuple[str, str] | None:
         [{k: v for k, v in t.items() if k != PLUGIN_CHECKSUM} for t in twins.values()]
     )
     shared: dict[str, Any] = (
-        {"datasets": list(missing)} if len(missing) < len(results.datasets) else {}
+        {"datasets": list(missing)}
+        if len(missing) + len(results.external) < len(results.datasets)
+        else {}
     )
     if results.manifest:
         repeats = max(c.repeats for c in results.manifest.cells if c.settings.text in set(alone))

@@ -92,7 +92,8 @@ def of_terms(analysis: Analysis) -> Iterator[Table]:
             yield Table(f"term-{file_name(metric)}", caption, pd.DataFrame(shown), data, folded)
     if len(data := analysis.weights()):
         names = [
-            f"{r.method} {naming.symbol(r.key)}={naming.show(r.weight)}" for r in data.itertuples()
+            f"{r.method} {naming.symbol(r.key)}={naming.show(r.weight)} {r.among}".rstrip()
+            for r in data.itertuples()
         ]
         shown = {"Method": names, **_judged(analysis, results.main_metric, data)}
         shown["In the average"] = ["yes" if kept else "no" for kept in data["in_headline"]]

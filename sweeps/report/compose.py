@@ -27,6 +27,7 @@ def _answer(analysis: Analysis, figures: bool) -> Iterator[Block]:
     yield from (Text(line, "warning") for line in cautions.gaps(analysis))
     if to_add := cautions.twins_to_add(analysis.results):
         yield from (Text(to_add[0], "warning"), Text(to_add[1], "code"))
+    yield from map(Text, answer.on_external_sets(analysis))
     yield from (Text(line) for line in answer.advice(analysis) if line not in headline)
     if figures:
         from sweeps.report import interval_figures  # matplotlib is slow to import
@@ -86,6 +87,7 @@ def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
     yield from tables.score_tables(results, summary)
     yield from tables.selection_table(results, summary)
     yield from tables.rank_table(results, summary)
+    yield from tables.split_table(results)
     yield from tables.variance_table(results)
     if not figures:
         return
@@ -108,6 +110,11 @@ def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
 def printed(results: Results) -> str:
     """What a run ends with: the main table, and the answer."""
     analysis = Analysis(results, [results.main_metric])
-    lines = [*answer.headline(analysis), *answer.about_weights(analysis), *answer.advice(analysis)]
+    lines = [
+        *answer.headline(analysis),
+        *answer.on_external_sets(analysis),
+        *answer.about_weights(analysis),
+    ]
+    lines += [*answer.advice(analysis), *cautions.unranked(analysis)]
     paragraphs = [printable(line) for line in dict.fromkeys([*lines, *analysis.problems])]
     return "\n".join([printed_table(results, analysis.summary), "", *paragraphs])

@@ -11,7 +11,7 @@ from hybrid.tasks.shares import Tested
 from hybrid.types import Array
 from sweeps.report.results import SPLIT, Results
 from sweeps.statistics import intervals
-from sweeps.statistics.estimates import Design, Estimates, Evidence
+from sweeps.statistics.estimates import TRAINING_FACTOR, Design, Estimates, Evidence
 from sweeps.statistics.planning import outlook
 
 
@@ -42,16 +42,24 @@ class StoredScores:
             trials.groupby(SPLIT).ngroup().to_numpy(),
             trials["init"].to_numpy(),
         )
-        self.single_split = len(trials[SPLIT].drop_duplicates()) == 1
+        self._fixed = results.has_fixed_splits(dataset)
+        self._single = len(trials[SPLIT].drop_duplicates()) == 1
+        # No bag of an external set trains a model.
+        self._factor = 1 if dataset in results.external else TRAINING_FACTOR
 
     def evidence(self, metric: Metric) -> Evidence:
-        return Evidence(self._design, self._tested, self.task.shares(metric, self._tested))
+        return Evidence(
+            self._design, self._tested, self.task.shares(metric, self._tested), self._factor
+        )
 
     def numbered(self, pairs: Sequence[tuple[str, str]]) -> Array:
         return np.array([[self._numbers[text] for text in pair] for pair in pairs], dtype=int)
 
     def repeats(self, estimates: Estimates) -> Array:
-        return estimates.splits / (np.inf if self.single_split else self.folds)
+        """The independent rounds of splits behind each result. Zero where there can be no more."""
+        if self._fixed or self._single:
+            return np.full(len(estimates.value), int(not self._fixed))
+        return estimates.splits / self.folds
 
     def chance_loss(self) -> float:
         return self.task.chance_loss(self._tested.labels)
@@ -76,5 +84,6 @@ def judged(
             "p_equivalent": equivalent,
             "verdict": intervals.verdicts(found, margin, metric.sign),
             **ahead._asdict(),
+            "repeats": repeats,
         }
     )

@@ -41,15 +41,31 @@ def describe_methods(results: Results) -> tuple[list[str], str]:
 def describe_splits(results: Results) -> str:
     if results.manifest is None:
         return f"The splits are {', '.join(results.trials['split_scheme'].unique())}."
-    repeats = sorted({cell.repeats for cell in results.manifest.cells})
-    times = f"{repeats[0]:,} to " * (len(repeats) > 1) + counted(repeats[-1], "repeat")
-    sentences = [f"The splits are {times} of {results.manifest.splits.describe()}."]
+    manifest, sentences = results.manifest, []
+    drawn = [
+        name
+        for name in results.datasets
+        if not results.datasets[name].get("splits") and name not in results.external
+    ]
+    if repeats := sorted({cell.repeats for cell in manifest.cells if cell.dataset in drawn}):
+        times = f"{repeats[0]:,} to " * (len(repeats) > 1) + counted(repeats[-1], "repeat")
+        sentences.append(
+            f"The splits of {joined(drawn)} are {times} of {manifest.splits.describe()}."
+        )
+    for name in results.datasets:
+        if name in results.external:
+            sentences.append(
+                f"{name} is an external test set. Each model that was trained on a split of "
+                f"{results.external[name]} scores all of it, and it has no say in any choice."
+            )
+        elif name not in drawn:
+            sentences.append(f"{name} has {manifest.plan(name).describe()}.")
     for name, data in results.datasets.items():
         if data["groups"]:
             column = f" (by {group})" if (group := data["columns"].get("group")) else ""
             sentences.append(
-                f"In {name}, the {data['bags']:,} bags form {data['groups']:,} groups{column}, and "
-                "no split cuts a group."
+                f"In {name}, the {data['bags']:,} bags form {data['groups']:,} groups{column}, "
+                "which " + ("no split cuts." if name in drawn else "the intervals count.")
             )
     if ungrouped := [name for name, data in results.datasets.items() if not data["groups"]]:
         sentences.append(
@@ -72,6 +88,7 @@ def provenance(results: Results) -> Iterator[Block]:
                 f"{n}: {w}"
                 for n, data in results.datasets.items()
                 for w in data.get("warnings", [])
+                if w not in data.get("cautions", ())  # those are at the top
             ),
             f"Compute: {len(trials):,} trials in {seconds / 60:,.1f} minutes, summed over the "
             "workers.",

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from hybrid.errors import InputError, listing, suggestion
 from hybrid.tasks import Classification, Metric
-from hybrid.tasks.metrics import log_odds
 from hybrid.training.stored import Card, StoredSettings
 from hybrid.types import Array
 from sweeps.report.groups import groups_of
@@ -69,8 +68,19 @@ class Results:
     def options(self) -> ReportOptions:
         return self.manifest.report if self.manifest else ReportOptions()
 
+    @property
+    def external(self) -> dict[str, str]:
+        """The external test sets, each with the data set whose models it tests."""
+        return {
+            n: data["external_to"] for n, data in self.datasets.items() if "external_to" in data
+        }
+
+    def has_fixed_splits(self, dataset: str) -> bool:
+        schemes = self.trials["split_scheme"][self.trials["dataset"] == dataset]
+        return dataset in self.external or bool(schemes.head(1).str.startswith("given").any())
+
     def margin(self, metric: Metric) -> float:
-        return self.options.margin / metric.scale if metric.margin is None else metric.margin
+        return self.options.margin_of(metric)
 
     def per_bag(self, trials: pd.DataFrame, column: str) -> Array:
         """A column's entries for these finished trials' test bags, end to end."""
@@ -90,26 +100,29 @@ class Results:
 
         `chosen` are `dataset` and as many grid keys as single the setting out, or else `setting`,
         its name in the report. A score is the log-odds of the positive class. With more classes it
-        is an array, of each class's log-odds against the rest.
+        is an array, of logits. Labels are class numbers, and `attrs["classes"]` has their names.
         """
         dataset, text = self._cell(chosen)
         trials = self.finished[(self.finished[CELL] == [dataset, text]).all(axis=1)]
         if trials.empty:
             raise InputError(f"{self.names[text]} has no finished trial on {dataset}.")
-        odds = log_odds(self.per_bag(trials, "test_logits"))
+        logits = self.per_bag(trials, "test_logits")
         folds = self.trials["fold"].max() + 1
         of_trials = trials.assign(split=trials["split_seed"] * folds + trials["fold"])
         repeated = of_trials.loc[trials.index.repeat(trials["n_test"])].reset_index(drop=True)
         frame = repeated[["split"]].assign(
             bag=self.per_bag(trials, "test_bag_ids"),
             label=self.per_bag(trials, "test_labels").astype(np.int64),
-            score=odds[:, 1] if odds.shape[1] == 2 else list(odds),
+            score=logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else list(logits),
         )
         if (groups := self.groups(dataset)) is not None:
             frame["group"] = groups[self.per_bag(trials, "test_bags")]
         for column in ("init", "threshold"):  # only where they say something
             if repeated[column].any():
                 frame[column] = repeated[column]
+        frame.attrs["classes"] = list(
+            self.datasets[dataset].get("classes") or map(str, range(logits.shape[1]))
+        )
         return frame
 
     def _cell(self, chosen: dict[str, Any]) -> tuple[str, str]:
@@ -164,6 +177,8 @@ def load_results(out: str | os.PathLike[str], columns: list[str] | None = _FOR_R
         cells = trials.groupby(CELL).size().reset_index(name="wanted")
         cards = trials.groupby("settings")["card"].first()
         settings = {text: _stored_settings(text, card) for text, card in cards.items()}
+        for name, main in trials.groupby("dataset")["external_to"].first().dropna().items():
+            datasets[name]["external_to"] = main
         for name, with_cards in trials["card"].notna().groupby(trials["dataset"]).any().items():
             datasets[name]["groups_unknown"] = not with_cards  # format 1 stored neither
     else:

@@ -116,7 +116,7 @@ def _draw_confusion(axes: Axes, matrix: Array, classes: list[str]) -> None:
 
 def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
     slugs = file_names(list(results.datasets))
-    for best in highest(summary, results.main_metric).itertuples():
+    for best in highest(results, summary).itertuples():
         dataset, slug = best.dataset, slugs[best.dataset]
         rows = summary[(summary["dataset"] == dataset) & (summary["n"] > 0)]
         baseline = baselines(results, list(rows["settings"])).get(best.settings)
@@ -143,7 +143,7 @@ def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
         classes = list(results.datasets[dataset].get("classes") or map(str, range(len(matrix))))
         draw = partial(_draw_confusion, matrix=matrix, classes=classes)
         pictures.append(picture(f"confusion-{slug}", f"{dataset}: {best.setting}", draw))
-        picked = ", picked on test scores and so optimistic" * (len(rows) > 1)
+        picked = ", picked on test scores and so optimistic" * (best.rivals > 1)
         positive = (
             f"The positive class is {classes[1]}."
             if len(classes) == 2

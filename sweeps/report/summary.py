@@ -38,22 +38,32 @@ def summarise(results: Results) -> pd.DataFrame:
     return table
 
 
-def highest(summary: pd.DataFrame, metric: Metric) -> pd.DataFrame:
-    """Each data set's best row, of the `rivals` that have the most trials.
+def highest(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
+    """Each data set's best row, of the `rivals` that have the most labels and the most trials.
 
-    A mean over fewer splits, or without the trials that diverged, is not comparable.
+    A mean over fewer splits, or without the trials that diverged, is not comparable. An external
+    set chooses nothing: it gets the row of the setting that its data set chose.
     """
+    metric = results.main_metric
     scored = summary.dropna(subset=f"{metric.column}_mean")
-    complete = scored[scored["n"] == scored.groupby("dataset")["n"].transform("max")]
-    signed = (metric.sign * complete[f"{metric.column}_mean"]).groupby(
-        complete["dataset"], sort=False
+    rivals = scored[~scored["dataset"].isin(results.external)]
+    rivals = rivals.assign(
+        share=[results.values[text]["labelled_fraction"] for text in rivals["settings"]]
     )
-    return complete.assign(rivals=signed.transform("size")).loc[signed.idxmax()]
+    for column in ("share", "n"):
+        rivals = rivals[rivals[column] == rivals.groupby("dataset")[column].transform("max")]
+    signed = (metric.sign * rivals[f"{metric.column}_mean"]).groupby(rivals["dataset"], sort=False)
+    best = rivals.assign(rivals=signed.transform("size")).loc[signed.idxmax()].drop(columns="share")
+    chosen = (
+        scored["dataset"].map(results.external).map(best.set_index("dataset")["settings"].to_dict())
+    )
+    return pd.concat([best, scored[scored["settings"] == chosen].assign(rivals=0)])
 
 
 def pooled_auc(results: Results) -> pd.Series:
     """For k-fold splits: the AUC of all folds' test bags together, averaged over whole repeats."""
     trials = results.finished[results.finished["split_scheme"].str.startswith("kfold")]
+    trials = trials[~trials["dataset"].isin(results.external)]
     repeat = [*CELL, "split_seed", "init"]
     folds = trials["split_scheme"].map(lambda scheme: int(scheme.split(":")[1]))
     trials = trials[trials.groupby(repeat)["fold"].transform("size") == folds].sort_values(repeat)
@@ -95,16 +105,20 @@ def across_data_sets(summary: pd.DataFrame, cell: Callable[[Any], str]) -> pd.Da
     return table.rename_axis(index="Setting", columns=None).reset_index(allow_duplicates=True)
 
 
+def aligned(table: list[list[str]]) -> list[str]:
+    """Lines for a terminal. The first row is the header."""
+    rows = [[printable(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def printed_table(results: Results, summary: pd.DataFrame) -> str:
     metric = results.main_metric
     table = wide_table(summary, metric)
-    shown = [list(table.columns), *table.head(_MOST_PRINTED).to_numpy().tolist()]
-    rows = [[printable(cell) for cell in row] for row in shown]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    lines = aligned([list(table.columns), *table.head(_MOST_PRINTED).to_numpy().tolist()])
     shared = shared_settings(results.settings.values())
     title = f"Test {metric.heading}, mean ± std" + (f" ({shared})" if shared else "")
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if len(table) > _MOST_PRINTED:
         lines.append(f"… and {len(table) - _MOST_PRINTED} more settings, which the report lists.")
     return "\n".join([title + (", partial" if results.missing else ""), "", *lines])

@@ -84,18 +84,53 @@ def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
 
 def rank_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
     metric = results.main_metric
-    if len(results.datasets) > 1 and len(data := breakdowns.average_ranks(summary, metric)) > 1:
+    summary = summary[~summary["dataset"].isin(results.external)]
+    count = summary["dataset"].nunique()
+    if count > 1 and len(data := breakdowns.average_ranks(summary, metric)) > 1:
         shown = {
             "Setting": data["setting"],
             "Average rank": text(data["average_rank"], ".2f"),
             f"Mean {metric.title}": data[f"mean_{metric.key}"].map(metric.show),
         }
         caption = (
-            f"Ranks by mean test {metric.title}, averaged over the {len(results.datasets)} data "
+            f"Ranks by mean test {metric.title}, averaged over the {count} data "
             "sets, among the settings that ran on all their splits. The top rows are optimistic, "
             "as test scores put them there."
         )
         yield Table("ranks", caption, pd.DataFrame(shown), data)
+
+
+def split_table(results: Results) -> Iterator[Table]:
+    """Given splits often stand for something, such as the hospital that was left out."""
+    metric = results.main_metric
+    names = {
+        name: data["splits"]["names"]
+        for name, data in results.datasets.items()
+        if data.get("splits")
+    }
+    trials = results.finished[results.finished["dataset"].isin(names)]
+    if len(trials):
+        data = (
+            trials.groupby([*CELL, "fold"], sort=False)[["n_test", metric.column]]
+            .mean()
+            .reset_index()
+        )
+        data.insert(1, "setting", data.pop("settings").map(results.names))
+        data.insert(2, "split", [names[row.dataset][str(row.fold)] for row in data.itertuples()])
+        shown = {
+            "Data": data["dataset"],
+            "Setting": data["setting"],
+            "Split": data["split"],
+            "Test bags": data["n_test"].astype(int),
+            metric.heading: data[metric.column].map(metric.show),
+        }
+        yield Table(
+            "by-split",
+            f"Test {metric.heading} on each given split.",
+            pd.DataFrame(shown),
+            data,
+            True,
+        )
 
 
 def variance_table(results: Results) -> Iterator[Table]:

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sweeps.report import naming
 from sweeps.report.baselines import twins
 from sweeps.report.evidence import StoredScores, judged
 from sweeps.report.results import Results
@@ -20,9 +20,7 @@ class Term:
     """One generative method on one data set."""
 
     title: str
-    key: str  # of its weight. The smaller that is, the stronger the term.
     pairs: list[tuple[str, str]]  # each setting that the headline averages, with its twin
-    hurts_from: Any  # the weakest weight that is shown to hurt, if several were tried
     by_weight: pd.DataFrame  # empty unless several were tried
 
 
@@ -50,28 +48,45 @@ def _term(
     key: str,
     pairs: list[tuple[str, str]],
 ) -> Term:
-    of_pair = np.array([results.values[text][key] for text, _ in pairs])
-    weights = np.unique(of_pair)[::-1]  # from the weakest term to the strongest
-    if len(weights) == 1:
-        return Term(title, key, pairs, None, pd.DataFrame())
-    estimates = evidence.differences(
-        scores.numbered(pairs), [np.flatnonzero(of_pair == w) for w in weights]
+    """`key` is the term's weight. The smaller that is, the stronger the term."""
+    settings = [results.settings[text] for text, _ in pairs]
+    # These change what a weight means, so each choice of them has its own point where it hurts.
+    others = [
+        k
+        for k in naming.varying_keys(settings)
+        if k != key and k in (*settings[0].card.term, "scaling")
+    ]
+    among = [
+        " ".join(f"{naming.symbol(k)}={naming.show(one[k])}" for k in others) for one in settings
+    ]
+    places = pd.DataFrame({"among": among, "weight": [one[key] for one in settings]})
+    swept = places[places.groupby("among")["weight"].transform("nunique") > 1]
+    if swept.empty:
+        return Term(title, pairs, pd.DataFrame())
+    doses = swept.drop_duplicates().sort_values(
+        ["among", "weight"], ascending=[True, False], ignore_index=True
     )
+    members = [np.flatnonzero((places == dose).all(axis=1)) for _, dose in doses.iterrows()]
+    estimates = evidence.differences(scores.numbered(pairs), members)
     # With one pair for each weight these are rows of that table, and must have its verdicts.
-    if len(pairs) > len(weights) or results.options.baseline:
+    if len(swept) > len(doses) or results.options.baseline:
         level = simultaneous_level(estimates, results.options.level)
-    table = judged(results, results.main_metric, estimates, level, scores.repeats(estimates))
-    metric, worse = results.main_metric, (table["verdict"] == WORSE).to_numpy()
-    kept = weights[kept_weights(metric.sign * estimates.value, worse, results.margin(metric))]
-    table.insert(0, "weight", weights)
-    table.insert(0, "key", key)
-    return Term(
-        title,
-        key,
-        [pair for pair, weight in zip(pairs, of_pair, strict=True) if weight in kept],
-        weights[worse][0].item() if worse.any() else None,
-        table.assign(in_headline=np.isin(weights, kept)),
+    metric = results.main_metric
+    table = doses.join(judged(results, metric, estimates, level, scores.repeats(estimates)))
+    kept = np.concatenate(
+        [
+            kept_weights(
+                metric.sign * rows["difference"].to_numpy(),
+                (rows["verdict"] == WORSE).to_numpy(),
+                results.margin(metric),
+            )
+            for _, rows in table.groupby("among", sort=False)
+        ]
     )
+    left_out = {pair for own, stays in zip(members, kept, strict=True) if not stays for pair in own}
+    table.insert(0, "key", key)
+    averaged = [pair for number, pair in enumerate(pairs) if number not in left_out]
+    return Term(title, averaged, table.assign(in_headline=kept))
 
 
 def missing_twins(results: Results) -> dict[str, list[str]]:
@@ -82,6 +97,6 @@ def missing_twins(results: Results) -> dict[str, list[str]]:
         alone = [
             t for t in cells["settings"] if results.settings[t].card.weight and t not in paired
         ]
-        if alone:
+        if alone and dataset not in results.external:
             missing[dataset] = alone
     return missing

@@ -51,12 +51,12 @@ def next_step(row: Any) -> str:
     """In a few words, for a table."""
     if row.verdict != UNCLEAR or math.isnan(row.low) or not row.dataset:
         return ""
-    if math.isnan(row.repeats_needed):
+    if row.repeats and math.isnan(row.repeats_needed):
         return "more repeats, to see"
     if math.isfinite(row.repeats_needed):
         return f"about {roughly(row.repeats_needed)} repeats"
     if math.isfinite(row.repeats_worthwhile):
-        return f"about {roughly(row.repeats_worthwhile)} repeats, and perhaps more bags"
+        return f"about {roughly(row.repeats_worthwhile)} repeats and more bags"
     return (
         f"about {roughly(row.times_the_bags)} times the bags"
         if math.isfinite(row.times_the_bags)

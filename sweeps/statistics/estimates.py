@@ -19,6 +19,8 @@ from hybrid.types import Array
 # A bag also trains the models that score other bags, which its own share leaves out. With no signal
 # that more than doubles the variance. This factor holds the level in benchmarks/size_and_power.py.
 TRAINING_FACTOR = 2.5
+# Two unlike models that differ on fewer units than this could differ on 3 in n: the rule of three.
+_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Estimates:
     unrepeated: Array  # the influence's variance as if no unit were ever tested twice
     unit_freedom: Array
     splits: Array
-    perfect: Array  # both sides score 1 throughout, so their equality shows little
+    least_reach: Array  # of an interval, where too few units differ to show the variance
 
     @property
     def bag_variance(self) -> Array:
@@ -65,7 +67,7 @@ def mean_over_data_sets(parts: Sequence[Estimates]) -> Estimates:
         np.sum([part.unrepeated for part in parts], axis=0) / count**2,
         variances.sum(axis=0) ** 2 / spread,
         np.sum([part.splits for part in parts], axis=0),
-        np.all([part.perfect for part in parts], axis=0),
+        np.mean([part.least_reach for part in parts], axis=0),
     )
 
 
@@ -113,6 +115,9 @@ class Evidence:
         scores = each * tested.total(shares.value) / np.where(defined, totals, 1)
         means = np.bincount(cell, scores, len(inits))
         self.scores = np.where(inits > 0, means, np.nan).reshape(design.settings, splits)
+        # Equal sums of squared scores on a split mean that two settings are one model there.
+        squares = tested.total(np.square(tested.scores.clip(-1e6, 1e6) + 0.1).sum(axis=1))
+        self._squares = np.bincount(cell, each * squares, len(inits)).reshape(self.scores.shape)
         place = design.setting[tested.trial] * entries + design.entry
         values = np.bincount(place, each[tested.trial] * shares.value, design.settings * entries)
         self._values = values.reshape(design.settings, entries)
@@ -134,12 +139,13 @@ class Evidence:
         """
         first, second = np.reshape(pairs, (-1, 2)).T.astype(int)
         scores = self.scores[first] - self.scores[second]
-        flawless = (abs(self.scores - 1) > 1e-9).sum(axis=1) == 0
+        alike = np.isclose(self._squares[first], self._squares[second], rtol=1e-9, atol=0)
+        unlike = (np.isfinite(scores) & ~alike).sum(axis=1) > 0
         values = self._values[first] - self._values[second]
-        return self._estimates(scores, values, flawless[first] & flawless[second], averages)
+        return self._estimates(scores, values, unlike, averages)
 
     def _estimates(
-        self, scores: Array, values: Array, perfect: Array, averages: Sequence[Array] | None = None
+        self, scores: Array, values: Array, unlike: Array, averages: Sequence[Array] | None = None
     ) -> Estimates:
         design, shared = self.design, np.isfinite(scores)
         splits = shared.sum(axis=1)
@@ -148,6 +154,7 @@ class Evidence:
         by_split = share * (np.nan_to_num(scores) - mean[:, None])
         by_entry = share[:, design.entry_split] * (values - mean[:, None] * self._weights)
         tested = (shared[:, design.entry_split] @ self._to_units) > 0
+        differing = (abs(shared[:, design.entry_split] * values) > 1e-12) @ self._to_units > 0
         if averages is not None:
             mixing = np.zeros((len(averages), len(scores)))
             for row, members in zip(mixing, averages, strict=True):
@@ -155,7 +162,7 @@ class Evidence:
             mixing /= np.maximum(mixing.sum(axis=1, keepdims=True), 1)
             mean, by_split, by_entry = mixing @ mean, mixing @ by_split, mixing @ by_entry
             tested, splits = mixing @ tested > 0, (mixing @ shared > 0).sum(axis=1)
-            perfect = mixing @ ~perfect == 0
+            differing, unlike = mixing @ differing > 0, mixing @ unlike > 0
         by_unit = by_entry @ self._to_units
         per_class = tested.astype(float) @ design.unit_classes
         rarest = np.where(per_class > 0, per_class, np.inf).min(axis=1)
@@ -172,5 +179,7 @@ class Evidence:
             scale * over_entries,
             freedom,
             splits,
-            perfect,
+            np.where(
+                unlike & (differing.sum(axis=1) < _FEW), 3 / np.maximum(tested.sum(axis=1), 3), 0
+            ),
         )

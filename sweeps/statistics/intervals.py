@@ -49,9 +49,7 @@ def simultaneous_level(estimates: Estimates, level: float) -> float:
 def intervals(estimates: Estimates, level: float) -> Intervals:
     """Student's, each at `level`. NaN where a class has fewer than two units."""
     reach = special.stdtrit(estimates.freedom, 1 - level / 2)
-    # A perfect score may really be as low as Wilson's bound, and so may either of two.
-    below_perfect = reach**2 / (estimates.unit_freedom + 1 + reach**2)
-    width = np.where(estimates.perfect, below_perfect, reach * np.sqrt(estimates.variance))
+    width = np.maximum(reach * np.sqrt(estimates.variance), estimates.least_reach)
     return Intervals(estimates.value, estimates.value - width, estimates.value + width)
 
 
@@ -68,6 +66,12 @@ def share_intervals(estimates: Estimates, level: float) -> Intervals:
     pull = reach**2 / size
     centre, width = p + pull / 2, np.sqrt(pull * p * (1 - p) + pull**2 / 4)
     return Intervals(p, (centre - width) / (1 + pull), (centre + width) / (1 + pull))
+
+
+def of_scores(estimates: Estimates, level: float, is_share: bool) -> Intervals:
+    """For scores themselves, none of which is negative."""
+    found = share_intervals(estimates, level) if is_share else intervals(estimates, level)
+    return found._replace(low=np.maximum(found.low, 0))
 
 
 def verdicts(found: Intervals, margin: float, sign: int = 1) -> Array:

@@ -18,6 +18,7 @@ from typing import Any
 
 import filelock
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
@@ -146,17 +147,22 @@ class Store:
                 lock.release()
 
     def publish(self, rows: pa.Table) -> None:
+        """As one file for each data set, since a data set's files move together when it changes."""
+        for checksum in rows["data_checksum"].unique():
+            self._publish(rows.filter(pc.equal(rows["data_checksum"], checksum)))
+
+    def _publish(self, rows: pa.Table) -> None:
         name = hashlib.sha256("".join(rows["trial_id"].to_pylist()).encode()).hexdigest()[:24]
-        self._write_rows(f"{name}.parquet", rows)
+        self.write_rows(f"{name}.parquet", rows)
 
     def announce_columns(self, schemas: Sequence[pa.Schema]) -> None:
         """pandas gives a folder the columns of its first file. So where files differ, one with all
         of the columns and no rows comes first."""
         columns = schema.unified(schemas)
         if any(set(schema.unified([one])) != set(columns) for one in schemas):
-            self._write_rows(_COLUMNS, columns.empty_table())
+            self.write_rows(_COLUMNS, columns.empty_table())
 
-    def _write_rows(self, name: str, rows: pa.Table) -> None:
+    def write_rows(self, name: str, rows: pa.Table) -> None:
         marked = rows.replace_schema_metadata({schema.FORMAT_KEY: str(schema.FORMAT)})
         sink = pa.BufferOutputStream()
         pq.write_table(marked, sink, write_page_checksum=True, **_ENCODING)

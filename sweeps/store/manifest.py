@@ -10,7 +10,8 @@ from pydantic import Field
 
 from hybrid.errors import InputError
 from hybrid.options import Options, number
-from hybrid.splits import Place, Splits
+from hybrid.splits import GivenSplits, Place, SplitPlan, Splits
+from hybrid.tasks import Metric
 from hybrid.training.stored import ALGORITHM_VERSION, Card, StoredSettings
 from sweeps.store import format_1
 
@@ -22,6 +23,10 @@ class ReportOptions(Options):
     margin: float = number(2.0, 0, 50)  # AUC points within which two methods count as equivalent
     level: float = number(0.05, 0.0001, 0.5)
     baseline: dict[str, str | int | float] = Field({}, description="a table of settings")
+
+    def margin_of(self, metric: Metric) -> float:
+        """In the metric's stored units."""
+        return self.margin / metric.scale if metric.margin is None else metric.margin
 
 
 @dataclass(frozen=True)
@@ -56,18 +61,26 @@ class Manifest:
     def trials(self) -> list[Trial]:
         return list(self._trials())
 
+    def trained_on(self, dataset: str) -> str:
+        """The data set itself, or the one that it is an external test set of."""
+        return str(self.datasets[dataset].get("external_to", dataset))
+
+    def plan(self, dataset: str) -> SplitPlan:
+        given = self.datasets[self.trained_on(dataset)].get("splits")
+        return GivenSplits.from_json(given, self.splits.inits) if given else self.splits
+
     def places(self, cell: Cell[StoredSettings]) -> list[Place]:
-        return self._places(cell.repeats)
+        return self._places(cell.dataset, cell.repeats)
 
     @cached_property
-    def _places(self) -> Callable[[int], list[Place]]:
-        return cache(self.splits.places)
+    def _places(self) -> Callable[[str, int], list[Place]]:
+        return cache(lambda dataset, repeats: self.plan(dataset).places(repeats))
 
     def _trials(self) -> Iterator[Trial]:
-        splits = self.splits
+        schemes = {name: self.plan(name).scheme() for name in self.datasets}
         for index, cell in enumerate(self.cells):
             checksum = self.datasets[cell.dataset]["checksum"]
-            stem = f"{self.algorithm}|{checksum}|{cell.settings.text}|{splits.scheme()}"
+            stem = f"{self.algorithm}|{checksum}|{cell.settings.text}|{schemes[cell.dataset]}"
             for place in self.places(cell):
                 text = f"{stem}|{place.split_seed}|{place.fold}|{place.init}"
                 yield Trial(hashlib.sha256(text.encode()).hexdigest()[:20], index, place)

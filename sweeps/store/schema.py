@@ -11,7 +11,9 @@ FORMAT_KEY = b"hybrid-mil results format"
 
 _TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _IDENTITY = {
-    **dict.fromkeys(("trial_id", "dataset", "data_checksum", "split_scheme"), pa.string()),
+    **dict.fromkeys(
+        ("trial_id", "dataset", "data_checksum", "split_scheme", "external_to"), pa.string()
+    ),
     **dict.fromkeys(("split_seed", "fold", "init", "seed"), pa.int64()),
 }
 _OUTCOME = {

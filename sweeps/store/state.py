@@ -117,7 +117,5 @@ def export(out: str | os.PathLike[str], target: str | os.PathLike[str]) -> Statu
         if copy.names():
             raise InputError(f"{target} already holds results. Choose an empty folder.")
         copy.write_manifest(manifest)
-        checksums = rows["data_checksum"].to_numpy()
-        for checksum in dict.fromkeys(checksums):
-            copy.publish(rows.filter(checksums == checksum))
+        copy.publish(rows)
     return status_of(copy, manifest)

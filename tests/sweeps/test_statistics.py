@@ -29,7 +29,7 @@ def frames(bags=40, gain=1.0, seed=0):
 def estimates_of(influence, value=0.0, freedom=1e6):
     count = len(influence)
     zeros = np.zeros(count)
-    return Estimates(zeros + value, influence, zeros, zeros, zeros + freedom, zeros + 9, zeros > 0)
+    return Estimates(zeros + value, influence, zeros, zeros, zeros + freedom, zeros + 9, zeros)
 
 
 def test_two_fixed_models_get_delong_s_interval():
@@ -98,7 +98,23 @@ def test_other_tools_spellings_give_the_same_answer():
 
 def test_two_perfect_scores_on_few_bags_show_nothing():
     few, many = (frames(n)[0].assign(score=lambda f: f["label"]) for n in (20, 2000))
-    assert [sweeps.compare(f, f).verdict for f in (few, many)] == ["can't tell", "equivalent"]
+    found = [sweeps.compare(f, f.assign(score=2 * f["score"])) for f in (few, many)]
+    assert [(one.high, one.verdict) for one in found] == [
+        (0.15, "can't tell"),
+        (0.0015, "equivalent"),
+    ]
+
+
+def test_scikit_learn_s_arrays_are_read_in_the_order_of_its_classes():
+    a = frames()[0].assign(label=lambda f: np.array(["inactive", "active"])[f["label"]])
+    active = expit(a["score"])
+    b = a.drop(columns="score").assign(probability=list(np.c_[active, 1 - active]))
+    with pytest.raises(InputError, match="`classes`"):
+        sweeps.compare(a, b)
+    logits = a.assign(score=list(np.c_[a["score"] + a["bag"], a["bag"]]))
+    for other in (b, logits):
+        found = sweeps.compare(a, other, "ce", classes=["active", "inactive"])
+        assert found.difference == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize(

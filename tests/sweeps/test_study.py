@@ -21,7 +21,7 @@ def settings_of(**grid):
 
 
 def manifest_of(study):
-    return resolve(load_study(study), {}, None, silent)
+    return resolve(load_study(study), {}, None, silent).manifest
 
 
 def test_built_in_studies_have_their_stated_sizes():

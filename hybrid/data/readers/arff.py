@@ -12,23 +12,24 @@ from hybrid.data.tables import names
 from hybrid.data.tables.files import split_columns
 from hybrid.data.tables.table import Table, from_text_columns
 from hybrid.data.tables.text import read_text
-from hybrid.errors import InputError
+from hybrid.errors import InputError, listing
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
 
 
 def read_arff(path: Path, options: ReadOptions) -> Raw:
-    lines = [
-        "" if line.lstrip().startswith("%") else line.strip()
-        for line in read_text(path).split("\n")
-    ]
+    lines = [_without_comment(line).strip() for line in read_text(path).split("\n")]
     start = next((n + 1 for n, line in enumerate(lines) if line.lower().startswith("@data")), None)
     outer, inner, relation = _attributes(lines[:start])
+    declared = filter(None, map(_ATTRIBUTE.match, lines[:start]))
+    binary = {
+        m[1] or m[2] or m[3] for m in declared if re.sub(r"\s", "", m[4]) in ("{0,1}", "{1,0}")
+    }
     if start is None or not outer:
         raise InputError(
             "it has no @attribute or no @data line, so it is not ARFF. Export it again."
         )
-    body = "\n".join(lines[start:])
+    body, weighted = re.subn(r",\s*\{[^{},]*\}$", "", "\n".join(lines[start:]), flags=re.MULTILINE)
     if body.lstrip().startswith("{"):
         raise InputError(
             "it is sparse ARFF. Save it in full, with Weka's filter SparseToNonSparse."
@@ -37,6 +38,8 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
     body = re.sub(rf",\s+{quote}", f",{quote}", body)
     table = from_text_columns(*split_columns(body, ",", len(outer), start + 1, quote), False, [])
     table.names, table.has_header = outer, True
+    if weighted:
+        table.notices.append(f"{weighted:,} rows have a weight in braces. Weights are not used.")
     # By Weka's convention the first attribute names the bag and the last is the class.
     conventional = {"bag_column": options.bag_column or outer[0]}
     known = frozenset().union(*names.LABEL)
@@ -50,7 +53,30 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
         conventional["label_column"] = outer[-1]
     if relation is not None:
         table = _unfold(table, relation, inner)
-    return read_long_table(table, options.model_copy(update=conventional))
+    options = options.model_copy(update=conventional)
+    # Several attributes of 0 and 1 after the bag are a multi-label file's labels.
+    labels = [] if relation is None else [name for name in outer[relation + 1 :] if name in binary]
+    if len(labels) < 2:
+        return read_long_table(table, options)
+    wanted = {*options.feature_columns, *(options.expected.features if options.expected else ())}
+    ignored = [name for name in labels if name not in wanted]
+    raw = read_long_table(
+        table, options.model_copy(update={"ignore_columns": [*options.ignore_columns, *ignored]})
+    )
+    raw.roles["labels"] = labels
+    raw.roles["left_out"] |= dict.fromkeys(ignored, "a label")
+    raw.roles["left_out"].pop(raw.roles["label"], None)
+    raw.notices.append(
+        f"There are {len(labels)} labels: {listing(labels)}. None is a feature, and "
+        f"{raw.roles['label']!r} is the one that is predicted. Name another with `label_column`."
+    )
+    return raw
+
+
+def _without_comment(line: str) -> str:
+    if "%" not in line:
+        return line
+    return re.sub(r"""('[^']*'|"[^"]*")|(?<!\S)%.*""", lambda found: found[1] or "", line)
 
 
 def _any_of(header: list[str], known: frozenset[str]) -> bool:
@@ -90,4 +116,9 @@ def _unfold(table: Table, relation: int, features: list[str]) -> Table:
     kept = [n for n in range(len(table.names)) if n != relation]
     columns = [table.columns[n].take(sources) for n in kept]
     columns += [pa.chunked_array([list(column)]) for column in zip(*cells, strict=True)]
-    return Table([table.names[n] for n in kept] + features, columns, table.rows[np.array(sources)])
+    return Table(
+        [table.names[n] for n in kept] + features,
+        columns,
+        table.rows[np.array(sources)],
+        notices=table.notices,
+    )

@@ -12,7 +12,7 @@ from hybrid.data.readers.arff import read_arff
 from hybrid.data.readers.label_table import attach_labels
 from hybrid.data.readers.long_table import read_long_table
 from hybrid.data.readers.svm import read_svm
-from hybrid.data.tables.files import read_table
+from hybrid.data.tables.files import is_workbook, read_table
 from hybrid.data.tables.table import from_frame
 from hybrid.errors import InputError
 
@@ -20,7 +20,6 @@ _REFUSED = {
     ".pkl": "pickles are never loaded, as they can run code",
     ".pickle": "pickles are never loaded, as they can run code",
     ".xls": "the old Excel format is not read",
-    ".zip": "archives are not read",
     ".npz": "archives are not read",
 }
 
@@ -36,26 +35,38 @@ def read_any(source: Any, options: ReadOptions) -> Raw:
     elif benchmarks.is_benchmark_folder(source):
         raw = benchmarks.read_folder(source)
     elif source.is_dir():
-        raw = bag_files.read_bag_files(source)
-        if options.label_column != "none" and not options.expected:
-            labels = labels or bag_files.label_table_in(source)
+        raw = bag_files.read_bag_files(source, options)
+        if options.label_column != "none" and options.reads_labels:
+            labels = labels or bag_files.label_table_in(source, options)
     else:
         raw = _read_file(source, options)
-    if "bag" not in raw.roles:
-        _check_no_columns_named(options, has_label_table=labels is not None)
+    if "bag" not in raw.roles and not labels and not options.file_table:
+        _check_no_columns_named(options)
+    if labels and not labels.exists():
+        raise InputError(f"there is no table of labels at {labels}. Check the path.")
     if labels:
-        attach_labels(raw, labels, options)
+        # A workbook of bags has the first claim to `sheet`.
+        own_sheet = isinstance(source, Path) and is_workbook(source)
+        attach_labels(
+            raw, labels, options.model_copy(update={"sheet": None}) if own_sheet else options
+        )
+    elif (options.file_table or options.file_column) and options.reads_labels:
+        raise InputError("`file_table` and `file_column` go with a table of labels. Give `labels`.")
+    elif options.file_table:  # to form the bags that a model was trained on
+        attach_labels(
+            raw, Path(options.file_table), options.model_copy(update={"file_table": None})
+        )
     return raw
 
 
 def _read_file(path: Path, options: ReadOptions) -> Raw:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
     if suffix in _REFUSED:
         raise InputError(f"{_REFUSED[suffix]}. Save the data as CSV, Parquet or xlsx.")
     if suffix == ".names":
         raise InputError(f"this only describes the data. Give {path.stem}.data instead.")
     if suffix in bag_files.BAG_SUFFIXES:
-        return bag_files.read_bag_files(path)
+        return bag_files.read_bag_files(path, options)
     if suffix == ".mat":
         from hybrid.data.readers.matlab import read_mat
 
@@ -67,12 +78,10 @@ def _read_file(path: Path, options: ReadOptions) -> Raw:
     return read_long_table(read_table(path, options), options)
 
 
-def _check_no_columns_named(options: ReadOptions, has_label_table: bool) -> None:
+def _check_no_columns_named(options: ReadOptions) -> None:
     """An option that this format can't honour must not pass in silence."""
-    keys = ["ignore_columns", "feature_columns"]
-    if not has_label_table:
-        keys += ["bag_column", "label_column", "group_column"]
+    keys = ["bag_column", "label_column", "group_column"]
     if given := [key for key in keys if getattr(options, key) not in (None, [], "none")]:
         raise InputError(
-            f"this format has no named columns, so {given[0]} can't be used. Remove it."
+            f"this format has no named columns, so `{given[0]}` needs a table of `labels`."
         )

@@ -4,8 +4,9 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from hybrid.data.assemble import number_bags
+from hybrid.data.assemble import number_bags, some_rows
 from hybrid.data.limits import check_size
 from hybrid.data.raw import Annotation, Expected, Raw, ReadOptions
 from hybrid.data.tables import names, numbers
@@ -15,6 +16,7 @@ from hybrid.errors import InputError, listing
 from hybrid.types import Array
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_OF_SPLITS = "named like a split"
 _FEWEST_RUNNING = 8  # rows; fewer consecutive numbers may be chance
 
 
@@ -29,12 +31,17 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         )
     chosen = [named(table, name, "a feature") for name in options.feature_columns]
     ignored = {named(table, name, "`ignore_columns`") for name in options.ignore_columns}
+    of_splits = (
+        names.split_columns(options.split_column, table.names) if options.split_column else []
+    )
+    of_splits += [options.leave_out] if options.leave_out else []
+    splitting = {n for name in of_splits for n in matching(table, name)}
     if options.labels:  # the named label and group may be in that table instead
         elsewhere = {"label_column": None}
         if options.group_column and not matching(table, options.group_column):
             elsewhere["group_column"] = None
         options = options.model_copy(update=elsewhere)
-    roles = find_roles(table, options, {*chosen, *ignored})
+    roles = find_roles(table, options, {*chosen, *ignored, *splitting})
     if options.labels and roles.label is not None:
         table.notices.append(
             f"Column {table.names[roles.label]!r} gives way to the table of labels."
@@ -42,25 +49,34 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
     ids = bag_ids_of(table, roles.bag)
     owners, bag_ids = number_bags(ids)
 
-    others = [n for n in range(len(table.names)) if n not in roles.taken() | ignored]
+    ignored -= roles.taken()
+    others = [n for n in range(len(table.names)) if n not in roles.taken() | ignored | splitting]
     left_out = {table.names[n]: "ignored on request" for n in sorted(ignored)}
+    left_out |= {table.names[n]: "gives the splits" for n in sorted(splitting)}
     decimal = numbers.decimal_mark(table, chosen or others, options.decimal)
     if chosen:
         unused = sorted(set(others) - set(chosen))
         left_out |= {table.names[n]: "not among the features" for n in unused}
         if options.expected:
-            _refuse_new_features(table, unused, decimal, owners)
-    features, columns = [], []
+            new = [n for n in unused if table.names[n] not in options.expected.others]
+            _refuse_new_features(table, new, decimal, owners)
+    features, columns, exact = [], [], []
     for column in chosen or others:
         values, wrong = numbers.parse_column(table, column, decimal)
         reason = None if chosen else _why_no_feature(table, column, values, wrong, owners)
         if reason:
             left_out[table.names[column]] = reason
-            table.notices.append(f"Column {table.names[column]!r} is left out: it is {reason}.")
+            remedy = " Set `split_column` to use it, or list it in `feature_columns`." * (
+                reason == _OF_SPLITS
+            )
+            table.notices.append(
+                f"Column {table.names[column]!r} is left out: it is {reason}.{remedy}"
+            )
         else:
             numbers.check_column(table, column, values, wrong, ids)
             features.append(table.names[column])
             columns.append(values.astype(np.float32))
+            exact.append(some_rows(values))
     if not features:
         raise InputError("no column is left as a feature. Add columns of numbers.")
     if repeated := [name for name, count in Counter(features).items() if count > 1]:
@@ -70,6 +86,13 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
     def annotation(column: int | None) -> Annotation | None:
         return None if column is None else Annotation(owners, table.texts(column))
 
+    about_bags = [
+        *ignored,
+        *splitting,
+        *(n for n in others if left_out.get(table.names[n]) == _OF_SPLITS),
+    ]
+    about_bags += [n for n in (roles.label, roles.group) if n is not None]
+    about_bags = [n for n in about_bags if not pa.types.is_nested(table.columns[n].type)]
     described = {role: None if n is None else table.names[n] for role, n in vars(roles).items()}
     return Raw(
         values,
@@ -80,17 +103,29 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         features if table.has_header else None,
         {**described, "features": features, "left_out": left_out},
         table.notices,
+        {table.names[n]: Annotation(owners, table.texts(n)) for n in about_bags},
+        exact=np.stack(exact, axis=1),
     )
 
 
 def _as_in_training(table: Table, options: ReadOptions, expected: Expected) -> ReadOptions:
-    bag = options.bag_column
-    if bag is None and expected.bag and matching(table, expected.bag):
-        bag = expected.bag
-    others = [name for name in expected.others if len(matching(table, name)) == 1]
-    ignored = [*options.ignore_columns, *(name for name in others if name != bag)]
+    roles = {}
+    for role in ("bag", "label", "group") if options.reads_labels else ("bag",):
+        trained = getattr(expected, role)
+        as_trained = trained if trained and matching(table, trained) else None
+        roles[f"{role}_column"] = getattr(options, f"{role}_column") or as_trained
+    # Labels are scored by group, so a column that may hold the groups stays in view.
+    groups = frozenset[str]().union(*names.GROUP) if options.reads_labels else frozenset()
+    others = [
+        name
+        for name in expected.others
+        if len(matching(table, name)) == 1
+        and name not in roles.values()
+        and names.key(name) not in groups
+    ]
+    ignored = [*options.ignore_columns, *(name for name in others if name not in expected.features)]
     return options.model_copy(
-        update={"feature_columns": expected.features, "bag_column": bag, "ignore_columns": ignored}
+        update={"feature_columns": expected.features, "ignore_columns": ignored, **roles}
     )
 
 
@@ -128,6 +163,8 @@ def _why_no_feature(
     table: Table, column: int, values: Array, wrong: Array, owners: Array
 ) -> str | None:
     key, count = names.key(table.names[column]), len(values)
+    if names.is_split(table.names[column]) and not (values % 1 > 0).any():
+        return _OF_SPLITS
     if key in names.INSTANCE_LABEL:
         return "the instances' labels"
     if not key and not len(wrong) and np.isnan(values).all():

@@ -1,4 +1,4 @@
-"""MATLAB files in the three layouts that circulate."""
+"""MATLAB files in the layouts that circulate."""
 
 import warnings
 from pathlib import Path
@@ -9,8 +9,10 @@ import scipy.io
 import scipy.sparse
 
 from hybrid.data.assemble import from_bags, from_rows
+from hybrid.data.labels import leaning, spelling
 from hybrid.data.limits import check_size
 from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.tables.names import LABEL, key
 from hybrid.errors import InputError, listing
 from hybrid.types import Array
 
@@ -40,7 +42,10 @@ def read_mat(path: Path, options: ReadOptions) -> Raw:
             if {"data", "nlab", "ident"} <= set(value.dtype.names or ()):
                 return _from_prtools(value[0, 0])
             if value.dtype == object and value.ndim == 2 and value.shape[1] == 2:
-                return _from_cells(value)
+                return _from_cells(value[:, 0], value[:, 1])
+        for value in variables.values():
+            if value.dtype == object and value.size == max(value.shape) and value.flat[0].ndim == 2:
+                return _from_cells(value.ravel(), _labels_beside(value, variables))
     except InputError:
         raise
     except (ValueError, IndexError, TypeError):
@@ -61,27 +66,38 @@ def _vector(value: Any) -> Array:
 
 
 def _from_prtools(dataset: Any) -> Raw:
-    numbers = _vector(dataset["nlab"])
-    labels = np.array(["", "0", "1"])[numbers] if numbers.max() <= 2 else numbers.astype(str)
-    labels[numbers == 0] = ""  # prtools' mark of an unlabelled object
-    return from_rows(_matrix(dataset["data"]), _vector(dataset["ident"][0, 0]["milbag"]), labels)
-
-
-def _from_cells(cells: Array) -> Raw:
-    labels = np.array([max(np.ravel(label)) if np.size(label) else "" for label in cells[:, 1]])
-    ids = [str(number + 1) for number in range(len(cells))]
-    raw = from_bags([_matrix(bag) for bag in cells[:, 0]], ids, labels)
-    last = raw.values[:, -1]
-    if labels.dtype.kind != "U" and raw.values.shape[1] > 1:
-        tops = np.full(len(cells), -np.inf)
-        np.maximum.at(tops, raw.owners, last)
-        if (tops == labels)[np.isfinite(tops)].all() and len(np.unique(last)) <= max(
-            len(set(labels)), 2
-        ):
-            column = raw.values.shape[1]
-            raw.values = raw.values[:, :-1]
-            raw.roles["left_out"] = {str(column): "equal to the label"}
-            raw.notices.append(
-                f"Column {column} of the matrices equals the label, so it is left out."
-            )
+    numbers, notices = _vector(dataset["nlab"]), []
+    listed: Any = dataset["lablist"] if "lablist" in dataset.dtype.names else np.empty(0)
+    while listed.dtype == object and listed.ndim == 2 and listed.shape[1] == 4:
+        listed = listed[0, 0]  # a table of label lists, with the classes' first
+    names = [spelling(name) for name in _vector(listed)]
+    if len(names) < numbers.max():
+        names = list(map(str, range(2) if numbers.max() <= 2 else range(1, numbers.max() + 1)))
+    elif sorted(leaning(name, names) for name in names) == [-1, 1]:
+        positive = max(names, key=lambda name: leaning(name, names))
+        notices.append(f"The file's class {positive!r} is read as 1, and the other as 0.")
+        names = [str(int(name == positive)) for name in names]
+    labels = np.array(["", *names])[numbers]  # 0 is prtools' mark of an unlabelled object
+    raw = from_rows(_matrix(dataset["data"]), _vector(dataset["ident"][0, 0]["milbag"]), labels)
+    raw.notices += notices
     return raw
+
+
+def _from_cells(bags: Array, labels: Array | None) -> Raw:
+    if labels is not None:
+        labels = np.array([max(np.ravel(label)) if np.size(label) else "" for label in labels])
+    ids = [str(number + 1) for number in range(len(bags))]
+    raw = from_bags([_matrix(bag) for bag in bags], ids, labels)
+    raw.label_may_be_last = True
+    return raw
+
+
+def _labels_beside(bags: Array, variables: dict[str, Any]) -> Array | None:
+    """The one other variable with an entry for each bag, or the one that is named like a label."""
+    fitting = [
+        name for name, value in variables.items() if value is not bags and value.size == bags.size
+    ]
+    named = [name for name in fitting if any(key(name) in tier for tier in LABEL)]
+    if len(named or fitting) > 1:
+        raise InputError(f"{listing(named or fitting)} could each be the labels. Call them labels.")
+    return variables[(named or fitting)[0]].ravel() if fitting else None

@@ -33,13 +33,28 @@ def read_svm(path: Path, options: ReadOptions) -> Raw:
         ids.append(bag)
         labels.append(label)
         rows.append(row)
-    first = 0 if any(0 in row for row in rows) else 1
-    features = max((max(row, default=0) for row in rows), default=0) + 1 - first
+    has_zero, expected = any(0 in row for row in rows), options.expected
+    first = (
+        int(not has_zero) if not expected or expected.first_index is None else expected.first_index
+    )
+    if first and has_zero:
+        raise InputError(
+            "it has the index 0, but the training file counted from 1. Number them alike."
+        )
+    mentioned = max((max(row, default=0) for row in rows), default=0) + 1 - first
+    features = max(
+        mentioned, expected.count + sum(map(str.isdigit, expected.others)) if expected else 0
+    )  # the last may be all zeros
     check_size(len(rows), features)
     values = np.zeros((len(rows), features), dtype=np.float32)
     with np.errstate(over="ignore"):
         for instance, row in zip(values, rows, strict=True):
             instance[np.array(list(row), dtype=int) - first] = list(row.values())
     raw = from_rows(values, np.array(ids, dtype=object), np.array(labels, dtype=object))
-    raw.roles["sparse"] = True
+    raw.roles |= {"sparse": True, "first_index": first}
+    if expected and expected.first_index is None and first and mentioned < features:
+        raw.notices.append(
+            "The model doesn't record whether its features count from 0 or 1, and 1 is assumed. If "
+            "its training file had the index 0, add 0:0 to a row here."
+        )
     return raw

@@ -32,16 +32,21 @@ _DELIMITERS = ("\t", ";", "|", ",")
 _HEAD_CHARACTERS = 2**24
 
 
-def read_table(path: Path, options: ReadOptions) -> Table:
-    suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def read_table(path: Path, options: ReadOptions, headings: frozenset[str] = frozenset()) -> Table:
+    """`headings` are the keys of further names by which its header can be recognised."""
+    known = bag_names(options) | headings
+    if path.suffix.lower() in (".parquet", ".pq"):
         return _read_parquet(path)
-    if suffix in (".xlsx", ".xlsm"):
-        return _read_workbook(path, options)
-    return parse_delimited(read_text(path), options)
+    if is_workbook(path):
+        return _read_workbook(path, options, known)
+    return parse_delimited(read_text(path), known)
 
 
-def parse_delimited(text: str, options: ReadOptions) -> Table:
+def parse_delimited(text: str, known: frozenset[str]) -> Table:
     lines = text[:_HEAD_CHARACTERS].split("\n", HEAD)[:HEAD]
     heads = {mark: [_cells(line, mark) for line in lines] for mark in _DELIMITERS}
     delimiter = max(_DELIMITERS, key=lambda mark: _regularity(heads[mark]))
@@ -51,8 +56,8 @@ def parse_delimited(text: str, options: ReadOptions) -> Table:
             raise InputError(
                 "it has only one column. Separate the columns by commas, semicolons or tabs."
             )
-        return parse_delimited(re.sub(r"(?<=\S) +(?=\S)", "\t", text), options)
-    start, has_header = find_start(head, options)
+        return parse_delimited(re.sub(r"(?<=\S) +(?=\S)", "\t", text), known)
+    start, has_header = find_start(head, known)
     skipped = sum(len(line) + 1 for line in lines[:start])
     body = text[skipped:]
     if f'{delimiter} "' in body:  # a quote after a space would count as text
@@ -122,7 +127,7 @@ def _read_parquet(path: Path) -> Table:
         ) from None
 
 
-def _read_workbook(path: Path, options: ReadOptions) -> Table:
+def _read_workbook(path: Path, options: ReadOptions, known: frozenset[str]) -> Table:
     import openpyxl
 
     try:
@@ -135,8 +140,8 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
             sheets = book.worksheets if options.sheet is None else [book[options.sheet]]
             for sheet in sheets:
                 sheet.reset_dimensions()
-            # The first sheet that names a bag column, as a cover sheet may come before it.
-            sheet = max(sheets, key=lambda one: _names_bags(one, options))
+            # The first sheet with a known heading, as a cover sheet may come before it.
+            sheet = max(sheets, key=lambda one: _has_heading(one, known))
             cells = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
     except (zipfile.BadZipFile, KeyError, SyntaxError):
         raise InputError(
@@ -144,7 +149,7 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
         ) from None
     if not any(map(any, cells)):
         raise InputError(f"the sheet {sheet.title!r} is empty. Name another with `sheet`.")
-    start, has_header = find_start([row or [""] for row in cells[:HEAD]], options)
+    start, has_header = find_start([row or [""] for row in cells[:HEAD]], known)
     columns = [
         pa.chunked_array([[row[place] if place < len(row) else "" for row in cells[start:]]])
         for place in range(max(map(len, cells[start:])))
@@ -155,6 +160,6 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
     return table
 
 
-def _names_bags(sheet: Any, options: ReadOptions) -> bool:
-    known, head = bag_names(options), sheet.iter_rows(max_row=HEAD, values_only=True)
+def _has_heading(sheet: Any, known: frozenset[str]) -> bool:
+    head = sheet.iter_rows(max_row=HEAD, values_only=True)
     return any(isinstance(cell, str) and names.key(cell) in known for row in head for cell in row)

@@ -1,5 +1,6 @@
 """The usual names of columns. Within a role, an earlier tier wins over a later one."""
 
+import fnmatch
 import re
 
 Tiers = tuple[frozenset[str], ...]
@@ -22,6 +23,7 @@ BAG: Tiers = (
     _with_suffixes("sample file"),
     _with_suffixes("patient case subject"),
     frozenset({"id"}),
+    frozenset({"path", "slidepath", "filepath", "featurepath"}),
 )
 LABEL: Tiers = (
     frozenset({"baglabel", "baglabels", "bagclass", "slidelabel"}),
@@ -33,3 +35,22 @@ INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile ro
 )
 INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})
 REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes", "description"})
+SPLIT = frozenset({"split", "splits", "fold", "folds", "cvfold", "foldid", "partition", "subset"})
+
+
+def is_split(name: str) -> bool:
+    """Such as split, fold or fold_3."""
+    return key(name).rstrip("0123456789") in SPLIT
+
+
+def split_columns(name: str, among: list[str]) -> list[str]:
+    """The column of that name. Or else `fold` and `fold_*` stand for fold_0, fold_1 and so on."""
+    wanted = key(name)
+    if same := [one for one in among if key(one) == wanted and "*" not in name]:
+        return same[:1]
+    return [
+        one
+        for one in among
+        if re.fullmatch(rf"{re.escape(wanted)}\d+", key(one))
+        or fnmatch.fnmatch(one.lower(), name.lower())
+    ]

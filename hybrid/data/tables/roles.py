@@ -89,14 +89,19 @@ def find_roles(table: Table, options: ReadOptions, reserved: Collection[int] = (
 
 
 def _guess_positions(table: Table) -> tuple[str, str]:
-    """The layouts in circulation: label, bag, …; bag, label, …; and bag, …, label."""
+    """The layouts: label, bag, …; bag, label, …; bag, …, label; and instance, bag, label, …."""
     last, fitting = len(table.names) - 1, []
-    for bag, label in dict.fromkeys([(1, 0), (0, 1), (0, last)]):
+    layouts = [(1, 0), (0, 1), (0, last)]
+    if last > 2 and len(set(table.texts(0))) == len(table.rows):
+        layouts.append((1, 2))
+    for bag, label in dict.fromkeys(layouts):
         pairs = pd.DataFrame({"bag": table.texts(bag), "label": table.texts(label)})
         bags, labels = pairs["bag"].nunique(), pairs["label"].nunique()
         one_label_a_bag = len(pairs.drop_duplicates()) == bags
         if one_label_a_bag and labels <= min(bags - 1, _MOST_GUESSED_CLASSES) and bags < len(pairs):
             fitting.append((bag, label))
+    # A constant column fits as a label of anything.
+    fitting = [one for one in fitting if len(set(table.texts(one[1]))) > 1] or fitting
     if len(fitting) != 1:
         raise InputError(
             "the table has no header, and its layout is not clear. Add a header, or give the "

@@ -68,18 +68,19 @@ def is_number(cell: str) -> bool:
 
 
 def bag_names(options: ReadOptions) -> frozenset[str]:
-    """The keys by which a header can be recognised."""
     given = options.bag_column or (options.expected and options.expected.bag)
     return frozenset([names.key(given)] if given and not given.isdigit() else []).union(*names.BAG)
 
 
-def find_start(head: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:
-    """The index of the table's first row, below any title, and whether that row is a header."""
+def find_start(head: Sequence[Sequence[str]], known: frozenset[str]) -> tuple[int, bool]:
+    """The index of the table's first row, below any title, and whether that row is a header.
+
+    `known` are the keys of names by which a header can be recognised.
+    """
     filled = [sum(bool(cell.strip()) for cell in row) for row in head]
     wide = [n for n, count in enumerate(filled) if count > max(max(filled) / 2, 1)]
     # A header may start with a #, as NumPy writes it. Any other such line is a comment.
     wide = [n for n in wide if head[n][0][:1] != "#" or len(head[n]) == len(head[wide[-1]])] or [0]
-    known = bag_names(options)
     for number in wide:
         found = {cell for cell in head[number] if names.key(cell) in known}
         # A word that comes again is a value, such as the label "case".

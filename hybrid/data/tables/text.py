@@ -1,8 +1,13 @@
 """A file's bytes as text."""
 
 import gzip
+import zipfile
 import zlib
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from bs4 import UnicodeDammit
 
@@ -13,7 +18,7 @@ _BLOCK = 2**26
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 or Windows-1252, gzipped or not, with every line ending as \\n."""
+    """UTF-8, UTF-16 or Windows-1252, compressed or not, with every line ending as \\n."""
     content = _read_bytes(path) or b" "
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
@@ -27,19 +32,31 @@ def read_text(path: Path) -> str:
 
 
 def _read_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    blocks, size = [], 0 if zipped else path.stat().st_size
     try:
-        with gzip.open(path) if zipped else path.open("rb") as source:
-            while size <= MAX_TEXT_BYTES and (block := source.read(_BLOCK)):
-                blocks.append(block)
-                size += zipped * len(block)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError("the gzip file is cut short or damaged. Copy it again.") from None
-    if size > MAX_TEXT_BYTES:
+        with ExitStack() as files:
+            source = _opened(path, files)
+            content = b"".join(
+                islice(iter(partial(source.read, _BLOCK), b""), MAX_TEXT_BYTES // _BLOCK)
+            )
+            is_longer = bool(source.read(1))
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError):
+        raise InputError(
+            "the compressed file is cut short, damaged or locked. Copy it again."
+        ) from None
+    if is_longer:
         raise InputError(
             f"it holds over {MAX_TEXT_BYTES // 2**30} GiB of text, which is the limit. "
-            "Save it as Parquet, or as one .npy file a bag."
+            "Save it as Parquet, or as one .npy file per bag."
         )
-    return b"".join(blocks)
+    return content
+
+
+def _opened(path: Path, files: ExitStack) -> Any:
+    if path.suffix.lower() == ".zip":
+        archive = files.enter_context(zipfile.ZipFile(path))
+        members = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        if len(members) != 1:
+            raise InputError(f"the archive holds {len(members)} files. Unpack it, and give one.")
+        return files.enter_context(archive.open(members[0]))
+    file = files.enter_context(path.open("rb"))
+    return gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file

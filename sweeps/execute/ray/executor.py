@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from hybrid.data.dataset import Dataset
 from sweeps.execute.executor import Listener, Terms
 from sweeps.execute.ray.scratch import Interruption, scratch_folder
 from sweeps.execute.ray.session import ray_session
 from sweeps.execute.ray.shipping import shipped
 from sweeps.execute.ray.tuner import Placement, dispatch
+from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack
 
 
@@ -18,10 +18,12 @@ class OnRay:
     workers: int | None
 
     def execute(
-        self, packs: list[Pack], datasets: Mapping[str, Dataset], terms: Terms, listener: Listener
+        self, packs: list[Pack], cohorts: Mapping[str, Cohort], terms: Terms, listener: Listener
     ) -> None:
         shipped(packs, terms)  # so that code which can't travel is refused before Ray starts
-        data_bytes = sum(data.bags.resident_bytes for data in datasets.values())
+        data_bytes = sum(
+            data.bags.resident_bytes for cohort in cohorts.values() for data in cohort.sets.values()
+        )
         with (
             Interruption() as interruption,
             scratch_folder() as scratch,
@@ -30,4 +32,4 @@ class OnRay:
             interruption.listen()
             listener.start()
             placement = Placement(self.workers, bool(self.address), scratch, interruption)
-            dispatch(packs, datasets, terms, placement, listener)
+            dispatch(packs, cohorts, terms, placement, listener)

@@ -37,9 +37,9 @@ def make_trainable() -> Any:
             packs, terms = self.plan
             pack = packs[self.config["pack"]]
             # A fault in Ray raises, and is retried. An error in training is an outcome.
-            data = ray.get(self.shared["datasets"][pack.dataset])
+            cohort = ray.get(self.shared["cohorts"][pack.dataset])
             with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-                outcome = worker.attempt(pack, data, terms)
+                outcome = worker.attempt(pack, cohort, terms)
             # In a list that the driver empties, as Tune keeps every result until the end.
             return {"done": True, "news": [(outcome, shortened(out), shortened(err))]}
 

@@ -12,7 +12,6 @@ import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
-from hybrid.data.dataset import Dataset
 from hybrid.training.job import Compute
 from sweeps.errors import RunError
 from sweeps.execute.executor import Failure, Listener, Terms
@@ -20,6 +19,7 @@ from sweeps.execute.machine import build_id
 from sweeps.execute.ray.scratch import Interruption, environment
 from sweeps.execute.ray.shipping import shipped
 from sweeps.execute.ray.trainable import make_trainable
+from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack
 
 _ROUND = 1000  # packs in one Tuner: its cost for each grows with their number
@@ -130,13 +130,13 @@ class _KeepActorsStarting(FIFOScheduler):
 
 def dispatch(
     packs: list[Pack],
-    datasets: Mapping[str, Dataset],
+    cohorts: Mapping[str, Cohort],
     terms: Terms,
     placement: Placement,
     listener: Listener,
 ) -> None:
     """Train the packs, in their order. Each data set enters the object store once."""
-    references = {name: ray.put(datasets[name]) for name in {pack.dataset for pack in packs}}
+    references = {name: ray.put(cohorts[name]) for name in {pack.dataset for pack in packs}}
     lost = [(pack, "") for pack in packs]
     for _ in range(_RETRIES):
         waiting, lost = [pack for pack, _ in lost], []
@@ -144,7 +144,7 @@ def dispatch(
             if placement.interruption.requested:
                 return
             plan = ray.put(shipped(chosen, terms))
-            shared = {"build": build_id(), "plan": plan, "datasets": references}
+            shared = {"build": build_id(), "plan": plan, "cohorts": references}
             lost += _tune(chosen, shared, terms.compute, placement, listener)
     for pack, cause in lost:
         listener.ended(pack, Failure(cause))

@@ -136,7 +136,7 @@ def test_labels_and_groups_from_a_second_table(load, tmp_path):
     )
     data = load(FRAME.drop(columns="label").to_csv(index=False), labels=tmp_path / "labels.csv")
     assert_clean(data)
-    assert data.groups.tolist() == [0, 0, 1, 1, 2, 2, 3, 3] and "'extra'" in data.notices[-1]
+    assert data.groups.tolist() == [0, 0, 1, 1, 2, 2, 3, 3] and "'extra'" in str(data.notices)
 
 
 GOOD = "bag,label,f,g\na,0,1.5,2\n\n"

@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 import sweeps
 from hybrid import InputError
 from hybrid.tasks.classification import AUC
+from hybrid.tasks.metrics import log_odds
 from sweeps.cli import main
 from sweeps.report import answer
 from sweeps.report.analysis import Analysis
@@ -81,8 +82,14 @@ def test_a_setting_with_fewer_splits_is_never_the_highest(tmp_path, capsys):
     grids = [{"method": "mind"}, {"method": "miles"}, {"method": "set_kernel", "repeats": 2}]
     separated(tmp_path, grids, lambda _, s: {"mind": 0, "miles": 2, "set_kernel": 3}[s.method])
     text = page(tmp_path)
-    assert "**On digits, use miles." in text and "set_kernel on digits" in text
-    assert sweeps.fit("digits", tmp_path / "model", sweep=tmp_path).method == "miles"
+    assert (
+        "**On digits, use miles." in text
+        and "of the settings with 6 trials" in text
+        and "set_kernel on digits" in text
+    )
+    assert (
+        sweeps.fit("digits", tmp_path / "model", sweep=tmp_path).method == "set_kernel"
+    )  # on shared splits
 
 
 @pytest.mark.parametrize(
@@ -128,7 +135,10 @@ def test_a_notebook_gets_the_report_s_numbers(grouped):
     assert list(a.columns) == ["split", "bag", "label", "score", "group"]
     assert (a["bag"].astype(int) // 2 == a["group"]).all() and a["split"].nunique() == 15
     first, stored = a[a["split"] == 0], results.trials.query("alpha == 0.5")["test_auc"].iloc[0]
-    areas = [roc_auc_score(first["label"] == c, np.stack(first["score"])[:, c]) for c in range(3)]
+    areas = [
+        roc_auc_score(first["label"] == c, log_odds(np.stack(first["score"]))[:, c])
+        for c in range(3)
+    ]
     assert np.mean(areas) == pytest.approx(stored)
     text = page(grouped)
     for metric in ("auc", "ce", "pr_auc", "accuracy", "balanced_accuracy"):

@@ -1,0 +1,68 @@
+"""Choose the features of a format whose reader has no columns to tell apart."""
+
+import numpy as np
+
+from hybrid.data import checks
+from hybrid.data.bags import Bags
+from hybrid.data.raw import Expected, Raw, ReadOptions
+from hybrid.errors import InputError, listing
+from hybrid.types import Array
+
+
+def column_names(raw: Raw) -> list[str]:
+    return raw.feature_names or [str(number + 1) for number in range(raw.values.shape[1])]
+
+
+def chosen_features(raw: Raw, bags: Bags, labels: Array, options: ReadOptions) -> list[int]:
+    """Their places among the columns. What is left out is recorded in `raw`."""
+    names, expected = column_names(raw), options.expected
+    if absent := [n for n in (*options.ignore_columns, *options.feature_columns) if n not in names]:
+        known = listing(names) if raw.feature_names else f"called 1 to {len(names)}"
+        raise InputError(f"there is no column {listing(absent)}. The columns are {known}.")
+    left_out = dict.fromkeys(options.ignore_columns, "ignored on request")
+    wanted = options.feature_columns
+    if expected and not wanted:
+        wanted = _as_in_training(raw, [name for name in names if name not in left_out], expected)
+    if wanted:
+        left_out |= dict.fromkeys(
+            sorted(set(names) - {*wanted, *left_out}), "not among the features"
+        )
+    elif len(names) > 1 and names[-1] not in left_out and _last_is_the_label(raw, bags, labels):
+        left_out[names[-1]] = "equal to the label"
+        raw.notices.append(
+            f"Column {names[-1]} of the matrices equals the label, or nearly, so it is left out."
+        )
+    if left_out:
+        raw.roles["left_out"] = left_out
+    if len(left_out) == len(names):
+        raise InputError("no column is left as a feature. Leave fewer out.")
+    places = {name: place for place, name in enumerate(names)}
+    return [places[name] for name in wanted or names if name not in left_out]
+
+
+def _as_in_training(raw: Raw, names: list[str], expected: Expected) -> list[str]:
+    if raw.feature_names and expected.features:
+        odd = (set(names) - set(expected.others)) ^ set(expected.features)
+        if odd:
+            raise InputError(
+                f"the model's features differ in {listing(sorted(odd))}. Make them match."
+            )
+        return expected.features
+    without_the_same = [name for name in names if name not in expected.others]
+    if len(without_the_same) == expected.count:
+        return without_the_same
+    return names[:-1] if raw.label_may_be_last and len(names) == expected.count + 1 else names
+
+
+def _last_is_the_label(raw: Raw, bags: Bags, labels: Array) -> bool:
+    """It has no more values than there are classes, and it gives each bag's class, or nearly."""
+    last = Bags(bags.instances[:, -1:], bags.sizes)
+    if not raw.label_may_be_last or raw.labels is None:
+        return False
+    if len(np.unique(last.instances)) > max(labels.max() + 1, 2):
+        return False
+    tops = last.reduce(np.maximum, last.instances)[raw.labels.owners, 0]
+    is_equal = (tops == raw.labels.texts)[bags.sizes[raw.labels.owners] > 0].all()
+    return bool(
+        is_equal or checks.label_copies(last, labels) or checks.deciding_features(last, labels)
+    )

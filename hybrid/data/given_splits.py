@@ -1,0 +1,146 @@
+"""A user's own splits, laid over a data set and checked."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hybrid.data.dataset import Dataset
+from hybrid.data.ids import find_ids
+from hybrid.data.raw import SPLIT_OPTIONS, ReadOptions
+from hybrid.data.readers.split_files import Listed, from_column, from_columns, read_split_files
+from hybrid.data.tables import names
+from hybrid.errors import InputError, inside, listing
+from hybrid.splits import GivenSplits, Split
+from hybrid.types import Array
+
+
+def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
+    asked = [f"`{key}`" for key in SPLIT_OPTIONS if getattr(options, key)]
+    if len(asked) > 1:
+        raise InputError(f"{' and '.join(asked)} both give the splits. Keep one.")
+    if not asked:
+        if options.drop_overlap:
+            raise InputError("`drop_overlap` has no effect without given splits. Remove it.")
+        return data
+    listed, origin = _listed(data, options)
+    notices: list[str] = []
+    cautions: list[str] = []
+    folds = _without_overlap(
+        data, _matched(data, listed, notices), listed, options, notices, cautions
+    )
+    if any(len(split.validation) for split in folds.values()):
+        notices.append(
+            "The validation bags are never trained on. They set the threshold, and they serve "
+            "early stopping where validation_fraction is above 0."
+        )
+    plan = GivenSplits.of(folds, {number: split.name for number, split in listed.items()}, origin)
+    return replace(data, splits=plan, notices=(*data.notices, *notices)).with_cautions(*cautions)
+
+
+def _listed(data: Dataset, options: ReadOptions) -> tuple[dict[int, Listed], str]:
+    if options.split_files:
+        with inside("`split_files`"):
+            return read_split_files(options.split_files), f"from {Path(options.split_files).name}"
+    ids = np.array(data.bag_ids, dtype=object)
+    if options.leave_out:
+        folds = from_column(ids, data.column(options.leave_out), options.leave_out, as_groups=True)
+        return folds, f"that each leave out one {options.leave_out}"
+    name = str(options.split_column)
+    columns = names.split_columns(name, list(data.columns)) or [name]
+    return from_columns(
+        {one: (ids, data.column(one)) for one in columns}
+    ), f"from the column {name}"
+
+
+def _matched(data: Dataset, listed: dict[int, Listed], notices: list[str]) -> dict[int, Split]:
+    """Ids become bags. They may be the bags' own, their files' or their groups'."""
+    written = list(
+        dict.fromkeys(i for split in listed.values() for ids in split.parts.values() for i in ids)
+    )
+    numbers = range(len(data.bags))
+    kinds = [
+        zip(data.bag_ids, numbers, strict=True),
+        zip(data.group_names or (), numbers, strict=False),
+    ]
+    kinds += [zip(data.files.texts, data.files.owners, strict=True)] if data.files else []
+    readings = sorted((find_ids(written, kind) for kind in kinds), key=lambda r: -sum(map(bool, r)))
+    if not any(readings[0]):
+        raise InputError(
+            f"no id in the splits ({listing(written, 3)}) is that of a bag "
+            f"({listing(data.bag_ids, 3)}) or of a group. Spell them alike. If they are patients, "
+            "name that column with `group_column`."
+        )
+    bags_of = dict(zip(written, readings[0], strict=True))
+    if absent := [name for name in written if not bags_of[name]]:
+        notices.append(
+            f"{len(absent):,} of the {len(written):,} ids in the splits have no bag: "
+            f"{listing(absent, 3)}."
+        )
+    named = {bag for bags in readings[0] for bag in bags}
+    if unused := [name for bag, name in enumerate(data.bag_ids) if bag not in named]:
+        notices.append(
+            f"{len(unused):,} bags are in no split, and are not used: {listing(unused, 3)}."
+        )
+
+    def bags(split: Listed, part: str) -> Array:
+        found = np.unique(
+            [bag for name in split.parts.get(part, ()) for bag in bags_of[name]]
+        ).astype(int)
+        return found if part == "train" else found[data.task.known(data.labels[found])]
+
+    if not any(split.parts.get("test") for split in listed.values()):
+        notices.append("The splits have no test part, so their validation part is tested on.")
+        return {n: Split(bags(s, "train"), bags(s, "validation")) for n, s in listed.items()}
+    return {
+        n: Split(bags(s, "train"), bags(s, "test"), bags(s, "validation"))
+        for n, s in listed.items()
+    }
+
+
+def _without_overlap(
+    data: Dataset,
+    folds: dict[int, Split],
+    listed: dict[int, Listed],
+    options: ReadOptions,
+    notices: list[str],
+    cautions: list[str],
+) -> dict[int, Split]:
+    """A tested bag is never trained on. Its group's other bags are, unless they are dropped."""
+    own = np.arange(len(data.bags))
+    groups = own if data.groups is None else data.groups
+    drop = options.drop_overlap or any(split.by_group for split in listed.values())
+
+    def apart(split: Split, units: Array) -> Split:
+        validation = split.validation[~np.isin(units[split.validation], units[split.test])]
+        held_out = units[np.concatenate([split.test, validation])]
+        return Split(split.train[~np.isin(units[split.train], held_out)], split.test, validation)
+
+    def on_both_sides(units: Array) -> list[Array]:
+        return [
+            np.intersect1d(units[s.test], units[np.r_[s.train, s.validation]])
+            for s in folds.values()
+        ]
+
+    if twice := len(np.unique(np.concatenate(on_both_sides(own)))):
+        cautions.append(
+            f"{twice:,} bags are listed for both training and testing in the same split. They are "
+            "only tested on."
+        )
+    folds = {number: apart(split, own) for number, split in folds.items()}
+    shared = on_both_sides(groups)
+    if counts := [len(found) for found in shared if len(found)]:
+        each = f"{min(counts)}" + f" to {max(counts)}" * (max(counts) > min(counts))
+        fact = (
+            f"In {len(counts)} of the {len(folds)} splits, {each} of the tested groups (such as "
+            "patients) also have a bag outside the test part, "
+            f"{len(np.unique(np.concatenate(shared))):,} groups in all."
+        )
+        if drop:
+            notices.append(f"{fact} Those bags are dropped from training.")
+        else:
+            cautions.append(
+                f"{fact} That can flatter the scores. Set `drop_overlap` to drop those bags from "
+                "training."
+            )
+    return {number: apart(split, groups) for number, split in folds.items()} if drop else folds

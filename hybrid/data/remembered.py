@@ -1,0 +1,81 @@
+"""What a model keeps of its training data: how it was read, and enough to know its bags again."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hybrid.data.checks import bag_digests
+from hybrid.data.dataset import Dataset
+from hybrid.data.raw import Expected
+from hybrid.types import Array
+
+
+def reading_of(data: Dataset) -> dict[str, Any]:
+    roles = data.roles
+    return {
+        "bag_column": roles.get("bag") if data.feature_names else None,
+        "other_columns": [
+            *filter(None, map(roles.get, ("label", "group"))),
+            *roles.get("left_out", {}),
+        ],
+        **{
+            f"{role}_column": roles.get(f"{role}_name", roles.get(role))
+            for role in ("label", "group")
+        },
+        "first_index": roles.get("first_index"),
+    }
+
+
+def expected_from(
+    reading: Mapping[str, Any],
+    features: Sequence[str] | None,
+    count: int,
+    classes: Sequence[Any] = (),
+) -> Expected:
+    """With `classes`, the new data's labels are read as those."""
+    others = reading.get("other_columns", [])
+    return Expected(
+        features=list(features or ()),
+        count=count,
+        bag=reading.get("bag_column"),
+        # A model of format 1 names its label only as the first of the other columns.
+        label=reading.get("label_column", others[0].rsplit(" in ", 1)[0] if others else None),
+        group=reading.get("group_column"),
+        others=others,
+        first_index=reading.get("first_index"),
+        classes=list(map(str, classes)),
+    )
+
+
+def name_digests(names: Sequence[str]) -> Array:
+    """So that a shared model doesn't list its patients."""
+    digests = (hashlib.sha256(name.encode()).digest()[:8] for name in names)
+    return np.frombuffer(b"".join(digests), dtype="<u8").astype(np.uint64)
+
+
+def marks_of(data: Dataset, rows: Array) -> dict[str, Array]:
+    groups = sorted({data.group_names[row] for row in rows} - {""}) if data.group_names else []
+    return {"bags": np.unique(bag_digests(data.bags)[rows]), "groups": name_digests(groups)}
+
+
+def overlap_warnings(
+    marks: Mapping[str, Array], data: Dataset, rows: Array, trained: str
+) -> list[str]:
+    """`trained` completes "were in …"."""
+    same = np.isin(bag_digests(data.bags)[rows], marks["bags"]) & (data.bags.sizes[rows] > 0)
+    warnings = []
+    if same.any():
+        warnings.append(
+            f"{same.sum():,} of these {len(rows):,} bags were in {trained}, so the scores are too "
+            "good."
+        )
+    if data.group_names and "groups" in marks:
+        others = sorted({data.group_names[row] for row in rows[~same]} - {""})
+        if count := np.isin(name_digests(others), marks["groups"]).sum():
+            warnings.append(
+                f"{count:,} groups have the name of one in {trained}. If they are the same "
+                "patients, the scores are too good."
+            )
+    return warnings

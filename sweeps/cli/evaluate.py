@@ -1,0 +1,31 @@
+import json
+from argparse import ArgumentParser, Namespace
+
+import sweeps
+from sweeps.cli import shared
+from sweeps.console import tell, with_flags
+
+HELP = "score a saved model on labelled bags, with intervals"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from `fit`")
+    parser.add_argument("data", metavar="DATA", help=shared.DATA)
+    parser.add_argument("--by", metavar="COLUMN", help="add a row for each value of this column")
+    parser.add_argument("--against", metavar="MODEL", help="compare with a second model")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    shared.add_plugins(parser)
+    shared.add_reading(parser)
+
+
+def execute(arguments: Namespace) -> None:
+    from sweeps.evaluation import describe
+
+    options = shared.picked(arguments, "by", "against", "data_dir", "plugins")
+    found = sweeps.evaluate(
+        arguments.model, arguments.data, **options, **shared.read_options(arguments)
+    )
+    found["warnings"] = list(map(with_flags, found["warnings"]))
+    for warning in found["warnings"]:
+        tell(warning)
+    print(json.dumps(found, indent=1) if arguments.json else describe(found))

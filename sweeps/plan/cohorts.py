@@ -1,0 +1,134 @@
+"""A study's data: each data set with its splits and its external test sets, loaded and checked."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hybrid.data.dataset import Dataset
+from hybrid.data.loading import load_dataset
+from hybrid.data.remembered import expected_from, marks_of, overlap_warnings, reading_of
+from hybrid.errors import InputError, inside
+from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
+from hybrid.training.job import Job
+from hybrid.training.settings import Settings
+from sweeps.plan.sources import DataSource
+
+_SPLITS_LOOKED_AT = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """All that a worker needs of one data set."""
+
+    name: str
+    data: Dataset
+    plan: SplitPlan
+    external: dict[str, Dataset] = field(default_factory=dict)  # never trained on
+
+    @property
+    def sets(self) -> dict[str, Dataset]:
+        return {self.name: self.data, **self.external}
+
+    def checksum(self, name: str) -> str:
+        """An external set's scores also depend on the data that was trained on."""
+        if name == self.name:
+            return self.data.fingerprint
+        both = self.data.fingerprint + self.external[name].fingerprint
+        return hashlib.sha256(both.encode()).hexdigest()
+
+    def split(self, place: Place) -> Split:
+        strata = self.data.task.strata(self.data.labels)
+        return self.plan.split(strata, place.split_seed, place.fold, self.data.groups)
+
+    def job(self, settings: Settings, place: Place, split: Split) -> Job:
+        data, seed = self.data, trial_seed(place.split_seed, place.fold)
+        return Job(
+            settings,
+            data.bags,
+            data.labels,
+            split.train,
+            data.task,
+            seed,
+            place.init,
+            data.groups,
+            validation=split.validation,
+        )
+
+    def summaries(self) -> dict[str, dict[str, Any]]:
+        """What a store keeps of each set. The groups are for rows of format 1, which lack them."""
+        found = {}
+        for name, data in self.sets.items():
+            found[name] = data.summary() | {"checksum": self.checksum(name)}
+            if data.groups is not None:
+                found[name]["group_of_bag"] = data.group_numbers.tolist()
+            if name != self.name:
+                found[name]["external_to"] = self.name
+        return found
+
+
+def load_cohort(
+    source: DataSource,
+    drawn: Splits,
+    data_dir: str | os.PathLike[str] | None,
+    data: Dataset | None = None,
+) -> Cohort:
+    """`data` saves reading it again."""
+    data = data or load_dataset(source.source, data_dir, **source.options)
+    plan = replace(data.splits, inits=drawn.inits) if data.splits else drawn
+    with inside(source.name):
+        data.require_classes()
+        plan.check(data.task.strata(data.labels), data.groups, data.classes)
+    untested = _untested_classes(Cohort(source.name, data, plan), drawn.repeats)
+    external = {one.name: _load_external(one, data, data_dir) for one in source.external}
+    return Cohort(source.name, data.with_cautions(*untested), plan, external)
+
+
+def _load_external(
+    source: DataSource, trained: Dataset, data_dir: str | os.PathLike[str] | None
+) -> Dataset:
+    features = trained.bags.features
+    expected = expected_from(reading_of(trained), trained.feature_names, features, trained.classes)
+    data = load_dataset(source.source, data_dir, **source.options, expected=expected)
+    rows = np.flatnonzero(data.task.known(data.labels))
+    with inside(source.name):
+        if data.bags.features != features:
+            raise InputError(
+                f"it has {data.bags.features} features, but the training data has {features}. Give "
+                "both the same features."
+            )
+        if not len(rows):
+            raise InputError(
+                "no bag has a label. Give this set its own `labels` or `label_column`."
+            )
+    marks = marks_of(trained, np.arange(len(trained.bags)))
+    return data.with_cautions(*overlap_warnings(marks, data, rows, "the data that is trained on"))
+
+
+def _untested_classes(cohort: Cohort, repeats: int) -> list[str]:
+    data = cohort.data
+    places = [
+        place for place in cohort.plan.places(min(repeats, _SPLITS_LOOKED_AT)) if not place.init
+    ]
+    tests = [cohort.split(place).test for place in places[:_SPLITS_LOOKED_AT]]
+    lacking = np.sum(
+        [np.bincount(data.labels[t], minlength=len(data.classes)) == 0 for t in tests], axis=0
+    )
+    effect = (
+        "have no AUC" if len(data.classes) == 2 else "average their AUC over the other classes only"
+    )
+    remedy = (
+        "" if data.splits else ' Stratified k-fold splits test every class: set kind = "kfold".'
+    )
+    return [
+        f"The class {data.classes[c]!r} ({data.class_counts()[c]} bags) is missing from "
+        + (
+            "every test set"
+            if lacking[c] == len(tests)
+            else f"{lacking[c]} of {len(tests)} test sets"
+        )
+        + f". Those splits {effect}.{remedy}"
+        for c in np.flatnonzero(lacking)
+    ]

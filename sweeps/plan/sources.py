@@ -1,0 +1,68 @@
+"""The entries of a study's `datasets`: where each one's data is, and how to read it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hybrid.data.loading import is_built_in
+from hybrid.data.raw import PATH_OPTIONS, SPLIT_OPTIONS, ReadOptions
+from hybrid.errors import InputError, inside
+
+# What an external set takes from its data set. Its columns are found as a model would find them.
+_INHERITED = ("classes", "features_key", "decimal")
+
+
+@dataclass(frozen=True)
+class DataSource:
+    name: str
+    source: str | Path  # a built-in name, or an absolute path
+    options: dict[str, Any]
+    external: tuple["DataSource", ...] = ()
+
+
+def sources_of(entries: list[str | dict[str, Any]], folder: Path) -> tuple[DataSource, ...]:
+    """Paths are relative to `folder`."""
+    sources, named = [], dict[str, DataSource]()
+    for source in (_source(entry, folder) for entry in entries):
+        if named.get(source.name) != source:
+            sources.append(source)
+            for one in (source, *source.external):
+                if named.setdefault(one.name, one) is not one:
+                    raise InputError(
+                        f"two data sets are called {one.name!r}. Name one: "
+                        '{ path = "FILE", name = "NAME" }.'
+                    )
+    return tuple(sources)
+
+
+def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -> DataSource:
+    options = dict(entry) if isinstance(entry, dict) else {"path": entry}
+    path, name, external = (options.pop(key, None) for key in ("path", "name", "external"))
+    if not isinstance(path, str) or not isinstance(name, str | None):
+        raise InputError('a table needs path = "FILE", and its name, if any, must be text.')
+    if inherited is not None and (external or options.keys() & set(SPLIT_OPTIONS)):
+        raise InputError("an external set is tested whole, so it has no splits or external sets.")
+    ReadOptions.parse(options := (inherited or {}) | options)
+    for key in options.keys() & set(PATH_OPTIONS):
+        options[key] = str(folder / Path(options[key]).expanduser())
+    handed_on = {key: options[key] for key in _INHERITED if key in options}
+    with inside("external"):
+        listed = external if isinstance(external, list) else [external] * (external is not None)
+        others = tuple(_source(one, folder, handed_on) for one in listed)
+    if is_built_in(path):
+        return DataSource(name or path.lower(), path.lower(), options, others)
+    located = folder / Path(path).expanduser()
+    stem = Path(located.name.removesuffix(".gz").removesuffix(".zip")).stem
+    return DataSource(name or stem, located, options, others)
+
+
+def with_absolute_paths(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        grids = {k: v for k, v in value.items() if k == "grid"}  # whose `datasets` are names
+        return {k: with_absolute_paths(item, k) for k, item in value.items()} | grids
+    if isinstance(value, list):
+        return [with_absolute_paths(item, key) for item in value]
+    is_path = key in ("plugins", *PATH_OPTIONS) or (
+        key in ("datasets", "path", "external") and not is_built_in(str(value))
+    )
+    return str(Path(value).expanduser().absolute()) if is_path and isinstance(value, str) else value
