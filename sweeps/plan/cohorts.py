@@ -120,7 +120,10 @@ def _untested_classes(cohort: Cohort, repeats: int) -> list[str]:
         "have no AUC" if len(data.classes) == 2 else "average their AUC over the other classes only"
     )
     remedy = (
-        "" if data.splits else ' Stratified k-fold splits test every class: set kind = "kfold".'
+        ""
+        if data.splits
+        else ' To test every class, set kind = "kfold" and stratify = true, with no more folds '
+        "than the class has bags or groups."
     )
     return [
         f"The class {data.classes[c]!r} ({data.class_counts()[c]} bags) is missing from "
