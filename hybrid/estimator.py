@@ -67,8 +67,8 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
     def fit_dataset(self, data: Dataset, saving: bool = False) -> Self:
         """Train on a data set, and keep its names of classes, features and columns.
 
-        Of data with one given split, only the training part is trained on. With `saving`, a
-        plug-in that can't be saved is refused before it trains.
+        Of data with one given split, only the training part is trained on; with several, the bags
+        that are in any. With `saving`, a plug-in that can't be saved is refused before it trains.
         """
         data.require_classes()
         present = np.flatnonzero(data.class_counts())
@@ -79,6 +79,9 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
             data.splits.check(labels)
             (split,) = data.splits.folds.values()
             job = replace(job, rows=split.train, validation=split.validation)
+        elif data.splits:
+            listed = [np.r_[s.train, s.validation, s.test] for s in data.splits.folds.values()]
+            job = replace(job, rows=np.intersect1d(job.rows, np.concatenate(listed)))
         self._fit(job, classes, list(data.feature_names or ()) or None, saving)
         self.read_options_ = remembered.reading_of(data)
         self.training_marks_ = remembered.marks_of(data, np.r_[job.rows, job.validation])

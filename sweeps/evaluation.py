@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hybrid.data.dataset import Dataset
-from hybrid.data.remembered import overlap_warnings
+from hybrid.data.remembered import overlap_warnings, unit_warnings
 from hybrid.errors import InputError, listing
 from hybrid.estimator import BagClassifier
 from hybrid.plugins import load_plugins
@@ -49,9 +49,15 @@ def evaluate(
     load_plugins(*plugins)
     classifiers = [loaded(one) for one in (model, against) if one is not None]
     classes = list(map(str, classifiers[0].classes_))
+    if str(read_options.get("positive_class") or classes[-1]).casefold() != classes[-1].casefold():
+        raise InputError(
+            f"the model was fitted with {classes[-1]!r} as the positive class, and is scored that "
+            "way. Remove `positive_class`, or fit the model with it."
+        )
     # Each model reads the data as it read its own, so they may use different features.
     sets = [load_for(one, data, data_dir, read_options, classes, by) for one in classifiers]
     dataset, warnings = sets[0], list(sets[0].notices)
+    warnings += unit_warnings(classifiers[0].read_options_, dataset)
     rows = _rows_to_score(dataset, warnings)
     scored = []
     for name, classifier, own in zip(

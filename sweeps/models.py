@@ -55,7 +55,7 @@ def fit(
         tell(
             one
             if len(dataset.splits.folds) == 1
-            else "There are several splits, so the model is trained on all the bags."
+            else "There are several splits, so the model is trained on all of their bags."
         )
     base = _best_settings(sweep, dataset, tell) if sweep else {} if given else {"method": "auto"}
     registry.resolve(base | given)
@@ -76,6 +76,13 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
     own = {name: data for name, data in results.datasets.items() if "external_to" not in data}
     names = [name for name, data in own.items() if data["checksum"] == dataset.fingerprint]
     names = names or [name for name, data in own.items() if _same_but_for_groups(data, dataset)]
+    if not names:
+        names = [name for name, data in own.items() if _same_but_flipped(data, dataset)]
+        if names:
+            tell(
+                f"The study's positive class is {dataset.classes[0]!r}, but this model's will be "
+                f"{dataset.classes[1]!r}. Set `positive_class` to keep the study's."
+            )
     if not names:
         if len(own) > 1:
             raise InputError(
@@ -103,7 +110,15 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
 def _same_but_for_groups(stored: Mapping[str, Any], dataset: Dataset) -> bool:
     if "checksum_without_groups" in stored:
         return bool(stored["checksum_without_groups"] == dataset.fingerprint_without_groups)
-    now = dataset.summary()  # a store of format 1 has only these to go by
+    return _same_sizes(stored, dataset)  # a store of format 1 has only these to go by
+
+
+def _same_but_flipped(stored: Mapping[str, Any], dataset: Dataset) -> bool:
+    return stored.get("positive_class") == dataset.classes[0] and _same_sizes(stored, dataset)
+
+
+def _same_sizes(stored: Mapping[str, Any], dataset: Dataset) -> bool:
+    now = dataset.summary()
     return all(
         stored.get(key) == now[key] for key in ("instances", "features", "classes", "bag_sizes")
     )

@@ -8,11 +8,19 @@ import numpy as np
 from hybrid.data.dataset import Dataset
 from hybrid.data.ids import find_ids
 from hybrid.data.raw import SPLIT_OPTIONS, ReadOptions
-from hybrid.data.readers.split_files import Listed, from_column, from_columns, read_split_files
+from hybrid.data.readers.split_files import (
+    IdKind,
+    Listed,
+    from_column,
+    from_columns,
+    read_split_files,
+)
 from hybrid.data.tables import names
 from hybrid.errors import InputError, inside, listing
 from hybrid.splits import GivenSplits, Split
 from hybrid.types import Array
+
+_NEARLY_AS_MANY = 0.8  # a reading that finds this share of the best one's ids may be the true one
 
 
 def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
@@ -26,9 +34,9 @@ def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
     listed, origin = _listed(data, options)
     notices: list[str] = []
     cautions: list[str] = []
-    folds = _without_overlap(
-        data, _matched(data, listed, notices), listed, options, notices, cautions
-    )
+    stated = next(iter(listed.values())).ids_of if options.split_files and listed else "bags"
+    folds = _matched(data, listed, stated, notices)
+    folds = _without_overlap(data, folds, listed, options, notices, cautions)
     if any(len(split.validation) for split in folds.values()):
         notices.append(
             "The validation bags are never trained on. They set the threshold, and they serve "
@@ -53,31 +61,47 @@ def _listed(data: Dataset, options: ReadOptions) -> tuple[dict[int, Listed], str
     ), f"from the column {name}"
 
 
-def _matched(data: Dataset, listed: dict[int, Listed], notices: list[str]) -> dict[int, Split]:
-    """Ids become bags. They may be the bags' own, their files' or their groups'."""
-    written = list(
-        dict.fromkeys(i for split in listed.values() for ids in split.parts.values() for i in ids)
-    )
+def _bags_of(data: Dataset, written: list[str], stated: IdKind | None) -> list[list[int]]:
+    """The bags of each id. Ids may be the bags' own, their files' or their groups'."""
     numbers = range(len(data.bags))
-    kinds = [
-        zip(data.bag_ids, numbers, strict=True),
-        zip(data.group_names or (), numbers, strict=False),
-    ]
-    kinds += [zip(data.files.texts, data.files.owners, strict=True)] if data.files else []
-    readings = sorted((find_ids(written, kind) for kind in kinds), key=lambda r: -sum(map(bool, r)))
-    if not any(readings[0]):
+    own = find_ids(written, zip(data.bag_ids, numbers, strict=True))
+    readings = {"bags": own, "files": own, "groups": own}
+    if data.files:
+        readings["files"] = find_ids(written, zip(data.files.texts, data.files.owners, strict=True))
+    if data.group_names:
+        readings["groups"] = find_ids(written, zip(data.group_names, numbers, strict=True))
+    found = {kind: sum(map(bool, reading)) for kind, reading in readings.items()}
+    best = max(found, key=found.__getitem__)
+    if not found[best]:
         raise InputError(
             f"no id in the splits ({listing(written, 3)}) is that of a bag "
             f"({listing(data.bag_ids, 3)}) or of a group. Spell them alike. If they are patients, "
             "name that column with `group_column`."
         )
-    bags_of = dict(zip(written, readings[0], strict=True))
+    if stated and found[stated]:
+        return readings[stated]
+    for kind in (kind for kind in found if found[kind] >= _NEARLY_AS_MANY * found[best]):
+        if any(a and b and a != b for a, b in zip(readings[best], readings[kind], strict=True)):
+            raise InputError(
+                f"the ids in the splits ({listing(written, 3)}) could be slides or patients. Give "
+                "the splits as a table with a column split, and one called slide_id or patient_id."
+            )
+    return readings[best]
+
+
+def _matched(
+    data: Dataset, listed: dict[int, Listed], stated: IdKind | None, notices: list[str]
+) -> dict[int, Split]:
+    written = list(
+        dict.fromkeys(i for split in listed.values() for ids in split.parts.values() for i in ids)
+    )
+    bags_of = dict(zip(written, _bags_of(data, written, stated), strict=True))
     if absent := [name for name in written if not bags_of[name]]:
         notices.append(
             f"{len(absent):,} of the {len(written):,} ids in the splits have no bag: "
             f"{listing(absent, 3)}."
         )
-    named = {bag for bags in readings[0] for bag in bags}
+    named = {bag for bags in bags_of.values() for bag in bags}
     if unused := [name for bag, name in enumerate(data.bag_ids) if bag not in named]:
         notices.append(
             f"{len(unused):,} bags are in no split, and are not used: {listing(unused, 3)}."
@@ -124,10 +148,20 @@ def _without_overlap(
 
     if twice := len(np.unique(np.concatenate(on_both_sides(own)))):
         cautions.append(
-            f"{twice:,} bags are listed for both training and testing in the same split. They are "
-            "only tested on."
+            f"{twice:,} bags are listed for testing and for another part of the same split. They "
+            "are only tested on."
+        )
+    if twice := _count_in_training_and_validation(folds, own):
+        notices.append(
+            f"{twice:,} bags are listed for both training and validation in the same split. They "
+            "are not trained on."
         )
     folds = {number: apart(split, own) for number, split in folds.items()}
+    if count := _count_in_training_and_validation(folds, groups):
+        notices.append(
+            f"{count:,} groups have bags in both the training and the validation part of a split. "
+            + ("Those are dropped from training." if drop else "`drop_overlap` keeps them apart.")
+        )
     shared = on_both_sides(groups)
     if counts := [len(found) for found in shared if len(found)]:
         each = f"{min(counts)}" + f" to {max(counts)}" * (max(counts) > min(counts))
@@ -144,3 +178,8 @@ def _without_overlap(
                 "training."
             )
     return {number: apart(split, groups) for number, split in folds.items()} if drop else folds
+
+
+def _count_in_training_and_validation(folds: dict[int, Split], units: Array) -> int:
+    shared = [np.intersect1d(units[s.train], units[s.validation]) for s in folds.values()]
+    return len(np.unique(np.concatenate(shared)))

@@ -9,6 +9,7 @@ import numpy as np
 from hybrid.data.checks import bag_digests
 from hybrid.data.dataset import Dataset
 from hybrid.data.raw import Expected
+from hybrid.data.tables import names
 from hybrid.types import Array
 
 
@@ -25,6 +26,7 @@ def reading_of(data: Dataset) -> dict[str, Any]:
             for role in ("label", "group")
         },
         "first_index": roles.get("first_index"),
+        "files_joined": data.files is not None,
     }
 
 
@@ -49,14 +51,33 @@ def expected_from(
     )
 
 
-def name_digests(names: Sequence[str]) -> Array:
+def unit_warnings(reading: Mapping[str, Any], data: Dataset) -> list[str]:
+    """Where a model of whole patients meets single slides, or the other way round."""
+    joined = data.files is not None
+    if reading.get("files_joined", joined) == joined:
+        return []
+    here, there = ("several files", "one") if joined else ("one file", "several")
+    return [
+        f"Here a bag is {here}, but in training it was {there}, so the scores are of another unit. "
+        "If that is not meant, read both with the same `bag_column`."
+    ]
+
+
+def name_digests(texts: Sequence[str]) -> Array:
     """So that a shared model doesn't list its patients."""
-    digests = (hashlib.sha256(name.encode()).digest()[:8] for name in names)
+    digests = (hashlib.sha256(name.encode()).digest()[:8] for name in texts)
     return np.frombuffer(b"".join(digests), dtype="<u8").astype(np.uint64)
 
 
+def _patients(data: Dataset, rows: Array) -> list[str]:
+    """The groups' names, or the bags' own where a bag is a whole patient."""
+    whole = data.files is not None or names.is_group(str(data.roles.get("bag", "")))
+    of_bag = data.group_names or (data.bag_ids if whole else ())
+    return sorted({of_bag[row] for row in rows} - {""}) if of_bag else []
+
+
 def marks_of(data: Dataset, rows: Array) -> dict[str, Array]:
-    groups = sorted({data.group_names[row] for row in rows} - {""}) if data.group_names else []
+    groups = _patients(data, rows)
     return {"bags": np.unique(bag_digests(data.bags)[rows]), "groups": name_digests(groups)}
 
 
@@ -71,11 +92,9 @@ def overlap_warnings(
             f"{same.sum():,} of these {len(rows):,} bags were in {trained}, so the scores are too "
             "good."
         )
-    if data.group_names and "groups" in marks:
-        others = sorted({data.group_names[row] for row in rows[~same]} - {""})
-        if count := np.isin(name_digests(others), marks["groups"]).sum():
-            warnings.append(
-                f"{count:,} groups have the name of one in {trained}. If they are the same "
-                "patients, the scores are too good."
-            )
+    if count := np.isin(name_digests(_patients(data, rows[~same])), marks.get("groups", [])).sum():
+        warnings.append(
+            f"{count:,} groups have the name of one in {trained}. If they are the same "
+            "patients, the scores are too good."
+        )
     return warnings

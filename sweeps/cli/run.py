@@ -3,6 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 import sweeps
+from hybrid.errors import InputError
 from sweeps import console
 from sweeps.cli import shared
 
@@ -51,7 +52,9 @@ def execute(arguments: Namespace) -> int:
         )
     keys = ("workers", "address", "data_dir", "pack_size", "device", "dry_run", "plugins")
     options = shared.picked(arguments, *keys) | shared.read_options(arguments)
-    if arguments.external or arguments.external_labels:
+    if arguments.external_labels and not arguments.external:
+        raise InputError("--external-labels labels an external cohort. Name it with --external.")
+    if arguments.external:
         entry = {
             "path": arguments.external,
             "labels": arguments.external_labels,

@@ -9,7 +9,13 @@ import numpy as np
 
 from hybrid.data.dataset import Dataset
 from hybrid.data.loading import load_dataset
-from hybrid.data.remembered import expected_from, marks_of, overlap_warnings, reading_of
+from hybrid.data.remembered import (
+    expected_from,
+    marks_of,
+    overlap_warnings,
+    reading_of,
+    unit_warnings,
+)
 from hybrid.errors import InputError, inside
 from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
 from hybrid.training.job import Job
@@ -104,7 +110,8 @@ def _load_external(
                 "no bag has a label. Give this set its own `labels` or `label_column`."
             )
     marks = marks_of(trained, np.arange(len(trained.bags)))
-    return data.with_cautions(*overlap_warnings(marks, data, rows, "the data that is trained on"))
+    overlap = overlap_warnings(marks, data, rows, "the data that is trained on")
+    return data.with_cautions(*unit_warnings(reading_of(trained), data), *overlap)
 
 
 def _untested_classes(cohort: Cohort, repeats: int) -> list[str]:

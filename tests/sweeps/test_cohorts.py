@@ -216,3 +216,35 @@ def test_logistic_regression_has_its_published_score_on_the_breast_cancer_cohort
     )
     assert rows_of(out)["test_auc"].mean() == pytest.approx(0.880, abs=5e-4)
     assert "In 10 of the 10 splits" in page(out)
+
+
+def test_a_model_of_whole_patients_knows_them_again_as_slides(capsys, tmp_path):
+    (tmp_path / "slides").mkdir()
+    for n in range(12):
+        np.save(f"slides/s{n}.npy", np.random.default_rng(n).normal(size=(3, 4)))
+    number = pd.Series(range(12))
+    table = {"case_id": "p" + (number // 2).astype(str), "slide_id": "s" + number.astype(str)}
+    pd.DataFrame(table | {"label": number // 2 % 2}).to_csv("slides.csv", index=False)
+    sweeps.fit("slides", "patients", {"steps": 5}, labels="slides.csv", bag_column="case_id")
+    sweeps.fit("slides", "single", {"steps": 5}, labels="slides.csv")
+    for text in ("patients slides", "single slides --bag-column case_id"):
+        warnings = str(evaluated(capsys, f"{text} --labels slides.csv")["warnings"])
+        assert "6 groups have the name of one" in warnings and "another unit" in warnings
+    assert "another unit" not in str(evaluated(capsys, "single slides --labels slides.csv"))
+
+
+def test_fit_leaves_out_the_bags_that_are_in_no_fold(capsys):
+    fold = FRAME["part"].map({"train": "0", "val": "1", "test": ""})
+    FRAME.drop(columns="part").assign(fold=fold).to_csv("bags.csv", index=False)
+    sweeps.fit("bags.csv", "model", {"steps": 5}, split_column="fold")
+    assert "46 of these 60 bags were in" in evaluated(capsys, "model bags.csv")["warnings"][-1]
+
+
+def test_another_positive_class_than_the_study_s_or_the_model_s_is_named(capsys):
+    fill(study(), "out")
+    assert (
+        main(["fit", "bags.csv", "--from", "out", "--out", "model", "--split-column", "part"]) == 0
+    )
+    assert "The study's positive class is 'ill'" in capsys.readouterr().err
+    with pytest.raises(InputError, match="fitted with 'well' as the positive class"):
+        sweeps.evaluate("model", "other.csv", positive_class="ill")

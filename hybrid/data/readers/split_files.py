@@ -4,8 +4,9 @@ import glob
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from hybrid.data.labels import spelling
 from hybrid.data.raw import ReadOptions
@@ -24,6 +25,7 @@ PARTS = {
 }
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json")
 _FLAGS = {"true": True, "1": True, "false": False, "0": False, "": False}
+IdKind = Literal["bags", "files", "groups"]
 
 
 @dataclass
@@ -33,10 +35,11 @@ class Listed:
     name: str
     parts: dict[str, list[str]] = field(default_factory=dict)
     by_group: bool = False  # it leaves a group out, so nobody may be on both sides
+    ids_of: IdKind | None = None  # what its ids name, where the file says so
 
 
 def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -> dict[int, Listed]:
-    """Of train, val and test; or of fold numbers; or of any names, each left out in turn."""
+    """Of train, val and test; or of fold numbers. `as_groups` leaves out each value in turn."""
     values_of = {value: spelling(value) for value in set(values)}
     written = sorted(set(values_of.values()) - {""})
     if not as_groups and any(names.key(value) in PARTS for value in written):
@@ -52,7 +55,18 @@ def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -
         return {_number(name): split}
     if len(written) < 2:
         raise InputError(f"column {name!r} has fewer than two values, so it makes no split.")
-    numbered = not as_groups and all(re.fullmatch(r"(fold\W?_?)?\d+|-1", w, re.I) for w in written)
+    numbered = not as_groups
+    odd = [w for w in written if not re.fullmatch(r"(fold\W?_?)?\d+|-1", w, re.I)]
+    if numbered and odd:
+        raise InputError(
+            f"column {name!r} holds {listing(odd)}. Splits are train, val and test, or fold "
+            "numbers. Correct those cells, or use `leave_out` to test each value in turn."
+        )
+    if len(set(map(str.casefold, written))) < len(written):
+        raise InputError(
+            f"column {name!r} has values that differ only in letter case, among "
+            f"{listing(written)}. Spell each one in one way."
+        )
     folds = {}
     # As in scikit-learn, a bag of fold −1 is only ever trained on.
     for place, fold in enumerate(w for w in written if not numbered or w != "-1"):
@@ -89,7 +103,8 @@ def read_split_files(pattern: str) -> dict[int, Listed]:
         with inside(path.name):
             if part := PARTS.get(names.key(path.stem)):  # PANTHER has a folder for each split
                 own = by_folder.setdefault(path.parent, Listed(str(_number(path.parent.name))))
-                own.parts[part] = _ids_in(path)
+                own.parts[part], kind = _ids_in(path)
+                own.ids_of = own.ids_of or kind
             else:
                 whole.append(
                     _from_json(path) if path.suffix.lower() == ".json" else _from_table(path)
@@ -134,6 +149,7 @@ def _from_json(path: Path) -> dict[int, Listed]:
                     for key, ids in split.items()
                     if (k := key.lower().partition("_")[0]) in PARTS
                 },
+                ids_of="groups" if any("patient" in key.lower() for key in split) else None,
             )
             for n, split in enumerate(splits, first)
         }
@@ -153,42 +169,47 @@ def _from_table(path: Path) -> dict[int, Listed]:
         PARTS[key]: table.texts(n) for key, (n, *_) in table.places_by_key.items() if key in PARTS
     }
     if "train" in parts and len(parts) > 1:
+        kind = None
         if all(cell.casefold() in _FLAGS for cells in parts.values() for cell in cells):
-            ids = _ids(table, default=0)
+            ids, kind = _ids(table, default=0)
             parts = {p: ids[[_FLAGS[c.casefold()] for c in cells]] for p, cells in parts.items()}
-        return {
-            number: Listed(
-                str(number), {part: list(filter(None, ids)) for part, ids in parts.items()}
-            )
-        }
+        lists = {part: list(filter(None, ids)) for part, ids in parts.items()}
+        return {number: Listed(str(number), lists, ids_of=kind)}
     columns = [n for n, name in enumerate(table.names) if names.is_split(name)]
     if not columns:
         raise InputError(
             f"its columns are {listing(table.names)}. A split file has lists of ids under train "
             "and test, or an id and a column called split, fold, or fold_0, fold_1 and so on."
         )
-    found = from_columns({table.names[n]: (_ids(table), table.texts(n)) for n in columns})
+    ids, kind = _ids(table)
+    found = from_columns({table.names[n]: (ids, table.texts(n)) for n in columns})
     if len(columns) == 1 and list(found) == [0] and number:  # a file for each split
-        return {number: Listed(str(number), found[0].parts)}
-    return found
+        return {number: Listed(str(number), found[0].parts, ids_of=kind)}
+    return {n: replace(split, ids_of=kind) for n, split in found.items()}
 
 
-def _ids(table: Table, default: int | None = None) -> Array:
+def _ids(table: Table, default: int | None = None) -> tuple[Array, IdKind | None]:
     column = find(table, "bag", None, names.BAG, [])
     if column is None and default is None:
         raise InputError(
             f"none of its columns, {listing(table.names)}, looks like an id. Call that one "
             "slide_id, bag_id or patient_id."
         )
-    return table.texts(default or 0 if column is None else column)
+    column = default or 0 if column is None else column
+    return table.texts(column), _kind_under(table.names[column])
 
 
-def _ids_in(path: Path) -> list[str]:
+def _kind_under(header: str) -> IdKind | None:
+    if names.is_group(header):
+        return "groups"
+    return "files" if names.key(header).startswith(("slide", "wsi", "file")) else None
+
+
+def _ids_in(path: Path) -> tuple[list[str], IdKind | None]:
     if path.suffix.lower() in (".csv", ".txt") and not re.search("[,;\t]", text := read_text(path)):
         lines = [line.strip().strip('"') for line in text.splitlines()]  # a plain list
-        return [
-            line
-            for line in lines
-            if line and not any(names.key(line) in tier for tier in names.BAG)
-        ]
-    return list(filter(None, _ids(_read(path))))
+        headers = [line for line in lines if any(names.key(line) in tier for tier in names.BAG)]
+        kind = _kind_under(headers[0]) if headers else None
+        return [line for line in lines if line and line not in headers], kind
+    ids, kind = _ids(_read(path))
+    return list(filter(None, ids)), kind

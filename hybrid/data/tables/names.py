@@ -38,6 +38,10 @@ REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes"
 SPLIT = frozenset({"split", "splits", "fold", "folds", "cvfold", "foldid", "partition", "subset"})
 
 
+def is_group(name: str) -> bool:
+    return any(key(name) in tier for tier in GROUP)
+
+
 def is_split(name: str) -> bool:
     """Such as split, fold or fold_3."""
     return key(name).rstrip("0123456789") in SPLIT

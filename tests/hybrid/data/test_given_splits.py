@@ -166,3 +166,28 @@ def test_bad_splits_are_named(options, message):
     Path("other.csv").write_text("train,test\nx,y\n")
     with pytest.raises(InputError, match=message):
         load_dataset(FRAME.assign(part=["train", "trian", "test"] * 4), **options)
+
+
+def test_numbers_that_could_be_slides_or_patients_follow_their_name_or_are_refused():
+    frame = FRAME.assign(slide=np.arange(12), patient=np.arange(12) // 2)
+    Path("a.json").write_text(json.dumps({"train_patients": [0, 1, 2], "test_patients": [3]}))
+    assert folds(load_dataset(frame, split_files="a.json")) == {0: [list(range(6)), [], [6, 7]]}
+    for column, wanted in {"case_id": [[0, 1], [], [2, 3]], "slide_id": [[0], [], [1]]}.items():
+        Path("b.csv").write_text(f"{column},split\n0,train\n1,test\n")
+        assert folds(load_dataset(frame, split_files="b.csv")) == {0: wanted}
+    Path("c.csv").write_text("train,test\n0,3\n2,4\n")
+    with pytest.raises(InputError, match="could be slides or patients"):
+        load_dataset(frame, split_files="c.csv")
+
+
+def test_a_stray_word_among_folds_and_a_hospital_in_two_spellings_are_refused():
+    with pytest.raises(InputError, match=r"holds 'exclude'.*leave_out"):
+        load_dataset(FRAME.assign(fold=["0", "1", "-1", "exclude"] * 3), split_column="fold")
+    with pytest.raises(InputError, match="only in letter case"):
+        load_dataset(FRAME.assign(site=["A", "a", "B"] * 4), leave_out="site")
+
+
+def test_patients_in_both_training_and_validation_are_counted():
+    parts = np.repeat(["train", "val", "test"], [7, 3, 2])
+    data = load_dataset(FRAME.assign(split=parts), split_column="split")
+    assert "1 groups have bags in both the training and the validation" in str(data.notices)
