@@ -56,7 +56,7 @@ def test_a_seed_gives_the_same_split_in_every_release():
     [
         (Splits(kind="kfold"), [0, 1] * 6, "too few labelled bags for 10 folds.*Set folds to 6"),
         (Splits(), [0, 1] * 2, "leaves none to test on"),
-        (Splits(), [0] * 9 + [1], "a class has only 1"),
+        (Splits(), [0] * 9 + [1], "class number 1 has only 1"),
     ],
 )
 def test_too_little_data_is_refused(splits, labels, message):
