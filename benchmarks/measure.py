@@ -30,6 +30,11 @@ def peak_megabytes() -> float:
     return _megabytes("VmHWM")
 
 
+def private_megabytes() -> float:
+    """Now, without the pages of mapped files, which the system can drop."""
+    return _megabytes("RssAnon")
+
+
 def added_megabytes(work: Callable[[], object]) -> float:
     """How far `work` raises the resident memory at its peak."""
     gc.collect()

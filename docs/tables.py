@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hybrid.learners import registry
 from hybrid.learners.networks.base import NetworkLearner
-from hybrid.nn.options import SHAPE, marked
+from hybrid.nn.options import OF_THESIS, SHAPE, marked
 
 FOLDER = Path(__file__).parent
 
@@ -27,10 +27,11 @@ def methods() -> str:
 def readers(key: str) -> str:
     names, every = registry.readers_of(key), registry.built_in()
     networks = [name for name, one in every.items() if isinstance(one, NetworkLearner)]
+    names += ["abmil"] * (key == "network")  # which is that setting's value by another name
     if len(names) == len(every):
         return "all"
     if key in marked(SHAPE):
-        return "the thesis's network"
+        return "the thesis's network" if key in marked(OF_THESIS) else "built-in networks"
     others = [f"`{name}`" for name in names if name not in networks]
     return ", ".join(
         ["networks", *others] if set(networks) <= set(names) else map("`{}`".format, names)

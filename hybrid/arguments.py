@@ -43,7 +43,9 @@ class SettingsAsArguments(BaseEstimator):
 
     def __getattr__(self, name: str) -> Any:
         """The default of a setting that was not given."""
-        defaults = {} if name.startswith("_") else _DEFAULTS | self._plugin_defaults()
+        defaults = {}
+        if not name.startswith("_"):
+            defaults = _DEFAULTS | registry.recipe_of(vars(self)) | self._plugin_defaults()
         if name not in defaults:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return defaults[name]

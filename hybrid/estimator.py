@@ -1,6 +1,7 @@
 """Every method as one scikit-learn classifier over a list of 2-D arrays."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -12,10 +13,9 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from hybrid.arguments import SettingsAsArguments, stored_settings
 from hybrid.data import arrays, remembered
 from hybrid.data.arrays import BagList
-from hybrid.data.bags import Bags
-from hybrid.data.checks import bag_digests
 from hybrid.data.dataset import Dataset
-from hybrid.errors import InputError, listing
+from hybrid.data.source import BagSource
+from hybrid.errors import InputError, Notice, listing
 from hybrid.learners.plugins import catalogue
 from hybrid.nn.model import GenerativeNetwork
 from hybrid.storage import model_file
@@ -23,7 +23,7 @@ from hybrid.tasks import Classification, metrics
 from hybrid.training.blend import Blend
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
-from hybrid.training.model import Model
+from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -61,7 +61,7 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         job = self._job(settings, bags, labels, classes, numbers, weights)
         self._fit(job, classes, names)
         self.read_options_: dict[str, Any] = {}
-        self.training_marks_: dict[str, Array] | None = {"bags": bag_digests(bags)[job.rows]}
+        self.training_marks_: dict[str, Array] | None = {"bags": bags.digests()[job.rows]}
         return self
 
     def fit_dataset(self, data: Dataset, saving: bool = False) -> Self:
@@ -90,7 +90,7 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
     def _job(
         self,
         settings: Settings,
-        bags: Bags,
+        bags: BagSource,
         labels: Array,
         classes: Array,
         groups: Array | None,
@@ -104,9 +104,11 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         return Job(settings, bags, labels, rows, task, seed, self.init, groups, weights)
 
     def _fit(self, job: Job, classes: Array, names: list[str] | None, saving: bool = False) -> None:
+        for caution in dict.fromkeys(job.settings.learner.cautions(job.visible())):
+            warnings.warn(caution, Notice, stacklevel=3)
         job.settings.learner.rehearse(job, saving)
         (model,) = fit_pack([job], Compute(self.device))
-        if model.diverged or not np.isfinite(model.logits(job.bags.take(job.rows[:10]))).all():
+        if model.diverged or not np.isfinite(logits_of([model], job.bags, job.rows[:10])[0]).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
         self.model_: Model = model
         self.classes_: Array = classes
@@ -137,9 +139,19 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
     def instance_scores(self, X: BagList) -> list[Array]:
         """For each bag, the `decision_function` of each of its instances alone."""
         bags = self._bags(X)
-        return np.split(
-            self._narrow(metrics.log_odds(self.model_.instance_logits(bags))), bags.offsets[1:-1]
-        )
+        logits = np.concatenate(list(map(self.model_.part_instance_logits, bags.counted_parts())))
+        return np.split(self._narrow(metrics.log_odds(logits)), bags.offsets[1:-1])
+
+    def attention_weights(self, X: BagList) -> list[Array]:
+        """For each bag, its instances' weights, which sum to 1. Needs a model with attention."""
+        bags, weights = self._bags(X), []
+        for part in bags.counted_parts():
+            if (own := self.model_.attention(part)) is None:
+                raise InputError(
+                    'this model has no attention. Use abmil, or pooling = "attention".'
+                )
+            weights.append(own)
+        return np.split(np.concatenate(weights), bags.offsets[1:-1])
 
     def sample_instances(self, label: Any, count: int, random_state: int | None = None) -> Array:
         """New instances of a class, in the training data's units. Needs a method with a VAE."""
@@ -153,7 +165,8 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
 
     def anomaly_scores(self, X: BagList) -> Array:
         """How unusual each bag is: higher is more so. Needs a method with a VAE."""
-        return self._vae().anomaly_scores(self._bags(X))
+        model, parts = self._vae(), self._bags(X).counted_parts()
+        return np.concatenate([model.anomaly_scores(part.in_memory()) for part in parts])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         check_is_fitted(self)
@@ -188,13 +201,13 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         loaded.training_marks_ = content.get("training_marks")
         return loaded
 
-    def _bags(self, X: BagList) -> Bags:
+    def _bags(self, X: BagList) -> BagSource:
         check_is_fitted(self)
         return arrays.bags_like(X, self.feature_names_, self.n_features_in_)
 
     def _logits(self, X: BagList) -> Array:
         bags = self._bags(X)
-        return self.model_.logits(bags)
+        return logits_of([self.model_], bags)[0]
 
     def _narrow(self, odds: Array) -> Array:
         return odds[:, 1] if len(self.classes_) == 2 else odds

@@ -16,7 +16,7 @@ from hybrid.learners import registry
 from hybrid.learners.plugins.catalogue import ENTRIES, Entry
 from hybrid.learners.plugins.own_code import is_own_file
 from hybrid.nn import poolings
-from hybrid.nn.options import BUILT_IN_NETWORK
+from hybrid.nn.options import BUILT_IN_NETWORKS
 from hybrid.training.plugin import GIVEN, Kind, Plugin, users_code
 from hybrid.training.stored import PLUGIN_CHECKSUM
 
@@ -67,7 +67,7 @@ def _decorator(kind: Kind, name: str) -> Callable[[Factory], Factory]:
 def _check_name(new: Entry) -> None:
     built_in = {
         "pooling": poolings.names(),
-        "network": [BUILT_IN_NETWORK],
+        "network": BUILT_IN_NETWORKS,
         "estimator": list(registry.built_in()),
     }
     if new.name in built_in[new.kind]:

@@ -15,6 +15,7 @@ _HOMES = {
     "inspect": "sweeps.inspection",
     "fit": "sweeps.models",
     "evaluate": "sweeps.evaluation",
+    "explain": "sweeps.explanation",
     "predict": "sweeps.models",
 }
 __all__ = list(_HOMES)

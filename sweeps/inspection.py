@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from hybrid.data.loading import load_dataset
+from hybrid.data.loading import outline_dataset
 from hybrid.errors import listing
 from sweeps.console import printable, with_flags
 
@@ -11,8 +11,11 @@ from sweeps.console import printable, with_flags
 def inspect(
     data: Any, data_dir: str | os.PathLike[str] | None = None, **read_options: Any
 ) -> dict[str, Any]:
-    """Counts, classes, bag sizes, the columns' roles and warnings."""
-    return load_dataset(data, data_dir, **read_options).summary()
+    """Counts, classes, bag sizes, the columns' roles and warnings.
+
+    Of a folder that stays on disk only the headers are read, so it has no checksum here.
+    """
+    return outline_dataset(data, data_dir, **read_options).summary()
 
 
 def describe(summary: dict[str, Any]) -> str:
@@ -34,7 +37,9 @@ def describe(summary: dict[str, Any]) -> str:
         and f"{len(summary['splits']['names'])} {summary['splits']['origin']}",
         "feature columns": listing(columns.get("features", [])),
         "left out": ", ".join(f"{n!r} ({why})" for n, why in columns.get("left_out", {}).items()),
-        "checksum": summary["checksum"][:16],
+        "checksum": (summary["checksum"] or "")[:16],
+        "storage": summary["on_disk"]
+        and "read on demand; only the headers were read here, and a run checks the values",
         "credit": summary["credit"],
     }
     cautions = set(map(with_flags, summary["cautions"]))

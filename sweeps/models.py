@@ -17,7 +17,8 @@ from hybrid.estimator import BagClassifier
 from hybrid.learners import registry
 from hybrid.plugins import load_plugins
 from hybrid.storage.atomic import check_writable, write_output
-from hybrid.tasks.metrics import decide
+from hybrid.tasks.metrics import decide, log_softmax
+from hybrid.types import Array
 from sweeps.console import Tell, silent
 from sweeps.report.escape import spreadsheet_frame
 from sweeps.report.results import SPLIT, load_results
@@ -108,9 +109,10 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
 
 
 def _same_but_for_groups(stored: Mapping[str, Any], dataset: Dataset) -> bool:
-    if "checksum_without_groups" in stored:
+    # A store of format 1 has no such checksum, and a folder has another on disk than in memory.
+    if "checksum_without_groups" in stored and stored.get("on_disk", False) == dataset.bags.on_disk:
         return bool(stored["checksum_without_groups"] == dataset.fingerprint_without_groups)
-    return _same_sizes(stored, dataset)  # a store of format 1 has only these to go by
+    return _same_sizes(stored, dataset)
 
 
 def _same_but_flipped(stored: Mapping[str, Any], dataset: Dataset) -> bool:
@@ -148,29 +150,50 @@ def predict(
     load_plugins(*plugins)
     classifier = loaded(model)
     dataset = load_for(classifier, data, data_dir, read_options)
-    bags = dataset.bags
     for notice in dataset.notices:
         tell(notice)
-    log_p, names = classifier.predict_log_proba(bags), classifier.classes_
-    frame = pd.DataFrame(
+    frame = predictions(classifier, dataset.bag_ids, classifier.predict_log_proba(dataset.bags))
+    if out:
+        write_csv(frame, out)
+    if instance_scores:
+        write_csv(_instance_scores(classifier, dataset), instance_scores)
+    return frame
+
+
+def predictions(classifier: BagClassifier, bag_ids: Sequence[str], logits: Array) -> pd.DataFrame:
+    names, chances = classifier.classes_, np.exp(log_softmax(logits))
+    return pd.DataFrame(
         {
-            "bag": dataset.bag_ids,
-            "class": names[decide(log_p, classifier.model_.threshold)],
-            **{f"p_{name}": np.exp(column) for name, column in zip(names, log_p.T, strict=True)},
+            "bag": bag_ids,
+            "class": names[decide(logits, classifier.model_.threshold)],
+            **{f"p_{name}": column for name, column in zip(names, chances.T, strict=True)},
         }
     )
-    if out:
-        _write_csv(frame, out)
-    if instance_scores:
-        scores = np.concatenate(classifier.instance_scores(bags))
-        place = {
-            "bag": np.array(dataset.bag_ids)[bags.owners],
-            "instance": np.arange(len(scores)) - bags.offsets[bags.owners] + 1,
-        }
-        by_class = zip((f"score_{name}" for name in names), scores.T, strict=False)
-        columns = {"score": scores} if scores.ndim == 1 else dict(by_class)
-        _write_csv(pd.DataFrame(place | columns), instance_scores)
-    return frame
+
+
+def _instance_scores(classifier: BagClassifier, data: Dataset) -> pd.DataFrame:
+    scores, owners = np.concatenate(classifier.instance_scores(data.bags)), data.bags.owners
+    place = {
+        "bag": np.array(data.bag_ids, dtype=object)[owners],
+        "instance": np.arange(len(scores)) - data.bags.offsets[owners] + 1,
+    }
+    by_class = zip((f"score_{name}" for name in classifier.classes_), scores.T, strict=False)
+    columns = {"score": scores} if scores.ndim == 1 else dict(by_class)
+    return with_own_columns(pd.DataFrame(place | columns), own_instance_columns(data))
+
+
+def own_instance_columns(data: Dataset) -> pd.DataFrame:
+    """The user's columns that are no features, such as ids. They are text, or whole numbers."""
+    if data.instance_columns is None:
+        return pd.DataFrame(index=range(data.bags.sizes.sum()))
+    own = data.instance_columns
+    whole = [name for name in own if own[name].str.fullmatch("0|-?[1-9][0-9]{0,17}").all()]
+    return own.astype(dict.fromkeys(whole, "int64"))
+
+
+def with_own_columns(ours: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
+    """One of the user's that has the name of one of ours gets `own_` in front."""
+    return ours.join(own.rename(columns={name: f"own_{name}" for name in ours}))
 
 
 def loaded(model: PathLike | BagClassifier) -> BagClassifier:
@@ -202,5 +225,5 @@ def _check_output(out: PathLike, *inputs: Any) -> None:
     check_writable(Path(out))
 
 
-def _write_csv(frame: pd.DataFrame, path: PathLike) -> None:
+def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     write_output(Path(path), spreadsheet_frame(frame).to_csv(index=False).encode())

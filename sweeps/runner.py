@@ -20,13 +20,15 @@ from sweeps.execute.executor import Executor, Terms
 from sweeps.execute.recorder import Recorder
 from sweeps.plan.columns import schema_of
 from sweeps.plan.default_study import default_study
+from sweeps.plan.forecast import forecast
 from sweeps.plan.packs import plan_packs
+from sweeps.plan.sources import name_of
 from sweeps.plan.study import Study, is_study, load_study
-from sweeps.plan.trials import rehearse_plugins, resolve
+from sweeps.plan.trials import as_begun, rehearse_plugins, resolve
 from sweeps.store.folder import Store
 from sweeps.store.manifest import Manifest
 from sweeps.store.repair import repair
-from sweeps.store.state import Status, status_of
+from sweeps.store.state import Status, read_rows, status_of
 
 PathLike = str | os.PathLike[str]
 
@@ -57,7 +59,7 @@ def run(
     datasets: dict[str, Dataset] = {}
     if isinstance(study, str | os.PathLike) and not is_study(study):
         own = {key: value for key, value in read_options.items() if key != "external"}
-        data = load_dataset(study, data_dir, **own)
+        data = load_dataset(study, data_dir, **own | as_begun(earlier, name_of(study)))
         study = load_study(default_study(study, data, read_options, plugins, earlier))
         datasets[study.sources[0].name] = data
     elif read_options:
@@ -67,10 +69,14 @@ def run(
         )
     else:
         study = study if isinstance(study, Study) else load_study(study, plugins)
-    manifest, cells, cohorts = resolve(study, datasets, data_dir, tell)
+    manifest, cells, cohorts = resolve(study, datasets, data_dir, tell, earlier)
     rehearse_plugins(study, cohorts)
     _tell_of_edited_plugins(earlier, manifest, tell)
     if dry_run:
+        stored_ids = set(read_rows(store, manifest, [])[0]["trial_id"].to_pylist())
+        if packs := plan_packs(manifest, cells, stored_ids, pack_size):
+            cores = max(1, (os.cpu_count() or 1) if workers is None else workers)
+            tell(forecast(packs, cores, max(cohort.resident_bytes for cohort in cohorts.values())))
         return status_of(store, manifest)
 
     with store.claim():

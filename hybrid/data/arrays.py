@@ -9,16 +9,17 @@ import pandas as pd
 
 from hybrid.data.bags import Bags
 from hybrid.data.limits import MAX_CLASSES
+from hybrid.data.source import BagSource
 from hybrid.errors import InputError, Notice, listing
 from hybrid.tasks.classification import UNLABELLED
 from hybrid.types import Array
 
-BagList = Bags | Iterable[Any]
+BagList = BagSource | Iterable[Any]
 
 
-def training_bags(bags: BagList) -> tuple[Bags, list[str] | None]:
+def training_bags(bags: BagList) -> tuple[BagSource, list[str] | None]:
     """With the features' names, if the bags are DataFrames."""
-    if isinstance(bags, Bags):
+    if isinstance(bags, BagSource):
         return bags, None
     bags = list(bags)
     named = bags and isinstance(bags[0], pd.DataFrame)
@@ -26,9 +27,9 @@ def training_bags(bags: BagList) -> tuple[Bags, list[str] | None]:
     return Bags.from_arrays(_aligned(bags, names)), names
 
 
-def bags_like(bags: BagList, names: list[str] | None, features: int) -> Bags:
+def bags_like(bags: BagList, names: list[str] | None, features: int) -> BagSource:
     """New bags for a model that was trained on these features."""
-    if not isinstance(bags, Bags):
+    if not isinstance(bags, BagSource):
         bags = Bags.from_arrays(_aligned(bags, names), features)
     if bags.features != features:
         raise InputError(

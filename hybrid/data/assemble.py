@@ -1,5 +1,7 @@
 """From what a reader found to a checked data set."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,9 +9,10 @@ from hybrid.data import checks
 from hybrid.data.bags import Bags
 from hybrid.data.dataset import Dataset
 from hybrid.data.features import chosen_features, column_names
+from hybrid.data.folders.bags import FolderBags
 from hybrid.data.labels import in_model_s_order, of_classes, resolve_labels
-from hybrid.data.limits import check_size
-from hybrid.data.raw import Annotation, Raw, ReadOptions
+from hybrid.data.limits import RESIDENT_VALUES, check_size
+from hybrid.data.raw import FILE_COLUMN, Annotation, Raw, ReadOptions
 from hybrid.errors import InputError, listing
 from hybrid.tasks.classification import UNLABELLED
 from hybrid.types import Array
@@ -69,30 +72,34 @@ def from_bags(arrays: list[Array], bag_ids: list[str], labels: Array | None) -> 
     return Raw(values, owners, bag_ids, known, exact=exact)
 
 
-def assemble(raw: Raw, options: ReadOptions, credit: str = "") -> Dataset:
-    if not raw.values.size:
+def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = True) -> Dataset:
+    """Without `survey`, the values of a folder that stays on disk are neither read nor checked."""
+    if not (raw.values.size if raw.stored is None else raw.stored.width):
         raise InputError("there are no instances with features. Check that the export finished.")
     check_size(*raw.values.shape)
     labels, classes = _labels(raw, options)
-    with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(raw.values, dtype=np.float32)
-    if (np.diff(raw.owners) < 0).any():
-        values = values[np.argsort(raw.owners, kind="stable")]
-    bags, names = (
-        Bags(values, np.bincount(raw.owners, minlength=len(raw.bag_ids))),
-        column_names(raw),
-    )
+    bags, names = _bags(raw, options), column_names(raw)
     coarse = (
         {names[c] for c in checks.coarse_features(raw.exact)} if raw.exact is not None else set()
     )
     if "bag" not in raw.roles:  # a table's reader has chosen its own
         kept = chosen_features(raw, bags, labels, options)
         if kept != list(range(bags.features)):
-            bags, names = Bags(values.take(kept, axis=1), bags.sizes), [names[c] for c in kept]
-    _check_values(bags, raw.bag_ids, names, raw.notices)
+            bags, names = _with_columns(bags, kept), [names[c] for c in kept]
+    if isinstance(bags, Bags):
+        _note_missing(_count_missing(bags, raw.bag_ids, names), names, raw.notices)
+        cautions = _cautions(bags, labels, names, coarse)
+    elif survey:
+        bags = bags.surveyed()
+        _note_missing(bags.missing(), names, raw.notices)
+        if (exact := bags.exact_rows()) is not None:
+            coarse = {names[c] for c in checks.coarse_features(exact)}
+        # These checks depend only on each feature's range in each bag.
+        cautions = _cautions(bags.extremes(), labels, names, coarse)
+    else:
+        cautions = []
     _check_labels(labels, classes, raw.notices)
     groups, group_names = _groups(raw.groups, raw.bag_ids, raw.notices)
-    cautions = _cautions(bags, labels, names, [name for name in names if name in coarse])
     return Dataset(
         bags,
         labels,
@@ -107,7 +114,40 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "") -> Dataset:
         group_names=group_names,
         columns={name: _distinct(column) for name, column in raw.columns.items()},
         files=raw.files,
+        stored=raw.stored,
+        instance_columns=_instance_columns(raw),
     )
+
+
+def _bags(raw: Raw, options: ReadOptions) -> Bags | FolderBags:
+    if raw.stored is not None:
+        instances = int(raw.stored.sizes.sum())
+        if instances * raw.stored.width > RESIDENT_VALUES and not options.in_memory:
+            return raw.stored
+        check_size(instances, raw.stored.width)
+        raw.exact = raw.stored.exact_rows()
+        return raw.stored.in_memory()
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(raw.values, dtype=np.float32)
+    if (np.diff(raw.owners) < 0).any():
+        values = values[np.argsort(raw.owners, kind="stable")]
+    return Bags(values, np.bincount(raw.owners, minlength=len(raw.bag_ids)))
+
+
+def _with_columns(bags: Bags | FolderBags, columns: list[int]) -> Bags | FolderBags:
+    if isinstance(bags, FolderBags):
+        return replace(bags, columns=tuple(columns))
+    return Bags(bags.instances.take(columns, axis=1), bags.sizes)
+
+
+def _instance_columns(raw: Raw) -> pd.DataFrame | None:
+    """In the order of the bags' instances."""
+    if raw.instance_columns is None:
+        return None
+    columns = raw.instance_columns.iloc[np.argsort(raw.owners, kind="stable")]
+    if "bag" not in raw.roles and raw.files is None:  # each bag is called as its file is
+        columns = columns.drop(columns=FILE_COLUMN)
+    return columns.reset_index(drop=True)
 
 
 def _labels(raw: Raw, options: ReadOptions) -> tuple[Array, tuple[str, ...]]:
@@ -132,9 +172,10 @@ def _labels(raw: Raw, options: ReadOptions) -> tuple[Array, tuple[str, ...]]:
     return in_model_s_order(labels, classes, of_model) if of_model else (labels, classes)
 
 
-def _check_values(bags: Bags, bag_ids: list[str], names: list[str], notices: list[str]) -> None:
+def _count_missing(bags: Bags, bag_ids: list[str], names: list[str]) -> Array:
+    """For each feature. An infinite value is refused."""
     if np.isfinite(bags.instances).all():
-        return
+        return np.zeros(bags.features, int)
     infinite = np.argwhere(np.isinf(bags.instances))
     if len(infinite):
         row, column = infinite[0]
@@ -143,7 +184,12 @@ def _check_values(bags: Bags, bag_ids: list[str], names: list[str], notices: lis
             f"bag {bag_ids[bag]!r}, instance {row - bags.offsets[bag] + 1}, feature "
             f"{names[column]!r} is infinite or above 3e38. Give a finite number, or leave it empty."
         )
-    missing = np.isnan(bags.instances).sum(axis=0)
+    return np.asarray(np.isnan(bags.instances).sum(axis=0))
+
+
+def _note_missing(missing: Array, names: list[str], notices: list[str]) -> None:
+    if not missing.any():
+        return
     notices.append(
         f"{missing.sum():,} values are missing, in the features "
         f"{listing((names[c] for c in np.flatnonzero(missing)), 5)}. Each is imputed with its "
@@ -161,7 +207,7 @@ def _check_labels(labels: Array, classes: tuple[str, ...], notices: list[str]) -
         )
 
 
-def _cautions(bags: Bags, labels: Array, names: list[str], coarse: list[str]) -> list[str]:
+def _cautions(bags: Bags, labels: Array, names: list[str], coarse: set[str]) -> list[str]:
     cautions, copies = [], checks.label_copies(bags, labels)
     for column in copies:
         cautions.append(
@@ -175,10 +221,10 @@ def _cautions(bags: Bags, labels: Array, names: list[str], coarse: list[str]) ->
             "nearly. If the label was made from it, or it is unknown for new bags, every score "
             "will be too good: leave it out with `ignore_columns`."
         )
-    if coarse:
+    if too_coarse := [name for name in names if name in coarse]:
         cautions.append(
-            f"The features {listing(coarse)} vary so little beside their size that float32 loses "
-            "their differences. Subtract their offset in the file."
+            f"The features {listing(too_coarse)} vary so little beside their size that float32 "
+            "loses their differences. Subtract their offset in the file."
         )
     elif len(bags.instances) > 1 and checks.is_constant(bags):
         cautions.append("All features are constant, so only a bag's size can tell it from another.")

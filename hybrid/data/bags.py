@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from hybrid.data.source import BagSource
+from hybrid.data.digests import instance_digests
+from hybrid.data.source import BagSource, Picks
 from hybrid.errors import InputError
+from hybrid.progress import counting
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
+
+_PART = 10**6  # instances
+_SUMMED_ROWS = 8192  # statistics are summed in float64, a block at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,43 +41,76 @@ class Bags(BagSource, Storable, kind="bags"):
         instances = np.concatenate([np.empty((0, widths[0]), np.float32), *filled])
         return cls(instances, np.array([len(array) for array in arrays], dtype=np.int64))
 
-    @cached_property
-    def offsets(self) -> Array:
-        return np.concatenate([[0], np.cumsum(self.sizes)])
-
     @property
     def features(self) -> int:
         return int(self.instances.shape[1])
 
     @property
-    def owners(self) -> Array:
-        """The bag of each instance."""
-        return np.repeat(np.arange(len(self)), self.sizes)
-
-    @property
     def resident_bytes(self) -> int:
         return self.instances.nbytes
 
-    def content(self) -> Iterator[memoryview]:
+    def content(self) -> Iterator[bytes | memoryview]:
         yield np.ascontiguousarray(self.instances, dtype="<f4").data
 
     def __getitem__(self, bag: int) -> Array:
         bag = range(len(self))[bag]
         return self.instances[self.offsets[bag] : self.offsets[bag + 1]]
 
-    def __iter__(self) -> Iterator[Array]:
-        return (self[bag] for bag in range(len(self)))
+    def take(self, bags: Array, picks: Picks | None = None) -> "Bags":
+        if picks is None:
+            return Bags(self.instances[self._rows(bags)], self.sizes[bags])
+        picked = [self[bag][own] for bag, own in zip(bags, picks, strict=True)]
+        sizes = np.array(list(map(len, picked)), np.int64)
+        return Bags(np.concatenate([self.instances[:0], *picked]), sizes)
 
-    def take(self, bags: Array) -> "Bags":
+    def _rows(self, bags: Array) -> Array:
         sizes = self.sizes[bags]
         shifts = self.offsets[bags] - (np.cumsum(sizes) - sizes)
-        return Bags(self.instances[np.repeat(shifts, sizes) + np.arange(sizes.sum())], sizes)
+        return np.asarray(np.repeat(shifts, sizes) + np.arange(sizes.sum()))
+
+    def parts(self, bags: Array | None = None) -> Iterator["Bags"]:
+        return (self if bags is None else self.take(bags)).chunks(_PART)
+
+    def in_memory(self) -> "Bags":
+        return self
+
+    def pieces(self) -> Iterator["Bags"]:
+        yield self
+
+    def moments(self, bags: Array, with_spread: bool = True) -> tuple[Array, Array | None]:
+        rows = self._rows(bags)
+        mean = self._mean_of_known(rows, 0.0, power=1)
+        return mean, np.sqrt(self._mean_of_known(rows, mean, power=2)) if with_spread else None
+
+    def _mean_of_known(self, rows: Array, centre: Array | float, power: int) -> Array:
+        total, count = np.zeros((2, self.features))
+        for start in range(0, len(rows), _SUMMED_ROWS):
+            block = self.instances[rows[start : start + _SUMMED_ROWS]].astype(np.float64)
+            block -= centre
+            missing = np.isnan(block)
+            count += len(block)
+            if missing.any():
+                block[missing] = 0
+                count -= missing.sum(axis=0)
+            total += block.sum(axis=0) if power == 1 else np.einsum("ij,ij->j", block, block)
+        return np.asarray(total / np.maximum(count, 1))
+
+    def digests(self) -> Array:
+        return self.reduce(np.add, instance_digests(self.instances))
 
     def chunks(self, instances: int) -> Iterator["Bags"]:
+        """Consecutive bags, about `instances` at a time. No bag is cut."""
         cuts = np.flatnonzero(np.diff(self.offsets[:-1] // instances)) + 1
         for start, stop in zip([0, *cuts], [*cuts, len(self)], strict=True):
             rows = slice(self.offsets[start], self.offsets[stop])
             yield Bags(self.instances[rows], self.sizes[start:stop])
+
+    def counted_chunks(self, instances: int) -> Iterator["Bags"]:
+        """`chunks`, for a prediction that may take long."""
+        with counting("Predicting", len(self)) as advance:
+            for chunk in self.chunks(instances):
+                yield chunk
+                advance(len(chunk))
 
     def singletons(self) -> "Bags":
         """Every instance as a bag of its own."""

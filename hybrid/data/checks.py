@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaln
 
 from hybrid.data.bags import Bags
+from hybrid.data.source import BagSource
 from hybrid.seeds import stream
 from hybrid.types import Array
 
@@ -92,22 +93,9 @@ def is_constant(bags: Bags) -> bool:
     return not (high > low).any()
 
 
-def bag_digests(bags: Bags) -> Array:
-    """A number for each bag's content, whatever the order of its instances. Zero if it is empty."""
-    factors = stream("digests").randint(2**63, size=bags.features, dtype=np.uint64) | np.uint64(1)
-    digests = []
-    for chunk in bags.chunks(2**20 // bags.features + 1):
-        bits = (chunk.instances + np.float32(0)).astype("<f4").view("<u4").astype(np.uint64)
-        rows = (bits ^ bits >> np.uint64(19)) @ factors + np.uint64(1)
-        # Scrambled, so that moving a value between two instances changes their sum.
-        rows = (rows ^ rows >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15)
-        digests.append(chunk.reduce(np.add, rows ^ rows >> np.uint64(29)))
-    return np.concatenate(digests)
-
-
-def groups_with_copies(bags: Bags, groups: Array) -> Array:
+def groups_with_copies(bags: BagSource, groups: Array) -> Array:
     """The groups, merged wherever they share a copy of a bag."""
     filled = np.flatnonzero(bags.sizes)
-    content = pd.factorize(bag_digests(bags)[filled])[0] + len(bags)
+    content = pd.factorize(bags.digests()[filled])[0] + len(bags)
     links = coo_array((np.ones(len(filled)), (groups[filled], content)), shape=(2 * len(bags),) * 2)
     return np.asarray(pd.factorize(connected_components(links, directed=False)[1][groups])[0])

@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hybrid.data.bags import Bags
+from hybrid.data.folders.bags import FolderBags
 from hybrid.data.raw import Annotation
 from hybrid.data.tables import names
 from hybrid.errors import InputError, listing, suggestion
@@ -20,7 +22,7 @@ from hybrid.types import Array
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    bags: Bags
+    bags: Bags | FolderBags
     labels: Array  # [bag]: an index into `classes`, or UNLABELLED
     classes: tuple[str, ...]  # of two, the second is the positive one
     bag_ids: tuple[str, ...]
@@ -35,6 +37,18 @@ class Dataset:
     columns: dict[str, Annotation] = field(default_factory=dict)  # those that are no features
     files: Annotation | None = None  # the names of a bag's files, where it has several
     splits: GivenSplits | None = None
+    stored: FolderBags | None = None  # the files of matrices that the bags come from
+    # Each instance's text in the columns that are no features. Kept only when a model reads.
+    instance_columns: pd.DataFrame | None = None
+
+    @property
+    def is_read(self) -> bool:
+        """False where only the headers of its files are."""
+        return isinstance(self.bags, Bags) or self.bags.is_surveyed
+
+    @property
+    def bags_are_patients(self) -> bool:
+        return self.files is not None or names.is_group(str(self.roles.get("bag", "")))
 
     @cached_property
     def _checksums(self) -> tuple[str, str]:
@@ -133,7 +147,8 @@ class Dataset:
             "warnings": list(self.notices),
             "cautions": list(self.cautions),
             "splits": self.splits and self.splits.to_json(),
-            "checksum_without_groups": self.fingerprint_without_groups,
-            "checksum": self.fingerprint,
+            "checksum_without_groups": self.fingerprint_without_groups if self.is_read else None,
+            "checksum": self.fingerprint if self.is_read else None,
+            "on_disk": self.bags.on_disk,
             "credit": self.credit,
         }

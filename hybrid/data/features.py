@@ -5,6 +5,7 @@ import numpy as np
 from hybrid.data import checks
 from hybrid.data.bags import Bags
 from hybrid.data.raw import Expected, Raw, ReadOptions
+from hybrid.data.source import BagSource
 from hybrid.errors import InputError, listing
 from hybrid.types import Array
 
@@ -13,7 +14,7 @@ def column_names(raw: Raw) -> list[str]:
     return raw.feature_names or [str(number + 1) for number in range(raw.values.shape[1])]
 
 
-def chosen_features(raw: Raw, bags: Bags, labels: Array, options: ReadOptions) -> list[int]:
+def chosen_features(raw: Raw, bags: BagSource, labels: Array, options: ReadOptions) -> list[int]:
     """Their places among the columns. What is left out is recorded in `raw`."""
     names, expected = column_names(raw), options.expected
     if absent := [n for n in (*options.ignore_columns, *options.feature_columns) if n not in names]:
@@ -54,11 +55,11 @@ def _as_in_training(raw: Raw, names: list[str], expected: Expected) -> list[str]
     return names[:-1] if raw.label_may_be_last and len(names) == expected.count + 1 else names
 
 
-def _last_is_the_label(raw: Raw, bags: Bags, labels: Array) -> bool:
+def _last_is_the_label(raw: Raw, bags: BagSource, labels: Array) -> bool:
     """It has no more values than there are classes, and it gives each bag's class, or nearly."""
-    last = Bags(bags.instances[:, -1:], bags.sizes)
-    if not raw.label_may_be_last or raw.labels is None:
+    if not raw.label_may_be_last or raw.labels is None or not isinstance(bags, Bags):
         return False
+    last = Bags(bags.instances[:, -1:], bags.sizes)
     if len(np.unique(last.instances)) > max(labels.max() + 1, 2):
         return False
     tops = last.reduce(np.maximum, last.instances)[raw.labels.owners, 0]

@@ -35,7 +35,7 @@ def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
     notices: list[str] = []
     cautions: list[str] = []
     stated = next(iter(listed.values())).ids_of if options.split_files and listed else "bags"
-    folds = _matched(data, listed, stated, notices)
+    folds = _matched(data, listed, stated, notices, cautions)
     folds = _without_overlap(data, folds, listed, options, notices, cautions)
     if any(len(split.validation) for split in folds.values()):
         notices.append(
@@ -90,12 +90,21 @@ def _bags_of(data: Dataset, written: list[str], stated: IdKind | None) -> list[l
 
 
 def _matched(
-    data: Dataset, listed: dict[int, Listed], stated: IdKind | None, notices: list[str]
+    data: Dataset,
+    listed: dict[int, Listed],
+    stated: IdKind | None,
+    notices: list[str],
+    cautions: list[str],
 ) -> dict[int, Split]:
     written = list(
         dict.fromkeys(i for split in listed.values() for ids in split.parts.values() for i in ids)
     )
     bags_of = dict(zip(written, _bags_of(data, written, stated), strict=True))
+    if stated == "groups" and not data.group_names and not data.bags_are_patients:
+        cautions.append(
+            "The splits list patients, but the data has no groups, so those ids are matched with "
+            "the bags' own. If a bag is not a whole patient, name the patients with `group_column`."
+        )
     if absent := [name for name in written if not bags_of[name]]:
         notices.append(
             f"{len(absent):,} of the {len(written):,} ids in the splits have no bag: "
@@ -141,23 +150,23 @@ def _without_overlap(
         return Split(split.train[~np.isin(units[split.train], held_out)], split.test, validation)
 
     def on_both_sides(units: Array) -> list[Array]:
-        return [
-            np.intersect1d(units[s.test], units[np.r_[s.train, s.validation]])
-            for s in folds.values()
-        ]
+        return [_shared(units, s.test, np.r_[s.train, s.validation]) for s in folds.values()]
 
-    if twice := len(np.unique(np.concatenate(on_both_sides(own)))):
+    def in_training_and_validation(units: Array) -> list[Array]:
+        return [_shared(units, s.train, s.validation) for s in folds.values()]
+
+    if twice := _count(on_both_sides(own)):
         cautions.append(
             f"{twice:,} bags are listed for testing and for another part of the same split. They "
             "are only tested on."
         )
-    if twice := _count_in_training_and_validation(folds, own):
+    if twice := _count(in_training_and_validation(own)):
         notices.append(
             f"{twice:,} bags are listed for both training and validation in the same split. They "
             "are not trained on."
         )
     folds = {number: apart(split, own) for number, split in folds.items()}
-    if count := _count_in_training_and_validation(folds, groups):
+    if count := _count(in_training_and_validation(groups)):
         notices.append(
             f"{count:,} groups have bags in both the training and the validation part of a split. "
             + ("Those are dropped from training." if drop else "`drop_overlap` keeps them apart.")
@@ -168,7 +177,7 @@ def _without_overlap(
         fact = (
             f"In {len(counts)} of the {len(folds)} splits, {each} of the tested groups (such as "
             "patients) also have a bag outside the test part, "
-            f"{len(np.unique(np.concatenate(shared))):,} groups in all."
+            f"{_count(shared):,} groups in all."
         )
         if drop:
             notices.append(f"{fact} Those bags are dropped from training.")
@@ -180,6 +189,9 @@ def _without_overlap(
     return {number: apart(split, groups) for number, split in folds.items()} if drop else folds
 
 
-def _count_in_training_and_validation(folds: dict[int, Split], units: Array) -> int:
-    shared = [np.intersect1d(units[s.train], units[s.validation]) for s in folds.values()]
-    return len(np.unique(np.concatenate(shared)))
+def _shared(units: Array, some: Array, others: Array) -> Array:
+    return np.intersect1d(units[some], units[others])
+
+
+def _count(found: list[Array]) -> int:
+    return len(np.unique(np.concatenate(found)))

@@ -4,6 +4,8 @@ from hybrid.errors import InputError
 
 MAX_FEATURES = 1_000_000
 MAX_VALUES = 4_000_000_000  # instances × features: 16 GB in float32
+RESIDENT_VALUES = 50_000_000  # a folder with more stays on disk; trials' ids depend on which
+FEWEST_SAMPLED = 32  # instances of each bag in a sample of such a folder, however large it is
 MAX_CLASSES = 1000
 MAX_TEXT_BYTES = 4 * 2**30  # reading text takes about five times its size in memory
 
@@ -17,5 +19,6 @@ def check_size(instances: int, features: int) -> None:
     if instances * features > MAX_VALUES:
         raise InputError(
             f"the data has {instances:,} instances × {features:,} features, and the limit is "
-            f"{MAX_VALUES:,} values. Sample the instances or reduce the features."
+            f"{MAX_VALUES:,} values in memory or in one file. Sample the instances, or save each "
+            "bag as a .npy, .pt or .h5 file of its own: such a folder is read on demand."
         )

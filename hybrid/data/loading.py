@@ -13,6 +13,7 @@ from hybrid.data.built_in import benchmarks
 from hybrid.data.built_in.digits import digit_bags
 from hybrid.data.checks import groups_with_copies
 from hybrid.data.dataset import Dataset
+from hybrid.data.folders.location import Bucket, is_address, without_query
 from hybrid.data.given_splits import with_given_splits
 from hybrid.data.labels import in_model_s_order
 from hybrid.data.raw import PATH_OPTIONS, ReadOptions
@@ -20,7 +21,7 @@ from hybrid.errors import InputError, inside, suggestion
 
 _DIGITS = re.compile(r"digits(?:-(\d))?")
 BUILT_IN = ("digits", *benchmarks.NAMES)
-_FOR_BUILT_IN = {"split_files", "drop_overlap", "group_copies", "expected"}
+_FOR_BUILT_IN = {"split_files", "drop_overlap", "group_copies", "in_memory", "expected"}
 
 
 def is_built_in(source: str) -> bool:
@@ -34,6 +35,19 @@ def load_dataset(
 
     `options` are the fields of ReadOptions. A name wins over a file of that name: write ./fox.
     """
+    return _load(source, data_dir, options, survey=True)
+
+
+def outline_dataset(
+    source: Any, data_dir: str | os.PathLike[str] | None = None, **options: Any
+) -> Dataset:
+    """`load_dataset`, but of a folder that stays on disk only the headers are read."""
+    return _load(source, data_dir, options, survey=False)
+
+
+def _load(
+    source: Any, data_dir: str | os.PathLike[str] | None, options: dict[str, Any], survey: bool
+) -> Dataset:
     from hybrid.data.readers.formats import read_any
 
     for key in PATH_OPTIONS:
@@ -45,21 +59,29 @@ def load_dataset(
     if isinstance(source, str) and is_built_in(source):
         data = _load_built_in(source.lower(), Path(data_dir) if data_dir else None, chosen)
         return _finished(data, chosen)
+    place, shown = _located(source), without_query(source)
+    try:
+        with inside(shown):
+            return _finished(assemble(read_any(place, chosen), chosen, survey=survey), chosen)
+    except OSError as error:
+        remedy = "the address and the credentials" if is_address(source) else "the file"
+        raise InputError(f"{shown} can't be read: {error}. Check {remedy}.") from None
+
+
+def _located(source: str | os.PathLike[str]) -> Path | Bucket:
+    if is_address(source):
+        return Bucket(str(source))
     path = Path(source).expanduser()
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         raise InputError(
             f"{str(source)!r} is neither a file, a folder nor a built-in data set."
             f"{suggestion(path.name, BUILT_IN)} The built-in ones are: {', '.join(BUILT_IN)}."
         )
-    try:
-        with inside(source):
-            return _finished(assemble(read_any(path, chosen), chosen), chosen)
-    except OSError as error:
-        raise InputError(f"{source} can't be read: {error}. Check the file.") from None
+    return path
 
 
 def _finished(data: Dataset, options: ReadOptions) -> Dataset:
-    return with_given_splits(_with_copies_found(data, options), options)
+    return with_given_splits(_with_copies_found(data, options) if data.is_read else data, options)
 
 
 def _with_copies_found(data: Dataset, options: ReadOptions) -> Dataset:

@@ -1,13 +1,18 @@
 """What every reader returns, and the options that readers take."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
+from hybrid.data.folders.bags import FolderBags
 from hybrid.options import Options
 from hybrid.types import Array
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+FILE_COLUMN = "file"  # of an instance, where a bag has several
 PATH_OPTIONS = ("labels", "file_table", "split_files")  # those that name files
 SPLIT_OPTIONS = ("split_column", "split_files", "leave_out")
 
@@ -46,6 +51,7 @@ class ReadOptions(Options):
     leave_out: str | None = Field(None, description="the name of a column, such as the hospital")
     drop_overlap: bool = Field(False, description="true or false")
     group_copies: bool = Field(False, description="true or false")
+    in_memory: bool = Field(False, description="true or false")
     expected: Expected | None = Field(None, description="left to a model")
 
     @property
@@ -80,12 +86,18 @@ class Raw:
     files: Annotation | None = None  # the names of a bag's files, where it has several
     exact: Array | None = None  # some rows of `values` before they were rounded to float32
     label_may_be_last: bool = False  # among the features, as this format's files often have it
+    stored: FolderBags | None = None  # in place of the rows of `values` and `owners`
+    instance_columns: "pd.DataFrame | None" = None  # as text, with the rows of `values`
 
     def renumber(self, numbers: Array, bag_ids: list[str]) -> None:
         """Merge or drop bags. `numbers` are their new ones, and negative for those that go."""
         owners = numbers[self.owners]
         if (owners < 0).any():
+            if self.instance_columns is not None:
+                self.instance_columns = self.instance_columns[owners >= 0]
             self.values, owners = self.values[owners >= 0], owners[owners >= 0]
+        if self.stored is not None:
+            self.stored = self.stored.regrouped(numbers, len(bag_ids))
         self.owners, self.bag_ids = owners, bag_ids
         self.labels, self.groups, self.files = (
             one and one.renumbered(numbers) for one in (self.labels, self.groups, self.files)

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.data.checks import bag_digests
 from hybrid.data.dataset import Dataset
 from hybrid.data.raw import Expected
-from hybrid.data.tables import names
 from hybrid.types import Array
 
 
@@ -71,21 +69,20 @@ def name_digests(texts: Sequence[str]) -> Array:
 
 def _patients(data: Dataset, rows: Array) -> list[str]:
     """The groups' names, or the bags' own where a bag is a whole patient."""
-    whole = data.files is not None or names.is_group(str(data.roles.get("bag", "")))
-    of_bag = data.group_names or (data.bag_ids if whole else ())
+    of_bag = data.group_names or (data.bag_ids if data.bags_are_patients else ())
     return sorted({of_bag[row] for row in rows} - {""}) if of_bag else []
 
 
 def marks_of(data: Dataset, rows: Array) -> dict[str, Array]:
     groups = _patients(data, rows)
-    return {"bags": np.unique(bag_digests(data.bags)[rows]), "groups": name_digests(groups)}
+    return {"bags": np.unique(data.bags.digests()[rows]), "groups": name_digests(groups)}
 
 
 def overlap_warnings(
     marks: Mapping[str, Array], data: Dataset, rows: Array, trained: str
 ) -> list[str]:
     """`trained` completes "were in …"."""
-    same = np.isin(bag_digests(data.bags)[rows], marks["bags"]) & (data.bags.sizes[rows] > 0)
+    same = np.isin(data.bags.digests()[rows], marks["bags"]) & (data.bags.sizes[rows] > 0)
     warnings = []
     if same.any():
         warnings.append(

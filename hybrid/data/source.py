@@ -1,22 +1,45 @@
 """Where the bags are. Training reaches them only through this interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
+from hybrid.data.limits import FEWEST_SAMPLED, RESIDENT_VALUES
+from hybrid.progress import counting
 from hybrid.types import Array
 
 if TYPE_CHECKING:
     from hybrid.data.bags import Bags
+
+Picks = Sequence[Array | slice]  # for each bag, which of its instances, in rising order
 
 
 class BagSource(ABC):
     """A source travels to workers as it is, so one that reads on demand should hold little."""
 
     sizes: Array  # [bag]
+    on_disk: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    def __getitem__(self, bag: int) -> Array:
+        return self.take(np.array([range(len(self))[bag]])).instances
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[bag] for bag in range(len(self)))
+
+    @cached_property
+    def offsets(self) -> Array:
+        return np.concatenate([[0], np.cumsum(self.sizes)])
+
+    @property
+    def owners(self) -> Array:
+        """The bag of each instance."""
+        return np.repeat(np.arange(len(self)), self.sizes)
 
     @property
     @abstractmethod
@@ -28,13 +51,67 @@ class BagSource(ABC):
         """How much memory the source itself holds."""
 
     @abstractmethod
-    def take(self, bags: Array) -> "Bags":
-        """These bags, in memory and in this order."""
+    def take(self, bags: Array, picks: Picks | None = None) -> "Bags":
+        """A copy of these bags, in memory and in this order."""
 
     @abstractmethod
-    def chunks(self, instances: int) -> Iterator["Bags"]:
-        """Consecutive bags, about `instances` at a time. No bag is cut."""
+    def parts(self, bags: Array | None = None) -> Iterator["BagSource"]:
+        """These bags or all, in order and a few at a time, with none cut.
+
+        A part is in memory, unless it is one bag that is too long for that: see `pieces`.
+        """
 
     @abstractmethod
-    def content(self) -> Iterator[memoryview]:
+    def moments(self, bags: Array, with_spread: bool = True) -> tuple[Array, Array | None]:
+        """Each feature's mean and standard deviation over the known values of these bags."""
+
+    @abstractmethod
+    def digests(self) -> Array:
+        """A number for each bag's content, whatever its instances' order. Zero if it is empty."""
+
+    @abstractmethod
+    def content(self) -> Iterator[bytes | memoryview]:
         """Bytes that stand for the instances in a checksum."""
+
+    def check_access(self) -> None:  # noqa: B027
+        """Raise InputError if this process can't reach the bags."""
+
+    def counted_parts(
+        self, bags: Array | None = None, title: str = "Predicting"
+    ) -> Iterator["BagSource"]:
+        """`parts`, for work that may take long."""
+        with counting(title, len(self if bags is None else bags)) as advance:
+            for part in self.parts(bags):
+                yield part
+                advance(len(part))
+
+    def in_memory(self) -> "Bags":
+        return self.take(np.arange(len(self)))
+
+    @abstractmethod
+    def pieces(self) -> Iterator["Bags"]:
+        """All instances in order, as many at a time as fit in memory. This may cut a bag."""
+
+    def thinned(self, bags: Array, most: int) -> "Bags":
+        """At most `most` instances of each of these bags, evenly spaced."""
+        picks = [
+            (2 * np.arange(most) + 1) * size // (2 * most) if size > most else slice(None)
+            for size in self.sizes[bags]
+        ]
+        return self.take(bags, picks)
+
+    def sample_size(self, bags: Array) -> int:
+        """How many instances of each of these bags to hold in memory at once."""
+        fitting = size_cap(self.sizes[bags], RESIDENT_VALUES // self.features)
+        return max(fitting, FEWEST_SAMPLED)
+
+    def sample(self, bags: Array) -> "Bags":
+        """The whole bags if they are in memory, and otherwise as much of each as fits there."""
+        return self.thinned(bags, self.sample_size(bags)) if self.on_disk else self.take(bags)
+
+
+def size_cap(sizes: Array, total: int) -> int:
+    """The largest cap on a bag's size that leaves about `total` instances in all."""
+    ordered = np.sort(sizes)
+    room = (total - (np.cumsum(ordered) - ordered)) // np.arange(len(ordered), 0, -1)
+    return max(int(room.max()), 1)

@@ -3,17 +3,19 @@
 Results are stored under this method's name, so a different recipe needs a different name.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.classic.machines import Miles, Mind, SetKernel, validated_machine
 from hybrid.learners.classic.trees import validated_forest
+from hybrid.learners.in_memory import InMemoryLearner
 from hybrid.learners.networks.discriminative import Discriminative
+from hybrid.progress import tracked
 from hybrid.seeds import derive_seed
 from hybrid.training.blend import average
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize, Learner, fit_pack
+from hybrid.training.learner import DataSize, fit_pack
 from hybrid.training.model import Model
 from hybrid.training.settings import Settings
 
@@ -44,19 +46,17 @@ def validated_network(job: Job, settings: Settings, compute: Compute) -> Validat
     return Validated(average(networks, job.outputs), held_out)
 
 
-class Auto(Learner):
+class Auto(InMemoryLearner):
     name = "auto"
     about = "A calibrated blend of a network, extra trees and three support vector machines."
 
-    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        return [calibrated_blend(self._parts(job, compute), job) for job in jobs]
-
-    def _parts(self, job: Job, compute: Compute) -> list[Validated]:
-        return [
-            validated_network(job, NETWORK, compute),
-            validated_forest(job, TREES),
-            *(validated_machine(job, settings) for settings in MACHINES),
+    def fit_one(self, job: Job, compute: Compute) -> Model:
+        fits = [
+            partial(validated_network, job, NETWORK, compute),
+            partial(validated_forest, job, TREES),
+            *(partial(validated_machine, job, settings) for settings in MACHINES),
         ]
+        return calibrated_blend([fit() for fit in tracked("Blending", fits, len(fits))], job)
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         return 2.7 + super().seconds(settings, size)

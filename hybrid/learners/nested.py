@@ -9,12 +9,13 @@ import numpy as np
 
 from hybrid.errors import InputError
 from hybrid.options import Options, whole
+from hybrid.progress import tracked
 from hybrid.seeds import derive_seed
 from hybrid.splits import Split
 from hybrid.tasks import Metric, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import DataSize, LabelOptions, Learner, fit_pack
-from hybrid.training.model import Model
+from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -66,6 +67,10 @@ class Nested(Learner):
         for candidate in job.settings.candidates:
             candidate.learner.rehearse(replace(job, settings=candidate), saving)
 
+    def cautions(self, job: Job) -> list[str]:
+        jobs = (replace(job, settings=one) for one in job.settings.candidates)
+        return [text for one in jobs for text in one.settings.learner.cautions(one)]
+
     def seconds(self, settings: Settings, size: DataSize) -> float:
         rounds = settings["inner_folds"] * settings["inner_repeats"] / settings["halving"]
         return rounds * sum(one.learner.seconds(one, size) for one in settings.candidates)
@@ -101,7 +106,8 @@ def _select(job: Job, compute: Compute) -> Model:
     ranked = list(range(len(settings.candidates)))
     for survivors, budget in rungs(len(ranked), len(splits), settings["halving"]):
         ranked = ranked[:survivors]
-        for split in splits[len(outcomes[ranked[0]]) : budget]:
+        untried = splits[len(outcomes[ranked[0]]) : budget]
+        for split in tracked("Selecting", untried, len(untried)):
             for number, outcome in zip(ranked, _try(job, ranked, split, compute), strict=True):
                 outcomes[number].append(outcome)
         ranked.sort(key=lambda number: _shortfall(job.task, outcomes[number]))
@@ -116,8 +122,8 @@ def _select(job: Job, compute: Compute) -> Model:
 
 def _try(job: Job, numbers: list[int], split: Split, compute: Compute) -> list[Outcome]:
     jobs = [replace(job, settings=job.settings.candidates[n], rows=split.train) for n in numbers]
-    bags = job.bags.take(split.test)
-    return [(model.logits(bags), job.labels[split.test]) for model in fit_pack(jobs, compute)]
+    found = logits_of(fit_pack(jobs, compute), job.bags, split.test)
+    return [(logits, job.labels[split.test]) for logits in found]
 
 
 def _mean_score(task: Task, metric: Metric, outcomes: list[Outcome]) -> float | None:

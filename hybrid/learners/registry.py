@@ -13,6 +13,7 @@ from hybrid import learners
 from hybrid.errors import InputError
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.estimator import EstimatorLearner
+from hybrid.nn.options import ABMIL, ABMIL_RECIPE
 from hybrid.options import Options, unknown_key
 from hybrid.training.learner import Learner
 from hybrid.training.settings import Settings
@@ -58,7 +59,7 @@ def learner_named(method: Any) -> Learner:
 
 
 def _learner_of(values: Mapping[str, Any]) -> Learner:
-    return learner_named(values.get("method", DEFAULT_METHOD))
+    return learner_named(values.get("method", DEFAULT_METHOD)).for_values(values)
 
 
 def keys_read(values: Mapping[str, Any]) -> set[str]:
@@ -66,7 +67,13 @@ def keys_read(values: Mapping[str, Any]) -> set[str]:
     learner = _learner_of(values)
     plugin = learner.plugin_in(values)
     of_plugin = [*plugin.parameters, PLUGIN_CHECKSUM] if plugin else []
-    return {"method", *learner.defaults(plugin), *of_plugin}
+    naming = ["network"] * (learner.name != values.get("method", DEFAULT_METHOD))  # D as ABMIL
+    return {"method", *learner.defaults(plugin), *of_plugin, *naming}
+
+
+def recipe_of(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that the method and the network of `values` bring."""
+    return dict(ABMIL_RECIPE) if ABMIL in (values.get("method"), values.get("network")) else {}
 
 
 def type_of(key: str, values: Mapping[str, Any]) -> type | None:
@@ -86,7 +93,7 @@ def resolve(values: Mapping[str, Any]) -> Settings:
     if candidates:
         values["candidates"] = [_candidate(one) for one in candidates]
     _check_others(values, values.keys() - keys_read(values) - {"candidates", PLUGIN_CHECKSUM})
-    return learner_named(values.pop("method", DEFAULT_METHOD)).settings(**values)
+    return _learner_of(values).settings(**{k: v for k, v in values.items() if k != "method"})
 
 
 def _candidate(one: Any) -> Settings:
@@ -120,18 +127,26 @@ def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, An
         if (
             key in read
             or key == "candidates"
-            or ((key, value) == ("alpha", 1) and "discriminative" in methods)
+            or ((key, value) == ("alpha", 1) and {"discriminative", ABMIL} & set(methods))
+            or ((key, value) == ("network", ABMIL) and ABMIL in methods)
         ):
             continue
         readers = readers_of(key)
         if set(readers) & set(methods):
-            raise InputError(f"{key} has no effect on a plug-in network. Remove it.")
+            network = ABMIL if recipe_of(every[0]) else "a plug-in network"
+            raise InputError(f"{key} has no effect on {network}. Remove it.")
         remedy = (
             f"set method to one that reads it: {', '.join(readers)}"
             if readers
             else f"use the plug-in that reads it: {catalogue.parameters()[key]}"
         )
+        if ABMIL in methods and readers and set(readers) <= _with_a_twin():
+            remedy += f', with network = "{ABMIL}"'
         raise InputError(f"{key} has no effect on {' or '.join(methods)}. Remove it, or {remedy}.")
+
+
+def _with_a_twin() -> set[str]:
+    return {name for name, learner in built_in().items() if learner.twin}
 
 
 def idle_notices(every: Iterable[Mapping[str, Any]]) -> list[str]:

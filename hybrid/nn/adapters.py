@@ -1,6 +1,7 @@
 """A user's pooling or network, held to the shapes that the rest expects."""
 
 import copy
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 from hybrid.errors import InputError
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
+
+Attention = Callable[[Tensor, Tensor], Tensor]  # (h, mask) → weights [bag, instance]
 
 
 def _made(
@@ -74,3 +77,10 @@ class PluginModule(nn.Module):
             f"{self.subject} returned {found} for bags of the shape {list(x.shape)}. It must "
             f"return one tensor of floats with a row for each bag: {wanted}."
         )
+
+
+def attention_of(module: nn.Module) -> Attention | None:
+    """Its method `attention_weights`, or its plug-in's."""
+    own = module.module if isinstance(module, PluginModule) else module
+    found = getattr(own, "attention_weights", None)
+    return found if callable(found) else None

@@ -1,5 +1,7 @@
-"""Modules that map bags to logits: the thesis's network, and a user's own."""
+"""Modules that map bags to logits: the thesis's network, ABMIL, and a user's own."""
 
+import math
+from abc import abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 
@@ -7,15 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from hybrid.nn import poolings
-from hybrid.nn.adapters import PluginModule
+from hybrid.nn.adapters import Attention, PluginModule, attention_of
 from hybrid.nn.batches import Blocks
 from hybrid.nn.draws import Draws, Streams
-from hybrid.nn.layers import ACTIVATIONS, Dense
+from hybrid.nn.layers import ACTIVATIONS, Dense, GatedAttention
+from hybrid.nn.options import ABMIL
 from hybrid.training.settings import Settings
 
 
 class Architecture(nn.Module):
-    """forward(bags: Blocks, draws: Draws) → logits [bag, class]."""
+    """`embed` treats each instance alone, so a long bag can go through it in pieces."""
 
     def prepared(self, bags: Blocks) -> Blocks:
         """Add what every step would otherwise work out again."""
@@ -25,8 +28,48 @@ class Architecture(nn.Module):
         """The random numbers of one step."""
         return {}
 
+    def forward(self, bags: Blocks, draws: Draws) -> Tensor:
+        """Logits, [bag, class]."""
+        return self.decide(self.embed(bags.x), bags, draws)
 
-class ThesisNetwork(Architecture):
+    def embed(self, x: Tensor) -> Tensor:
+        """[instance, feature] → [instance, unit]."""
+        return x
+
+    @abstractmethod
+    def decide(self, h: Tensor, bags: Blocks, draws: Draws) -> Tensor:
+        """The embedded instances → logits."""
+
+    @property
+    @abstractmethod
+    def attention(self) -> Attention | None:
+        """What weighs the embedded instances, if anything does."""
+
+
+class PoolingNetwork(Architecture):
+    """Pools the embedded instances, with dropout on the result."""
+
+    dropout: float
+    pooling: nn.Module
+    empty: nn.Parameter  # what an empty bag pools to
+
+    def draw(self, streams: Streams, bags: int) -> Draws:
+        if not self.dropout:
+            return {}
+        kept = streams.uniform("dropout", len(self.empty), bags) >= self.dropout
+        return {"keep": (kept / (1 - self.dropout)).T}
+
+    def pooled(self, h: Tensor, bags: Blocks, draws: Draws) -> Tensor:
+        pooled = bags.join(list(map(self.pooling, bags.pad(h), bags.masks)))
+        pooled = pooled.where(bags.sizes.unsqueeze(-1) > 0, self.empty)
+        return pooled * draws["keep"] if "keep" in draws else pooled
+
+    @property
+    def attention(self) -> Attention | None:
+        return attention_of(self.pooling)
+
+
+class ThesisNetwork(PoolingNetwork):
     """Dense layers on instances, a pooling, and dense layers on bags (Bureš 2022, section 4.3)."""
 
     def __init__(self, settings: Settings, features: int, outputs: int) -> None:
@@ -43,21 +86,32 @@ class ThesisNetwork(Architecture):
         self.pooling = _pooling(settings)
         self.empty = nn.Parameter(torch.zeros(pooled))
 
-    def draw(self, streams: Streams, bags: int) -> Draws:
-        if not self.dropout:
-            return {}
-        kept = streams.uniform("dropout", len(self.empty), bags) >= self.dropout
-        return {"keep": (kept / (1 - self.dropout)).T}
-
-    def forward(self, bags: Blocks, draws: Draws) -> Tensor:
-        h, sizes = bags.x, bags.sizes.unsqueeze(-1)
+    def embed(self, x: Tensor) -> Tensor:
         for layer in self.instance:
-            h = self.activation(layer(h))
-        pooled = bags.join(list(map(self.pooling, bags.pad(h), bags.masks)))
-        pooled = pooled.where(sizes > 0, self.empty)
-        if "keep" in draws:
-            pooled = pooled * draws["keep"]
-        return self.output(self.activation(self.bag(torch.cat([pooled, sizes.log1p()], dim=-1))))
+            x = self.activation(layer(x))
+        return x
+
+    def decide(self, h: Tensor, bags: Blocks, draws: Draws) -> Tensor:
+        summary = [self.pooled(h, bags, draws), bags.whole_sizes.unsqueeze(-1).log1p()]
+        return self.output(self.activation(self.bag(torch.cat(summary, dim=-1))))
+
+
+class AttentionNetwork(PoolingNetwork):
+    """ABMIL. Its last layer is linear, so a bag's logits are its instances' own, weighted."""
+
+    def __init__(self, settings: Settings, features: int, outputs: int) -> None:
+        super().__init__()
+        width, self.dropout = settings["xi"], settings["dropout"]
+        self.instance = Dense(features, width)
+        self.output = Dense(width, outputs)
+        self.pooling = GatedAttention(width, hidden=math.ceil(width / 2))
+        self.empty = nn.Parameter(torch.zeros(width))
+
+    def embed(self, x: Tensor) -> Tensor:
+        return self.instance(x).relu()
+
+    def decide(self, h: Tensor, bags: Blocks, draws: Draws) -> Tensor:
+        return self.output(self.pooled(h, bags, draws))
 
 
 class OwnNetwork(Architecture):
@@ -68,14 +122,19 @@ class OwnNetwork(Architecture):
     def prepared(self, bags: Blocks) -> Blocks:
         return bags._replace(padded_x=tuple(bags.pad(bags.x)))
 
-    def forward(self, bags: Blocks, draws: Draws) -> Tensor:
+    def decide(self, h: Tensor, bags: Blocks, draws: Draws) -> Tensor:
         return bags.join(list(map(self.own, bags.padded_x, bags.masks)))
+
+    @property
+    def attention(self) -> Attention | None:
+        return attention_of(self.own)
 
 
 def new_architecture(settings: Settings, features: int, outputs: int, dtype: str) -> Architecture:
     """Call it within `running`. Its dense layers are zeros until they are drawn or loaded."""
     own = settings.plugin is not None and settings.plugin.kind == "network"
-    module = (OwnNetwork if own else ThesisNetwork)(settings, features, outputs)
+    built_in = AttentionNetwork if settings["network"] == ABMIL else ThesisNetwork
+    module = (OwnNetwork if own else built_in)(settings, features, outputs)
     return module if dtype == "float32" else module.to(getattr(torch, dtype))
 
 

@@ -23,6 +23,7 @@ class Blocks(NamedTuple):
 
     x: Tensor  # [instance, feature]
     sizes: Tensor  # [bag]
+    whole_sizes: Tensor  # [bag]: before its instances were sampled
     places: Tensor  # the row of x at each place of each block, or one past the last for padding
     masks: tuple[Tensor, ...]  # for each block, [bag, place]
     order: Tensor  # [bag]: where each bag is, with the blocks laid end to end
@@ -88,9 +89,11 @@ def in_blocks(
             rows[by_size[span] >= len(bags), 0] = 0
             places.append(rows.ravel())
             masks.append(as_tensor(place < np.maximum(own[chosen], 1), dtype, device))
+        own_sizes = as_tensor(own.astype(float), dtype, device)
         return Blocks(
             as_tensor(lengthened(bags.instances, instances), dtype, device),
-            as_tensor(own.astype(float), dtype, device),
+            own_sizes,
+            own_sizes,
             as_tensor(np.concatenate(places), dtype, device),
             tuple(masks),
             as_tensor(np.argsort(by_size), dtype, device),

@@ -1,17 +1,31 @@
-"""Rough estimates of a network's time and memory, for sizing packs and stacks."""
+"""Rough estimates of a network's time and memory, for dry runs and for sizing packs and stacks."""
 
+from hybrid.nn.batching import pace
 from hybrid.nn.fused.coverage import covers
-from hybrid.training.learner import FLOPS, DataSize
+from hybrid.nn.options import ABMIL
+from hybrid.training.learner import FLOPS, READ_VALUES, DataSize
 from hybrid.training.settings import Settings
 
 _TORCH_STEP = 3e-4  # seconds of overhead
+_STREAMED_STEP = 2e-3  # the same, where a step has its own batch and no stack to share it with
 _GUESSED_WIDTH = 64  # of a plug-in network
 
 
 def _width_and_depth(settings: Settings) -> tuple[int, int]:
     if settings.plugin and settings.plugin.kind == "network":
         return _GUESSED_WIDTH, 1
-    return settings["xi"], settings["depth"]
+    return settings["xi"], 2 if settings["network"] == ABMIL else settings["depth"]
+
+
+def _batch_and_steps(settings: Settings, size: DataSize) -> tuple[int, int]:
+    """The instances of one step, and the number of steps."""
+    instances = min(size.instances, size.bags * settings["max_instances"] or size.instances)
+    batches, steps = pace(settings, size.bags, instances)
+    return instances // batches, steps
+
+
+def _is_streamed(settings: Settings, size: DataSize) -> bool:
+    return bool(size.on_disk or settings["batch_bags"] or settings["max_instances"])
 
 
 def seconds(settings: Settings, has_vae: bool, size: DataSize) -> float:
@@ -20,11 +34,16 @@ def seconds(settings: Settings, has_vae: bool, size: DataSize) -> float:
     if has_vae:
         hidden = settings["hidden"]
         per_instance += hidden * (8 * size.features + 16 * size.outputs * hidden)
-    step = min(size.instances, settings["batch_instances"]) * per_instance / FLOPS + 1e-5
-    if not covers(settings):
-        step = 4 * step + _TORCH_STEP
+    in_batch, steps = _batch_and_steps(settings, size)
+    step = in_batch * per_instance / FLOPS + 1e-5
     set_up = 3e-3 + 1e-8 * size.instances * size.features
-    return settings["ensemble"] * (settings["steps"] * step + set_up)
+    if _is_streamed(settings, size):
+        passes = 1 + 6 * size.outputs * has_vae  # over the batch's values
+        step += _STREAMED_STEP + passes * in_batch * size.features / READ_VALUES
+        set_up = size.instances * (per_instance / 2 / FLOPS + size.features / READ_VALUES)
+    elif not covers(settings):
+        step = 4 * step + _TORCH_STEP
+    return float(settings["ensemble"] * (steps * step + set_up))
 
 
 def stacked_bytes(settings: Settings, has_vae: bool, size: DataSize) -> int:
@@ -33,5 +52,6 @@ def stacked_bytes(settings: Settings, has_vae: bool, size: DataSize) -> int:
     values = 8 * width * depth
     if has_vae:
         values += size.outputs * (4 * size.features + 8 * (settings["hidden"] + settings["latent"]))
-    in_batch = min(size.instances, settings["batch_instances"])
-    return 4 * (size.instances * size.features + in_batch * values) + 1
+    in_batch, _ = _batch_and_steps(settings, size)
+    held = 3 * in_batch if _is_streamed(settings, size) else size.instances
+    return int(4 * (held * size.features + in_batch * values) + 1)

@@ -15,23 +15,24 @@ from hybrid.errors import InputError
 from hybrid.nn import batches, vae
 from hybrid.nn.architectures import running
 from hybrid.nn.batches import Batch, as_tensor, in_blocks, lengthened
+from hybrid.nn.batching import rate_factor
 from hybrid.nn.draws import Draws
+from hybrid.nn.feed import Feed
 from hybrid.nn.layers import Weights, weights_of
-from hybrid.nn.member import CLASSIFIER, Member
+from hybrid.nn.member import CLASSIFIER, Member, ScaledBags
 from hybrid.nn.rehearsal import KEEPS_MORE_THAN_WEIGHTS
 
 # These act before the engine or around it, so the members of a stack may differ in them.
 _OUTSIDE = {"scaling", "class_weight", "ensemble", "validation_fraction", "patience"}
+_CHECKED_INSTANCES = 1000  # of a bag
 _ONE_BLOCK = 10**6  # as slack: a module that mixes bags should see them all, memory permitting
 
 
 def shape_of(member: Member) -> Hashable:
     """Members with the same shape can be stacked."""
-    if not member.habits.stackable:
-        return member
     free = {*_OUTSIDE, *member.objective.knobs}
     fixed = tuple(item for item in member.settings.values.items() if item[0] not in free)
-    return fixed, len(member.batch_rows), member.job.bags.features, member.job.task
+    return fixed, member.batching.count, member.job.bags.features, member.job.task
 
 
 class _Loss(nn.Module):
@@ -52,20 +53,25 @@ class _Loss(nn.Module):
 
 
 class TorchRun:
-    def __init__(self, members: Sequence[Member]) -> None:
-        self.members, self.compute, self.step = members, members[0].compute, 0
+    def __init__(self, members: Sequence[Member], feed: Feed | None = None) -> None:
+        """Without a `feed`, every batch is made now and kept. With one, there is one member."""
+        self.members, self.compute, self.step, self.feed = members, members[0].compute, 0, feed
+        self.settings, self.batching = members[0].settings, members[0].batching
         self.losses = [_Loss(member).to(self.compute.device) for member in members]
-        self.batches = [self._batch(number) for number in range(len(members[0].batch_rows))]
+        kept = range(0 if feed else self.batching.count)
+        self.batches = [self._batch([member.batch(step) for member in members]) for step in kept]
         self.parameters = self._parameters()
         # Adam acts on each element alone, so the members of a stack share no optimiser state.
         self.optimiser = torch.optim.Adam(
             [tensor for tensor in self.parameters.values() if tensor.requires_grad],
-            lr=members[0].settings["learning_rate"],
+            lr=self.settings["learning_rate"],
             fused=self.compute.device != "meta",
         )
 
     def advance(self, steps: int) -> None:
         for _ in range(steps):
+            factor = rate_factor(self.settings["schedule"], self.step, self.batching.steps)
+            self.optimiser.param_groups[0]["lr"] = factor * self.settings["learning_rate"]
             self.optimiser.zero_grad()
             self.loss().backward()
             self.optimiser.step()
@@ -80,7 +86,9 @@ class TorchRun:
         member, trained = self.members[0], self.losses[0].classifier  # whose code a stack runs
         rebuilt = member.new_modules()[CLASSIFIER].to(self.compute.device)
         rebuilt.load_state_dict(trained.state_dict())
-        bags = member.scaler.transform(member.job.bags.take(member.job.rows[:8]))
+        bags = member.scaler.transform(
+            member.job.bags.thinned(member.job.rows[:8], _CHECKED_INSTANCES)
+        )
         (blocks,) = in_blocks([bags], self.compute.dtype, self.compute.device)
         logits = []
         for module in (trained, rebuilt):
@@ -91,10 +99,12 @@ class TorchRun:
 
     def loss(self) -> Tensor:
         """The sum of the members' losses on the current batch."""
-        number = self.step % len(self.batches)
-        batch = self.batches[number]
+        if self.feed:
+            batch = self._batch([self.members[0].batch(self.step, self.feed.bags(self.step))])
+        else:
+            batch = self.batches[self.step % len(self.batches)]
         draws = [
-            member.draw(member.job.bags.sizes[member.batch_rows[number]], loss.classifier)
+            member.draw(member.batching.sizes[member.batching.rows(self.step)], loss.classifier)
             for member, loss in zip(self.members, self.losses, strict=True)
         ]
         if len(self.members) == 1:
@@ -116,22 +126,22 @@ class TorchRun:
                 parameter.data = stack[name].data[number]
         return stack
 
-    def _batch(self, number: int) -> Batch:
+    def _batch(self, scaled: list[ScaledBags]) -> Batch:
         dtype, device = self.compute.dtype, self.compute.device
-        scaled = [member.batch(number) for member in self.members]
         slack = _ONE_BLOCK if self.members[0].habits.mixes_bags else batches.SLACK
         laid_out = in_blocks([own.bags for own in scaled], dtype, device, slack)
         each = []
         for member, own, bags in zip(self.members, scaled, laid_out, strict=True):
-            per_bag = (own.labels, own.label_weights, own.labelled, own.unlabelled)
-            labels, weights, labelled, unlabelled = (
+            whole = own.whole_sizes.astype(float)
+            per_bag = (own.labels, own.label_weights, own.labelled, own.unlabelled, whole)
+            labels, weights, labelled, unlabelled, whole_sizes = (
                 as_tensor(lengthened(array, len(bags.sizes)), dtype, device) for array in per_bag
             )
             knobs = {key: member.settings[key] for key in member.objective.knobs}
             knobs["decay"] = member.objective.decay
             each.append(
                 Batch(
-                    self.losses[0].classifier.prepared(bags),
+                    self.losses[0].classifier.prepared(bags._replace(whole_sizes=whole_sizes)),
                     labels,
                     weights,
                     labelled,

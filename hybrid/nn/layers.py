@@ -1,5 +1,6 @@
 """Layers whose first weights come from a frozen NumPy stream, so they outlast torch's releases."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -36,6 +37,23 @@ class Dense(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x @ self.weight if self.bias is None else x @ self.weight + self.bias
+
+
+class GatedAttention(nn.Module):
+    """Σ a·h, a = softmax over the bag of w·(tanh(Vh) ⊙ σ(Uh)) (Ilse, Tomczak and Welling 2018)."""
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.attention = Dense(width, hidden)
+        self.gate = Dense(width, hidden)
+        self.score = Dense(hidden, 1, bias=False)
+
+    def attention_weights(self, h: Tensor, mask: Tensor) -> Tensor:
+        scores = self.score(self.attention(h).tanh() * self.gate(h).sigmoid()).squeeze(-1)
+        return scores.where(mask, -math.inf).softmax(1)
+
+    def forward(self, h: Tensor, mask: Tensor) -> Tensor:
+        return (self.attention_weights(h, mask).unsqueeze(-1) * h).sum(1)
 
 
 def drawn_weights(module: nn.Module, random: np.random.RandomState, prefix: str = "") -> Weights:

@@ -1,7 +1,5 @@
 """One network, ready to train: its modules, scaled batches and random streams."""
 
-import heapq
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -12,6 +10,7 @@ import torch
 from hybrid.data.bags import Bags
 from hybrid.nn import vae
 from hybrid.nn.architectures import Architecture, new_architecture, running
+from hybrid.nn.batching import Batching
 from hybrid.nn.draws import Draws, Streams
 from hybrid.nn.layers import Weights, drawn_weights, load_weights
 from hybrid.nn.objectives import Objective
@@ -44,6 +43,7 @@ class ScaledBags:
     """One batch in NumPy. The arrays are [bag], and mean what they do in `batches.Batch`."""
 
     bags: Bags
+    whole_sizes: Array
     labels: Array
     label_weights: Array
     labelled: Array
@@ -58,7 +58,7 @@ class Member:
         self.seed = derive_seed("plug-in", *self._key)
         self.streams = Streams(self._key, compute.device)
         self.habits = rehearse(job.settings, job.bags.features, job.outputs)
-        self.scaler = Scaler.fit(job.settings["scaling"], job.bags.take(job.rows).instances)
+        self.scaler = Scaler.fit(job.settings["scaling"], job.bags, job.rows)
         self.validation_rows = np.empty(0, dtype=int)
         fraction = job.settings["validation_fraction"]
         if fraction and len(job.validation):
@@ -68,7 +68,8 @@ class Member:
             split = job.inner_split(splits, derive_seed("validation", *self._key))
             if job.task.known(job.labels[split.train]).any():
                 job, self.validation_rows = replace(job, rows=split.train), split.test
-        self.job = job
+        self.job, self.batching = job, Batching(job, self._key)
+        self._bag_weights, self._labelled = job.bag_weights(), len(job.labelled_rows)
 
     def new_modules(self) -> Modules:
         """With their first weights."""
@@ -96,31 +97,20 @@ class Member:
         counts = np.maximum(self.job.class_counts(), 1)
         return np.asarray(np.log(counts / counts.sum()))
 
-    @cached_property
-    def batch_rows(self) -> list[Array]:
-        """The bags of each batch. Step t trains on batch t modulo their number."""
-        rows, sizes = self.job.rows, self.job.bags.sizes
-        count = min(math.ceil(sizes[rows].sum() / self.settings["batch_instances"]), len(rows))
-        if count <= 1:
-            return [rows]
-        shuffled = stream("batches", *self._key).permutation(rows)
-        batches: list[list[int]] = [[] for _ in range(count)]
-        loads = [(0, number) for number in range(count)]
-        for row in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
-            load, lightest = loads[0]
-            batches[lightest].append(row)
-            heapq.heapreplace(loads, (load + sizes[row] + 1, lightest))
-        return [np.sort(batch) for batch in batches]
+    def scaled(self, step: int) -> Bags:
+        return self.scaler.transform(self.batching.take(step), overwrite=True)
 
-    def batch(self, number: int) -> ScaledBags:
-        job, rows = self.job, self.batch_rows[number]
+    def batch(self, step: int, bags: Bags | None = None) -> ScaledBags:
+        """`bags` are those of `scaled`, if they are at hand."""
+        job, rows = self.job, self.batching.rows(step)
         # Each batch stands for all the bags, so ν and the weight decay keep their meaning.
-        scale = float(len(self.batch_rows))
+        scale = float(self.batching.count)
         labelled = job.task.known(job.labels[rows])
         return ScaledBags(
-            self.scaler.transform(job.bags.take(rows)),
+            self.scaled(step) if bags is None else bags,
+            job.bags.sizes[rows],
             np.where(labelled, job.labels[rows], 0),
-            scale * job.bag_weights()[rows] / len(job.labelled_rows),
+            scale * self._bag_weights[rows] / self._labelled,
             scale * labelled,
             scale * ~labelled,
         )

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from hybrid.data.bags import Bags
+from hybrid.data.source import BagSource
 from hybrid.errors import InputError
 from hybrid.nn import vae
 from hybrid.nn.architectures import Architecture, new_architecture, running
@@ -40,10 +41,41 @@ class Network(Model, kind="network"):
     def logits(self, bags: Bags) -> Array:
         parts = []
         with running(self.settings, self.seed):
-            for chunk in bags.chunks(_CHUNK):
+            for chunk in bags.counted_chunks(_CHUNK):
                 (blocks,) = in_blocks([self.scaler.transform(chunk)], self.dtype)
                 parts.append(self.classifier(self.classifier.prepared(blocks), {}).double().numpy())
         return np.concatenate(parts)
+
+    @torch.no_grad()
+    def part_logits(self, part: BagSource) -> Array:
+        if isinstance(part, Bags):
+            return self.logits(part)
+        with running(self.settings, self.seed):
+            (blocks,) = in_blocks([self._embedded(part)], self.dtype)
+            logits = self.classifier.decide(blocks.x, self.classifier.prepared(blocks), {})
+        return logits.double().numpy()
+
+    @torch.no_grad()
+    def attention(self, part: BagSource) -> Array | None:
+        if (weigh := self.classifier.attention) is None:
+            return None
+        weights = [np.empty(0)]
+        with running(self.settings, self.seed):
+            for h in filter(len, self._embedded(part)):
+                mask = torch.ones(1, len(h), dtype=torch.bool)
+                found = weigh(as_tensor(h, self.dtype, "cpu").unsqueeze(0), mask)
+                if getattr(found, "shape", None) != mask.shape:
+                    raise InputError(
+                        f"attention_weights of {self.settings.plugin} must return one tensor with "
+                        "the mask's shape, [bag, instance]."
+                    )
+                weights.append(found[0].double().numpy())
+        return np.concatenate(weights)
+
+    def _embedded(self, part: BagSource) -> Bags:
+        scaled = (self.scaler.transform(piece).instances for piece in part.pieces())
+        pieces = [self.classifier.embed(as_tensor(x, self.dtype, "cpu")) for x in scaled]
+        return Bags(torch.cat(pieces).numpy(), part.sizes)
 
     @cached_property
     def classifier(self) -> Architecture:

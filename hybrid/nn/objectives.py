@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
+from hybrid.errors import InputError
 from hybrid.nn import losses
 from hybrid.tasks import Task
 from hybrid.training.settings import Settings
@@ -11,8 +12,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from hybrid.nn.batches import Batch
+    from hybrid.nn.batching import Batching
     from hybrid.nn.draws import Draws, Streams
     from hybrid.nn.vae import Vae
+
+NOTHING_TO_CONTRAST = (
+    "HDGM contrasts a bag with the others in its batch, so with one bag per batch it is only D."
+)
 
 
 class Objective:
@@ -38,6 +44,9 @@ class Objective:
         """λ of the L2 penalty on the classifier."""
         return float(self.settings["weight_decay"])
 
+    def check(self, batching: "Batching") -> None:
+        """Raise InputError if batches like these would empty the objective of its meaning."""
+
     def draw(self, streams: "Streams", sizes: Array) -> "Draws":
         """The random numbers of one step, on bags of these sizes."""
         return {}
@@ -54,6 +63,15 @@ class Contrast(Objective):
     @property
     def label_factor(self) -> float:
         return float(self.settings["alpha"])
+
+    def check(self, batching: "Batching") -> None:
+        if batching.shuffles or batching.count == 1:
+            return
+        if 2 * sum(len(rows) == 1 for rows in batching.partition) > len(batching.training):
+            raise InputError(
+                f"{NOTHING_TO_CONTRAST} Here most bags fill a batch alone. Raise batch_instances, "
+                "or set batch_bags and max_instances."
+            )
 
     def draw(self, streams: "Streams", sizes: Array) -> "Draws":
         sampled = self.settings["contrast_bags"]
@@ -86,6 +104,9 @@ class SeparateVae(Objective):
         assert vae is not None
         bags, (in_j, in_u) = batch.bags, self.labelled_counts
         on_label, on_posterior = in_j * batch.labelled, in_u * batch.labelled + batch.unlabelled
+        # A sampled instance stands for those that were passed over, so ν keeps its meaning.
+        stands_for = bags.whole_sizes / bags.sizes.clamp(min=1)
+        on_label, on_posterior = stands_for * on_label, stands_for * on_posterior
         error, kl = vae(bags.x, draws["noise"])
         bounds = bags.sums(losses.labelled_bound(error, kl, batch.knobs["beta"], batch.log_prior))
         at_label = on_label * losses.at_label(bounds, batch.labels)

@@ -8,35 +8,50 @@ from pydantic import Field
 from hybrid.options import Options, number, whole
 from hybrid.training.scaling import Scaling
 
-BUILT_IN_NETWORK = "thesis"
-# Marks on settings: of the built-in network alone, and of those poolings that take it by name.
-SHAPE, POOLING = "shape", "pooling"
+THESIS, ABMIL = BUILT_IN_NETWORKS = ("thesis", "abmil")
+# Marks on settings: of the built-in networks alone, of the thesis's alone, and of those poolings
+# that take it by name.
+SHAPE, OF_THESIS, POOLING = "shape", "of the thesis's network", "pooling"
+
+# Results are stored under the network's name, so another recipe needs another name.
+ABMIL_RECIPE = {
+    "xi": 128,
+    "dropout": 0.25,
+    "learning_rate": 1e-3,
+    "epochs": 20,
+    "batch_bags": 16,
+    "max_instances": 512,
+    "schedule": "cosine",
+}
 
 
 class NetworkOptions(Options):
     network: str = Field(
-        BUILT_IN_NETWORK,
+        THESIS,
         description="the name of a network",
-        title="The architecture: the thesis's, or a [plug-in](plugins.md).",
+        title='The architecture: the thesis\'s, `"abmil"` with [its defaults](slides.md#abmil), '
+        "or a [plug-in](plugins.md).",
     )
     xi: Annotated[int, SHAPE] = whole(10, 1, 4096, "ξ, the classifier's width.")
     steps: int = whole(1000, 1, 10**7, "The number of Adam steps.")
     scaling: Scaling = "standard"
-    pooling: Annotated[str, SHAPE] = Field(
+    pooling: Annotated[str, SHAPE, OF_THESIS] = Field(
         "mean_max",
         description="the name of a pooling",
         title="How a bag's instances become one vector: a [built-in pooling]"
         "(methods.md#the-bag-classifier) or a [plug-in](plugins.md).",
     )
-    pool_power: Annotated[float, SHAPE, POOLING] = number(
+    pool_power: Annotated[float, SHAPE, OF_THESIS, POOLING] = number(
         3.0, 1, 100, 'The sharpness of `"logsumexp"`, or the p of `"pnorm"`.'
     )
-    activation: Annotated[Literal["tanh", "relu", "gelu", "selu"], SHAPE] = Field(
+    activation: Annotated[Literal["tanh", "relu", "gelu", "selu"], SHAPE, OF_THESIS] = Field(
         "tanh",
         description="tanh, relu, gelu or selu",
         title='The classifier\'s activation. The others are `"relu"`, `"gelu"` and `"selu"`.',
     )
-    depth: Annotated[int, SHAPE] = whole(1, 1, 16, "The number of dense layers before the pooling.")
+    depth: Annotated[int, SHAPE, OF_THESIS] = whole(
+        1, 1, 16, "The number of dense layers before the pooling."
+    )
     dropout: Annotated[float, SHAPE] = number(
         0.0, 0, 0.95, "The dropout rate of the pooled vector."
     )
@@ -49,13 +64,35 @@ class NetworkOptions(Options):
         0,
         0.5,
         "For early stopping, the share of the training bags that is held out. Their loss is "
-        "checked every 10 steps, and the best weights are kept. If the splits have a validation "
-        "part, any value above 0 uses that part instead.",
+        "checked every 10 steps, or after each epoch if `epochs` is set, and the best weights are "
+        "kept. If the splits have a validation part, any value above 0 uses that part instead.",
     )
     patience: int = whole(
-        100, 1, 10**7, "Early stopping ends after this many steps with no better validation loss."
+        100,
+        1,
+        10**7,
+        "Early stopping ends after this many steps, or epochs if `epochs` is set, with no better "
+        "validation loss.",
     )
     ensemble: int = whole(1, 1, 1000, "The number of initialisations whose logits are averaged.")
+
+
+class BatchOptions(Options):
+    epochs: int = whole(
+        0, 0, 10**6, "The number of passes over the training bags. Above 0, it replaces `steps`."
+    )
+    batch_bags: int = whole(
+        0,
+        0,
+        10**7,
+        "The number of bags in each step, shuffled anew for each pass. Above 0, it replaces "
+        "`batch_instances`.",
+    )
+    schedule: Literal["constant", "cosine"] = Field(
+        "constant",
+        description="constant or cosine",
+        title='With `"cosine"`, the learning rate falls smoothly to zero by the last step.',
+    )
     batch_instances: int = whole(
         100_000,
         1,

@@ -5,7 +5,8 @@ and the torch one takes everything else.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,41 +16,52 @@ from hybrid.errors import InputError
 from hybrid.nn.architectures import running
 from hybrid.nn.costs import stacked_bytes
 from hybrid.nn.engine import TorchRun, shape_of
+from hybrid.nn.feed import Feed
 from hybrid.nn.fused.coverage import covers
 from hybrid.nn.layers import Weights, load_weights
 from hybrid.nn.member import Member
 from hybrid.nn.model import GenerativeNetwork, Network, fit_log_sizes
 from hybrid.nn.objectives import Objective
+from hybrid.progress import counting
 from hybrid.seeds import derive_seed
 from hybrid.training.blend import average
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import DataSize
-from hybrid.training.model import Model
+from hybrid.training.model import Model, logits_of
 
 VALIDATION_INTERVAL = 10
+# The most that a run goes through between two reports of its progress.
+_REPORTED_VALUES, _REPORTED_STEPS = 10**9, 250
 _CPU_STACK_BYTES = 64 * 2**20  # larger stacks only fall out of the cache
 
 
 class Run(Protocol):
+    members: Sequence[Member]
+
     def advance(self, steps: int) -> None: ...
 
     def weights(self, member: int) -> Weights: ...
 
 
-def fit(jobs: Sequence[Job], objective: type[Objective], compute: Compute) -> list[Model]:
+def fit(
+    jobs: Sequence[Job], objectives: Sequence[type[Objective]], compute: Compute
+) -> list[Model]:
     check_device(compute.device)
     ensembles = [
         [
             Member(job, objective(job.settings, job.task), replica, compute)
             for replica in range(job.settings["ensemble"])
         ]
-        for job in jobs
+        for job, objective in zip(jobs, objectives, strict=True)
     ]
+    every = [member for ensemble in ensembles for member in ensemble]
     trained: dict[Member, Model] = {}
-    for members in _groups([member for ensemble in ensembles for member in ensemble], compute):
-        # A plug-in that draws random numbers is always a group of one, so the seed is its own.
-        with running(members[0].settings, derive_seed("steps", members[0].seed)):
-            trained.update(zip(members, _train(members, _start(members)), strict=True))
+    with counting("Training", sum(member.batching.steps for member in every)) as advance:
+        for members in _groups(every, compute):
+            first = members[0]
+            # A plug-in that draws random numbers is always a group of one, so the seed is its own.
+            with running(first.settings, derive_seed("steps", first.seed)):
+                trained |= _train(members, advance)
     return [average([trained[m] for m in members], members[0].job.outputs) for members in ensembles]
 
 
@@ -62,54 +74,71 @@ def check_device(device: str) -> None:
 
 
 def _is_compiled(member: Member) -> bool:
-    return member.compute.fused and member.compute.device == "cpu" and covers(member.settings)
+    on_cpu = member.compute.fused and member.compute.device == "cpu"
+    return on_cpu and covers(member.settings) and not member.job.bags.on_disk
 
 
 def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
-    """The members that train together."""
-    stackable = defaultdict(list)
+    """The members that train together: as one stack, or side by side on batches made once."""
+    stackable, fed_alike = defaultdict(list), defaultdict(list)
     for member in members:
-        if _is_compiled(member):
+        if _is_compiled(member) or not member.habits.stackable:
             yield [member]
-        else:
+        elif member.batching.is_kept:
             stackable[shape_of(member)].append(member)
+        else:
+            settings = member.settings
+            fed_alike[member.batching.identity, settings["scaling"], settings.plugin].append(member)
+    yield from fed_alike.values()
     for alike in stackable.values():
         on_cpu = compute.device == "cpu"
         budget = _CPU_STACK_BYTES if on_cpu else torch.cuda.mem_get_info(compute.device)[1] // 2
         job = alike[0].job
-        size = DataSize(int(job.bags.sizes.sum()), job.bags.features, job.outputs)
+        size = DataSize(int(job.bags.sizes.sum()), job.bags.features, job.outputs, len(job.bags))
         count = max(1, budget // stacked_bytes(job.settings, alike[0].objective.has_vae, size))
         yield from (alike[start : start + count] for start in range(0, len(alike), count))
 
 
-def _start(members: list[Member]) -> Run:
-    if not _is_compiled(members[0]):
-        return TorchRun(members)
-    from hybrid.nn.fused.run import FusedRun  # importing numba takes a moment
+def _start(members: list[Member], feed: Feed) -> list[Run]:
+    if _is_compiled(members[0]):
+        from hybrid.nn.fused.run import FusedRun  # importing numba takes a moment
 
-    return FusedRun(members[0])
+        return [FusedRun(members[0])]
+    if members[0].batching.is_kept:
+        return [TorchRun(members)]
+    return [TorchRun([member], feed) for member in members]
 
 
-def _train(members: list[Member], run: Run) -> list[Model]:
-    steps = members[0].settings["steps"]
-    watches = {
-        n: _EarlyStop(m, run.weights(n)) for n, m in enumerate(members) if len(m.validation_rows)
+def _train(members: list[Member], advance: Callable[[int], None]) -> dict[Member, Model]:
+    batching, done = members[0].batching, 0
+    with closing(Feed(members[0])) as feed:
+        active = _start(members, feed)
+        places = {m: (run, n) for run in active for n, m in enumerate(run.members)}
+        watches = {m: _EarlyStop(m, *places[m]) for m in members if len(m.validation_rows)}
+        per_step = batching.instances * batching.source.features // batching.count + 1
+        stride = min(_REPORTED_VALUES // per_step // len(members) + 1, _REPORTED_STEPS)
+        stride = stride if batching.is_kept else 1  # runs on one feed advance together
+        while active and done < batching.steps:
+            looks = (watch.next_look for watch in watches.values() if not watch.stopped)
+            steps = min(done + stride, batching.steps, *looks) - done
+            for run in active:
+                run.advance(steps)
+            done += steps
+            advance(steps * len(members))
+            for watch in watches.values():
+                watch.observe(done)
+            stopped = {member for member, watch in watches.items() if watch.stopped}
+            active = [run for run in active if not stopped.issuperset(run.members)]
+    advance((batching.steps - done) * len(members))
+    for run, number in places.values():
+        if isinstance(run, TorchRun) and members[0].settings.plugin and not number:
+            run.check_that_weights_are_everything()
+    return {
+        member: _finish(member, watches[member].best_weights, watches[member].best_step)
+        if member in watches
+        else _finish(member, run.weights(number), batching.steps)
+        for member, (run, number) in places.items()
     }
-    interval = VALIDATION_INTERVAL if watches else steps
-    for done in range(0, steps, interval):
-        run.advance(min(interval, steps - done))
-        for number, watch in watches.items():
-            watch.observe(run.weights(number), min(done + interval, steps))
-        if sum(watch.stopped for watch in watches.values()) == len(members):
-            break
-    if isinstance(run, TorchRun) and members[0].settings.plugin:
-        run.check_that_weights_are_everything()
-    return [
-        _finish(member, watches[n].best_weights, watches[n].best_step)
-        if n in watches
-        else _finish(member, run.weights(n), steps)
-        for n, member in enumerate(members)
-    ]
 
 
 def _network_fields(member: Member, weights: Weights) -> dict[str, Any]:
@@ -126,19 +155,25 @@ def _network_fields(member: Member, weights: Weights) -> dict[str, Any]:
 class _EarlyStop:
     """Keeps the weights with the lowest validation loss, until patience runs out."""
 
-    def __init__(self, member: Member, weights: Weights) -> None:
-        self.task, self.patience = member.job.task, member.settings["patience"]
-        self.network = Network(**_network_fields(member, weights))
-        self.bags = member.job.bags.take(member.validation_rows)
-        self.labels = member.job.labels[member.validation_rows]
+    def __init__(self, member: Member, run: Run, number: int) -> None:
+        self.job, self.rows, self.run, self.number = member.job, member.validation_rows, run, number
+        self.network = Network(**_network_fields(member, run.weights(number)))
+        self.steps, epoch = member.batching.steps, member.batching.count
+        by_epochs = bool(member.settings["epochs"])
+        self.interval = epoch if by_epochs else VALIDATION_INTERVAL
+        self.patience = member.settings["patience"] * (epoch if by_epochs else 1)
+        self.next_look = min(self.interval, self.steps)
         self.best_weights: Weights = {}
         self.best_loss, self.best_step, self.stopped = np.inf, 0, False
 
-    def observe(self, weights: Weights, step: int) -> None:
-        if self.stopped:
+    def observe(self, step: int) -> None:
+        if self.stopped or step < self.next_look:
             return
+        self.next_look = min(step + self.interval, self.steps)
+        weights, task = self.run.weights(self.number), self.job.task
         load_weights(self.network.classifier, weights)
-        loss = self.task.score(self.task.loss_metric, self.network.logits(self.bags), self.labels)
+        (logits,) = logits_of([self.network], self.job.bags, self.rows)
+        loss = task.score(task.loss_metric, logits, self.job.labels[self.rows])
         if not self.best_weights or (loss is not None and loss < self.best_loss):
             self.best_weights, self.best_step = weights, step
             self.best_loss = np.inf if loss is None else loss
@@ -150,8 +185,8 @@ def _finish(member: Member, weights: Weights, steps: int) -> Model:
     fields: dict[str, Any] = _network_fields(member, weights) | {"diagnostics": diagnostics}
     if not member.objective.has_vae:
         return Network(**fields)
-    bags, labels = job.bags.take(job.labelled_rows), job.labels[job.labelled_rows]
-    log_sizes = fit_log_sizes(bags.sizes, labels, job.outputs)
+    bags, labels = job.bags.sample(job.labelled_rows), job.labels[job.labelled_rows]
+    log_sizes = fit_log_sizes(job.bags.sizes[job.labelled_rows], labels, job.outputs)
     model = GenerativeNetwork(**fields, log_prior=member.log_prior, log_sizes=log_sizes)
     own_class = np.arange(len(bags.instances)), labels[bags.owners]
     for name, term in zip(("reconstruction", "kl"), model.terms(bags), strict=True):

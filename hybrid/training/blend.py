@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hybrid.data.bags import Bags
+from hybrid.data.source import BagSource
 from hybrid.training.model import Model
 from hybrid.types import Array
 
@@ -22,6 +23,14 @@ class Blend(Model, kind="blend"):
 
     def instance_logits(self, bags: Bags) -> Array:
         return self._mix([part.instance_logits(bags) for part in self.parts])
+
+    def part_logits(self, part: BagSource) -> Array:
+        return self._mix([model.part_logits(part) for model in self.parts])
+
+    def attention(self, part: BagSource) -> Array | None:
+        each = [model.attention(part) for model in self.parts]
+        found = [weights for weights in each if weights is not None]
+        return np.average(found, axis=0, weights=self.shares) if len(found) == len(each) else None
 
     def _mix(self, logits: list[Array]) -> Array:
         return np.asarray(np.stack(logits, axis=-1) @ self.shares + self.bias)

@@ -2,21 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
+from hybrid.data.limits import FEWEST_SAMPLED, RESIDENT_VALUES
 from hybrid.errors import InputError
-from hybrid.options import Options
+from hybrid.options import Options, whole
 from hybrid.training.job import Compute, Job
-from hybrid.training.model import Model
+from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
 from hybrid.training.stored import PLUGIN_CHECKSUM, Card
 
 FLOPS = 4e10  # of one core, for estimates
+READ_VALUES = 3e8  # that one core reads and scales in a second
 
 
 class LabelOptions(Options):
@@ -34,10 +36,28 @@ class LabelOptions(Options):
     )
 
 
+class SampleOptions(Options):
+    max_instances: int = whole(
+        0,
+        0,
+        10**9,
+        "The most instances to use from each bag. A network draws them anew at each step, and "
+        "predicts from the whole bag. Other methods always take an even sample. 0 sets no limit.",
+    )
+
+
 class DataSize(NamedTuple):
     instances: int
     features: int
     outputs: int
+    bags: int
+    on_disk: bool = False
+
+    def sampled(self, most: int) -> "DataSize":
+        """What a method holds that takes at most `most` instances of each bag into memory."""
+        if not most and self.on_disk:
+            most = max(RESIDENT_VALUES // self.features // self.bags, FEWEST_SAMPLED)
+        return self._replace(instances=min(self.instances, most * self.bags or self.instances))
 
 
 class Learner(ABC):
@@ -49,8 +69,25 @@ class Learner(ABC):
     option_groups: ClassVar[tuple[type[Options], ...]] = (LabelOptions,)
     diagnostics: ClassVar[dict[str, type]] = {}  # result columns that its models fill
     uses_unlabelled: ClassVar[bool] = False
-    twin: ClassVar[type["Learner"] | None] = None  # itself without the generative term
     term_weight: ClassVar[str | None] = None  # the setting that sets that term's influence
+
+    @property
+    def twin(self) -> "Learner | None":
+        """Itself without the generative term."""
+        return None
+
+    @property
+    def team(self) -> Hashable:
+        """Learners of one team can train each other's jobs, and so share the work."""
+        return self
+
+    def for_values(self, values: Mapping[str, Any]) -> "Learner":
+        """The learner that these values ask for, where one of them brings other defaults."""
+        return self
+
+    def option_classes(self) -> tuple[type[Options], ...]:
+        """Its option groups, with the defaults that count."""
+        return self.option_groups
 
     @abstractmethod
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
@@ -68,13 +105,17 @@ class Learner(ABC):
     def rehearse(self, job: Job, saving: bool = False) -> None:  # noqa: B027
         """Try the job's plug-in, if any, so that a fault in it shows before any training."""
 
+    def cautions(self, job: Job) -> list[str]:
+        """What a user should know before the job trains. Raises InputError if it makes no sense."""
+        return []
+
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
         """The plug-in that these values name."""
         return None
 
     def defaults(self, plugin: Plugin | None = None) -> dict[str, Any]:
         """Its own settings that count beside that plug-in."""
-        return {k: v for group in self.option_groups for k, v in group.defaults().items()}
+        return {k: v for group in self.option_classes() for k, v in group.defaults().items()}
 
     def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
         """Those of `values` that the others leave with no effect, and what each would need."""
@@ -86,7 +127,7 @@ class Learner(ABC):
         read = self.defaults(plugin)
         changed: dict[str, Any] = {"method": self.name}
         card = _card(self, plugin)
-        for group in self.option_groups:
+        for group in self.option_classes():
             given = {key: values[key] for key in group.defaults() if key in values and key in read}
             changed |= group.parse(given).model_dump(exclude_defaults=True)
         for key in self.idle(changed):
@@ -103,7 +144,7 @@ class Learner(ABC):
                 f"{plugin} has a parameter {taken[0]!r}, but that name is taken by a setting of "
                 f"{self.name}. Rename the parameter."
             )
-        of_twin = self.twin().defaults(plugin) if self.twin else own
+        of_twin = self.twin.defaults(plugin) if self.twin else own
         return Card(
             title=self.title or self.name,
             about=self.about,
@@ -129,15 +170,16 @@ def _card(learner: Learner, plugin: Plugin | None) -> Card:
 
 def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]:
     """Train every job. This is the one door to every method."""
-    by_learner = defaultdict(list)
+    by_team = defaultdict(list)
     for number, job in enumerate(jobs):
-        by_learner[job.settings.learner].append(number)
+        by_team[job.settings.learner.team].append(number)
     models: dict[int, Model] = {}
-    for learner, numbers in by_learner.items():
+    for numbers in by_team.values():
+        learner = jobs[numbers[0]].settings.learner
         fitted = learner.fit([jobs[n].visible() for n in numbers], compute or Compute())
         models.update(zip(numbers, fitted, strict=True))
     for number, job in enumerate(jobs):
         if len(job.validation):
-            outputs = models[number].logits(job.bags.take(job.validation))
+            (outputs,) = logits_of([models[number]], job.bags, job.validation)
             models[number].threshold = job.task.threshold([(outputs, job.labels[job.validation])])
     return [models[number] for number in range(len(jobs))]

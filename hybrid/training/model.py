@@ -2,10 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from hybrid.data.bags import Bags
+from hybrid.data.source import BagSource
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
@@ -27,3 +31,24 @@ class Model(Storable, ABC):
     def instance_logits(self, bags: Bags) -> Array:
         """[instance, class]: the logits of a bag that holds that instance alone."""
         return self.logits(bags.singletons())
+
+    # The methods below take one of a source's `parts`, which may be a long bag that is on disk.
+
+    def part_logits(self, part: BagSource) -> Array:
+        return self.logits(part.in_memory())
+
+    def part_instance_logits(self, part: BagSource) -> Array:
+        return np.concatenate([self.instance_logits(piece) for piece in part.pieces()])
+
+    def attention(self, part: BagSource) -> Array | None:
+        """Each instance's weight in its bag, [instance]. None if the model has no attention."""
+        return None
+
+
+def logits_of(models: Sequence[Model], source: BagSource, bags: Array | None = None) -> list[Array]:
+    """Each model's logits for these bags or all, which are read once."""
+    found: list[list[Array]] = [[] for _ in models]
+    for part in source.counted_parts(bags):
+        for model, own in zip(models, found, strict=True):
+            own.append(model.part_logits(part))
+    return [np.concatenate(own) for own in found]

@@ -12,16 +12,28 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from hybrid import __version__
+from hybrid import __version__, progress
 from hybrid.errors import InputError, Notice
 from sweeps import console
-from sweeps.cli import demo, evaluate, export, fetch, fit, inspect, predict, report, run, status
+from sweeps.cli import (
+    demo,
+    evaluate,
+    explain,
+    export,
+    fetch,
+    fit,
+    inspect,
+    predict,
+    report,
+    run,
+    status,
+)
 from sweeps.cli.shared import BAD_INPUT, COMPLETE, FAILED, INTERRUPTED, flags_of
 from sweeps.errors import RunError
 
 __all__ = ["BAD_INPUT", "COMPLETE", "FAILED", "INTERRUPTED", "main"]
 
-_COMMANDS = (run, status, report, export, inspect, fetch, fit, predict, evaluate, demo)
+_COMMANDS = (run, status, report, export, inspect, fetch, fit, predict, evaluate, explain, demo)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -51,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     token = console.FLAGS.set(arguments.flags)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), progress.watched(progress.Bars()):
             warnings.showwarning = partial(_show_warning, warnings.showwarning)
             return _execute(arguments)
     finally:

@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--device", default="cpu", choices=("cpu", "cuda"), help="cuda asks for a GPU per pack"
     )
     parser.add_argument(
-        "--dry-run", action="store_true", help="only count the trials wanted, stored and left"
+        "--dry-run", action="store_true", help="only count the trials, and estimate time and memory"
     )
     parser.add_argument(
         "--external",

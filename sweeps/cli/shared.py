@@ -5,7 +5,7 @@ from typing import Any
 
 COMPLETE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
-DATA = "a built-in data set's name, a file or a folder"
+DATA = "a built-in data set's name, a file, a folder or an s3:// address of one"
 STORE = "the --out of a run"
 READ_OPTIONS = {
     "bag_column": ("NAME", "the column of bag ids"),
@@ -25,6 +25,7 @@ READ_OPTIONS = {
     "split_files": ("PATH", "a file, a folder or a pattern of split files"),
     "leave_out": ("NAME", "test on each value of this column in turn, such as each hospital"),
     "drop_overlap": ("", "with given splits: never train on a tested patient's other bags"),
+    "in_memory": ("", "read a large folder of bags into memory, and not on demand"),
     "group_copies": ("", "keep exact copies of a bag on one side of every split"),
 }
 

@@ -29,6 +29,9 @@ class Listener(Protocol):
     def start(self) -> None:
         """The first pack is about to run."""
 
+    def working(self, pack: Pack, doing: str) -> None:
+        """What a pack that takes long is at."""
+
     def ended(self, pack: Pack, outcome: pa.Table | Failure) -> None: ...
 
     def printed(self, out: str, err: str) -> None:

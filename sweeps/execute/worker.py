@@ -2,7 +2,7 @@
 
 import bdb
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,9 +14,10 @@ from threadpoolctl import threadpool_limits
 from hybrid.data.dataset import Dataset
 from hybrid.data.source import BagSource
 from hybrid.errors import InputError
+from hybrid.splits import Place
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
-from hybrid.training.model import Model
+from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 from sweeps.execute import machine
@@ -24,7 +25,7 @@ from sweeps.execute.executor import Failure, Terms
 from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack
 
-_CHUNK = 10**6  # instances scored at once
+Key = tuple[Settings, Place]  # of a model
 
 
 @contextmanager
@@ -64,15 +65,20 @@ def run_pack(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table:
         | {"external_to": cohort.name if cell.dataset in cohort.external else None}
         for number, cell in pack.cells.items()
     }
+    tested_on = {cohort.name, *(cell.dataset for cell in pack.cells.values())}
+    logits = {name: _stored_logits(models, cohort.sets[name].bags) for name in tested_on}
     rows = []
     for trial, key in zip(pack.trials, keys, strict=True):
-        data = cohort.sets[pack.cells[trial.cell].dataset]
+        name = pack.cells[trial.cell].dataset
+        data = cohort.sets[name]
         test = (
             splits[trial.place[:2]].test
             if data is cohort.data
             else np.flatnonzero(data.task.known(data.labels))
         )
-        scores = _score(models[key], jobs[key], data, test)
+        scores = _score(
+            models[key], jobs[key], logits[cohort.name][key], data, logits[name][key], test
+        )
         place = {"trial_id": trial.id, **trial.place._asdict(), "seed": jobs[key].seed}
         rows.append(place | described[trial.cell] | scores)
     shared = {
@@ -95,20 +101,22 @@ def _described(settings: Settings, schema: pa.Schema) -> dict[str, Any]:
     return values | {"settings": settings.text, "card": settings.card.model_dump_json()}
 
 
-def _stored_logits(model: Model, bags: BagSource) -> Array:
+def _stored_logits(models: Mapping[Key, Model], bags: BagSource) -> dict[Key, Array]:
     """Scoring the logits as they are stored lets a reader reproduce every metric."""
     with np.errstate(all="ignore"):
-        return np.concatenate(list(map(model.logits, bags.chunks(_CHUNK))), dtype=np.float32)
+        found = logits_of(list(models.values()), bags)
+        return {key: logits.astype(np.float32) for key, logits in zip(models, found, strict=True)}
 
 
-def _score(model: Model, job: Job, data: Dataset, test: Array) -> dict[str, Any]:
+def _score(
+    model: Model, job: Job, of_training: Array, data: Dataset, stored: Array, test: Array
+) -> dict[str, Any]:
+    """`of_training` are the logits of the job's bags, and `stored` those of `data`."""
     row: dict[str, Any] = {
         "status": "diverged",
         "n_train": len(job.labelled_rows),
         "n_test": len(test),
     }
-    stored = _stored_logits(model, data.bags)
-    of_training = stored if job.bags is data.bags else _stored_logits(model, job.bags)
     if model.diverged or not (np.isfinite(stored).all() and np.isfinite(of_training).all()):
         return row
     trained = job.visible().labelled_rows

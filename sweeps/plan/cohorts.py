@@ -20,6 +20,7 @@ from hybrid.errors import InputError, inside
 from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
 from hybrid.training.job import Job
 from hybrid.training.settings import Settings
+from hybrid.types import Array
 from sweeps.plan.sources import DataSource
 
 _SPLITS_LOOKED_AT = 100
@@ -37,6 +38,10 @@ class Cohort:
     @property
     def sets(self) -> dict[str, Dataset]:
         return {self.name: self.data, **self.external}
+
+    @property
+    def resident_bytes(self) -> int:
+        return sum(data.bags.resident_bytes for data in self.sets.values())
 
     def checksum(self, name: str) -> str:
         """An external set's scores also depend on the data that was trained on."""
@@ -88,12 +93,16 @@ def load_cohort(
         data.require_classes()
         plan.check(data.task.strata(data.labels), data.groups, data.classes)
     untested = _untested_classes(Cohort(source.name, data, plan), drawn.repeats)
-    external = {one.name: _load_external(one, data, data_dir) for one in source.external}
+    marks = marks_of(data, np.arange(len(data.bags))) if source.external else {}
+    external = {one.name: _load_external(one, data, marks, data_dir) for one in source.external}
     return Cohort(source.name, data.with_cautions(*untested), plan, external)
 
 
 def _load_external(
-    source: DataSource, trained: Dataset, data_dir: str | os.PathLike[str] | None
+    source: DataSource,
+    trained: Dataset,
+    marks: dict[str, Array],
+    data_dir: str | os.PathLike[str] | None,
 ) -> Dataset:
     features = trained.bags.features
     expected = expected_from(reading_of(trained), trained.feature_names, features, trained.classes)
@@ -109,7 +118,6 @@ def _load_external(
             raise InputError(
                 "no bag has a label. Give this set its own `labels` or `label_column`."
             )
-    marks = marks_of(trained, np.arange(len(trained.bags)))
     overlap = overlap_warnings(marks, data, rows, "the data that is trained on")
     return data.with_cautions(*unit_warnings(reading_of(trained), data), *overlap)
 

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from hybrid.data.dataset import Dataset
+from hybrid.data.folders.location import without_query
+from hybrid.nn.options import ABMIL, ABMIL_RECIPE
 from hybrid.plugins import load_plugins
 from hybrid.training.plugin import NAMED_BY
 from sweeps.store.manifest import Manifest
 
 _FOLDS = 5
+_BATCHING = ("epochs", "batch_bags", "max_instances", "schedule")
 _FIRST_NUS = [1e4, 1e6]  # of version 0.1.0
 
 
@@ -22,29 +25,46 @@ def default_study(
     earlier: Manifest | None,
 ) -> dict[str, Any]:
     data.require_classes()
-    grids: list[dict[str, Any]] = [
-        {"method": "discriminative"},
-        {"method": "hdgm", "alpha": [0.25, 0.5, 0.75]},
-    ]
-    if earlier and _began_with_the_first_default(earlier, data):
-        grids.append({"method": "hybrid_vae", "nu": _FIRST_NUS})
-    else:
-        # The VAE's terms are sums over instances, and the cross-entropy is a mean. So the two pull
-        # about equally where ν is the number of instances, and a far larger ν only gives D.
-        instances = float(f"{data.bags.sizes.sum():.0e}")
-        grids += [
-            {"method": "hybrid_vae", "nu": [instances, 10 * instances]},
-            {"method": "bag_trees"},
-        ]
+    grids = _for_slides(data) if data.bags.on_disk else _for_memory(data, earlier)
     for plugin in load_plugins(*plugins):
-        grids.append({"method": ["discriminative", "hdgm"], NAMED_BY[plugin.kind]: plugin.name})
+        grid = {"method": ["discriminative", "hdgm"], NAMED_BY[plugin.kind]: plugin.name}
+        is_batched = data.bags.on_disk and plugin.kind != "estimator"
+        grids.append(grid | {key: ABMIL_RECIPE[key] for key in _BATCHING if is_batched})
     return {
-        "name": Path(source).name,
+        "name": Path(without_query(source)).name,
         **({"plugins": list(plugins)} if plugins else {}),
         "datasets": [{"path": str(source), **options}],
         "splits": _splits(data),
         "grid": grids,
     }
+
+
+def _for_memory(data: Dataset, earlier: Manifest | None) -> list[dict[str, Any]]:
+    grids: list[dict[str, Any]] = [
+        {"method": "discriminative"},
+        {"method": "hdgm", "alpha": [0.25, 0.5, 0.75]},
+    ]
+    if earlier and _began_with_the_first_default(earlier, data):
+        return [*grids, {"method": "hybrid_vae", "nu": _FIRST_NUS}]
+    nus = [_even_nu(data), 10 * _even_nu(data)]
+    return [*grids, {"method": "hybrid_vae", "nu": nus}, {"method": "bag_trees"}]
+
+
+def _for_slides(data: Dataset) -> list[dict[str, Any]]:
+    return [
+        {"method": ABMIL},
+        {"method": "hdgm", "network": ABMIL},
+        {"method": "hybrid_vae", "network": ABMIL, "nu": 10 * _even_nu(data)},
+        {"method": "bag_trees"},
+    ]
+
+
+def _even_nu(data: Dataset) -> float:
+    """The VAE's terms are sums over instances, and the cross-entropy is a mean.
+
+    So the two pull about equally where ν is the number of instances. A far larger ν only gives D.
+    """
+    return float(f"{data.bags.sizes.sum():.0e}")
 
 
 def _began_with_the_first_default(earlier: Manifest, data: Dataset) -> bool:
@@ -59,4 +79,4 @@ def _splits(data: Dataset) -> dict[str, Any]:
     units = data.groups if data.groups is not None else range(len(data.bags))
     classes = [c for c, _ in set(zip(data.labels, units, strict=True))]
     folds = max(2, min(_FOLDS, *(classes.count(c) for c in range(len(data.classes)))))
-    return {"kind": "kfold", "folds": folds, "repeats": 4}
+    return {"kind": "kfold", "folds": folds, "repeats": 2 if data.bags.on_disk else 4}

@@ -1,7 +1,7 @@
 """Trials → packs. Packs follow from the study alone, never from the number of workers."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
 
 from hybrid.splits import Place
@@ -13,6 +13,7 @@ from sweeps.store.manifest import Cell, Manifest, Trial
 MOST_TRIALS = 256
 _WANTED_PACKS = 64  # so that a small study still spreads over a cluster
 _SECONDS = (0.3, 10.0)  # shorter packs are mostly dispatch; longer ones lose too much in a fault
+_SHARING = 4  # trials; with more, reading is a small part of the time anyway
 _GPU_SPEEDUP = 100
 _WORKER_BYTES = 500 * 2**20
 
@@ -38,7 +39,13 @@ def plan_packs(
     They are cut from all of the study's trials, so a resumed run meets the same packs again.
     """
     sizes = {
-        name: DataSize(data["instances"], data["features"], task_of(data).outputs)
+        name: DataSize(
+            data["instances"],
+            data["features"],
+            task_of(data).outputs,
+            data["bags"],
+            data["on_disk"],
+        )
         for name, data in manifest.datasets.items()
     }
     seconds = [c.settings.learner.seconds(c.settings, sizes[c.dataset]) for c in cells]
@@ -54,15 +61,19 @@ def plan_packs(
     )
 
     groups: list[list[list[Trial]]] = []
-    open_groups: dict[str, tuple[list[list[Trial]], float]] = {}
-    for (dataset, _, _), (trial, *external) in sharing.items():
-        group, load = open_groups.get(dataset, ([], 0.0))
-        too_long = size is None and load + seconds[trial.cell] > target
+    open_groups: dict[Hashable, tuple[list[list[Trial]], float]] = {}
+    for (dataset, _, place), (trial, *external) in sharing.items():
+        # From disk, the trials of one split go together, as they can share what is read.
+        on_disk = sizes[dataset].on_disk
+        key = (dataset, place) if on_disk else dataset
+        group, load = open_groups.get(key, ([], 0.0))
+        may_end = size is None and (not on_disk or len(group) >= _SHARING)
+        too_long = may_end and load + seconds[trial.cell] > target
         if not group or len(group) == (size or MOST_TRIALS) or too_long:
             group, load = [], 0.0
             groups.append(group)
         group.append([trial, *external])
-        open_groups[dataset] = group, load + seconds[trial.cell]
+        open_groups[key] = group, load + seconds[trial.cell]
 
     packs = []
     for group in groups:

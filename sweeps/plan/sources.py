@@ -1,9 +1,11 @@
 """The entries of a study's `datasets`: where each one's data is, and how to read it."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hybrid.data.folders.location import is_address, without_query
 from hybrid.data.loading import is_built_in
 from hybrid.data.raw import PATH_OPTIONS, SPLIT_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside
@@ -15,7 +17,7 @@ _INHERITED = ("classes", "features_key", "decimal")
 @dataclass(frozen=True)
 class DataSource:
     name: str
-    source: str | Path  # a built-in name, or an absolute path
+    source: str | Path  # a built-in name, an absolute path or an address
     options: dict[str, Any]
     external: tuple["DataSource", ...] = ()
 
@@ -51,9 +53,13 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
         others = tuple(_source(one, folder, handed_on) for one in listed)
     if is_built_in(path):
         return DataSource(name or path.lower(), path.lower(), options, others)
-    located = folder / Path(path).expanduser()
-    stem = Path(located.name.removesuffix(".gz").removesuffix(".zip")).stem
-    return DataSource(name or stem, located, options, others)
+    located = path if is_address(path) else folder / Path(path).expanduser()
+    return DataSource(name or name_of(located), located, options, others)
+
+
+def name_of(source: str | os.PathLike[str]) -> str:
+    """What a data set is called unless it is named."""
+    return Path(Path(without_query(source)).name.removesuffix(".gz").removesuffix(".zip")).stem
 
 
 def with_absolute_paths(value: Any, key: str = "") -> Any:
@@ -63,6 +69,7 @@ def with_absolute_paths(value: Any, key: str = "") -> Any:
     if isinstance(value, list):
         return [with_absolute_paths(item, key) for item in value]
     is_path = key in ("plugins", *PATH_OPTIONS) or (
-        key in ("datasets", "path", "external") and not is_built_in(str(value))
+        key in ("datasets", "path", "external")
+        and not (is_built_in(str(value)) or is_address(value))
     )
     return str(Path(value).expanduser().absolute()) if is_path and isinstance(value, str) else value

@@ -12,6 +12,7 @@ import numpy as np
 import tomli_w
 from pydantic import Field
 
+from hybrid.data.folders.location import is_address
 from hybrid.data.loading import BUILT_IN, is_built_in
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.learners.plugins import catalogue
@@ -67,7 +68,9 @@ def is_study(source: str | os.PathLike[str]) -> bool:
     """False for what can only be data."""
     if str(source) in built_in_studies() or Path(source).suffix.lower() == ".toml":
         return True
-    return not is_built_in(str(source)) and not os.path.exists(source)  # noqa: PTH110
+    if is_built_in(str(source)) or is_address(source):
+        return False
+    return not os.path.exists(source)  # noqa: PTH110
 
 
 def load_study(

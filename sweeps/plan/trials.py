@@ -1,11 +1,13 @@
 """A study with its data, pinned down to the trials that it wants."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from hybrid.data.dataset import Dataset
-from hybrid.errors import InputError
+from hybrid.data.limits import RESIDENT_VALUES
+from hybrid.errors import InputError, inside
 from hybrid.training.settings import Settings
 from sweeps.console import Tell
 from sweeps.plan.cohorts import Cohort, load_cohort
@@ -22,16 +24,20 @@ class Resolved(NamedTuple):
 
 
 def resolve(
-    study: Study, loaded: Mapping[str, Dataset], data_dir: str | os.PathLike[str] | None, tell: Tell
+    study: Study,
+    loaded: Mapping[str, Dataset],
+    data_dir: str | os.PathLike[str] | None,
+    tell: Tell,
+    earlier: Manifest | None = None,
 ) -> Resolved:
     """Load and check the data that is not `loaded` yet."""
     for notice in study.notices:
         tell(notice)
     cohorts, names_by_checksum = {}, dict[str, str]()
     for source in study.sources:
-        cohort = cohorts[source.name] = load_cohort(
-            source, study.splits, data_dir, loaded.get(source.name)
-        )
+        source = replace(source, options=source.options | as_begun(earlier, source.name))
+        cohort = load_cohort(source, study.splits, data_dir, loaded.get(source.name))
+        cohort = cohorts[source.name] = _with_methods_cautions(cohort, study.cells)
         for name, data in cohort.sets.items():
             if (twin := names_by_checksum.setdefault(cohort.checksum(name), name)) != name:
                 raise InputError(f"{twin} and {name} hold the same bags. List only one of them.")
@@ -56,6 +62,28 @@ def resolve(
         study.command(study.origin or "study.toml"),
     )
     return Resolved(manifest, cells, cohorts)
+
+
+def as_begun(earlier: Manifest | None, name: str) -> dict[str, bool]:
+    """Version 0.1.0 read a folder of any size into memory, and its trials' ids rest on that."""
+    stored = earlier.datasets.get(name) if earlier else None
+    if stored and stored["instances"] * stored["features"] > RESIDENT_VALUES:
+        return {} if stored.get("on_disk") else {"in_memory": True}
+    return {}
+
+
+def _with_methods_cautions(cohort: Cohort, cells: Sequence[Cell[Settings]]) -> Cohort:
+    """As the first split shows them."""
+    own = [cell.settings for cell in cells if cell.dataset == cohort.name]
+    place, cautions, jobs = cohort.plan.places(1)[0], [], {}
+    split = cohort.split(place)
+    for settings in own:
+        sees = settings["labelled_fraction"], settings.learner.uses_unlabelled
+        if sees not in jobs:
+            jobs[sees] = cohort.job(settings, place, split).visible()
+        with inside(cohort.name):
+            cautions += settings.learner.cautions(replace(jobs[sees], settings=settings))
+    return replace(cohort, data=cohort.data.with_cautions(*dict.fromkeys(cautions)))
 
 
 def rehearse_plugins(study: Study, cohorts: Mapping[str, Cohort]) -> None:

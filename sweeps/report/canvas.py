@@ -18,7 +18,7 @@ from sweeps.report.document import Picture
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777"]
-_STYLE: dict[Any, Any] = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a name is a $
     "text.usetex": False,
     "font.size": 9,
@@ -45,7 +45,7 @@ def file_names(names: list[str]) -> dict[str, str]:
 
 def picture(name: str, title: str, draw: Callable[[Axes], object], height: float = 3.2) -> Picture:
     """One panel, narrow enough to be read on a phone. Labelled lines get a legend below it."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # glyphs a font lacks
+    with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # glyphs a font lacks
         figure = Figure(figsize=(4.6, height), layout="constrained")
         axes = figure.subplots()
         draw(axes)

@@ -1,8 +1,10 @@
 """The real `ray up` and `ray submit`, and faults between nodes. The tests share one cluster."""
 
 import json
+import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
@@ -99,6 +101,24 @@ def test_the_examples_reach_workers_that_lack_their_files_and_get_verdicts(lab):
     for name in ("top_k", "deep_set", "dsmil", "mean_logistic"):
         own = differences[differences["settings"].str.contains(name)]
         assert len(own) and own["low"].notna().all() and own["verdict"].notna().all()
+
+
+def test_slides_are_read_on_each_worker_and_one_that_lacks_them_says_so(lab):
+    (folder := lab.home("head") / "slides").mkdir()
+    for number in range(10):  # just too many values to be read into memory
+        np.save(folder / f"s{number}.npy", np.random.default_rng(number).random((5000, 1024)) < 0.5)
+    labels = [f"s{number},{number % 2}" for number in range(10)]
+    (folder / "labels.csv").write_text("\n".join(["slide_id,label", *labels]))
+    grid = {"method": "abmil", "epochs": 1, "xi": 4}
+    study = {"datasets": ["slides"], "splits": {"repeats": 2}, "grid": [grid]}
+    (lab.home("head") / "slides.toml").write_text(tomli_w.dumps(study))
+    command = RUN.replace("study/study.toml", "slides.toml") + "read"
+    assert re.search("the worker on worker. can't read .*slides", lab.run("head", command, 1))
+    for worker in WORKERS:
+        shutil.copytree(folder, lab.home(worker) / "slides")
+    lab.run("head", command)
+    assert hosts(lab.home("head") / "read") <= set(WORKERS)
+    assert list(rows_of(lab.home("head") / "read")["status"]) == ["ok", "ok"]
 
 
 def test_a_driver_without_the_token_is_refused(lab):

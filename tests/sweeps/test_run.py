@@ -6,11 +6,8 @@ import os
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
-from contextlib import closing, suppress
-from http.client import HTTPConnection
 from pathlib import Path
 
 import pandas as pd
@@ -108,36 +105,6 @@ def test_the_manual_s_commands_take_a_semicolon_csv_to_predictions(tmp_path):
     predicted = pd.read_csv(tmp_path / "predictions.csv", dtype={"bag": str})
     assert predicted["bag"].tolist() == [f"{n:03}" for n in range(40)]
     assert (predicted["class"] == ["inactive", "active"] * 20).mean() > 0.85
-
-
-@pytest.fixture
-def s3(tmp_path, monkeypatch):
-    if not shutil.which("minio"):
-        pytest.skip("needs minio, as the S3 server")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    (tmp_path / "s3/bucket").mkdir(parents=True)
-    variables = {
-        **dict.fromkeys(("AWS_ACCESS_KEY_ID", "MINIO_ROOT_USER"), "tester"),
-        **dict.fromkeys(("AWS_SECRET_ACCESS_KEY", "MINIO_ROOT_PASSWORD"), "not-a-secret"),
-        **dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER"), "off"),
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-
-    def is_up():
-        with closing(HTTPConnection("127.0.0.1", port)) as client, suppress(OSError):
-            client.request("GET", "/minio/health/cluster")
-            return client.getresponse().status == 200
-
-    serve = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{port}", tmp_path / "s3"]
-    with subprocess.Popen([*serve, "--certs-dir", tmp_path / "certs"]) as server:
-        try:
-            wait_for(is_up)
-            yield f"s3://bucket/out?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
-        finally:
-            server.kill()
 
 
 def test_results_can_live_in_s3(s3, bench, capsys, monkeypatch):

@@ -1,90 +1,103 @@
-"""A folder with one instances × features file per bag. Nothing in it is unpickled."""
+"""A folder with one instances × features file per bag."""
 
-from collections.abc import Collection, Mapping
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Iterable
+from pathlib import Path, PurePath
 
 import numpy as np
+import pandas as pd
 
 from hybrid.data.assemble import from_bags
+from hybrid.data.folders import matrices
+from hybrid.data.folders.bags import FolderBags
+from hybrid.data.folders.location import Folder, LocalFolder
 from hybrid.data.limits import check_size
-from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.raw import FILE_COLUMN, Raw, ReadOptions
 from hybrid.data.tables import numbers
 from hybrid.data.tables.files import read_table
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError, inside, listing
+from hybrid.progress import tracked
 from hybrid.types import Array
 
-BAG_SUFFIXES = (".npy", ".pt", ".pth", ".h5", ".hdf5")
 _TEXT_SUFFIXES = (".csv", ".tsv")
 _TABLE_SUFFIXES = (*_TEXT_SUFFIXES, ".xlsx", ".parquet")
 
 
-def _visible_files(folder: Path, options: ReadOptions) -> list[Path]:
+def visible_files(folder: Folder, options: ReadOptions) -> list[str]:
     """But for those that an option names."""
+    found = sorted(name for name in folder.names() if not name.startswith((".", "~$")))
+    if not isinstance(folder, LocalFolder):
+        return found
     named = {
         Path(p).resolve() for p in (options.labels, options.file_table, options.split_files) if p
     }
-    files = (p for p in folder.iterdir() if p.is_file() and not p.name.startswith((".", "~$")))
-    return sorted(path for path in files if path.resolve() not in named)
+    return [name for name in found if (folder.path / name).resolve() not in named]
 
 
-def _with_suffix(files: list[Path], suffixes: Collection[str]) -> list[Path]:
-    return [path for path in files if path.suffix.lower() in suffixes]
+def _with_suffix(files: list[str], suffixes: Collection[str]) -> list[str]:
+    return [name for name in files if PurePath(name).suffix.lower() in suffixes]
 
 
-def label_table_in(folder: Path, options: ReadOptions) -> Path | None:
-    files = _visible_files(folder, options)
+def _is_labels(name: str) -> bool:
+    return PurePath(name).stem.lower() == "labels"
+
+
+def label_table_among(files: list[str]) -> str | None:
     tables = _with_suffix(files, _TABLE_SUFFIXES)
-    if not _with_suffix(files, BAG_SUFFIXES):  # the tables are the bags
-        tables = [path for path in tables if path.stem.lower() == "labels"]
+    if not _with_suffix(files, matrices.SUFFIXES):  # the tables are the bags
+        tables = list(filter(_is_labels, tables))
     if len(tables) > 1:
-        raise InputError(
-            f"{listing(path.name for path in tables)} could each hold the labels. "
-            "Choose one with `labels`."
-        )
+        raise InputError(f"{listing(tables)} could each hold the labels. Choose one with `labels`.")
     return tables[0] if tables else None
 
 
-def read_bag_files(source: Path, options: ReadOptions) -> Raw:
-    """A folder of bags, or a single bag."""
-    files = _visible_files(source, options) if source.is_dir() else [source]
-    matrices = _with_suffix(files, BAG_SUFFIXES)
-    texts = [path for path in _with_suffix(files, _TEXT_SUFFIXES) if path.stem.lower() != "labels"]
-    paths: dict[str, Path] = {}
-    for path in matrices or texts:
-        if paths.setdefault(path.stem, path) != path:
-            raise InputError(
-                f"{paths[path.stem].name} and {path.name} are one bag. Keep one of them."
-            )
-    if not paths:
+def read_bag_files(folder: Folder, files: list[str], options: ReadOptions) -> Raw:
+    """Of matrices, only the headers are read here."""
+    if names := _with_suffix(files, matrices.SUFFIXES):
+        ids, stored = _bag_ids(names), FolderBags.of(folder, names, options.features_key)
+        raw = Raw(np.empty((0, stored.width)), np.empty(0, int), ids, stored=stored)
+    elif names := [name for name in _with_suffix(files, _TEXT_SUFFIXES) if not _is_labels(name)]:
+        raw = _read_text_bags(folder, names, options)
+    else:
         raise InputError(
-            f"the folder holds no {', '.join(BAG_SUFFIXES)} or .csv files, one per bag, and no "
-            "data.csv with bagids.csv. Give such a folder, or a table."
+            f"the folder holds no {', '.join(matrices.SUFFIXES)} or .csv files, one per bag, and "
+            "no data.csv with bagids.csv. Give such a folder, or a table."
         )
-    arrays, instances, header = [], 0, None
-    for path in paths.values():
-        if matrices:
-            arrays.append(_read_matrix(path, instances, options.features_key))
-        else:
-            with inside(path.name):
-                values, header = _read_text_bag(path, options, header)
-            arrays.append(values)
-        instances += len(arrays[-1])
-    raw = from_bags(arrays, list(paths), None)
-    raw.feature_names = header
-    known = BAG_SUFFIXES + _TABLE_SUFFIXES
-    if others := [path.name for path in files if path.suffix.lower() not in known]:
+    if others := sorted(set(files) - set(_with_suffix(files, matrices.SUFFIXES + _TABLE_SUFFIXES))):
         raw.notices.append(f"Files that are no bags are passed over: {listing(others, 5)}.")
     return raw
 
 
-def _read_text_bag(
-    path: Path, options: ReadOptions, header: list[str] | None
-) -> tuple[Array, list[str] | None]:
-    """The values, in the order of `header`, which is that of the files before."""
-    table = _below_numbered_header(read_table(path, ReadOptions()))
+def _bag_ids(names: Iterable[str]) -> list[str]:
+    by_id: dict[str, str] = {}
+    for name in names:
+        if (first := by_id.setdefault(PurePath(name).stem, name)) != name:
+            raise InputError(f"{first} and {name} are one bag. Keep one of them.")
+    return list(by_id)
+
+
+def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> Raw:
+    ids, arrays, beside, instances, header = _bag_ids(names), [], [], 0, None
+    for name, bag in tracked("Reading bags", zip(names, ids, strict=True), len(names)):
+        with inside(name), folder.local(name, folder.stamp(name)) as (path, _):
+            table = _below_numbered_header(read_table(path, ReadOptions()))
+            values, header, unused = _text_bag(table, bag, options, header)
+        arrays.append(values)
+        instances += len(values)
+        check_size(instances, values.shape[1])
+        if options.expected:
+            texts = {table.names[column]: table.texts(column) for column in unused}
+            beside.append(pd.DataFrame({FILE_COLUMN: [bag] * len(values)} | texts))
+    raw = from_bags(arrays, ids, None)
+    raw.feature_names = header
+    raw.instance_columns = pd.concat(beside, ignore_index=True) if beside else None
+    return raw
+
+
+def _text_bag(
+    table: Table, bag: str, options: ReadOptions, header: list[str] | None
+) -> tuple[Array, list[str] | None, list[int]]:
+    """The values in the order of `header`, that header, and the columns that are no features."""
     places = {name: place for place, name in enumerate(table.names) if name}  # an index has none
     if header and set(header) != set(places):
         raise InputError(
@@ -100,11 +113,10 @@ def _read_text_bag(
     for name in header or places:
         values, wrong = numbers.parse_column(table, places[name], decimal)
         if places[name] in used:
-            numbers.check_column(
-                table, places[name], values, wrong, np.full(len(values), path.stem)
-            )
+            numbers.check_column(table, places[name], values, wrong, np.full(len(values), bag))
         columns.append(values)
-    return np.stack(columns, axis=1), header or (list(places) if table.has_header else None)
+    header = header or (list(places) if table.has_header else None)
+    return np.stack(columns, axis=1), header, sorted(set(places.values()) - set(used))
 
 
 def _below_numbered_header(table: Table) -> Table:
@@ -115,52 +127,3 @@ def _below_numbered_header(table: Table) -> Table:
         return table
     columns = [column[1:] for column in table.columns[start:]]
     return Table(table.names[: len(columns)], columns, table.rows[1:], False, table.delimiter)
-
-
-def _read_matrix(path: Path, instances_before: int, key: str | None) -> Array:
-    try:
-        with ExitStack() as files:
-            lazy = _open(path, files, key)
-            shape = tuple(lazy.shape)
-            if len(shape) != 2 and not (len(shape) == 3 and shape[0] == 1):
-                raise ValueError(f"its shape is {shape}")
-            check_size(instances_before + shape[-2], shape[-1])
-            values = np.array(lazy.detach().float().numpy() if hasattr(lazy, "detach") else lazy)
-            return values.reshape(shape[-2:])
-    except InputError:
-        raise
-    except Exception as error:  # three libraries, each with its own errors
-        pickled = "pickle" in f"{type(error)} {error}".lower() or "Python objects" in str(error)
-        cause = "it holds Python objects, which are never loaded" if pickled else str(error)[:200]
-        raise InputError(
-            f"{path.name} can't be read ({cause}). Save each bag as one plain matrix of instances "
-            "× features."
-        ) from None
-
-
-def _open(path: Path, files: ExitStack, key: str | None) -> Any:
-    """The matrix, not yet read into memory."""
-    suffix = path.suffix.lower()
-    if suffix == ".npy":
-        return np.load(path, mmap_mode="r", allow_pickle=False)
-    if suffix in (".h5", ".hdf5"):
-        import h5py
-
-        return _features_in(files.enter_context(h5py.File(path, "r")), key, path)
-    import torch
-
-    loaded = torch.load(path, map_location="cpu", weights_only=True)
-    return _features_in(loaded, key, path) if isinstance(loaded, dict) else loaded
-
-
-def _features_in(content: Mapping[str, Any], key: str | None, path: Path) -> Any:
-    """The array that is named, or is called features, or is the only matrix beside coordinates."""
-    matrices = [k for k, value in content.items() if len(getattr(value, "shape", ())) >= 2]
-    likely = [name for name in matrices if not str(name).lower().startswith("coord")]
-    key = key or ("features" if "features" in content or len(likely) != 1 else likely[0])
-    if key not in content:
-        raise InputError(
-            f"{path.name} has no array {key!r}, only {listing(content)}. Name the one with the "
-            "features with `features_key`."
-        )
-    return content[key]

@@ -6,6 +6,8 @@ from typing import Any
 import pandas as pd
 
 from hybrid.data.built_in import benchmarks
+from hybrid.data.folders import matrices
+from hybrid.data.folders.location import Bucket, Folder, LocalFolder
 from hybrid.data.raw import Raw, ReadOptions
 from hybrid.data.readers import bag_files
 from hybrid.data.readers.arff import read_arff
@@ -28,6 +30,8 @@ def read_any(source: Any, options: ReadOptions) -> Raw:
     labels = Path(options.labels) if options.labels else None
     if isinstance(source, pd.DataFrame):
         raw = read_long_table(from_frame(source), options)
+    elif isinstance(source, Bucket):
+        return _read_folder(source, options, labels)
     elif not isinstance(source, Path):
         raise InputError(
             f"data must be a name, a path or a DataFrame, not {type(source).__name__}."
@@ -35,21 +39,32 @@ def read_any(source: Any, options: ReadOptions) -> Raw:
     elif benchmarks.is_benchmark_folder(source):
         raw = benchmarks.read_folder(source)
     elif source.is_dir():
-        raw = bag_files.read_bag_files(source, options)
-        if options.label_column != "none" and options.reads_labels:
-            labels = labels or bag_files.label_table_in(source, options)
+        return _read_folder(LocalFolder(source.absolute()), options, labels)
     else:
         raw = _read_file(source, options)
+    # A workbook of bags has the first claim to `sheet`.
+    if labels and isinstance(source, Path) and is_workbook(source):
+        options = options.model_copy(update={"sheet": None})
+    return _labelled(raw, labels, options)
+
+
+def _read_folder(folder: Folder, options: ReadOptions, labels: Path | None) -> Raw:
+    files = bag_files.visible_files(folder, options)
+    raw = bag_files.read_bag_files(folder, files, options)
+    wants_labels = not labels and options.label_column != "none" and options.reads_labels
+    if wants_labels and (name := bag_files.label_table_among(files)):
+        with folder.local(name, folder.stamp(name)) as (path, _):
+            return _labelled(raw, path, options, name)
+    return _labelled(raw, labels, options)
+
+
+def _labelled(raw: Raw, labels: Path | None, options: ReadOptions, name: str = "") -> Raw:
     if "bag" not in raw.roles and not labels and not options.file_table:
         _check_no_columns_named(options)
     if labels and not labels.exists():
         raise InputError(f"there is no table of labels at {labels}. Check the path.")
     if labels:
-        # A workbook of bags has the first claim to `sheet`.
-        own_sheet = isinstance(source, Path) and is_workbook(source)
-        attach_labels(
-            raw, labels, options.model_copy(update={"sheet": None}) if own_sheet else options
-        )
+        attach_labels(raw, labels, options, name)
     elif (options.file_table or options.file_column) and options.reads_labels:
         raise InputError("`file_table` and `file_column` go with a table of labels. Give `labels`.")
     elif options.file_table:  # to form the bags that a model was trained on
@@ -65,8 +80,8 @@ def _read_file(path: Path, options: ReadOptions) -> Raw:
         raise InputError(f"{_REFUSED[suffix]}. Save the data as CSV, Parquet or xlsx.")
     if suffix == ".names":
         raise InputError(f"this only describes the data. Give {path.stem}.data instead.")
-    if suffix in bag_files.BAG_SUFFIXES:
-        return bag_files.read_bag_files(path, options)
+    if suffix in matrices.SUFFIXES:
+        return bag_files.read_bag_files(LocalFolder(path.absolute().parent), [path.name], options)
     if suffix == ".mat":
         from hybrid.data.readers.matlab import read_mat
 

@@ -19,17 +19,18 @@ from hybrid.types import Array
 _HEADINGS = frozenset[str]().union(*names.LABEL, *names.GROUP)
 
 
-def attach_labels(raw: Raw, path: Path, options: ReadOptions) -> None:
-    """`options.sheet` is this table's."""
+def attach_labels(raw: Raw, path: Path, options: ReadOptions, name: str = "") -> None:
+    """`options.sheet` is this table's. `name` is the one to show, where `path` is a copy."""
+    name = name or path.name
     options = options.model_copy(update={"bag_column": raw.roles.get("bag") or options.bag_column})
-    with inside(f"the table of labels {path.name}"):
+    with inside(f"the table of labels {name}"):
         table = _read(path, options)
     if options.file_table:
         with inside(f"the table of files {Path(options.file_table).name}"):
             files = _read(Path(options.file_table), options.model_copy(update={"sheet": None}))
             table = _joined(files, table, options)
-    with inside(f"the table of labels {path.name}"):
-        _attach(raw, table, path.name, options)
+    with inside(f"the table of labels {name}"):
+        _attach(raw, table, name, options)
     raw.notices += table.notices
 
 

@@ -1,6 +1,7 @@
 """A table with one instance a row."""
 
 from collections import Counter
+from collections.abc import Container
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,17 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         table.notices,
         {table.names[n]: Annotation(owners, table.texts(n)) for n in about_bags},
         exact=np.stack(exact, axis=1),
+        instance_columns=_texts(table, left_out)[filled] if options.expected else None,
     )
+
+
+def _texts(table: Table, columns: Container[str]) -> pd.DataFrame:
+    texts = {
+        name: table.texts(n)
+        for n, name in enumerate(table.names)
+        if name and name in columns and not pa.types.is_nested(table.columns[n].type)
+    }
+    return pd.DataFrame(texts, index=range(len(table.rows)))
 
 
 def _as_in_training(table: Table, options: ReadOptions, expected: Expected) -> ReadOptions:

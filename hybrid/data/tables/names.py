@@ -31,7 +31,7 @@ LABEL: Tiers = (
     frozenset({"y", "outcome", "diagnosis", "activity", "category"}),
 )
 INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile row") | frozenset(
-    {"", "id", "idx", "index", "no", "nr", "unnamed0", "indexlevel0"}
+    {"", "id", "idx", "index", "no", "nr", "unnamed0", "indexlevel0", "confid", "atomid"}
 )
 INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})
 REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes", "description"})

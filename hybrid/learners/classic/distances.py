@@ -23,13 +23,6 @@ def thin(bags: Bags, most: int) -> Bags:
     return Bags(bags.instances[order[np.concatenate(rows)]], sizes)
 
 
-def size_cap(sizes: Array, total: int) -> int:
-    """The largest cap on a bag's size that leaves about `total` instances in all."""
-    ordered = np.sort(sizes)
-    room = (total - (np.cumsum(ordered) - ordered)) // np.arange(len(ordered), 0, -1)
-    return max(int(room.max()), 1)
-
-
 def squared_distances(x: Array, y: Array) -> Array:
     """[len(x), len(y)]."""
     result = x @ (-2 * y.T)

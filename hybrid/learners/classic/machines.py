@@ -5,20 +5,20 @@ mind        the mean-minimum distance to each training bag (Cheplygina, Tax and 
 set_kernel  the normalised sum of Gaussian similarities (Gärtner, Flach, Kowalczyk and Smola 2002)
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.svm import SVC
 
 from hybrid.data.bags import Bags
+from hybrid.data.source import size_cap
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.classic import distances
+from hybrid.learners.in_memory import IN_MEMORY_OPTIONS, InMemoryLearner
 from hybrid.options import Options, number
 from hybrid.seeds import stream
 from hybrid.storage.kinds import Storable
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import LabelOptions, Learner
 from hybrid.training.model import Model
 from hybrid.training.scaling import Scaler, Scaling
 from hybrid.training.settings import Settings
@@ -95,7 +95,9 @@ class KernelMachine(Model, kind="kernel_machine"):
     svm: Svm
 
     def logits(self, bags: Bags) -> Array:
-        return np.concatenate([self.svm.scores(self.view.embed(c)) for c in bags.chunks(_CHUNK)])
+        return np.concatenate(
+            [self.svm.scores(self.view.embed(c)) for c in bags.counted_chunks(_CHUNK)]
+        )
 
     def instance_logits(self, bags: Bags) -> Array:
         """A lone instance is far from every bag that MILES has seen, where its kernel says nothing.
@@ -136,7 +138,7 @@ def _reference_rows(job: Job) -> Array:
     if len(job.rows) <= MOST_BAGS:
         return job.rows
     order = stream("reference", job.seed, job.init).permutation(job.rows)
-    most = distances.size_cap(job.class_counts(), MOST_BAGS)
+    most = size_cap(job.class_counts(), MOST_BAGS)
     return np.sort(
         np.concatenate([order[job.labels[order] == c][:most] for c in range(job.outputs)])
     )
@@ -145,8 +147,8 @@ def _reference_rows(job: Job) -> Array:
 def validated_machine(job: Job, settings: Settings) -> Validated:
     rows = _reference_rows(job)
     bags = job.bags.take(rows)
-    scaler = Scaler.fit(settings["scaling"], bags.instances)
-    cap = min(distances.size_cap(bags.sizes, MOST_INSTANCES), _LARGEST_BAG)
+    scaler = Scaler.fit(settings["scaling"], job.bags, rows)
+    cap = min(size_cap(bags.sizes, MOST_INSTANCES), _LARGEST_BAG)
     reference = distances.thin(scaler.transform(bags), cap)
     spread = 2 * float(reference.instances.var(axis=0, dtype=np.float64).sum()) or 1.0
     view = View(settings.method, scaler, reference, cap, spread)
@@ -168,11 +170,11 @@ class MachineOptions(Options):
     cost: float = number(10.0, 1e-6, 1e6, "C, the SVM's cost of a violated margin.")
 
 
-class Machine(Learner):
-    option_groups = (MachineOptions, LabelOptions)
+class Machine(InMemoryLearner):
+    option_groups = (MachineOptions, *IN_MEMORY_OPTIONS)
 
-    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        return [calibrated_blend([validated_machine(job, job.settings)], job) for job in jobs]
+    def fit_one(self, job: Job, compute: Compute) -> Model:
+        return calibrated_blend([validated_machine(job, job.settings)], job)
 
 
 class Miles(Machine):

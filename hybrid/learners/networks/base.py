@@ -1,20 +1,34 @@
 """What the methods that train a network share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
 from typing import Any, ClassVar
 
+from hybrid.data.folders.bags import LONG_VALUES
 from hybrid.learners.plugins import catalogue
 from hybrid.nn import costs, poolings
+from hybrid.nn.batching import Batching
 from hybrid.nn.objectives import Objective
-from hybrid.nn.options import BUILT_IN_NETWORK, POOLING, SHAPE, NetworkOptions, marked
+from hybrid.nn.options import (
+    ABMIL,
+    ABMIL_RECIPE,
+    BUILT_IN_NETWORKS,
+    OF_THESIS,
+    POOLING,
+    SHAPE,
+    THESIS,
+    BatchOptions,
+    NetworkOptions,
+    marked,
+)
 from hybrid.options import Options
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize, LabelOptions, Learner
+from hybrid.training.learner import DataSize, LabelOptions, Learner, SampleOptions
 from hybrid.training.model import Model
 from hybrid.training.plugin import Kind, Plugin
 from hybrid.training.settings import Settings
 
-NETWORK_OPTIONS = (NetworkOptions, LabelOptions)
+NETWORK_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
 
 
 class NetworkLearner(Learner):
@@ -22,10 +36,36 @@ class NetworkLearner(Learner):
     option_groups: ClassVar[tuple[type[Options], ...]] = NETWORK_OPTIONS
     diagnostics: ClassVar = {"steps_trained": float}
 
+    def __init__(self, recipe: str = THESIS) -> None:
+        """`recipe` is the built-in network whose defaults count. Plug-ins take the thesis's."""
+        self.recipe = recipe
+
+    @property
+    def team(self) -> Hashable:
+        return NetworkLearner
+
+    def for_values(self, values: Mapping[str, Any]) -> Learner:
+        return type(self)(ABMIL if values.get("network") == ABMIL else THESIS)
+
+    def option_classes(self) -> tuple[type[Options], ...]:
+        groups = self.option_groups
+        return tuple(map(_with_abmil_s_defaults, groups)) if self.recipe == ABMIL else groups
+
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
         from hybrid.nn import trainer  # importing torch takes seconds
 
-        return trainer.fit(jobs, self.objective, compute)
+        learners: list[Any] = [job.settings.learner for job in jobs]
+        return trainer.fit(jobs, [learner.objective for learner in learners], compute)
+
+    def cautions(self, job: Job) -> list[str]:
+        batching = Batching(job, (job.seed, job.init, 0))
+        self.objective(job.settings, job.task).check(batching)
+        if batching.steps >= batching.count:
+            return []
+        return [
+            f"The training bags form {batching.count:,} batches, but steps is {batching.steps:,}, "
+            "so some bags are never trained on. Raise steps, or set epochs."
+        ]
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
         if job.settings.plugin:
@@ -38,18 +78,24 @@ class NetworkLearner(Learner):
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
         own = costs.stacked_bytes(settings, self.objective.has_vae, size)
-        return own + 12 * size.instances * size.features
+        return own + 12 * (LONG_VALUES if size.on_disk else size.instances * size.features)
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
-        network = _plugin_named("network", values, [BUILT_IN_NETWORK])
+        network = _plugin_named("network", values, list(BUILT_IN_NETWORKS))
+        if self.recipe == ABMIL:
+            return None
         return network or _plugin_named("pooling", values, poolings.names())
 
     def defaults(self, plugin: Plugin | None = None) -> dict[str, Any]:
         replaced = marked(SHAPE) if plugin and plugin.kind == "network" else []
+        replaced = marked(OF_THESIS) if self.recipe == ABMIL else replaced
         return {key: value for key, value in super().defaults().items() if key not in replaced}
 
     def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
         idle, values = {}, dict(values)
+        for key, replaced_by in (("steps", "epochs"), ("batch_instances", "batch_bags")):
+            if key in values and values.get(replaced_by, self.defaults()[replaced_by]):
+                idle[key] = f"{replaced_by} = 0"
         if "patience" in values and not values.get("validation_fraction"):
             idle["patience"] = "a validation_fraction above 0"
         pooling = values.get("pooling", NetworkOptions.defaults()["pooling"])
@@ -58,6 +104,11 @@ class NetworkLearner(Learner):
             if pooling not in takers:
                 idle[key] = f"the pooling {' or '.join(takers)}"
         return idle
+
+
+@cache
+def _with_abmil_s_defaults(group: type[Options]) -> type[Options]:
+    return group.with_defaults(ABMIL_RECIPE)
 
 
 def _plugin_named(kind: Kind, values: Mapping[str, Any], built_in: list[str]) -> Plugin | None:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from hybrid.learners.networks.base import NETWORK_OPTIONS, NetworkLearner
-from hybrid.learners.networks.discriminative import Discriminative
-from hybrid.nn.objectives import Contrast
+from hybrid.errors import InputError
+from hybrid.learners.networks.base import NETWORK_OPTIONS
+from hybrid.learners.networks.generative import GenerativeLearner
+from hybrid.nn.objectives import NOTHING_TO_CONTRAST, Contrast
 from hybrid.options import Options, number, whole
 from hybrid.training.settings import Settings
 
@@ -16,7 +17,7 @@ class ContrastOptions(Options):
     )
 
 
-class Hdgm(NetworkLearner):
+class Hdgm(GenerativeLearner):
     name = "hdgm"
     title = "HDGM"
     about = (
@@ -25,9 +26,12 @@ class Hdgm(NetworkLearner):
     )
     option_groups = (ContrastOptions, *NETWORK_OPTIONS)
     objective = Contrast
-    twin = Discriminative
     term_weight = "alpha"
 
     def settings(self, **values: Any) -> Settings:
         own = super().settings(**values)
-        return Discriminative().settings(**values) if own["alpha"] == 1 else own
+        if own["alpha"] == 1:
+            return self.twin.settings(**values)
+        if own["batch_bags"] == 1:
+            raise InputError(f"{NOTHING_TO_CONTRAST} Set batch_bags to 2 or more.")
+        return own

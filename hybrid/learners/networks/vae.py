@@ -4,8 +4,8 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from hybrid.learners.networks.base import NETWORK_OPTIONS, NetworkLearner
-from hybrid.learners.networks.discriminative import Discriminative
+from hybrid.learners.networks.base import NETWORK_OPTIONS
+from hybrid.learners.networks.generative import GenerativeLearner
 from hybrid.nn import objectives
 from hybrid.options import Options, number, whole
 
@@ -30,9 +30,8 @@ class WeightingOptions(Options):
     )
 
 
-class VaeLearner(NetworkLearner):
-    diagnostics: ClassVar = {"reconstruction": float, "kl": float, **NetworkLearner.diagnostics}
-    twin = Discriminative
+class VaeLearner(GenerativeLearner):
+    diagnostics: ClassVar = {"reconstruction": float, "kl": float, **GenerativeLearner.diagnostics}
 
 
 class SeparateVae(VaeLearner):

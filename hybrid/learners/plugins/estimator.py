@@ -1,7 +1,7 @@
 """A user's scikit-learn estimator as a method."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,12 +12,13 @@ from sklearn.utils.validation import has_fit_parameter
 from hybrid.data.bags import Bags
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
+from hybrid.learners.in_memory import InMemoryLearner
 from hybrid.learners.plugins.estimator_state import StateCodec
 from hybrid.seeds import derive_seed
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import Learner
 from hybrid.training.model import Model
 from hybrid.training.plugin import Plugin
+from hybrid.training.sampled import in_memory
 from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
 from hybrid.types import Array
@@ -115,7 +116,7 @@ def _weight_argument(estimator: Any, plugin: Plugin) -> str:
     return "sample_weight"
 
 
-class EstimatorLearner(Learner):
+class EstimatorLearner(InMemoryLearner):
     about = "A plug-in estimator."
 
     def __init__(self, plugin: Plugin) -> None:
@@ -124,10 +125,7 @@ class EstimatorLearner(Learner):
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin:
         return self.plugin
 
-    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        return [self._calibrated(job) for job in jobs]
-
-    def _calibrated(self, job: Job) -> Model:
+    def fit_one(self, job: Job, compute: Compute) -> Model:
         """Probabilities are taken as they are. A decision function has no scale, so gets one."""
         model = self._fit(job)
         if model.gives_probabilities:
@@ -141,7 +139,10 @@ class EstimatorLearner(Learner):
 
     def _fit(self, job: Job) -> FittedEstimator:
         seed, bags = derive_seed("plug-in", job.seed, job.init), job.bags.take(job.rows)
-        estimator, imputer = _new_estimator(job.settings, seed), Scaler.fit("none", bags.instances)
+        estimator, imputer = (
+            _new_estimator(job.settings, seed),
+            Scaler.fit("none", job.bags, job.rows),
+        )
         labels, weights = job.labels[job.rows], {}
         if job.weights is not None or job.settings["class_weight"] != "none":
             weights[_weight_argument(estimator, self.plugin)] = job.bag_weights()[job.rows]
@@ -157,6 +158,7 @@ class EstimatorLearner(Learner):
         )
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
+        job = in_memory(job)
         rows = job.labelled_rows
         strata = job.task.strata(job.labels[rows])
         few = np.concatenate([rows[strata == one][:_REHEARSED_BAGS] for one in np.unique(strata)])

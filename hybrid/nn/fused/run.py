@@ -1,7 +1,8 @@
 """The fused engine. It trains one member at a time, so that its data stays in the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,8 +12,9 @@ from hybrid.nn.fused.adam import adam_step
 from hybrid.nn.fused.hdgm import train_hdgm
 from hybrid.nn.fused.layout import Columns, matrix
 from hybrid.nn.layers import Weights
-from hybrid.nn.member import Member
+from hybrid.nn.member import Member, ScaledBags
 from hybrid.nn.objectives import SeparateVae
+from hybrid.types import Array
 
 _WORK_PER_CALL = 2e9  # multiplications; Ctrl-C is noticed between calls
 
@@ -28,14 +30,24 @@ def _denormals_flushed() -> Iterator[None]:
         torch.set_flush_denormal(bool(was_flushing))
 
 
+class _Prepared(NamedTuple):
+    work: classifier.Work
+    link: coupling.Coupling | None  # with a VAE
+    sizes: Array
+
+
 class FusedRun:
     def __init__(self, member: Member) -> None:
         self.member, self.settings, self.step = member, member.settings, 0
         self.objective = objective = member.objective
+        self.members: Sequence[Member] = [member]
         dtype, weights = member.compute.dtype, member.first_weights()
         features, classes = member.job.bags.features, member.job.outputs
-        batches = [member.batch(number) for number in range(len(member.batch_rows))]
-        self.columns = Columns(np.any([b.bags.instances.any(axis=0) for b in batches], axis=0))
+        steps = range(member.batching.count)
+        batches = [member.batch(step) for step in steps] if member.batching.is_kept else []
+        scaled = [batch.bags for batch in batches] or map(member.scaled, steps)
+        self.columns = Columns(np.any([bags.instances.any(axis=0) for bags in scaled], axis=0))
+        del scaled
         self.parameters = classifier.pack_weights(weights, self.columns, dtype)
         self.net = classifier.Net._make(
             [*self.parameters.layers, self.settings["activation"] == "relu"]
@@ -45,35 +57,39 @@ class FusedRun:
             self.vae_parameters = vae.pack_weights(weights, self.columns, dtype)
             self.vae = vae.Vae._make([*self.vae_parameters.layers, features])
             self.scratch = vae.new_scratch(self.settings, features, classes, dtype)
-            self.links = [
-                coupling.new_coupling(b, objective, member.log_prior, dtype) for b in batches
-            ]
-            longest = max(len(batch.bags.instances) for batch in batches)
-            self.noise = matrix(self.settings["latent"], longest, dtype)
+            longest = max(member.batching.sizes[rows].sum() for rows in member.batching.partition)
+            self.noise = matrix(self.settings["latent"], int(longest), dtype)
         self.drawing = objective.has_vae or bool(self.settings["dropout"])
-        self.sizes = [batch.bags.sizes for batch in batches]
-        self.works = []
+        self.kept = []
         while batches:  # each batch is freed as its transposed copy is made
-            batch = batches.pop(0)
-            self.works.append(
-                classifier.new_work(batch, self.columns, self.settings, classes, dtype)
-            )
+            self.kept.append(self._prepared(batches.pop(0)))
+
+    def _prepared(self, batch: ScaledBags) -> _Prepared:
+        member, dtype, link = self.member, self.member.compute.dtype, None
+        if isinstance(self.objective, SeparateVae):
+            link = coupling.new_coupling(batch, self.objective, member.log_prior, dtype)
+        work = classifier.new_work(batch, self.columns, self.settings, member.job.outputs, dtype)
+        return _Prepared(work, link, batch.bags.sizes)
 
     def advance(self, steps: int) -> None:
-        settings, stop = self.settings, self.step + steps
+        stop, stride = self.step + steps, 1
         # Steps that need nothing new from Python run in one call.
-        alike = len(self.works) == 1 and not self.drawing
-        stride = int(_WORK_PER_CALL / (self.works[0].x.size * settings["xi"])) + 1 if alike else 1
+        if len(self.kept) == 1 and not self.drawing:
+            stride += int(_WORK_PER_CALL / (self.kept[0].work.x.size * self.settings["xi"]))
         with _denormals_flushed():
             while self.step < stop:
-                number, count = self.step % len(self.works), min(stride, stop - self.step)
-                work = self.works[number]
-                draws = self.member.draw(self.sizes[number]) if self.drawing else {}
+                count = min(stride, stop - self.step)
+                work, link, sizes = (
+                    self.kept[self.step % len(self.kept)]
+                    if self.kept
+                    else self._prepared(self.member.batch(self.step))
+                )
+                draws = self.member.draw(sizes) if self.drawing else {}
                 if "keep" in draws:
                     work.keep[:, : len(work.offsets) - 1] = draws["keep"].numpy().T
-                if self.objective.has_vae:
+                if link is not None:
                     self.noise[:, : work.offsets[-1]] = draws["noise"].numpy().T
-                    self._vae_step(work, self.links[number])
+                    self._vae_step(work, link)
                 else:
                     self._hdgm_steps(work, count)
                 self.step += count

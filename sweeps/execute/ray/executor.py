@@ -21,9 +21,7 @@ class OnRay:
         self, packs: list[Pack], cohorts: Mapping[str, Cohort], terms: Terms, listener: Listener
     ) -> None:
         shipped(packs, terms)  # so that code which can't travel is refused before Ray starts
-        data_bytes = sum(
-            data.bags.resident_bytes for cohort in cohorts.values() for data in cohort.sets.values()
-        )
+        data_bytes = sum(cohort.resident_bytes for cohort in cohorts.values())
         with (
             Interruption() as interruption,
             scratch_folder() as scratch,

@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import threading
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from typing import Any
 
@@ -9,6 +11,7 @@ import ray
 from ray import tune
 
 _MOST_PRINTED = 100_000  # characters of each stream, from one pack
+_REPORT_SECONDS = 3  # between two reports of a pack's progress
 
 
 def make_trainable() -> Any:
@@ -25,26 +28,60 @@ def make_trainable() -> Any:
             self.shared = shared
             self.plan: Any = None
             self.for_life = ExitStack()
+            self.running: Future[Any] | None = None
+            self.reachable: set[str] = set()
 
         def reset_config(self, new_config: dict[str, Any]) -> bool:
-            return True
+            return self.running is None
 
         def step(self) -> dict[str, Any]:
-            if self.plan is None and (refusal := self.prepare()):
+            """The pack trains in a thread, so that each step can say how far it has come."""
+            if self.running is None and (refusal := self.begin()):
                 return {"done": True, "refused": refusal}
+            assert self.running is not None
+            if not wait([self.running], _REPORT_SECONDS).done:
+                return {"done": False, "doing": self.activity.describe()}
+            ended, self.running = self.running, None
+            # In a list that the driver empties, as Tune keeps every result until the end.
+            return {"done": True, "news": [ended.result()]}
+
+        def begin(self) -> str | None:
+            """Returns why this worker can't take part, if it can't."""
+            if self.plan is None and (refusal := self.prepare()):
+                return refusal
+            from hybrid import progress
+            from hybrid.errors import InputError
             from sweeps.execute import worker
 
             packs, terms = self.plan
             pack = packs[self.config["pack"]]
             # A fault in Ray raises, and is retried. An error in training is an outcome.
             cohort = ray.get(self.shared["cohorts"][pack.dataset])
-            with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-                outcome = worker.attempt(pack, cohort, terms)
-            # In a list that the driver empties, as Tune keeps every result until the end.
-            return {"done": True, "news": [(outcome, shortened(out), shortened(err))]}
+            try:
+                for name in cohort.sets.keys() - self.reachable:
+                    cohort.sets[name].bags.check_access()
+                    self.reachable.add(name)
+            except InputError as error:
+                return f"{error}. Make it readable at that place"
+
+            def train(result: Future[Any]) -> None:
+                try:
+                    with (
+                        redirect_stdout(io.StringIO()) as out,
+                        redirect_stderr(io.StringIO()) as err,
+                        progress.watched(self.activity),
+                    ):
+                        outcome = worker.attempt(pack, cohort, terms)
+                    result.set_result((outcome, shortened(out), shortened(err)))
+                except BaseException as error:  # raised again by `step`
+                    result.set_exception(error)
+
+            self.activity: Any = progress.Activity()
+            self.running = Future()
+            threading.Thread(target=train, args=[self.running], daemon=True).start()
+            return None
 
         def prepare(self) -> str | None:
-            """Returns why this worker can't take part, if it can't."""
             try:
                 from sweeps.execute.machine import build_id
 

@@ -67,6 +67,8 @@ class _Relay(_NotSaved, tune.Callback):
                 f"the worker on {result['hostname']} {result['refused']} on every node, and run "
                 "again."
             )
+        elif not result["done"]:
+            self._pass_on(self.listener.working, pack, result["doing"])
         elif result.get("news"):
             outcome, out, err = result["news"].pop()
             self._pass_on(self.listener.printed, out, err)

@@ -37,7 +37,11 @@ def test_bad_bags_are_named(arrays, message):
 
 def scaled(kind, train, test):
     train, test = (np.array(values, dtype=np.float32) for values in (train, test))
-    return Scaler.fit(kind, train).transform(Bags(test, np.array([len(test)]))).instances
+    return (
+        Scaler.fit(kind, Bags.from_arrays([train]), np.arange(1))
+        .transform(Bags(test, np.array([len(test)])))
+        .instances
+    )
 
 
 def test_standard_scaling_agrees_with_scikit_learn():
@@ -64,5 +68,5 @@ def test_clipped_and_rank_scaling_tame_outliers():
 @pytest.mark.parametrize("kind", ["none", "standard", "rank"])
 def test_inverse_undoes_the_scaling(kind):
     bags, _ = awkward_bags()
-    scaler = Scaler.fit(kind, bags.instances)
+    scaler = Scaler.fit(kind, bags, np.arange(len(bags)))
     assert_allclose(scaler.inverse(scaler.transform(bags).instances), bags.instances, atol=1e-4)

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from hybrid import BagClassifier
+from hybrid.data.source import size_cap
 from hybrid.learners import nested
 from hybrid.learners.calibration import Validated, calibrated_blend
 from hybrid.learners.classic import distances, machines, trees
@@ -99,7 +100,7 @@ def test_distances_agree_with_loops_over_pairs_of_bags(monkeypatch):
 
 def test_thinning_caps_the_largest_bags_only():
     bags, _ = awkward_bags()
-    cap = distances.size_cap(bags.sizes, 100)
+    cap = size_cap(bags.sizes, 100)
     assert np.minimum(bags.sizes, cap).sum() <= 100 < np.minimum(bags.sizes, cap + 1).sum()
     for kept, bag in zip(distances.thin(bags, cap), bags, strict=True):
         assert len(kept) == min(len(bag), cap) and set(map(bytes, kept)) <= set(map(bytes, bag))

@@ -27,8 +27,16 @@ BAGS = Bags.from_arrays(ARRAYS)
 
 # What a key needs beside it to have any effect, and values where halving the default shows nothing.
 CONDITIONS = {
+    "steps": {"epochs": 0},
+    "batch_instances": {"batch_bags": 0},
     "pool_power": {"pooling": "pnorm"},
-    "patience": {"validation_fraction": 0.3, "steps": 400, "learning_rate": 0.002, "dropout": 0.9},
+    "patience": {
+        "validation_fraction": 0.3,
+        "steps": 400,
+        "epochs": 0,
+        "learning_rate": 0.002,
+        "dropout": 0.9,
+    },
     "halving": {
         "candidates": [{"steps": 1, "xi": xi} for xi in range(1, 41)],
         "inner_folds": 10,
@@ -38,6 +46,8 @@ VALUES = {
     "pooling": [name for name in poolings.names() if name != "mean_max"],
     "network": ["deep_set"],
     "batch_instances": [40],
+    "batch_bags": [4],
+    "max_instances": [2],
     "patience": [1],
     "cost": [0.01],
     "contrast_bags": [3],

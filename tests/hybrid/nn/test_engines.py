@@ -198,9 +198,9 @@ def test_batches_hold_each_bag_once_and_their_losses_average_to_the_whole():
     whole, batched = (
         member_of({"method": "discriminative", "batch_instances": n}) for n in (999, 50)
     )
-    assert_array_equal(np.sort(np.concatenate(batched.batch_rows)), whole.batch_rows[0])
+    assert_array_equal(np.sort(np.concatenate(batched.batching.partition)), whole.batching.rows(0))
     run, losses = TorchRun([batched]), []
-    for run.step in range(len(batched.batch_rows)):
+    for run.step in range(batched.batching.count):
         losses.append(run.loss().item())
     assert len(losses) == 8
     assert np.mean(losses) == pytest.approx(TorchRun([whole]).loss().item())

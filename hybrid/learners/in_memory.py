@@ -1,0 +1,46 @@
+"""What the methods share that can't read bags on demand."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from hybrid.options import Options
+from hybrid.progress import tracked
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import DataSize, LabelOptions, Learner, SampleOptions
+from hybrid.training.model import Model
+from hybrid.training.sampled import fit_in_memory, sample_size
+from hybrid.training.settings import Settings
+
+IN_MEMORY_OPTIONS = (SampleOptions, LabelOptions)
+
+
+class InMemoryLearner(Learner):
+    option_groups: ClassVar[tuple[type[Options], ...]] = IN_MEMORY_OPTIONS
+    diagnostics: ClassVar = {"sampled_instances": float}
+
+    @abstractmethod
+    def fit_one(self, job: Job, compute: Compute) -> Model:
+        """The job's bags are in memory."""
+
+    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
+        fit_one = partial(self.fit_one, compute=compute)
+        return [fit_in_memory(job, fit_one) for job in tracked("Training", jobs, len(jobs))]
+
+    def cautions(self, job: Job) -> list[str]:
+        most = None if job.settings["max_instances"] else sample_size(job)
+        if most is None:
+            return []
+        megabytes = 4 * len(job.rows) * job.bags.features * 1000 / 1e6
+        return [
+            f"{self.name} needs its bags in memory, so it sees about {most:,} instances of each, "
+            "evenly spaced. The setting max_instances changes that; 1,000 instances of each bag "
+            f"take {megabytes:,.0f} MB."
+        ]
+
+    def peak_bytes(self, settings: Settings, size: DataSize) -> int:
+        return super().peak_bytes(settings, size.sampled(settings["max_instances"]))
+
+    def seconds(self, settings: Settings, size: DataSize) -> float:
+        return super().seconds(settings, size.sampled(settings["max_instances"]))

@@ -1,0 +1,108 @@
+"""Which bags, and which of their instances, each step of training takes. Loads without torch."""
+
+import heapq
+import math
+from collections.abc import Hashable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid.data.bags import Bags
+from hybrid.nn.options import BatchOptions
+from hybrid.seeds import stream
+from hybrid.training.job import Job
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+_FEW_VALUES = 2**21  # so few take too little memory to matter
+
+
+class Pace(NamedTuple):
+    batches: int  # in one pass over the training bags
+    steps: int
+
+
+def pace(settings: Settings, bags: int, instances: int) -> Pace:
+    """`instances` counts no more of a bag than a step takes."""
+    if wanted := settings["batch_bags"]:
+        # A last batch of one bag would have no other to be contrasted with.
+        batches = min(math.ceil(bags / wanted), bags // min(wanted, 2))
+    else:
+        batches = min(math.ceil(instances / settings["batch_instances"]), bags)
+    batches = max(batches, 1)
+    return Pace(batches, settings["epochs"] * batches or settings["steps"])
+
+
+def rate_factor(schedule: str, step: int, steps: int) -> float:
+    """The share of the learning rate at this step, which counts from 0."""
+    return 0.5 * (1 + math.cos(math.pi * step / steps)) if schedule == "cosine" else 1.0
+
+
+class Batching:
+    """It follows from the seed and the training bags alone, whatever the objective."""
+
+    def __init__(self, job: Job, key: tuple[int, ...]) -> None:
+        self.source, self.training, self.settings, self.key = job.bags, job.rows, job.settings, key
+        most = job.settings["max_instances"]
+        self.sizes = np.minimum(job.bags.sizes, most) if most else job.bags.sizes  # in a step
+        self.instances = int(self.sizes[job.rows].sum())
+        self.count, self.steps = pace(job.settings, len(job.rows), self.instances)
+        self.samples = self.instances < job.bags.sizes[job.rows].sum()
+        self.shuffles = bool(job.settings["batch_bags"]) and self.count > 1
+        self._shuffled: tuple[int, list[Array]] = (-1, [])
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether the batches are made once and kept, which is faster, or made step by step."""
+        if self.samples or self.shuffles:
+            return False
+        is_small = self.instances * self.source.features <= _FEW_VALUES
+        # Whoever lowers batch_instances wants to save memory.
+        is_lowered = self.settings["batch_instances"] < BatchOptions.defaults()["batch_instances"]
+        return self.count == 1 or is_small or not (is_lowered or self.source.on_disk)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for those that take the same instances at every step."""
+        choices = (self.settings[key] for key in ("batch_bags", "max_instances"))
+        rows = self.training.tobytes()
+        return id(self.source), rows, self.key, self.count, self.steps, *choices
+
+    def rows(self, step: int) -> Array:
+        """The bags of this step."""
+        epoch, number = divmod(step, self.count)
+        if not self.shuffles:
+            return self.partition[number]
+        shuffled = self._shuffled  # read once, as another thread may be an epoch ahead
+        if shuffled[0] != epoch:
+            order = stream("epoch", *self.key, epoch).permutation(self.training)
+            self._shuffled = shuffled = epoch, np.array_split(order, self.count)
+        return shuffled[1][number]
+
+    def take(self, step: int) -> Bags:
+        """A copy of this step's instances, not yet scaled."""
+        rows = self.rows(step)
+        whole, taken = self.source.sizes[rows], self.sizes[rows]
+        if (whole == taken).all():
+            return self.source.take(rows)
+        random = stream("instances", *self.key, step)
+        picks = [
+            np.sort(random.permutation(size)[:count]) if count < size else slice(None)
+            for size, count in zip(whole, taken, strict=True)
+        ]
+        return self.source.take(rows, picks)
+
+    @cached_property
+    def partition(self) -> list[Array]:
+        """Fixed batches of whole bags, with about equally many instances."""
+        if self.count == 1:
+            return [self.training]
+        shuffled = stream("batches", *self.key).permutation(self.training)
+        batches: list[list[int]] = [[] for _ in range(self.count)]
+        loads = [(0, number) for number in range(self.count)]
+        for row in shuffled[np.argsort(-self.sizes[shuffled], kind="stable")]:
+            load, lightest = loads[0]
+            batches[lightest].append(row)
+            heapq.heapreplace(loads, (load + self.sizes[row] + 1, lightest))
+        return [np.sort(batch) for batch in batches]

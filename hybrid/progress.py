@@ -1,0 +1,107 @@
+"""How far long work has come. The library only counts, and a caller may choose to watch."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Stage:
+    title: str
+    total: int
+    done: int = 0
+    ended: bool = False
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def is_under_way(self) -> bool:
+        return not self.ended and 0 < self.done < self.total
+
+
+Watcher = Callable[[Stage], None]
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watched(watcher: Watcher) -> Iterator[None]:
+    """`watcher` is called whenever a stage begins, advances or ends."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+@contextmanager
+def counting(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each amount of work that is done."""
+    stage, watcher = Stage(title, total), _watcher.get() or (lambda stage: None)
+
+    def advance(amount: int) -> None:
+        stage.done += amount
+        watcher(stage)
+
+    watcher(stage)
+    try:
+        yield advance
+    finally:
+        stage.ended = True
+        watcher(stage)
+
+
+def tracked(title: str, items: Iterable[T], total: int) -> Iterator[T]:
+    with counting(title, total) as advance:
+        for item in items:
+            yield item
+            advance(1)
+
+
+class Bars:
+    """A watcher that gives a bar on standard error to each stage that proves to be long."""
+
+    def __init__(self) -> None:
+        self.on_terminal = sys.stderr.isatty()
+        self.bars: dict[Stage, tqdm] = {}
+
+    def __call__(self, stage: Stage) -> None:
+        bar, patience = self.bars.get(stage), 1 if self.on_terminal else 5
+        if bar is not None and stage.ended:
+            self.bars.pop(stage).close()
+        elif bar is not None:
+            bar.update(stage.done - bar.n)
+        elif stage.is_under_way and time.monotonic() - stage.started > patience:
+            self.bars[stage] = tqdm(
+                desc=stage.title,
+                total=stage.total,
+                initial=stage.done,
+                bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining} left",
+                mininterval=0.2 if self.on_terminal else 15,
+                miniters=1,
+                leave=False,
+            )
+
+
+class Activity:
+    """A watcher that another thread can ask."""
+
+    def __init__(self) -> None:
+        self.stages: tuple[Stage, ...] = ()
+
+    def __call__(self, stage: Stage) -> None:
+        if stage.ended:
+            self.stages = tuple(one for one in self.stages if one is not stage)
+        elif stage not in self.stages:
+            self.stages += (stage,)
+
+    def describe(self) -> str:
+        """The outermost stage that has a share to tell, as in "training 35%"."""
+        told = [stage for stage in self.stages if stage.total > 1]
+        return f"{told[0].title.lower()} {told[0].done / told[0].total:.0%}" if told else ""

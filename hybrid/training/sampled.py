@@ -1,0 +1,56 @@
+"""For learners that need all their bags in memory: an even sample of each bag."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hybrid.data.bags import Bags
+from hybrid.data.source import BagSource
+from hybrid.training.job import Job
+from hybrid.training.model import Model
+from hybrid.types import Array
+
+
+@dataclass(eq=False, kw_only=True)
+class Sampled(Model, kind="sampled"):
+    """A new bag is thinned as the training bags were, so that it is like them."""
+
+    model: Model
+    most: int
+
+    def logits(self, bags: Bags) -> Array:
+        return self.part_logits(bags)
+
+    def part_logits(self, part: BagSource) -> Array:
+        return self.model.logits(part.thinned(np.arange(len(part)), self.most))
+
+    def instance_logits(self, bags: Bags) -> Array:
+        return self.model.instance_logits(bags)
+
+
+def sample_size(job: Job) -> int | None:
+    """How many instances of each bag the job trains on. None for all of them."""
+    most = job.settings["max_instances"]
+    if not most and job.bags.on_disk:
+        most = job.bags.sample_size(job.rows)
+    return most if 0 < most < job.bags.sizes[job.rows].max() else None
+
+
+def in_memory(job: Job) -> Job:
+    most = sample_size(job)
+    if most is None and not job.bags.on_disk:
+        return job
+    rows = np.union1d(job.rows, job.validation)
+    kept = job.bags.take(rows) if most is None else job.bags.thinned(rows, most)
+    sizes = np.zeros(len(job.bags), np.int64)  # other bags keep their numbers, and are empty
+    sizes[rows] = kept.sizes
+    return replace(job, bags=Bags(kept.instances, sizes))
+
+
+def fit_in_memory(job: Job, fit: Callable[[Job], Model]) -> Model:
+    most, model = sample_size(job), fit(in_memory(job))
+    if most is None:
+        return model
+    diagnostics = model.diagnostics | {"sampled_instances": float(most)}
+    return Sampled(model=model, most=most, threshold=model.threshold, diagnostics=diagnostics)

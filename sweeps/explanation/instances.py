@@ -1,0 +1,139 @@
+"""Each instance's score and attention, bag by bag, and the file that holds them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hybrid.data.dataset import Dataset
+from hybrid.data.folders.coordinates import Coordinates
+from hybrid.data.raw import FILE_COLUMN
+from hybrid.estimator import BagClassifier
+from hybrid.storage.atomic import PARTIAL, writing
+from hybrid.tasks.metrics import decide, log_odds, log_softmax
+from hybrid.types import Array
+from sweeps.explanation.places import Place, Places
+from sweeps.models import own_instance_columns, with_own_columns
+
+_WRITTEN_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Slide:
+    name: str
+    instances: pd.DataFrame
+    coordinates: Coordinates | None
+
+
+@dataclass(frozen=True)
+class Explained:
+    name: str
+    logits: Array  # [class]
+    prediction: str  # in words
+    favours: str  # what a high score speaks for
+    instances: pd.DataFrame
+    own_columns: list[str]  # those of `instances` that are the user's
+    slides: list[Slide]
+
+
+def explained_bags(classifier: BagClassifier, data: Dataset, places: Places) -> Iterator[Explained]:
+    model, own, number = classifier.model_, own_instance_columns(data), 0
+    for part in data.bags.counted_parts(title="Explaining"):
+        alone, attention = model.part_instance_logits(part), model.attention(part)
+        for logits, start, size in zip(
+            model.part_logits(part), part.offsets, part.sizes, strict=False
+        ):
+            rows = slice(start, start + size)
+            own_columns = own.iloc[data.bags.offsets[number] :][:size].reset_index(drop=True)
+            prediction, favours, scores = _read_out(classifier, logits, alone[rows])
+            columns = {"bag": pd.array([data.bag_ids[number]] * size, "string")}
+            columns |= {"row": np.arange(size), **scores}
+            columns |= {} if attention is None else {"attention": attention[rows]}
+            found = places.of(number, own_columns)
+            columns |= _place_columns(found, size, several=data.files is not None)
+            shown = [name for name in own_columns if not _is_used(name, columns)]
+            table = with_own_columns(pd.DataFrame(columns), own_columns[shown])
+            yield Explained(
+                data.bag_ids[number],
+                logits,
+                prediction,
+                favours,
+                table,
+                list(table.columns[len(columns) :]),
+                [Slide(p.name, table.iloc[p.rows], p.coordinates) for p in found if len(p.rows)],
+            )
+            number += 1
+
+
+def _read_out(
+    classifier: BagClassifier, logits: Array, alone: Array
+) -> tuple[str, str, dict[str, Array]]:
+    """The prediction, what `score` is about, and the columns of scores."""
+    classes, odds = list(map(str, classifier.classes_)), log_odds(alone)
+    (chosen,) = decide(logits[None], classifier.model_.threshold)
+    about = 1 if len(classes) == 2 else chosen
+    probability = np.exp(log_softmax(logits))[about]
+    scores = {"score": odds[:, about]}
+    if len(classes) > 2:
+        scores |= {f"score_{name}": column for name, column in zip(classes, odds.T, strict=True)}
+    return f"{classes[chosen]}; p({classes[about]}) = {probability:.3f}", classes[about], scores
+
+
+def _place_columns(places: list[Place], size: int, several: bool) -> dict[str, Array]:
+    columns: dict[str, Array] = {}
+    if several:
+        columns = {FILE_COLUMN: np.empty(size, object), "file_row": np.zeros(size, int)}
+        for place in places:
+            columns[FILE_COLUMN][place.rows] = place.name
+            columns["file_row"][place.rows] = np.arange(len(place.rows))
+    for place in places:
+        if place.coordinates:
+            for axis, values in zip("xy", place.coordinates.corners.T, strict=True):
+                columns.setdefault(axis, np.full(size, np.nan))[place.rows] = values
+    return columns
+
+
+def _is_used(name: str, columns: dict[str, Array]) -> bool:
+    return name.lower() in {"x", "y", FILE_COLUMN} & columns.keys()
+
+
+class InstanceFile:
+    """Written as the bags go by, and in place only once it is whole."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.partial = path, path.with_name(f".{path.stem}{PARTIAL}")
+        self.waiting: list[pd.DataFrame] = []
+        self.rows = 0
+        self.pieces: list[Path] = []
+
+    def add(self, instances: pd.DataFrame) -> None:
+        self.waiting.append(instances)
+        self.rows += len(instances)
+        if self.rows >= _WRITTEN_ROWS:
+            self._flush()
+
+    def _flush(self) -> None:
+        filled = [frame for frame in self.waiting if len(frame)]
+        if filled:
+            self.pieces.append(self.partial.with_suffix(f".{len(self.pieces)}{PARTIAL}"))
+            with writing(self.path):
+                pd.concat(filled).to_parquet(self.pieces[-1], index=False)
+        self.waiting, self.rows = [], 0
+
+    def finish(self) -> None:
+        """Only now are all columns known, as some bags may have coordinates and others none."""
+        self._flush()
+        schema = pa.unify_schemas([pq.read_schema(p).remove_metadata() for p in self.pieces])
+        with writing(self.path):
+            with pq.ParquetWriter(self.partial, schema, compression="zstd") as writer:
+                for piece in self.pieces:
+                    writer.write_table(pq.read_table(piece, schema=schema))
+            self.partial.replace(self.path)
+
+    def close(self) -> None:
+        for path in (self.partial, *self.pieces):
+            path.unlink(missing_ok=True)

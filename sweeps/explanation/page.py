@@ -1,0 +1,54 @@
+"""The index page: each bag's prediction, its top instances and its pictures."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from hybrid.data.raw import FILE_COLUMN
+from hybrid.estimator import BagClassifier
+from sweeps.explanation.instances import Explained
+
+_TOP = 5
+_MOST_OWN_COLUMNS = 3
+
+
+class Link(NamedTuple):
+    name: str
+    picture: str
+    geojson: str | None
+
+
+class Entry(NamedTuple):
+    name: str
+    prediction: str
+    size: int
+    header: list[str]
+    rows: list[list[str]]
+    links: list[Link]
+
+
+def entry(bag: Explained, links: list[Link]) -> Entry:
+    table = bag.instances
+    ours = [name for name in (FILE_COLUMN, "x", "y", "attention", "score") if name in table]
+    header = ["row", *bag.own_columns[:_MOST_OWN_COLUMNS], *ours]
+    top = table.nlargest(_TOP, "attention" if "attention" in table else "score")[header]
+    formats = {"x": ".10g", "y": ".10g", "attention": ".3g", "score": "+.2f"}
+    rows = [
+        [format(value, formats.get(name, "")) for name, value in row.items()]
+        for row in top.to_dict("records")
+    ]
+    return Entry(bag.name, bag.prediction, len(table), header, rows, links)
+
+
+def html(entries: list[Entry], classifier: BagClassifier) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+    )
+    classes = list(map(str, classifier.classes_))
+    return environment.get_template("page.html").render(
+        entries=entries,
+        method=classifier.method,
+        has_attention="attention" in entries[0].header,
+        favours=f"the class “{classes[1]}”" if len(classes) == 2 else "the bag's predicted class",
+    )
