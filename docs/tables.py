@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hybrid.learners import registry
 from hybrid.learners.networks.base import NetworkLearner
-from hybrid.nn.options import OF_THESIS, SHAPE, marked
+from hybrid.nn.options import ABMIL_RECIPE, OF_THESIS, SHAPE, marked
 
 FOLDER = Path(__file__).parent
 
@@ -44,11 +44,20 @@ def settings() -> str:
     return table(["Key", "Default", "Read by", "Meaning"], rows)
 
 
+def recipe() -> str:
+    values = [f"`{json.dumps(value)}`" for value in ABMIL_RECIPE.values()]
+    return table([f"`{key}`" for key in ABMIL_RECIPE], [values])
+
+
 def pages() -> dict[Path, str]:
-    made = {"methods": methods(), "settings": settings()}
-    path = FOLDER / "studies.md"
+    made = {"methods": methods(), "settings": settings(), "recipe": recipe()}
+    texts = {
+        FOLDER / n: (FOLDER / n).read_text(encoding="utf-8") for n in ("studies.md", "slides.md")
+    }
     pattern = r"(<!-- (\w+), from tables.py -->\n)(\|.*\n)*"
-    return {path: re.sub(pattern, lambda m: m[1] + made[m[2]], path.read_text(encoding="utf-8"))}
+    return {
+        path: re.sub(pattern, lambda m: m[1] + made[m[2]], text) for path, text in texts.items()
+    }
 
 
 if __name__ == "__main__":
