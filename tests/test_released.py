@@ -38,6 +38,10 @@ def test_a_store_resumes_and_its_trials_keep_their_ids_columns_and_numbers(fixtu
         if column == "test_logits":
             for before, now in zip(old[column], new[column], strict=True):
                 assert_allclose(np.stack(now), np.stack(before), atol=2e-3)
+        elif column == "card":  # which lists the defaults of later settings too
+            for before, now in zip(*(map(json.loads, t[column]) for t in (old, new)), strict=True):
+                assert before.pop("defaults").items() <= now.pop("defaults").items()
+                assert before == now
         elif old[column].dtype == float:
             assert_allclose(new[column], old[column], rtol=1e-3, atol=3e-3, err_msg=column)
         else:

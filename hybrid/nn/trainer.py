@@ -87,8 +87,8 @@ def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
         elif member.batching.is_kept:
             stackable[shape_of(member)].append(member)
         else:
-            settings = member.settings
-            fed_alike[member.batching.identity, settings["scaling"], settings.plugin].append(member)
+            scaling = member.scaler.kind, member.scaler.mean.tobytes()
+            fed_alike[member.batching.identity, scaling, member.settings.plugin].append(member)
     yield from fed_alike.values()
     for alike in stackable.values():
         on_cpu = compute.device == "cpu"

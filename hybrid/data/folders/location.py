@@ -1,6 +1,5 @@
 """Where a folder is: at a path, or in a bucket."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -50,7 +49,7 @@ class LocalFolder(Folder):
 
     def names(self) -> list[str]:
         # A link to nothing is listed, so that it is named and not passed over.
-        return [entry.name for entry in os.scandir(self.path) if not entry.is_dir()]
+        return [path.name for path in self.path.iterdir() if path.is_file() or not path.exists()]
 
     def open(self, name: str) -> BinaryIO:
         return (self.path / name).open("rb")

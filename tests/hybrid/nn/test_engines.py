@@ -110,7 +110,7 @@ def test_gradients_hold_when_nearly_every_unit_is_saturated(method, monkeypatch)
     )
     run = FusedRun(member_of(settings, data=data))
     run.advance(1)
-    assert 0 < np.mean(run.works[0].d_h != 0) < 0.09  # so the sparse product runs
+    assert 0 < np.mean(run.kept[0].work.d_h != 0) < 0.09  # so the sparse product runs
     assert_gradient_is_autograd_s(lambda: member_of(settings, data=data), monkeypatch, 1e-9)
 
 
