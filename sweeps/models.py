@@ -183,17 +183,19 @@ def _instance_scores(classifier: BagClassifier, data: Dataset) -> pd.DataFrame:
 
 
 def own_instance_columns(data: Dataset) -> pd.DataFrame:
-    """The user's columns that are no features, such as ids. They are text, or whole numbers."""
+    """The user's columns that are no features, such as ids. Plain whole numbers become such."""
     if data.instance_columns is None:
         return pd.DataFrame(index=range(data.bags.sizes.sum()))
     own = data.instance_columns
-    whole = [name for name in own if own[name].str.fullmatch("0|-?[1-9][0-9]{0,17}").all()]
+    texts = own.select_dtypes(exclude="float").astype(str)
+    whole = [name for name in texts if texts[name].str.fullmatch("0|-?[1-9][0-9]{0,17}").all()]
+    own = own.assign(**texts)
     return own.astype(dict.fromkeys(whole, "int64"))
 
 
 def with_own_columns(ours: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
     """One of the user's that has the name of one of ours gets `own_` in front."""
-    return ours.join(own.rename(columns={name: f"own_{name}" for name in ours}))
+    return ours.join(own.rename(columns={name: f"own_{name}" for name in [*ours, "attention"]}))
 
 
 def loaded(model: PathLike | BagClassifier) -> BagClassifier:

@@ -30,12 +30,16 @@ class Entry(NamedTuple):
 
 def entry(bag: Explained, links: list[Link]) -> Entry:
     table = bag.instances
-    ours = [name for name in (FILE_COLUMN, "x", "y", "attention", "score") if name in table]
+    shown = table.columns.difference(bag.own_columns)
+    ours = [name for name in (FILE_COLUMN, "x", "y", "attention", "score") if name in shown]
     header = ["row", *bag.own_columns[:_MOST_OWN_COLUMNS], *ours]
-    top = table.nlargest(_TOP, "attention" if "attention" in table else "score")[header]
+    top = table.nlargest(_TOP, "attention" if "attention" in ours else "score")[header]
     formats = {"x": ".10g", "y": ".10g", "attention": ".3g", "score": "+.2f"}
     rows = [
-        [format(value, formats.get(name, "")) for name, value in row.items()]
+        [
+            format(value, formats.get(name, "") if name in ours else "")
+            for name, value in row.items()
+        ]
         for row in top.to_dict("records")
     ]
     return Entry(bag.name, bag.prediction, len(table), header, rows, links)

@@ -87,14 +87,12 @@ class Places:
 
     def _in_columns(self, bag: int, own_columns: pd.DataFrame) -> Array | None:
         features = {names.key(name): n for n, name in enumerate(self.data.feature_names or ())}
-        others = {names.key(name): name for name in own_columns}
+        others = {names.key(name): name for name in own_columns.select_dtypes("float")}
         axes = []
-        for axis in "xy":
+        for axis in names.AXES:
             if axis in features:
                 axes.append(self.data.bags[bag][:, features[axis]])
             elif axis in others:
-                texts = own_columns[others[axis]].astype(str)
-                texts = texts.str.replace(",", ".").str.replace("−", "-")
-                axes.append(pd.to_numeric(texts, errors="coerce").to_numpy(dtype=float))
+                axes.append(own_columns[others[axis]].to_numpy())
         corners = np.stack(axes, axis=1, dtype=np.float64) if len(axes) == 2 else None
         return corners if corners is not None and np.isfinite(corners).all(axis=1).any() else None

@@ -205,3 +205,21 @@ def test_a_table_s_own_ids_and_coordinates_stay_with_their_instances(tmp_path, i
         joined = own.merge(table, on=["bag", "conf_id"], validate="1:1")
         assert_allclose(joined[["score_a", "score_b", "score_c"]], alone, atol=1e-5)
         assert_array_equal(joined["x_x"], joined["x_y"])
+
+
+@pytest.mark.parametrize(("written", "read"), [("1 000", 1000), ("1,000", None), ("left", None)])
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_coordinates_are_read_like_any_number_or_not_at_all(tmp_path, written, read, as_folder):
+    frame, data, said = long_frame(4).assign(x=written, y="7"), tmp_path / "data", []
+    if as_folder:
+        data.mkdir()
+        frame[["bag", "label"]].drop_duplicates().to_csv(data / "labels.csv", index=False)
+        for name, rows in frame.groupby("bag"):
+            rows.drop(columns=["bag", "label"]).to_csv(data / f"{name}.csv", index=False)
+    else:
+        frame.to_csv(data, index=False)
+    model = sweeps.fit(data, tmp_path / "m", {"steps": 1}, ignore_columns=["x", "y"])
+    sweeps.explain(model, data, tmp_path / "x", pictures=False, tell=said.append)
+    table = pd.read_parquet(tmp_path / "x/instances.parquet")
+    assert list(table) == ["bag", "row", "score", "x", "y"] and set(table["x"]) == {read or written}
+    assert any("not used as coordinates" in line for line in said) == (read is None)

@@ -14,6 +14,7 @@ from hybrid.data.limits import check_size
 from hybrid.data.raw import FILE_COLUMN, Raw, ReadOptions
 from hybrid.data.tables import numbers
 from hybrid.data.tables.files import read_table
+from hybrid.data.tables.instance_columns import instance_columns
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError, inside, listing
 from hybrid.progress import tracked
@@ -78,6 +79,7 @@ def _bag_ids(names: Iterable[str]) -> list[str]:
 
 def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> Raw:
     ids, arrays, beside, instances, header = _bag_ids(names), [], [], 0, None
+    notices: list[str] = []
     for name, bag in tracked("Reading bags", zip(names, ids, strict=True), len(names)):
         with inside(name), folder.local(name, folder.stamp(name)) as (path, _):
             table = _below_numbered_header(read_table(path, ReadOptions()))
@@ -86,10 +88,11 @@ def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> R
         instances += len(values)
         check_size(instances, values.shape[1])
         if options.expected:
-            texts = {table.names[column]: table.texts(column) for column in unused}
-            beside.append(pd.DataFrame({FILE_COLUMN: [bag] * len(values)} | texts))
+            told = len(table.notices)
+            beside.append(instance_columns(table, unused, options).assign(**{FILE_COLUMN: bag}))
+            notices = notices or [f"{name}: {notice}" for notice in table.notices[told:]]
     raw = from_bags(arrays, ids, None)
-    raw.feature_names = header
+    raw.feature_names, raw.notices = header, notices
     raw.instance_columns = pd.concat(beside, ignore_index=True) if beside else None
     return raw
 

@@ -1,7 +1,6 @@
 """A table with one instance a row."""
 
 from collections import Counter
-from collections.abc import Container
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from hybrid.data.assemble import number_bags, some_rows
 from hybrid.data.limits import check_size
 from hybrid.data.raw import Annotation, Expected, Raw, ReadOptions
 from hybrid.data.tables import names, numbers
+from hybrid.data.tables.instance_columns import instance_columns
 from hybrid.data.tables.roles import find_roles, matching, named
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError, listing
@@ -94,6 +94,7 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
     ]
     about_bags += [n for n in (roles.label, roles.group) if n is not None]
     about_bags = [n for n in about_bags if not pa.types.is_nested(table.columns[n].type)]
+    unused = [n for n, name in enumerate(table.names) if name in left_out]
     described = {role: None if n is None else table.names[n] for role, n in vars(roles).items()}
     return Raw(
         values,
@@ -106,17 +107,10 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         table.notices,
         {table.names[n]: Annotation(owners, table.texts(n)) for n in about_bags},
         exact=np.stack(exact, axis=1),
-        instance_columns=_texts(table, left_out)[filled] if options.expected else None,
+        instance_columns=instance_columns(table, unused, options)[filled]
+        if options.expected
+        else None,
     )
-
-
-def _texts(table: Table, columns: Container[str]) -> pd.DataFrame:
-    texts = {
-        name: table.texts(n)
-        for n, name in enumerate(table.names)
-        if name and name in columns and not pa.types.is_nested(table.columns[n].type)
-    }
-    return pd.DataFrame(texts, index=range(len(table.rows)))
 
 
 def _as_in_training(table: Table, options: ReadOptions, expected: Expected) -> ReadOptions:
