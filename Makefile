@@ -9,7 +9,7 @@ run: install  ## the quickstart study and its report
 	$(BIN)/hybrid-mil report runs/quickstart
 
 test: install
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -54,11 +54,11 @@ def write_slide(path: Path, number: int) -> None:
         file["coords"].attrs["patch_size_level0"] = SIDE
 
 
-def linked(root: Path, name: str, numbers: range) -> Path:
-    """A folder with these slides and their labels."""
-    (folder := root / name).mkdir()
+def linked(folder: Path, slides: Path, numbers: range) -> Path:
+    """Fill `folder` with these slides and their labels."""
+    folder.mkdir()
     for number in numbers:
-        if not (slide := root / f"{number:04}.h5").exists():
+        if not (slide := slides / f"{number:04}.h5").exists():
             write_slide(slide, number)
         (folder / slide.name).symlink_to(slide)
     rows = [f"{number:04},{number % 2}" for number in numbers]
@@ -99,7 +99,8 @@ def measure(training: Path, test: Path) -> tuple[float, ...]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slides", nargs="*", type=int, default=[20, 200], help="20 MB each")
-    counts = parser.parse_args().slides
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the slides for another run")
+    arguments = parser.parse_args()
     print_header(
         *("Slides", "First read", "One epoch", "Against the first", "Predicting a slide"),
         *("Private memory", "Slide AUC", "Patch AUC"),
@@ -107,9 +108,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root, first = Path(scratch), None
         os.environ["HYBRID_MIL_CACHE"] = str(root / "cache")
-        test = linked(root, "test", range(TESTED))
-        for count in counts:
-            training = linked(root, f"of-{count}", range(TESTED, TESTED + count))
+        (slides := (arguments.keep or root).absolute()).mkdir(exist_ok=True)
+        test = linked(root / "test", slides, range(TESTED))
+        for count in arguments.slides:
+            training = linked(root / f"of-{count}", slides, range(TESTED, TESTED + count))
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 found = process.submit(measure, training, test).result()
             checking, epoch, predicting, memory, *areas = found

@@ -88,7 +88,12 @@ def cases():
 @pytest.mark.parametrize(("method", "key", "fused"), list(cases()))
 def test_changing_a_setting_changes_the_model(method, key, fused, plugins):
     plugins(EXAMPLES / "deep_set.py")
-    base = quick_settings(method) | {"steps": 4} | CONDITIONS.get(key, {})
+    base = (
+        quick_settings(method)
+        | {"steps": 4}
+        | ({"epochs": 2} if method == "abmil" else {})
+        | CONDITIONS.get(key, {})
+    )
     values = other_values(key, base.get(key, METHODS[method].defaults()[key]))
     before, again, *after = (
         trained(base | own, fused) for own in [{}, {}, *({key: v} for v in values)]
