@@ -92,7 +92,7 @@ def on_torch(jobs: list[Job], compute: Compute) -> Step:
 
 def products(jobs: list[Job], compute: Compute) -> Step:
     """The two products with the data, by BLAS, for the whole pack, less all-zero columns."""
-    values = member_for(jobs[0], Compute()).batch(0).bags.instances
+    values = member_for(jobs[0], Compute()).batch(0).dense.instances
     x = torch.tensor(values[:, values.any(axis=0)])
     width = sum(j.settings["xi"] + 2 * j.settings.values.get("hidden", 0) for j in jobs)
     weight, hidden = torch.randn(x.shape[1], width), torch.empty(len(x), width)

@@ -1,4 +1,4 @@
-"""Multiple-instance classifiers with a generative term. Names load on first use: torch is slow."""
+"""Multiple-instance models with a generative term. Names load on first use: torch is slow."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from hybrid.data.dataset import Dataset
     from hybrid.data.loading import load_dataset
     from hybrid.errors import InputError
-    from hybrid.estimator import BagClassifier
+    from hybrid.estimator import BagClassifier, BagRegressor, BagSurvival
     from hybrid.plugins import (
         load_plugins,
         register_estimator,
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BagClassifier",
+    "BagRegressor",
+    "BagSurvival",
     "Bags",
     "Dataset",
     "InputError",
@@ -33,6 +35,8 @@ __all__ = [
 
 _HOMES = {
     "BagClassifier": "estimator",
+    "BagRegressor": "estimator",
+    "BagSurvival": "estimator",
     "Bags": "data.bags",
     "Dataset": "data.dataset",
     "InputError": "errors",

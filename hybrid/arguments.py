@@ -1,7 +1,7 @@
 """The methods' settings as the arguments of a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature
 from typing import Any, Self
 
@@ -25,21 +25,29 @@ _DEFAULTS = {
 }
 
 
-class SettingsAsArguments(BaseEstimator):
-    """Stores only what is given, as a plug-in may have its own default under the same name."""
+def with_default_method(default: str) -> Callable[..., None]:
+    """An estimator's `__init__`, whose signature shows scikit-learn every setting."""
 
-    def __init__(self, method: str = registry.DEFAULT_METHOD, **settings: Any) -> None:
+    def store(self: Any, method: str = default, **settings: Any) -> None:
         self.__dict__.update(method=method, **settings)
         self._passed = list(settings)
 
-    __init__.__signature__ = Signature(  # type: ignore[attr-defined]
+    store.__signature__ = Signature(  # type: ignore[attr-defined]
         [
             Parameter("self", Parameter.POSITIONAL_OR_KEYWORD),
-            Parameter("method", Parameter.POSITIONAL_OR_KEYWORD, default=registry.DEFAULT_METHOD),
+            Parameter("method", Parameter.POSITIONAL_OR_KEYWORD, default=default),
             *(Parameter(k, Parameter.KEYWORD_ONLY, default=v) for k, v in _DEFAULTS.items()),
             Parameter("plugin_parameters", Parameter.VAR_KEYWORD),
         ]
     )
+    return store
+
+
+class SettingsAsArguments(BaseEstimator):
+    """Stores only what is given, as a plug-in may have its own default under the same name."""
+
+    _passed: list[str]
+    __init__ = with_default_method(registry.DEFAULT_METHOD)
 
     def __getattr__(self, name: str) -> Any:
         """The default of a setting that was not given."""

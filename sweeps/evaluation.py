@@ -10,11 +10,10 @@ import numpy as np
 from hybrid.data.dataset import Dataset
 from hybrid.data.remembered import overlap_warnings, unit_warnings
 from hybrid.errors import InputError, listing
-from hybrid.estimator import BagClassifier
+from hybrid.estimator import BagEstimator
 from hybrid.plugins import load_plugins
-from hybrid.tasks import Classification, Metric
-from hybrid.tasks.metrics import log_odds
-from hybrid.tasks.shares import Tested
+from hybrid.tasks import Classification, Metric, Multilabel, Task, task_named
+from hybrid.tasks.classification import AUC
 from hybrid.types import Array
 from sweeps.console import printable
 from sweeps.models import PathLike, load_for, loaded
@@ -27,16 +26,17 @@ from sweeps.store.manifest import ReportOptions
 
 @dataclass(frozen=True)
 class _Scored:
-    odds: Array  # [bag, class]
+    outputs: Array  # [bag, output]
     threshold: float
 
 
 def evaluate(
-    model: PathLike | BagClassifier,
+    model: PathLike | BagEstimator,
     data: Any,
     *,
     by: str | None = None,
-    against: PathLike | BagClassifier | None = None,
+    against: PathLike | BagEstimator | None = None,
+    margin: float | None = None,
     data_dir: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
     **read_options: Any,
@@ -44,42 +44,57 @@ def evaluate(
     """Each metric's value, low and high. `by` adds the same for each value of that column.
 
     `against` adds the model's paired difference from a second one. Intervals are 95%, and count
-    groups where there are groups.
+    groups where there are groups. `margin` is that of a study's `[report]`.
     """
     load_plugins(*plugins)
-    classifiers = [loaded(one) for one in (model, against) if one is not None]
-    classes = list(map(str, classifiers[0].classes_))
-    if str(read_options.get("positive_class") or classes[-1]).casefold() != classes[-1].casefold():
+    estimators = [loaded(one) for one in (model, against) if one is not None]
+    task = estimators[0].task_
+    if estimators[-1].task_.name != task.name:
+        raise InputError(
+            f"the models' tasks differ: {task.name} against {estimators[-1].task_.name}."
+        )
+    classes = _names(estimators[0]) if isinstance(task, Classification) else []
+    asked = read_options.get("positive_class")
+    if classes and asked and str(asked).casefold() != classes[-1].casefold():
         raise InputError(
             f"the model was fitted with {classes[-1]!r} as the positive class, and is scored that "
             "way. Remove `positive_class`, or fit the model with it."
         )
     # Each model reads the data as it read its own, so they may use different features.
-    sets = [load_for(one, data, data_dir, read_options, classes, by) for one in classifiers]
+    sets = [load_for(one, data, data_dir, read_options, classes, by) for one in estimators]
     dataset, warnings = sets[0], list(sets[0].notices)
-    warnings += unit_warnings(classifiers[0].read_options_, dataset)
+    warnings += unit_warnings(estimators[0].read_options_, dataset)
     rows = _rows_to_score(dataset, warnings)
     scored = []
-    for name, classifier, own in zip(
-        ("the model", "the second model"), classifiers, sets, strict=False
+    for name, estimator, own in zip(
+        ("the model", "the second model"), estimators, sets, strict=False
     ):
-        scored.append(_scored(classifier, own, classes))
-        if classifier.training_marks_ is None:
+        scored.append(_scored(estimator, own, _names(estimators[0])))
+        if not task.has_classes and not np.array_equal(own.labels, dataset.labels, equal_nan=True):
+            raise InputError(
+                "the models were fitted on different targets. Name the columns to score both on."
+            )
+        if estimator.training_marks_ is None:
             warnings.append(
                 f"Version 0.1.0 saved {name}, so its training bags can't be recognised."
             )
         else:
             warnings += overlap_warnings(
-                classifier.training_marks_, own, rows, f"{name}'s training data"
+                estimator.training_marks_, own, rows, f"{name}'s training data"
             )
-    found = _metrics(dataset, scored, rows)
+    default = task.default_margin(dataset.labels[rows])
+    options = ReportOptions.parse({"margin": default if margin is None else margin})
+    options.check_margin(task.main_metric)
+    found = _metrics(dataset, scored, rows, options)
     if by:
         values = dataset.column(by)[rows]
         found["by"] = {
-            v or "(empty)": _metrics(dataset, scored, rows[values == v])
+            v or "(empty)": _metrics(dataset, scored, rows[values == v], options)
             for v in sorted(set(values))
         }
     return found | {
+        "task": task.name,
+        **({"margin": options.margin} if against is not None else {}),
         "positive_class": classes[1] if len(classes) == 2 else None,
         "warnings": warnings,
     }
@@ -104,37 +119,58 @@ def _rows_to_score(data: Dataset, warnings: list[str]) -> Array:
     return rows
 
 
-def _scored(classifier: BagClassifier, data: Dataset, classes: list[str]) -> _Scored:
-    own = list(map(str, classifier.classes_))
-    if sorted(own) != sorted(classes):
-        raise InputError(f"the models' classes differ: {listing(classes)} against {listing(own)}.")
-    odds = log_odds(classifier.predict_log_proba(data.bags))[:, [own.index(c) for c in classes]]
-    if not np.isfinite(odds).all():
+def _names(estimator: BagEstimator) -> list[str]:
+    return list(map(str, getattr(estimator, "classes_", ())))
+
+
+def _scored(estimator: BagEstimator, data: Dataset, names: list[str]) -> _Scored:
+    """With the outputs in the order of `names`, the first model's classes or labels."""
+    own = _names(estimator)
+    if sorted(own) != sorted(names):
+        raise InputError(f"the models' classes differ: {listing(names)} against {listing(own)}.")
+    outputs = estimator.outputs(data.bags)[:, [own.index(name) for name in names] or [0]]
+    if not np.isfinite(outputs).all():
         raise InputError(
             "the model gives no finite score for some bags. Check their features' scale."
         )
-    return _Scored(odds, classifier.model_.threshold * (1 if own == classes else -1))
+    return _Scored(outputs, estimator.model_.threshold * (1 if own == names else -1))
 
 
-def _metrics(data: Dataset, scored: list[_Scored], rows: Array) -> dict[str, Any]:
+def _metrics(
+    data: Dataset, scored: list[_Scored], rows: Array, options: ReportOptions
+) -> dict[str, Any]:
+    task, targets = data.task, data.labels[rows]
     units = rows if data.groups is None else data.groups[rows]
-    models, options = np.arange(len(scored)), ReportOptions()
-    tested = Tested(
-        np.repeat(models, len(rows)),
-        np.tile(data.labels[rows], len(scored)),
-        np.concatenate([one.odds[rows] for one in scored]),
-        np.repeat([one.threshold for one in scored], len(rows)),
+    scored = [_Scored(one.outputs[rows], one.threshold) for one in scored]
+    found: dict[str, Any] = {
+        "bags": len(rows),
+        "groups": None if data.groups is None else len(set(units)),
+        **task.facts(targets),
+        **_intervals(task, targets, scored, units, options),
+    }
+    for n, name in enumerate(task.labels if isinstance(task, Multilabel) else ()):
+        alone = [_Scored(scored[0].outputs[:, [n]], 0)]
+        own = _intervals(Multilabel((name,)), targets[:, [n]], alone, units, options)
+        found["labels"][name] = {"positives": found["labels"][name], **own}
+    return found
+
+
+def _intervals(
+    task: Task, targets: Array, scored: list[_Scored], units: Array, options: ReportOptions
+) -> dict[str, Any]:
+    models, found = np.arange(len(scored)), dict[str, Any]()
+    tested = task.tested(
+        np.repeat(models, len(units)),
+        np.concatenate([targets] * len(scored)),
+        np.concatenate([one.outputs for one in scored]),
+        np.repeat([one.threshold for one in scored], len(units)),
     )
     design = Design.of(
         tested, np.tile(units, len(scored)), len(scored), models, 0 * models, 0 * models
     )
-    found: dict[str, Any] = {
-        "bags": len(rows),
-        "groups": None if data.groups is None else len(set(units)),
-    }
-    for metric in data.task.metrics:
-        evidence = Evidence(design, tested, data.task.shares(metric, tested), factor=1)
-        own = intervals.of_scores(evidence.own(), options.level, metric.in_percent)
+    for metric in task.metrics:
+        evidence = Evidence(design, tested, task.shares(metric, tested), factor=1)
+        own = intervals.of_scores(evidence.own(), options.level, metric)
         found[metric.key] = _numbers(own, 0)
         if len(scored) > 1:
             apart = intervals.intervals(evidence.differences(np.array([[0, 1]])), options.level)
@@ -162,7 +198,8 @@ def _cell(metric: Metric, numbers: dict[str, Any]) -> str:
 
 def describe(found: dict[str, Any]) -> str:
     """`evaluate`'s result as tables."""
-    parts, metrics = [("All", found), *found.get("by", {}).items()], Classification.metrics
+    parts = [("All", found), *found.get("by", {}).items()]
+    metrics = task_named(found["task"], ()).metrics
     header = ["", "Bags", *(metric.heading for metric in metrics)]
     unit = "groups" if found["groups"] else "bags"
     lines = [f"Scores, with 95% intervals that count {found['groups'] or found['bags']:,} {unit}."]
@@ -177,6 +214,11 @@ def describe(found: dict[str, Any]) -> str:
             ]
         ),
     ]
+    if "events" in found:
+        lines[0] += f" There are {found['events']:,} events."
+    if "labels" in found:
+        each = [[n, str(p["positives"]), _cell(AUC, p["auc"])] for n, p in found["labels"].items()]
+        lines += ["", *aligned([["Label", "Positive bags", AUC.heading], *each])]
     if "against" in found:
         rows = [
             [n, str(p["bags"]), *(_cell(m, p["against"][m.key]) for m in metrics)] for n, p in parts

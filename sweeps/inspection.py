@@ -20,10 +20,12 @@ def inspect(
 
 def describe(summary: dict[str, Any]) -> str:
     sizes, columns = summary["bag_sizes"], summary["columns"]
+    target = dict(columns.get("target", {}))
     facts = {
         "bags": summary["bags"],
         "instances": summary["instances"],
         "features": summary["features"],
+        "task": summary["task_in_words"] and f"{summary['task']}: {summary['task_in_words']}",
         "classes": ", ".join(
             f"{name} ({count} bags)" for name, count in summary["classes"].items()
         ),
@@ -32,7 +34,8 @@ def describe(summary: dict[str, Any]) -> str:
         "groups": summary["groups"],
         "bag sizes": f"{sizes['min']} to {sizes['max']}, median {sizes['median']:g}",
         **{f"{role} column": columns.get(role) for role in ("bag", "label", "group")},
-        "label columns": listing(columns.get("labels", [])),
+        "label columns": listing(target.pop("label_columns", columns.get("labels", []))),
+        **{key.replace("_", " "): name for key, name in target.items()},
         "splits": summary["splits"]
         and f"{len(summary['splits']['names'])} {summary['splits']['origin']}",
         "feature columns": listing(columns.get("features", [])),
@@ -40,6 +43,7 @@ def describe(summary: dict[str, Any]) -> str:
         "checksum": (summary["checksum"] or "")[:16],
         "storage": summary["on_disk"]
         and "read on demand; only the headers were read here, and a run checks the values",
+        "kept sparse": summary["nonzeros"] and f"{summary['nonzeros']:,} values are not zero",
         "credit": summary["credit"],
     }
     cautions = set(map(with_flags, summary["cautions"]))

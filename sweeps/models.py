@@ -13,13 +13,13 @@ from hybrid.data.loading import load_dataset
 from hybrid.data.raw import PATH_OPTIONS
 from hybrid.data.remembered import expected_from
 from hybrid.errors import InputError, listing
-from hybrid.estimator import BagClassifier
+from hybrid.estimator import BagEstimator
 from hybrid.learners import registry
 from hybrid.plugins import load_plugins
 from hybrid.storage.atomic import check_writable, write_output
-from hybrid.tasks.metrics import decide, log_softmax
 from hybrid.types import Array
 from sweeps.console import Tell, silent
+from sweeps.readouts import read_out
 from sweeps.report.escape import spreadsheet_frame
 from sweeps.report.results import SPLIT, load_results
 
@@ -38,17 +38,17 @@ def fit(
     plugins: Sequence[PathLike] = (),
     tell: Tell = silent,
     **read_options: Any,
-) -> BagClassifier:
+) -> BagEstimator:
     """Train on all of `data` and save the model.
 
     The settings are those of the best row of the finished study in `sweep`, with `settings` on top.
-    With neither, the method is auto.
+    With neither, the method is auto for classes, and auto2 for any other task.
     """
     given = dict(settings or {})
     _check_output(out, data, *map(read_options.get, PATH_OPTIONS), *plugins)
     load_plugins(*plugins)
     dataset = load_dataset(data, data_dir, **read_options)
-    dataset.require_classes()
+    dataset.require_targets()
     for notice in dataset.notices:
         tell(notice)
     if dataset.splits:
@@ -58,18 +58,28 @@ def fit(
             if len(dataset.splits.folds) == 1
             else "There are several splits, so the model is trained on all of their bags."
         )
-    base = _best_settings(sweep, dataset, tell) if sweep else {} if given else {"method": "auto"}
+    kind, recipe = BagEstimator.for_task(dataset.task), "auto2" if dataset.other_task else "auto"
+    base = (
+        _best_settings(sweep, dataset, tell)
+        if sweep
+        else {"method": kind().method if given else recipe}
+    )
     registry.resolve(base | given)
     registry.check_keys_are_read(given, [base | given])
     for notice in registry.idle_notices([base | given]):
         tell(notice)
-    classifier = BagClassifier(**base | given, random_state=seed, device=device)
-    classifier.fit_dataset(dataset, saving=True).save(out)
-    return classifier
+    estimator = kind(**base | given, random_state=seed, device=device)
+    estimator.fit_dataset(dataset, saving=True).save(out)
+    return estimator
 
 
 def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, Any]:
     results = load_results(sweep)
+    if results.task.name != dataset.task.name:
+        raise InputError(
+            f"the study in {sweep} is for {results.task.name}, but the data is read for "
+            f"{dataset.task.name}. Read it with the study's options."
+        )
     if results.missing:
         raise InputError(
             f"the study in {sweep} lacks {results.missing} trials. Run it to its end first."
@@ -110,13 +120,17 @@ def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, A
 
 def _same_but_for_groups(stored: Mapping[str, Any], dataset: Dataset) -> bool:
     # A store of format 1 has no such checksum, and a folder has another on disk than in memory.
-    if "checksum_without_groups" in stored and stored.get("on_disk", False) == dataset.bags.on_disk:
+    held = stored.get("on_disk", False), bool(stored.get("nonzeros"))
+    if "checksum_without_groups" in stored and held == (
+        dataset.bags.on_disk,
+        dataset.bags.is_sparse,
+    ):
         return bool(stored["checksum_without_groups"] == dataset.fingerprint_without_groups)
     return _same_sizes(stored, dataset)
 
 
 def _same_but_flipped(stored: Mapping[str, Any], dataset: Dataset) -> bool:
-    return stored.get("positive_class") == dataset.classes[0] and _same_sizes(stored, dataset)
+    return stored.get("positive_class") in dataset.classes[:1] and _same_sizes(stored, dataset)
 
 
 def _same_sizes(stored: Mapping[str, Any], dataset: Dataset) -> bool:
@@ -127,7 +141,7 @@ def _same_sizes(stored: Mapping[str, Any], dataset: Dataset) -> bool:
 
 
 def predict(
-    model: PathLike | BagClassifier,
+    model: PathLike | BagEstimator,
     data: Any,
     out: PathLike | None = None,
     *,
@@ -137,7 +151,7 @@ def predict(
     tell: Tell = silent,
     **read_options: Any,
 ) -> pd.DataFrame:
-    """A row a bag: its id, its class, and each class's probability. Written to `out`, if given."""
+    """A row a bag: its id and its prediction, in the task's columns. Written to `out`, if given."""
     for path in filter(None, (out, instance_scores)):
         _check_output(
             path,
@@ -148,36 +162,29 @@ def predict(
             out if path is instance_scores else None,
         )
     load_plugins(*plugins)
-    classifier = loaded(model)
-    dataset = load_for(classifier, data, data_dir, read_options)
+    estimator = loaded(model)
+    dataset = load_for(estimator, data, data_dir, read_options)
     for notice in dataset.notices:
         tell(notice)
-    frame = predictions(classifier, dataset.bag_ids, classifier.predict_log_proba(dataset.bags))
+    frame = predictions(estimator, dataset.bag_ids, estimator.outputs(dataset.bags))
     if out:
         write_csv(frame, out)
     if instance_scores:
-        write_csv(_instance_scores(classifier, dataset), instance_scores)
+        write_csv(_instance_scores(estimator, dataset), instance_scores)
     return frame
 
 
-def predictions(classifier: BagClassifier, bag_ids: Sequence[str], logits: Array) -> pd.DataFrame:
-    names, chances = classifier.classes_, np.exp(log_softmax(logits))
-    return pd.DataFrame(
-        {
-            "bag": bag_ids,
-            "class": names[decide(logits, classifier.model_.threshold)],
-            **{f"p_{name}": column for name, column in zip(names, chances.T, strict=True)},
-        }
-    )
+def predictions(estimator: BagEstimator, bag_ids: Sequence[str], outputs: Array) -> pd.DataFrame:
+    return pd.DataFrame({"bag": bag_ids, **read_out(estimator).columns(outputs)})
 
 
-def _instance_scores(classifier: BagClassifier, data: Dataset) -> pd.DataFrame:
-    scores, owners = np.concatenate(classifier.instance_scores(data.bags)), data.bags.owners
+def _instance_scores(estimator: BagEstimator, data: Dataset) -> pd.DataFrame:
+    scores, owners = np.concatenate(estimator.instance_scores(data.bags)), data.bags.owners
     place = {
         "bag": np.array(data.bag_ids, dtype=object)[owners],
         "instance": np.arange(len(scores)) - data.bags.offsets[owners] + 1,
     }
-    by_class = zip((f"score_{name}" for name in classifier.classes_), scores.T, strict=False)
+    by_class = zip((f"score_{n}" for n in read_out(estimator).names), scores.T, strict=False)
     columns = {"score": scores} if scores.ndim == 1 else dict(by_class)
     return with_own_columns(pd.DataFrame(place | columns), own_instance_columns(data))
 
@@ -198,21 +205,26 @@ def with_own_columns(ours: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
     return ours.join(own.rename(columns={name: f"own_{name}" for name in [*ours, "attention"]}))
 
 
-def loaded(model: PathLike | BagClassifier) -> BagClassifier:
-    return model if isinstance(model, BagClassifier) else BagClassifier.load(model)
+def loaded(model: PathLike | BagEstimator) -> BagEstimator:
+    return model if isinstance(model, BagEstimator) else BagEstimator.load(model)
 
 
 def load_for(
-    classifier: BagClassifier,
+    estimator: BagEstimator,
     data: Any,
     data_dir: PathLike | None,
     options: Mapping[str, Any],
-    classes: Sequence[str] = (),
+    classes: Sequence[str] | None = None,
     also: str | None = None,
 ) -> Dataset:
-    """Read as the model's own data was. `classes` asks for labels, `also` for a column."""
-    features, count = classifier.feature_names_, classifier.n_features_in_
-    expected = expected_from(classifier.read_options_, features, count, classes)
+    """Read as the model's own data was.
+
+    `classes` asks for the targets, and is empty for a task without any. `also` asks for a column.
+    """
+    features, count = estimator.feature_names_, estimator.n_features_in_
+    expected = expected_from(
+        estimator.read_options_, features, count, classes or (), classes is not None
+    )
     if also:
         expected = expected.model_copy(update={"others": [*expected.others, also]})
     return load_dataset(data, data_dir, expected=expected, **options)

@@ -55,3 +55,40 @@ def quick_settings(method):
     keys = {**cheap, "candidates": candidates}
     read = [*METHODS[method].defaults(), *["candidates"] * (method == "nested")]
     return {"method": method, **{k: v for k, v in keys.items() if k in read}}
+
+
+OTHER_TASKS = ("regression", "survival", "multilabel")
+
+
+def target_bags(task, count=80, seed=0):
+    """Each bag's first instance carries its signal. Returns the bags, and the target's columns."""
+    random = np.random.default_rng(seed)
+    hidden = random.random((count, 3))
+    hidden = hidden < [0.5, 0.3, 0.4] if task == "multilabel" else hidden * [1, 0, 0]
+    arrays = [random.normal(size=(random.integers(2, 7), 4)).round(3) for _ in hidden]
+    for array, own in zip(arrays, hidden, strict=True):
+        array[0, :3] += (2.5 if task == "multilabel" else 8) * own
+    if task == "multilabel":
+        targets = pd.DataFrame(hidden, columns=["cat", "dog", "owl"], dtype=float)
+        return arrays, targets.mask(random.random(targets.shape) < 0.1)
+    if task == "regression":
+        return arrays, pd.DataFrame({"pki": (500 + 40 * hidden[:, 0] + random.normal(size=count))})
+    time = np.ceil(100 * random.exponential(size=count) ** 0.3 * np.exp(-3 * hidden[:, 0]))
+    seen = np.minimum(time, random.integers(1, 90, count))
+    return arrays, pd.DataFrame({"time": seen, "event": (seen == time).astype(int)})
+
+
+def target_frame(task, count=80, seed=0):
+    """The same as one long table, with the options that read it."""
+    arrays, targets = target_bags(task, count, seed)
+    sizes = list(map(len, arrays))
+    frame = pd.DataFrame(np.concatenate(arrays), columns=["f1", "f2", "f3", "f4"])
+    about = targets.assign(bag=[f"b{n}" for n in range(count)]).loc[targets.index.repeat(sizes)]
+    return about.reset_index(drop=True).join(frame), READING[task]
+
+
+READING = {
+    "regression": {"task": "regression", "label_column": "pki"},
+    "survival": {"task": "survival", "time_column": "time", "event_column": "event"},
+    "multilabel": {"task": "multilabel", "label_column": ["cat", "dog", "owl"]},
+}

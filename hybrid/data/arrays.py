@@ -6,37 +6,50 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from hybrid.data.bags import Bags
+from hybrid.data.labels import check_not_measured, spelling
 from hybrid.data.limits import MAX_CLASSES
 from hybrid.data.source import BagSource
+from hybrid.data.sparse import SparseBags
 from hybrid.errors import InputError, Notice, listing
+from hybrid.tasks import Classification, Task
 from hybrid.tasks.classification import UNLABELLED
 from hybrid.types import Array
 
 BagList = BagSource | Iterable[Any]
 
 
-def training_bags(bags: BagList) -> tuple[BagSource, list[str] | None]:
+def training_bags(bags: BagList, task: str) -> tuple[BagSource, list[str] | None]:
     """With the features' names, if the bags are DataFrames."""
     if isinstance(bags, BagSource):
         return bags, None
     bags = list(bags)
     named = bags and isinstance(bags[0], pd.DataFrame)
     names = [str(column) for column in bags[0].columns] if named else None
-    return Bags.from_arrays(_aligned(bags, names)), names
+    return _joined(bags, names, None, task), names
 
 
-def bags_like(bags: BagList, names: list[str] | None, features: int) -> BagSource:
+def bags_like(bags: BagList, names: list[str] | None, features: int, task: str) -> BagSource:
     """New bags for a model that was trained on these features."""
     if not isinstance(bags, BagSource):
-        bags = Bags.from_arrays(_aligned(bags, names), features)
+        bags = _joined(bags, names, features, task)
     if bags.features != features:
         raise InputError(
             f"the bags have {bags.features} features, but the model was trained on {features}. "
             "Give it the same features."
         )
     return bags
+
+
+def _joined(
+    bags: Iterable[Any], names: list[str] | None, features: int | None, task: str
+) -> BagSource:
+    arrays = list(_aligned(bags, names))
+    if any(map(sparse.issparse, arrays)):
+        return SparseBags.from_arrays(arrays, features).for_task(task)
+    return Bags.from_arrays(arrays, features)
 
 
 def _aligned(bags: Iterable[Any], names: list[str] | None) -> Iterable[Any]:
@@ -67,6 +80,8 @@ def encoded_labels(y: Iterable[Any], bags: int) -> tuple[Array, Array]:
     labels = _one_per_bag(y, bags, "y")
     known = ~pd.isna(labels)
     classes, numbers = np.unique(np.array(labels[known].tolist()), return_inverse=True)
+    for notice in check_not_measured(set(map(spelling, classes)), known.sum(), "use BagRegressor"):
+        warnings.warn(notice, Notice, stacklevel=3)
     if not 2 <= len(classes) <= MAX_CLASSES:
         found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
         raise InputError(f"y has {found}. Give labels of 2 to {MAX_CLASSES} classes.")
@@ -82,15 +97,80 @@ def encoded_labels(y: Iterable[Any], bags: int) -> tuple[Array, Array]:
     return encoded, classes
 
 
+def _floats(values: Any, name: str) -> Array:
+    """None counts as missing."""
+    try:
+        found = np.where(pd.isna(values), np.nan, values).astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers, or NaN for none: {error}.") from None
+    if np.isinf(found).any():
+        raise InputError(f"{name} holds an infinite value. Give a finite number, or NaN for none.")
+    return found
+
+
+def _flags(values: Any, name: str) -> Array:
+    found = _floats(values, name)
+    if len(odd := found[(found != 0) & (found != 1) & ~np.isnan(found)]):
+        raise InputError(f"{name} holds {odd[0]:g}. It must hold 1 or 0, or NaN for unknown.")
+    return found
+
+
+def encoded_numbers(y: Iterable[Any], bags: int) -> Array:
+    return _floats(_one_per_bag(y, bags, "y"), "y")
+
+
+def label_table(y: Any) -> Any:
+    """`y` as something with a shape, which has several columns if it holds several labels."""
+    if sparse.issparse(y):
+        return y.toarray()
+    return y if hasattr(y, "shape") else np.array(list(y), dtype=object)
+
+
+def encoded_label_columns(y: Any, bags: int) -> tuple[Array, Array]:
+    """[bag, label], and the labels: a DataFrame's columns, or else their numbers."""
+    if len(y) != bags:
+        raise InputError(f"there are {bags} bags, but y has {len(y)} rows. Give one per bag.")
+    names = np.array(list(map(str, y))) if isinstance(y, pd.DataFrame) else np.arange(y.shape[1])
+    if len(set(names)) < len(names):
+        raise InputError(f"the labels {listing(names)} name one twice. Rename it.")
+    return _flags(np.asarray(y, dtype=object), "y, with several labels,"), names
+
+
+def encoded_survival(y: Any, bags: int) -> Array:
+    """[bag, 2]: the time, and 1 for an event."""
+    records = list(getattr(getattr(y, "dtype", None), "names", None) or ())
+    fields = list(y) if isinstance(y, Mapping | pd.DataFrame) else records
+    flags = [name for name in ("event", "censored") if name in fields]
+    time = "time"
+    # By scikit-survival's convention the event comes first, under any name.
+    is_conventional = len(records) == 2 and y.dtype[0].kind == "b" and not flags
+    if is_conventional and "cens" not in records[0].lower():
+        flags, time = [records[0]], records[1]
+    if len(flags) != 1 or time not in fields:
+        raise InputError(
+            "y must say what 1 means, as tools disagree. Give a DataFrame with the columns time "
+            "and either event or censored, or one of scikit-survival's structured arrays."
+        )
+    times = _floats(_one_per_bag(y[time], bags, time), time)
+    events = _flags(_one_per_bag(y[flags[0]], bags, flags[0]), flags[0])
+    if len(negative := np.flatnonzero(times < 0)):
+        raise InputError(
+            f"bag {negative[0]} has the time {times[negative[0]]:g}, but a time can't be negative. "
+            "Correct it, or give NaN if it is unknown."
+        )
+    targets = np.c_[times, 1 - events if flags == ["censored"] else events]
+    return np.where(np.isnan(targets).any(axis=1, keepdims=True), np.nan, targets)
+
+
 def encoded_groups(groups: Iterable[Any], bags: int) -> Array:
     return np.asarray(pd.factorize(_one_per_bag(groups, bags, "groups"), use_na_sentinel=False)[0])
 
 
-def checked_weights(weights: Iterable[float], labels: Array) -> Array:
+def checked_weights(weights: Iterable[float], labels: Array, task: Task) -> Array:
     found = pd.to_numeric(_one_per_bag(weights, len(labels), "sample_weight"), errors="coerce")
     if not (np.isfinite(found) & (found >= 0)).all():
         raise InputError("sample_weight must hold finite numbers from 0 up.")
-    if len(set(labels[found > 0]) - {UNLABELLED}) < 2:
+    if isinstance(task, Classification) and len(set(labels[found > 0]) - {UNLABELLED}) < 2:
         raise InputError("sample_weight leaves fewer than two classes. Give more bags a weight.")
     return np.asarray(found, dtype=float)
 

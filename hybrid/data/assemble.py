@@ -1,9 +1,11 @@
 """From what a reader found to a checked data set."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from hybrid.data import checks
 from hybrid.data.bags import Bags
@@ -11,13 +13,20 @@ from hybrid.data.dataset import Dataset
 from hybrid.data.features import chosen_features, column_names
 from hybrid.data.folders.bags import FolderBags
 from hybrid.data.labels import in_model_s_order, of_classes, resolve_labels
+from hybrid.data.leaks import leak_cautions
 from hybrid.data.limits import RESIDENT_VALUES, check_size
 from hybrid.data.raw import FILE_COLUMN, Annotation, Raw, ReadOptions
+from hybrid.data.sparse import SparseBags
+from hybrid.data.targets import targets_of, task_read
 from hybrid.errors import InputError, listing
+from hybrid.tasks import Classification, Multilabel
 from hybrid.tasks.classification import UNLABELLED
 from hybrid.types import Array
 
 _EXACT_ROWS = 2000
+_CHECKED_FEATURES = 500  # of sparse bags; a feature that is seldom filled gives nothing away
+
+AnyBags = Bags | FolderBags | SparseBags
 
 
 def number_bags(ids: Array) -> tuple[Array, list[str]]:
@@ -31,20 +40,23 @@ def some_rows(values: Array, count: int = _EXACT_ROWS) -> Array:
     return values[:: len(values) // count + 1].astype(np.float64)
 
 
-def from_rows(values: Array, ids: Array, labels: Array | None) -> Raw:
+def from_rows(values: Any, ids: Array, labels: Array | None) -> Raw:
     """For formats that give a bag id and a label with every instance."""
-    if len(ids) != len(values) or (labels is not None and len(labels) != len(values)):
+    count = values.shape[0]
+    if len(ids) != count or (labels is not None and len(labels) != count):
         raise InputError(
-            f"there are {len(values):,} instances, but {len(ids):,} bag ids"
+            f"there are {count:,} instances, but {len(ids):,} bag ids"
             + ("" if labels is None else f" and {len(labels):,} labels")
             + ". Give one of each for every instance."
         )
     owners, bag_ids = number_bags(ids)
     known = None if labels is None else Annotation(owners, labels)
-    return Raw(values, owners, bag_ids, known, exact=some_rows(values))
+    return Raw(
+        values, owners, bag_ids, known, exact=None if sparse.issparse(values) else some_rows(values)
+    )
 
 
-def from_bags(arrays: list[Array], bag_ids: list[str], labels: Array | None) -> Raw:
+def from_bags(arrays: list[Any], bag_ids: list[str], labels: Array | None) -> Raw:
     """For formats that give one matrix a bag."""
     for array, name in zip(arrays, bag_ids, strict=True):
         if array.ndim != 2 or array.dtype.kind not in "biuf":
@@ -52,7 +64,7 @@ def from_bags(arrays: list[Array], bag_ids: list[str], labels: Array | None) -> 
                 f"bag {name!r} holds {array.dtype} of shape {array.shape}. Each bag must be a "
                 "matrix of numbers, instances × features."
             )
-    filled = [(array, name) for array, name in zip(arrays, bag_ids, strict=True) if len(array)]
+    filled = [(array, name) for array, name in zip(arrays, bag_ids, strict=True) if array.shape[0]]
     if not filled:
         raise InputError("there are no instances. Check that the export finished.")
     width = filled[0][0].shape[1]
@@ -63,21 +75,32 @@ def from_bags(arrays: list[Array], bag_ids: list[str], labels: Array | None) -> 
                 f"{width}. Give every instance the same features."
             )
     numbers = np.arange(len(arrays))
-    owners = np.repeat(numbers, [len(array) for array in arrays])
+    owners = np.repeat(numbers, [array.shape[0] for array in arrays])
+    known = None if labels is None else Annotation(numbers, labels)
+    if any(map(sparse.issparse, arrays)):
+        joined = sparse.vstack([sparse.csr_array(array) for array, _ in filled], "csr")
+        return Raw(joined, owners, bag_ids, known)
     check_size(len(owners), width)
     with np.errstate(over="ignore"):
         values = np.concatenate([array for array, _ in filled], dtype=np.float32)
     exact = np.concatenate([some_rows(array, 10) for array, _ in filled[:: len(filled) // 200 + 1]])
-    known = None if labels is None else Annotation(numbers, labels)
     return Raw(values, owners, bag_ids, known, exact=exact)
 
 
 def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = True) -> Dataset:
     """Without `survey`, the values of a folder that stays on disk are neither read nor checked."""
-    if not (raw.values.size if raw.stored is None else raw.stored.width):
+    if not (min(raw.values.shape) if raw.stored is None else raw.stored.width):
         raise InputError("there are no instances with features. Check that the export finished.")
-    check_size(*raw.values.shape)
-    labels, classes = _labels(raw, options)
+    if "label_columns" in raw.roles.get("target", {}):  # a file may say so itself
+        options = options.model_copy(update={"task": Multilabel.name})
+    _keep_classes(raw, options)
+    cautions: list[str] = []
+    if options.is_of_classes:
+        (labels, classes), other_task = _labels(raw, options), None
+    else:
+        other_task, classes = task_read(raw, options), ()
+        labels, cautions = targets_of(raw, options, other_task)
+    task = other_task or Classification(len(classes))
     bags, names = _bags(raw, options), column_names(raw)
     coarse = (
         {names[c] for c in checks.coarse_features(raw.exact)} if raw.exact is not None else set()
@@ -88,16 +111,24 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = Tr
             bags, names = _with_columns(bags, kept), [names[c] for c in kept]
     if isinstance(bags, Bags):
         _note_missing(_count_missing(bags, raw.bag_ids, names), names, raw.notices)
-        cautions = _cautions(bags, labels, names, coarse)
+        cautions += leak_cautions(bags, task, labels, names) + _cautions(bags, names, coarse)
+    elif isinstance(bags, SparseBags):
+        if place := bags.first_infinite():
+            raise _infinite(bags, *place, raw.bag_ids, names)
+        _note_missing(bags.missing(), names, raw.notices)
+        extremes, columns = bags.extremes(_CHECKED_FEATURES)
+        cautions += leak_cautions(extremes, task, labels, [names[c] for c in columns])
+        cautions += _cautions(extremes, names, coarse)
     elif survey:
         bags = bags.surveyed()
         _note_missing(bags.missing(), names, raw.notices)
         if (exact := bags.exact_rows()) is not None:
             coarse = {names[c] for c in checks.coarse_features(exact)}
         # These checks depend only on each feature's range in each bag.
-        cautions = _cautions(bags.extremes(), labels, names, coarse)
-    else:
-        cautions = []
+        extremes = bags.extremes()
+        cautions += leak_cautions(extremes, task, labels, names) + _cautions(
+            extremes, names, coarse
+        )
     _check_labels(labels, classes, raw.notices)
     groups, group_names = _groups(raw.groups, raw.bag_ids, raw.notices)
     return Dataset(
@@ -116,10 +147,11 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = Tr
         files=raw.files,
         stored=raw.stored,
         instance_columns=_instance_columns(raw),
+        other_task=other_task,
     )
 
 
-def _bags(raw: Raw, options: ReadOptions) -> Bags | FolderBags:
+def _bags(raw: Raw, options: ReadOptions) -> AnyBags:
     if raw.stored is not None:
         instances = int(raw.stored.sizes.sum())
         if instances * raw.stored.width > RESIDENT_VALUES and not options.in_memory:
@@ -127,16 +159,25 @@ def _bags(raw: Raw, options: ReadOptions) -> Bags | FolderBags:
         check_size(instances, raw.stored.width)
         raw.exact = raw.stored.exact_rows()
         return raw.stored.in_memory()
+    sizes = np.bincount(raw.owners, minlength=len(raw.bag_ids))
+    if sparse.issparse(raw.values):
+        bags = SparseBags.of(raw.values[np.argsort(raw.owners, kind="stable")], sizes)
+        check_size(len(raw.owners) * options.in_memory, bags.features)
+        task = options.task or Classification.name
+        return bags.in_memory() if options.in_memory else bags.for_task(task)
+    check_size(*raw.values.shape)
     with np.errstate(over="ignore"):
         values = np.ascontiguousarray(raw.values, dtype=np.float32)
     if (np.diff(raw.owners) < 0).any():
         values = values[np.argsort(raw.owners, kind="stable")]
-    return Bags(values, np.bincount(raw.owners, minlength=len(raw.bag_ids)))
+    return Bags(values, sizes)
 
 
-def _with_columns(bags: Bags | FolderBags, columns: list[int]) -> Bags | FolderBags:
+def _with_columns(bags: AnyBags, columns: list[int]) -> AnyBags:
     if isinstance(bags, FolderBags):
         return replace(bags, columns=tuple(columns))
+    if isinstance(bags, SparseBags):
+        return SparseBags.of(bags.matrix[:, columns], bags.sizes)
     return Bags(bags.instances.take(columns, axis=1), bags.sizes)
 
 
@@ -150,22 +191,20 @@ def _instance_columns(raw: Raw) -> pd.DataFrame | None:
     return columns.reset_index(drop=True)
 
 
+def _keep_classes(raw: Raw, options: ReadOptions) -> None:
+    if not options.classes:
+        return
+    if raw.labels is None:
+        raise InputError("there are no labels, so `classes` can't be used. Give the labels.")
+    raw.labels, kept = of_classes(raw.labels, raw.bag_ids, options.classes)
+    if not kept.all():
+        raw.notices.append(f"{(~kept).sum():,} bags of other classes, or of none, are left out.")
+        raw.renumber(np.where(kept, np.cumsum(kept) - 1, -1), np.array(raw.bag_ids)[kept].tolist())
+
+
 def _labels(raw: Raw, options: ReadOptions) -> tuple[Array, tuple[str, ...]]:
-    """With `classes`, this drops the other bags from `raw`."""
     if raw.labels is None or not options.reads_labels:
-        if options.classes:
-            raise InputError("there are no labels, so `classes` can't be used. Give the labels.")
         return np.full(len(raw.bag_ids), UNLABELLED), ()
-    if options.classes:
-        raw.labels, kept = of_classes(raw.labels, raw.bag_ids, options.classes)
-        if not kept.all():
-            raw.notices.append(
-                f"{(~kept).sum():,} bags of other classes, or of none, are left out."
-            )
-            raw.renumber(
-                np.where(kept, np.cumsum(kept) - 1, -1), np.array(raw.bag_ids)[kept].tolist()
-            )
-    assert raw.labels is not None
     of_model = options.expected.classes if options.expected else []
     positive = None if of_model else options.positive_class
     labels, classes = resolve_labels(raw.labels, raw.bag_ids, positive, raw.notices, of_model)
@@ -176,15 +215,19 @@ def _count_missing(bags: Bags, bag_ids: list[str], names: list[str]) -> Array:
     """For each feature. An infinite value is refused."""
     if np.isfinite(bags.instances).all():
         return np.zeros(bags.features, int)
-    infinite = np.argwhere(np.isinf(bags.instances))
-    if len(infinite):
-        row, column = infinite[0]
-        bag = bags.owners[row]
-        raise InputError(
-            f"bag {bag_ids[bag]!r}, instance {row - bags.offsets[bag] + 1}, feature "
-            f"{names[column]!r} is infinite or above 3e38. Give a finite number, or leave it empty."
-        )
+    for row, column in np.argwhere(np.isinf(bags.instances)):
+        raise _infinite(bags, row, column, bag_ids, names)
     return np.asarray(np.isnan(bags.instances).sum(axis=0))
+
+
+def _infinite(
+    bags: AnyBags, row: int, column: int, bag_ids: list[str], names: list[str]
+) -> InputError:
+    bag = bags.owners[row]
+    return InputError(
+        f"bag {bag_ids[bag]!r}, instance {row - bags.offsets[bag] + 1}, feature "
+        f"{names[column]!r} is infinite or above 3e38. Give a finite number, or leave it empty."
+    )
 
 
 def _note_missing(missing: Array, names: list[str], notices: list[str]) -> None:
@@ -207,20 +250,8 @@ def _check_labels(labels: Array, classes: tuple[str, ...], notices: list[str]) -
         )
 
 
-def _cautions(bags: Bags, labels: Array, names: list[str], coarse: set[str]) -> list[str]:
-    cautions, copies = [], checks.label_copies(bags, labels)
-    for column in copies:
-        cautions.append(
-            f"The feature {names[column]!r} equals the label, so every score will be too good. "
-            "Leave it out, with `ignore_columns` or in the file."
-        )
-    if deciding := [c for c in checks.deciding_features(bags, labels) if c not in copies]:
-        subject = "The feature" if len(deciding) == 1 else "Each of the features"
-        cautions.append(
-            f"{subject} {listing((names[c] for c in deciding), 5)} alone separates the classes, or "
-            "nearly. If the label was made from it, or it is unknown for new bags, every score "
-            "will be too good: leave it out with `ignore_columns`."
-        )
+def _cautions(bags: Bags, names: list[str], coarse: set[str]) -> list[str]:
+    cautions = []
     if too_coarse := [name for name in names if name in coarse]:
         cautions.append(
             f"The features {listing(too_coarse)} vary so little beside their size that float32 "

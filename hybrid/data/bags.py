@@ -27,18 +27,9 @@ class Bags(BagSource, Storable, kind="bags"):
     @classmethod
     def from_arrays(cls, bags: Iterable[Any], features: int | None = None) -> Self:
         """Join one [instance, feature] array a bag. `features` counts only if all are empty."""
-        arrays = [_checked(bag, number) for number, bag in enumerate(bags)]
-        filled = [array for array in arrays if len(array)]
-        widths = [array.shape[1] for array in filled] or [features or 0] * len(arrays)
-        if not widths or not widths[0]:
-            raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
-        for number, array in enumerate(arrays):
-            if len(array) and array.shape[1] != widths[0]:
-                raise InputError(
-                    f"bag {number} has {array.shape[1]} features, but the bags before it have "
-                    f"{widths[0]}. Give every instance the same features."
-                )
-        instances = np.concatenate([np.empty((0, widths[0]), np.float32), *filled])
+        arrays = [checked_bag(bag, number) for number, bag in enumerate(bags)]
+        none = np.empty((0, common_width(arrays, features)), np.float32)
+        instances = np.concatenate([none, *filter(len, arrays)])
         return cls(instances, np.array([len(array) for array in arrays], dtype=np.int64))
 
     @property
@@ -58,15 +49,10 @@ class Bags(BagSource, Storable, kind="bags"):
 
     def take(self, bags: Array, picks: Picks | None = None) -> "Bags":
         if picks is None:
-            return Bags(self.instances[self._rows(bags)], self.sizes[bags])
+            return Bags(self.instances[self.rows_of(bags)], self.sizes[bags])
         picked = [self[bag][own] for bag, own in zip(bags, picks, strict=True)]
         sizes = np.array(list(map(len, picked)), np.int64)
         return Bags(np.concatenate([self.instances[:0], *picked]), sizes)
-
-    def _rows(self, bags: Array) -> Array:
-        sizes = self.sizes[bags]
-        shifts = self.offsets[bags] - (np.cumsum(sizes) - sizes)
-        return np.asarray(np.repeat(shifts, sizes) + np.arange(sizes.sum()))
 
     def parts(self, bags: Array | None = None) -> Iterator["Bags"]:
         return (self if bags is None else self.take(bags)).chunks(_PART)
@@ -78,7 +64,7 @@ class Bags(BagSource, Storable, kind="bags"):
         yield self
 
     def moments(self, bags: Array, with_spread: bool = True) -> tuple[Array, Array | None]:
-        rows = self._rows(bags)
+        rows = self.rows_of(bags)
         mean = self._mean_of_known(rows, 0.0, power=1)
         return mean, np.sqrt(self._mean_of_known(rows, mean, power=2)) if with_spread else None
 
@@ -129,7 +115,20 @@ class Bags(BagSource, Storable, kind="bags"):
         return self.reduce(np.add, values) / np.maximum(self.sizes, 1)[:, None].astype(values.dtype)
 
 
-def _checked(bag: Any, number: int) -> Array:
+def common_width(arrays: list[Any], features: int | None) -> int:
+    widths = [a.shape[1] for a in arrays if a.shape[0]] or [features or 0] * len(arrays)
+    if not widths or not widths[0]:
+        raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
+    for number, array in enumerate(arrays):
+        if array.shape[0] and array.shape[1] != widths[0]:
+            raise InputError(
+                f"bag {number} has {array.shape[1]} features, but the bags before it have "
+                f"{widths[0]}. Give every instance the same features."
+            )
+    return int(widths[0])
+
+
+def checked_bag(bag: Any, number: int) -> Array:
     try:
         with np.errstate(over="ignore"):
             array = np.asarray(bag.toarray() if hasattr(bag, "toarray") else bag, dtype=np.float32)

@@ -12,18 +12,20 @@ import pandas as pd
 from hybrid.data.bags import Bags
 from hybrid.data.folders.bags import FolderBags
 from hybrid.data.raw import Annotation
+from hybrid.data.sparse import SparseBags
 from hybrid.data.tables import names
-from hybrid.errors import InputError, listing, suggestion
-from hybrid.splits import GivenSplits
-from hybrid.tasks import Task
+from hybrid.errors import InputError, inside, listing, suggestion
+from hybrid.splits import GivenSplits, SplitPlan
+from hybrid.tasks import Survival, Task
 from hybrid.tasks.classification import UNLABELLED, Classification
+from hybrid.tasks.survival import as_records
 from hybrid.types import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    bags: Bags | FolderBags
-    labels: Array  # [bag]: an index into `classes`, or UNLABELLED
+    bags: Bags | FolderBags | SparseBags
+    labels: Array  # [bag]: an index into `classes`, or UNLABELLED; or else `other_task`'s targets
     classes: tuple[str, ...]  # of two, the second is the positive one
     bag_ids: tuple[str, ...]
     feature_names: tuple[str, ...] | None = None  # None where the file names none
@@ -40,11 +42,12 @@ class Dataset:
     stored: FolderBags | None = None  # the files of matrices that the bags come from
     # Each instance's text in the columns that are no features. Kept only when a model reads.
     instance_columns: pd.DataFrame | None = None
+    other_task: Task | None = None  # than classification
 
     @property
     def is_read(self) -> bool:
         """False where only the headers of its files are."""
-        return isinstance(self.bags, Bags) or self.bags.is_surveyed
+        return not isinstance(self.bags, FolderBags) or self.bags.is_surveyed
 
     @property
     def bags_are_patients(self) -> bool:
@@ -56,7 +59,11 @@ class Dataset:
         digest = hashlib.sha256(json.dumps([shape, self.classes]).encode())
         for part in self.bags.content():
             digest.update(part)
-        for numbers in (self.bags.sizes, self.labels):
+        labels = self.labels
+        if self.other_task:
+            digest.update(json.dumps([self.other_task.name, vars(self.other_task)]).encode())
+            labels = np.nan_to_num(labels + 0.0, nan=np.inf).view(np.int64)  # one NaN, and one 0
+        for numbers in (self.bags.sizes, labels):
             digest.update(np.ascontiguousarray(numbers, dtype="<i8").data)
         ungrouped = digest.hexdigest()
         digest.update(np.ascontiguousarray([] if self.groups is None else self.groups, "<i8").data)
@@ -73,11 +80,17 @@ class Dataset:
 
     @property
     def task(self) -> Task:
-        return Classification(len(self.classes))
+        return self.other_task or Classification(len(self.classes))
+
+    @property
+    def known_targets(self) -> Array:
+        return np.asarray(self.labels[self.task.known(self.labels)])
 
     @property
     def y(self) -> Array:
-        """The class numbers as an estimator takes them: NaN, not −1, where a bag has no label."""
+        """The targets as an estimator takes them: NaN, not −1, where a bag has no label."""
+        if self.other_task:
+            return as_records(self.labels) if isinstance(self.task, Survival) else self.labels
         known = self.labels != UNLABELLED
         return self.labels if known.all() else np.where(known, self.labels, np.nan)
 
@@ -101,6 +114,25 @@ class Dataset:
                 f"there is only one class, {listing(present)}. Training needs bags of at "
                 "least two; check the label column."
             )
+
+    def require_targets(self) -> None:
+        if not self.other_task:
+            return self.require_classes()
+        if not len(self.known_targets):
+            raise InputError("no bag has a target. Fill in its columns, or name others.")
+        return self.other_task.check(self.known_targets)
+
+    def check_plan(self, plan: SplitPlan) -> None:
+        """Refuse splits that this data can't fill."""
+        if self.other_task:
+            plan.check_sizes(self.task.known(self.labels), self.groups)
+        else:
+            plan.check(self.labels, self.groups, self.classes)
+
+    def check_training(self, rows: Array, split: str) -> None:
+        """Refuse a split whose training bags `rows` teach nothing. `split` is its name."""
+        with inside(f"the training set of split {split}"):
+            self.task.check(self.labels[rows][self.task.known(self.labels[rows])])
 
     def column(self, name: str) -> Array:
         """Each bag's text in a column that is no feature, and "" where it has none."""
@@ -129,14 +161,18 @@ class Dataset:
         )
 
     def summary(self) -> dict[str, Any]:
-        sizes = self.bags.sizes
+        sizes, known = self.bags.sizes, self.known_targets
+        counts = self.class_counts().tolist() if self.classes else []
         return {
             "bags": len(self.bags),
             "instances": int(sizes.sum()),
             "features": self.bags.features,
-            "classes": dict(zip(self.classes, self.class_counts().tolist(), strict=True)),
+            "task": self.task.name,
+            "task_in_words": self.task.describe(known) if len(known) else "",
+            **(self.task.facts(known) if len(known) else {}),
+            "classes": dict(zip(self.classes, counts, strict=True)),
             "positive_class": self.classes[1] if len(self.classes) == 2 else None,
-            "unlabelled": int((self.labels == UNLABELLED).sum()),
+            "unlabelled": len(self.labels) - len(known),
             "groups": None if self.groups is None else len(np.unique(self.groups)),
             "bag_sizes": {
                 "min": int(sizes.min()),
@@ -150,5 +186,6 @@ class Dataset:
             "checksum_without_groups": self.fingerprint_without_groups if self.is_read else None,
             "checksum": self.fingerprint if self.is_read else None,
             "on_disk": self.bags.on_disk,
+            "nonzeros": self.bags.matrix.nnz if isinstance(self.bags, SparseBags) else None,
             "credit": self.credit,
         }

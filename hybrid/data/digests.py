@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hybrid.seeds import stream
 from hybrid.types import Array
@@ -18,10 +19,24 @@ def instance_digests(instances: Array) -> Array:
     factors, digests = _factors(instances.shape[1]), np.empty(len(instances), np.uint64)
     count = 2**16 // len(factors) + 1
     for start in range(0, len(instances), count):
-        values = instances[start : start + count] + np.float32(0)  # −0 becomes 0
-        bits = values.astype("<f4", copy=False).view("<u4")
-        digests[start : start + count] = (bits ^ bits >> 19).astype(np.uint64) @ factors
+        digests[start : start + count] = _bits(instances[start : start + count]) @ factors
+    return _scrambled(digests)
+
+
+def sparse_instance_digests(matrix: csr_array) -> Array:
+    """The same numbers as for the dense matrix, as a zero adds nothing."""
+    terms = _bits(matrix.data) * _factors(matrix.shape[1])[matrix.indices]
+    running = np.append(np.uint64(0), np.cumsum(terms))
+    return _scrambled(np.diff(running[matrix.indptr]))
+
+
+def _bits(values: Array) -> Array:
+    bits = (values + np.float32(0)).astype("<f4", copy=False).view("<u4")  # −0 becomes 0
+    return np.asarray(bits ^ bits >> 19, dtype=np.uint64)
+
+
+def _scrambled(digests: Array) -> Array:
+    """So that moving a value between two instances changes their sum."""
     digests += np.uint64(1)
-    # Scrambled, so that moving a value between two instances changes their sum.
     digests = (digests ^ digests >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15)
     return digests ^ digests >> np.uint64(29)

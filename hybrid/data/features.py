@@ -6,6 +6,8 @@ from hybrid.data import checks
 from hybrid.data.bags import Bags
 from hybrid.data.raw import Expected, Raw, ReadOptions
 from hybrid.data.source import BagSource
+from hybrid.data.sparse import SparseBags
+from hybrid.data.tables.names import key
 from hybrid.errors import InputError, listing
 from hybrid.types import Array
 
@@ -21,6 +23,8 @@ def chosen_features(raw: Raw, bags: BagSource, labels: Array, options: ReadOptio
         known = listing(names) if raw.feature_names else f"called 1 to {len(names)}"
         raise InputError(f"there is no column {listing(absent)}. The columns are {known}.")
     left_out = dict.fromkeys(options.ignore_columns, "ignored on request")
+    of_target = set(map(key, options.target_columns if raw.feature_names else ()))
+    left_out |= {name: "of the target" for name in names if key(name) in of_target}
     wanted = options.feature_columns
     if expected and not wanted:
         wanted = _as_in_training(raw, [name for name in names if name not in left_out], expected)
@@ -57,9 +61,13 @@ def _as_in_training(raw: Raw, names: list[str], expected: Expected) -> list[str]
 
 def _last_is_the_label(raw: Raw, bags: BagSource, labels: Array) -> bool:
     """It has no more values than there are classes, and it gives each bag's class, or nearly."""
-    if not raw.label_may_be_last or raw.labels is None or not isinstance(bags, Bags):
+    if not raw.label_may_be_last or raw.labels is None or not isinstance(bags, Bags | SparseBags):
         return False
-    last = Bags(bags.instances[:, -1:], bags.sizes)
+    column = bags.instances[:, -1:] if isinstance(bags, Bags) else bags.matrix[:, -1:].toarray()
+    last = Bags(column, bags.sizes)
+    if labels.dtype.kind == "f":  # no class numbers, but another task's targets
+        own = labels.reshape(len(labels), -1)[bags.owners]
+        return bool(np.isclose(column, own, equal_nan=True).all(axis=0).any())
     if len(np.unique(last.instances)) > max(labels.max() + 1, 2):
         return False
     tops = last.reduce(np.maximum, last.instances)[raw.labels.owners, 0]

@@ -38,9 +38,10 @@ def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
     folds = _matched(data, listed, stated, notices, cautions)
     folds = _without_overlap(data, folds, listed, options, notices, cautions)
     if any(len(split.validation) for split in folds.values()):
+        sets = "" if data.other_task else "set the threshold, and they "
         notices.append(
-            "The validation bags are never trained on. They set the threshold, and they serve "
-            "early stopping where validation_fraction is above 0."
+            f"The validation bags are never trained on. They {sets}serve early stopping where "
+            "validation_fraction is above 0."
         )
     plan = GivenSplits.of(folds, {number: split.name for number, split in listed.items()}, origin)
     return replace(data, splits=plan, notices=(*data.notices, *notices)).with_cautions(*cautions)

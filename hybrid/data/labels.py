@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ MISSING = frozenset(
         *(f"[{w}]" for w in _OF_TCGA),
     }
 )
+_MOST_FRACTIONS, _MOST_NUMBERS = 10, 20  # more labels than these, if numbers, may be no classes
 _POSITIVE = re.compile(
     r"true|t|yes|y|pos(itive)?|\+|active|malignant|malicious|tumou?r|cancer|case|infected|present"
 )
@@ -59,6 +60,9 @@ def resolve_labels(
     """Each bag's class number, and the classes' names. A model's classes keep their order."""
     codes, written = pd.factorize(labels.texts)
     names = _merge_spellings([spelling(text) for text in written], notices)
+    if not of_model:
+        bags = len(np.unique(labels.owners[np.array(names, dtype=object)[codes] != ""]))
+        notices += check_not_measured(set(names) - {""}, bags, "set `task` to regression")
     classes = order_classes(set(names) - {""}, positive, [] if of_model else notices)
     if of_model:
         classes.sort(key=lambda name: _place(name, of_model))
@@ -145,13 +149,30 @@ def _number(name: str) -> float:
         return math.inf
 
 
+def check_not_measured(names: Collection[str], bags: int, remedy: str) -> list[str]:
+    """Refuse labels that are measurements. Returns a notice where they only may be."""
+    numbers = sorted((name for name in names if _number(name) < math.inf), key=_number)
+    fractions = any(_number(name) % 1 for name in numbers)
+    usual = _MOST_FRACTIONS if fractions else _MOST_NUMBERS
+    is_scattered = 2 * len(numbers) > bags and len(numbers) > usual / 2
+    fact = f"labels take {len(names):,} different values ({listing(numbers, 3)})"
+    if (fractions and is_scattered) or (len(numbers) > usual and (fractions or is_scattered)):
+        raise InputError(
+            f"the {fact}, so they are measurements and too many to be classes. To predict a "
+            f"number, {remedy}. Or else turn the measurements into classes."
+        )
+    if len(numbers) > (2 if fractions else usual):
+        return [f"The {fact}, and each is read as a class. If they are measurements, {remedy}."]
+    return []
+
+
 def order_classes(names: set[str], positive: str | int | None, notices: list[str]) -> list[str]:
     classes = sorted(names, key=lambda name: (_number(name), name.casefold()))
     fractions = sum(_number(name) % 1 > 0 for name in classes)
     if len(classes) > MAX_CLASSES or fractions > 20:
         raise InputError(
             f"the labels take {len(classes):,} different values ({listing(classes, 3)}), too many "
-            "to be classes. Check the label column, or turn the measurements into classes."
+            "to be classes. Check the label column. Measurements need the task regression."
         )
     if positive is not None:
         wanted = spelling(positive).casefold()

@@ -105,6 +105,8 @@ def _with_copies_found(data: Dataset, options: ReadOptions) -> Dataset:
 
 
 def _load_built_in(name: str, data_dir: Path | None, options: ReadOptions) -> Dataset:
+    if options.is_of_classes:
+        options = options.model_copy(update={"task": None})
     if given := options.model_dump(exclude_defaults=True, exclude=_FOR_BUILT_IN):
         raise InputError(f"{', '.join(given)} can't be set for the built-in set {name}. Remove it.")
     if digits := _DIGITS.fullmatch(name):

@@ -1,12 +1,14 @@
 """What every reader returns, and the options that readers take."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hybrid.data.folders.bags import FolderBags
+from hybrid.errors import InputError, listing
 from hybrid.options import Options
+from hybrid.tasks import Classification, Multilabel, Regression, Survival
 from hybrid.types import Array
 
 if TYPE_CHECKING:
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 FILE_COLUMN = "file"  # of an instance, where a bag has several
 PATH_OPTIONS = ("labels", "file_table", "split_files")  # those that name files
 SPLIT_OPTIONS = ("split_column", "split_files", "leave_out")
+_OF_SURVIVAL = ("time_column", "event_column", "censored_column")
+TARGET_OPTIONS = ("label_columns", *_OF_SURVIVAL)
 
 
 class Expected(Options):
@@ -27,12 +31,24 @@ class Expected(Options):
     group: str | None = None
     others: list[str] = Field([])  # columns that were no features
     first_index: int | None = None  # of sparse text
-    classes: list[str] = Field([])  # if empty, labels are not read
+    classes: list[str] = Field([])
+    task: str = Classification.name
+    target: dict[str, Any] = Field({})  # the options that named its columns
+    scored: bool = False  # whether the target is read
 
 
 class ReadOptions(Options):
     bag_column: str | None = Field(None, description="the name of the column of bag ids")
     label_column: str | None = Field(None, description="the name of the column of labels")
+    task: Literal["classification", "multilabel", "regression", "survival"] | None = Field(
+        None, description="classification, multilabel, regression or survival"
+    )
+    label_columns: list[str] = Field([], description="a list of the names of columns")
+    time_column: str | None = Field(None, description="the name of the column of times")
+    event_column: str | None = Field(None, description="the name of a column where 1 is an event")
+    censored_column: str | None = Field(
+        None, description="the name of a column where 1 is censored"
+    )
     group_column: str | None = Field(
         None, description="the name of the column of groups that no split cuts, or none"
     )
@@ -54,9 +70,77 @@ class ReadOptions(Options):
     in_memory: bool = Field(False, description="true or false")
     expected: Expected | None = Field(None, description="left to a model")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_task_settled(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A list as `label_column` becomes `label_columns`. Such columns imply their task."""
+        values, expected = dict(values), values.get("expected")
+        if expected and values.get("task") not in (None, expected.task):
+            raise InputError(f"the model's task is {expected.task}. Remove `task`.")
+        values |= {"task": expected.task} if expected else {}
+        labels = values.get("label_column")
+        if isinstance(labels, str) and values.get("task") == Multilabel.name:
+            labels = [name.strip() for name in labels.split(",")]
+        if isinstance(labels, list | tuple):
+            is_one = len(labels) == 1 and values.get("task") != Multilabel.name
+            values |= {"label_column": labels[0] if is_one else None}
+            values |= {} if is_one else {"label_columns": list(labels)}
+        if values.get("task") is None and any(map(values.get, TARGET_OPTIONS)):
+            values["task"] = Multilabel.name if values.get("label_columns") else Survival.name
+        for key, column in expected.target.items() if expected else ():
+            rivals = _OF_SURVIVAL[1:] if key in _OF_SURVIVAL[1:] else [key]
+            values |= {} if any(map(values.get, rivals)) else {key: column}
+        return values
+
+    @model_validator(mode="after")
+    def _check_the_target(self) -> Self:
+        if self.label_columns and self.task != Multilabel.name:
+            raise InputError(
+                f"{self.task} takes one `label_column`. Several need `task` multilabel."
+            )
+        if len(set(self.target_columns)) < len(self.target_columns):
+            raise InputError(
+                f"the target's columns, {listing(self.target_columns)}, name one twice."
+            )
+        given = [key for key in _OF_SURVIVAL if getattr(self, key)]
+        if given and self.task != Survival.name:
+            raise InputError(f"`{given[0]}` is for survival, and not for {self.task}. Remove it.")
+        if (
+            self.task == Survival.name
+            and self.reads_labels
+            and not (len(given) == 2 and self.time_column)
+        ):
+            raise InputError(
+                "survival needs `time_column` and one of two more, as tools disagree on what 1 "
+                "means: `event_column` if 1 is an event, or `censored_column` if 1 is censored."
+            )
+        if self.task == Survival.name and self.label_column and not self.classes:
+            raise InputError("in survival, `label_column` only serves `classes`. Remove it.")
+        if not self.is_of_classes and self.positive_class is not None:
+            raise InputError(f"`positive_class` has no effect on {self.task}. Remove it.")
+        if self.classes and self.task in (Regression.name, Multilabel.name):
+            raise InputError(f"`classes` has no effect on {self.task}. Remove it.")
+        return self
+
+    @property
+    def is_of_classes(self) -> bool:
+        return self.task in (None, Classification.name)
+
+    @property
+    def needs_a_label(self) -> bool:
+        """Whether one column of labels has a use. The other tasks name their own columns."""
+        return self.task not in (Multilabel.name, Survival.name) or bool(self.classes)
+
+    @property
+    def target_columns(self) -> list[str]:
+        """Those that are named, of any task but classification."""
+        number = self.label_column if self.task == Regression.name else None
+        named = (number, *self.label_columns, *(getattr(self, key) for key in _OF_SURVIVAL))
+        return [name for name in named if name]
+
     @property
     def reads_labels(self) -> bool:
-        return not self.expected or bool(self.expected.classes or self.classes)
+        return not self.expected or self.expected.scored or bool(self.classes)
 
 
 @dataclass
@@ -64,7 +148,7 @@ class Annotation:
     """Text about bags. A bag may be named any number of times, as once for each instance."""
 
     owners: Array  # [entry]: bag numbers
-    texts: Array  # [entry]: strings, empty where nothing is said
+    texts: Array  # [entry]: strings, empty where nothing is said; of a target, [entry, column]
 
     def renumbered(self, numbers: Array) -> "Annotation":
         """`numbers` are the bags' new ones, and negative for those that go."""
@@ -74,7 +158,7 @@ class Annotation:
 
 @dataclass
 class Raw:
-    values: Array  # [instance, feature], in the file's order
+    values: Any  # [instance, feature], in the file's order: an array, or a sparse one
     owners: Array  # [instance]: an index into bag_ids
     bag_ids: list[str]
     labels: Annotation | None = None
@@ -88,6 +172,7 @@ class Raw:
     label_may_be_last: bool = False  # among the features, as this format's files often have it
     stored: FolderBags | None = None  # in place of the rows of `values` and `owners`
     instance_columns: "pd.DataFrame | None" = None  # as text, with the rows of `values`
+    targets: Annotation | None = None  # as numbers, for any task but classification
 
     def renumber(self, numbers: Array, bag_ids: list[str]) -> None:
         """Merge or drop bags. `numbers` are their new ones, and negative for those that go."""
@@ -99,7 +184,8 @@ class Raw:
         if self.stored is not None:
             self.stored = self.stored.regrouped(numbers, len(bag_ids))
         self.owners, self.bag_ids = owners, bag_ids
-        self.labels, self.groups, self.files = (
-            one and one.renumbered(numbers) for one in (self.labels, self.groups, self.files)
+        about_bags = (self.labels, self.groups, self.files, self.targets)
+        self.labels, self.groups, self.files, self.targets = (
+            one and one.renumbered(numbers) for one in about_bags
         )
         self.columns = {name: one.renumbered(numbers) for name, one in self.columns.items()}

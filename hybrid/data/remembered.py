@@ -8,6 +8,7 @@ import numpy as np
 
 from hybrid.data.dataset import Dataset
 from hybrid.data.raw import Expected
+from hybrid.tasks import Classification
 from hybrid.types import Array
 
 
@@ -23,6 +24,8 @@ def reading_of(data: Dataset) -> dict[str, Any]:
             f"{role}_column": roles.get(f"{role}_name", roles.get(role))
             for role in ("label", "group")
         },
+        "task": data.task.name,
+        "target": roles.get("target", {}),
         "first_index": roles.get("first_index"),
         "files_joined": data.files is not None,
     }
@@ -33,8 +36,9 @@ def expected_from(
     features: Sequence[str] | None,
     count: int,
     classes: Sequence[Any] = (),
+    scored: bool = False,
 ) -> Expected:
-    """With `classes`, the new data's labels are read as those."""
+    """With `scored`, the new data's targets are read. Its labels are then read as `classes`."""
     others = reading.get("other_columns", [])
     return Expected(
         features=list(features or ()),
@@ -45,7 +49,10 @@ def expected_from(
         group=reading.get("group_column"),
         others=others,
         first_index=reading.get("first_index"),
-        classes=list(map(str, classes)),
+        classes=list(map(str, classes)) if scored else [],
+        task=reading.get("task", Classification.name),
+        target=reading.get("target", {}),
+        scored=scored,
     )
 
 

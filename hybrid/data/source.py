@@ -13,6 +13,7 @@ from hybrid.types import Array
 
 if TYPE_CHECKING:
     from hybrid.data.bags import Bags
+    from hybrid.data.sparse import SparseBags
 
 Picks = Sequence[Array | slice]  # for each bag, which of its instances, in rising order
 
@@ -22,6 +23,7 @@ class BagSource(ABC):
 
     sizes: Array  # [bag]
     on_disk: ClassVar[bool] = False
+    is_sparse: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -41,6 +43,12 @@ class BagSource(ABC):
         """The bag of each instance."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
+    def rows_of(self, bags: Array) -> Array:
+        """The instances of these bags."""
+        sizes = self.sizes[bags]
+        shifts = self.offsets[bags] - (np.cumsum(sizes) - sizes)
+        return np.asarray(np.repeat(shifts, sizes) + np.arange(sizes.sum()))
+
     @property
     @abstractmethod
     def features(self) -> int: ...
@@ -54,11 +62,15 @@ class BagSource(ABC):
     def take(self, bags: Array, picks: Picks | None = None) -> "Bags":
         """A copy of these bags, in memory and in this order."""
 
+    def subset(self, bags: Array, picks: Picks | None = None) -> "Bags | SparseBags":
+        """`take`, but sparse bags stay sparse."""
+        return self.take(bags, picks)
+
     @abstractmethod
     def parts(self, bags: Array | None = None) -> Iterator["BagSource"]:
         """These bags or all, in order and a few at a time, with none cut.
 
-        A part is in memory, unless it is one bag that is too long for that: see `pieces`.
+        A part is `Bags`, unless it is sparse or one bag that is too long: see `pieces`.
         """
 
     @abstractmethod
@@ -92,13 +104,13 @@ class BagSource(ABC):
     def pieces(self) -> Iterator["Bags"]:
         """All instances in order, as many at a time as fit in memory. This may cut a bag."""
 
-    def thinned(self, bags: Array, most: int) -> "Bags":
+    def thinned(self, bags: Array, most: int) -> "Bags | SparseBags":
         """At most `most` instances of each of these bags, evenly spaced."""
         picks = [
             (2 * np.arange(most) + 1) * size // (2 * most) if size > most else slice(None)
             for size in self.sizes[bags]
         ]
-        return self.take(bags, picks)
+        return self.subset(bags, picks)
 
     def sample_size(self, bags: Array) -> int:
         """How many instances of each of these bags to hold in memory at once."""
@@ -107,7 +119,9 @@ class BagSource(ABC):
 
     def sample(self, bags: Array) -> "Bags":
         """The whole bags if they are in memory, and otherwise as much of each as fits there."""
-        return self.thinned(bags, self.sample_size(bags)) if self.on_disk else self.take(bags)
+        if not self.on_disk:
+            return self.take(bags)
+        return self.thinned(bags, self.sample_size(bags)).in_memory()
 
 
 def size_cap(sizes: Array, total: int) -> int:

@@ -6,6 +6,7 @@ Results are stored under this method's name, so a different recipe needs a diffe
 from dataclasses import replace
 from functools import partial
 
+from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.classic.machines import Miles, Mind, SetKernel, validated_machine
 from hybrid.learners.classic.trees import validated_forest
@@ -13,10 +14,11 @@ from hybrid.learners.in_memory import InMemoryLearner
 from hybrid.learners.networks.discriminative import Discriminative
 from hybrid.progress import tracked
 from hybrid.seeds import derive_seed
+from hybrid.tasks import Classification, Task
 from hybrid.training.blend import average
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import DataSize, fit_pack
-from hybrid.training.model import Model
+from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 
 NETWORK = Discriminative().settings(
@@ -42,13 +44,19 @@ def validated_network(job: Job, settings: Settings, compute: Compute) -> Validat
     ]
     networks, held_out = fit_pack(jobs, compute), no_scores(job)
     for fold, network in zip(folds, networks, strict=False):
-        held_out[fold.test] = network.logits(job.bags.take(fold.test))
+        # Risks have no zero of their own, so each network's are taken from its training median.
+        centre = network.threshold * job.task.cuts_on_training
+        held_out[fold.test] = logits_of([network], job.bags, fold.test)[0] - centre
     return Validated(average(networks, job.outputs), held_out)
 
 
 class Auto(InMemoryLearner):
     name = "auto"
     about = "A calibrated blend of a network, extra trees and three support vector machines."
+
+    def check_task(self, settings: Settings, task: Task) -> None:
+        if not isinstance(task, Classification):
+            raise InputError(f"auto is for classification. For {task.name}, set method to auto2.")
 
     def fit_one(self, job: Job, compute: Compute) -> Model:
         fits = [

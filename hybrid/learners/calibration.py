@@ -1,5 +1,6 @@
-"""Turn scores on held-out training bags into probabilities."""
+"""Weigh models, and turn their scores into probabilities, by held-out training bags."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.optimize import minimize
 
 from hybrid.seeds import derive_seed
 from hybrid.splits import Split
+from hybrid.tasks import Classification, Multilabel, Regression, Survival, Task
 from hybrid.tasks.metrics import log_softmax
 from hybrid.training.blend import Blend
 from hybrid.training.job import Job
@@ -18,13 +20,15 @@ _MIN_SLOPE = 0.005  # per standard deviation; a useless score keeps its order an
 _MIN_SPREAD = 1e-3  # so that a score that hardly varies isn't blown up
 _PULL = 4.0
 
+Weights = tuple[Array, Array]  # a blend's shares and bias
+
 
 @dataclass(frozen=True)
 class Validated:
     """A model, and what models like it said of training bags that they had not seen."""
 
     model: Model
-    held_out: Array  # [bag, class] over all of the job's bags; NaN where there is no such score
+    held_out: Array  # [bag, output] over all of the job's bags; NaN where there is no such score
 
 
 def calibration_folds(job: Job) -> list[Split]:
@@ -36,22 +40,59 @@ def no_scores(job: Job) -> Array:
 
 
 def calibrated_blend(parts: list[Validated], job: Job) -> Blend:
-    """Weigh the parts so that their held-out scores have the least cross-entropy.
+    """Weigh the parts so that their held-out scores have the least loss.
 
-    For one part this is Platt's (1999) scaling. For several, the weights are positive and drawn
-    towards each other, as a hundred bags can't fix them freely.
+    For one classifier this is Platt's (1999) scaling. For several parts, the weights are positive
+    and drawn towards each other, as a hundred bags can't fix them freely.
     """
-    models, scores = [part.model for part in parts], np.stack([p.held_out for p in parts], axis=-1)
-    rows = np.flatnonzero(np.isfinite(scores).all(axis=(1, 2)))
+    shares, bias = _weights(np.stack([part.held_out for part in parts], axis=-1), job)
+    return Blend(parts=[part.model for part in parts], shares=shares, bias=bias)
+
+
+def _weights(scores: Array, job: Job) -> Weights:
+    """`scores` are [bag, output, part]."""
+    if isinstance(job.task, Multilabel):
+        return _of_labels(scores, job)
+    rows = np.intersect1d(job.rows, np.flatnonzero(np.isfinite(scores).all(axis=(1, 2))))
     if not len(rows):
-        return Blend(
-            parts=models, shares=np.full(len(parts), 1 / len(parts)), bias=np.zeros(job.outputs)
-        )
-    scores = scores[rows] - scores[rows].mean(axis=1, keepdims=True)  # [bag, class, part]
+        return np.full(scores.shape[-1], 1 / scores.shape[-1]), np.zeros(job.outputs)
+    return _WEIGHTS[type(job.task)](scores[rows], rows, job)
+
+
+def _of_labels(scores: Array, job: Job) -> Weights:
+    pairs = zip(scores.swapaxes(0, 1), job.of_each_label(), strict=True)
+    each = [_weights(np.stack([0 * odds, odds], axis=1), own) for odds, own in pairs]
+    return np.array([shares for shares, _ in each]), np.array([b[1] - b[0] for _, b in each])
+
+
+def _of_classes(scores: Array, rows: Array, job: Job) -> Weights:
+    scores = scores - scores.mean(axis=1, keepdims=True)
     centre = scores.mean(axis=0)
     spread = np.maximum((scores - centre).std(axis=(0, 1)), _MIN_SPREAD)
     slopes, bias = _fit_softmax((scores - centre) / spread, rows, job)
-    return Blend(parts=models, shares=slopes / spread, bias=bias - centre @ (slopes / spread))
+    return slopes / spread, bias - centre @ (slopes / spread)
+
+
+def _of_numbers(scores: Array, rows: Array, job: Job) -> Weights:
+    """The parts already give the target's unit, so the weights are drawn to a plain mean."""
+    targets, count = job.labels[rows], scores.shape[-1]
+    centre, mean = scores.mean(axis=0), job.task.output_scale(targets)[0]
+    if job.weights is not None:  # a fit that ignores them would undo what they did to the parts
+        return np.full(count, 1 / count), np.zeros(1)
+
+    def loss(shares: Array) -> float:
+        misfit = job.task.validation_loss((scores - centre) @ shares + mean, targets) or 0.0
+        return float(len(rows) * misfit + _PULL * count * np.sum((shares - 1 / count) ** 2))
+
+    shares = minimize(loss, np.full(count, 1 / count), bounds=[(_MIN_SLOPE, None)] * count).x
+    return shares, mean - centre @ shares
+
+
+_WEIGHTS: dict[type[Task], Callable[[Array, Array, Job], Weights]] = {
+    Classification: _of_classes,
+    Regression: _of_numbers,
+    Survival: _of_numbers,
+}
 
 
 def _fit_softmax(scores: Array, rows: Array, job: Job) -> tuple[Array, Array]:

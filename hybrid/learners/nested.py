@@ -1,8 +1,9 @@
 """Nested selection: pick a setting and a threshold by cross-validation inside the training bags."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from hybrid.options import Options, whole
 from hybrid.progress import tracked
 from hybrid.seeds import derive_seed
 from hybrid.splits import Split
-from hybrid.tasks import Metric, Task
+from hybrid.tasks import TASKS, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import DataSize, LabelOptions, Learner, fit_pack
 from hybrid.training.model import Model, logits_of
@@ -38,7 +39,7 @@ class Nested(Learner):
     name = "nested"
     about = "Picks one of several settings by cross-validation inside each training set."
     option_groups = (SelectionOptions, LabelOptions)
-    diagnostics: ClassVar = {"inner_auc": float, "chosen": str}
+    diagnostics: ClassVar = {**{f"inner_{t.main_metric.key}": float for t in TASKS}, "chosen": str}
     uses_unlabelled = True
 
     def settings(self, **values: Any) -> Settings:
@@ -66,6 +67,10 @@ class Nested(Learner):
     def rehearse(self, job: Job, saving: bool = False) -> None:
         for candidate in job.settings.candidates:
             candidate.learner.rehearse(replace(job, settings=candidate), saving)
+
+    def check_task(self, settings: Settings, task: Task) -> None:
+        for candidate in settings.candidates:
+            candidate.learner.check_task(candidate, task)
 
     def cautions(self, job: Job) -> list[str]:
         jobs = (replace(job, settings=one) for one in job.settings.candidates)
@@ -115,7 +120,7 @@ def _select(job: Job, compute: Compute) -> Model:
     (model,) = fit_pack([replace(job, settings=chosen)], compute)
     main = job.task.main_metric
     model.diagnostics["chosen"] = chosen.text
-    model.diagnostics[f"inner_{main.key}"] = _mean_score(job.task, main, held_out)
+    model.diagnostics[f"inner_{main.key}"] = _mean(partial(job.task.score, main), held_out)
     model.threshold = job.task.threshold(held_out)
     return model
 
@@ -126,8 +131,8 @@ def _try(job: Job, numbers: list[int], split: Split, compute: Compute) -> list[O
     return [(logits, job.labels[split.test]) for logits in found]
 
 
-def _mean_score(task: Task, metric: Metric, outcomes: list[Outcome]) -> float | None:
-    scores = [task.score(metric, *outcome) for outcome in outcomes]
+def _mean(score_of: Callable[..., float | None], outcomes: list[Outcome]) -> float | None:
+    scores = [score_of(*outcome) for outcome in outcomes]
     defined = [score for score in scores if score is not None]
     return float(np.mean(defined)) if defined else None
 
@@ -136,7 +141,5 @@ def _shortfall(task: Task, outcomes: list[Outcome]) -> list[float]:
     """Lower is better: by the main metric's mean over splits, and between equals by the loss."""
     if not outcomes or not all(np.isfinite(logits).all() for logits, _ in outcomes):
         return [math.inf, math.inf]
-    return [
-        -metric.sign * (_mean_score(task, metric, outcomes) or 0.0)
-        for metric in (task.main_metric, task.loss_metric)
-    ]
+    main = _mean(partial(task.score, task.main_metric), outcomes) or 0.0
+    return [-task.main_metric.sign * main, _mean(task.validation_loss, outcomes) or 0.0]

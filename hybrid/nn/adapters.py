@@ -64,6 +64,8 @@ class PluginModule(nn.Module):
             if self.outputs == 2 and result.shape in ((bags,), (bags, 1)):
                 # Halves of the log-odds, so that HDGM's contrast treats both classes alike.
                 return torch.stack([-result, result], dim=1).reshape(bags, 2) / 2
+            if self.outputs == 1 and result.shape == (bags,):
+                return result.unsqueeze(1)
             if result.ndim == 2 and result.shape == (bags, self.outputs or result.shape[1]):
                 return result
         found = (

@@ -13,15 +13,32 @@ from torch import Tensor
 from torch.nn import functional
 
 from hybrid.data.bags import Bags
+from hybrid.training.scaling import ShiftedBags
 from hybrid.types import Array
 
 SLACK = 2000  # padded places that cost about as much as one more call of a module
 
 
+class SparseRows:
+    """Stands for the dense [instance, feature] where all that happens to it is a product."""
+
+    def __init__(self, bags: ShiftedBags, dtype: str, device: str) -> None:
+        parts = bags.matrix.indices, bags.matrix.indptr[:-1], bags.matrix.data, bags.base
+        self.columns, self.starts, self.values, self.base = (
+            as_tensor(part, dtype, device) for part in parts
+        )
+
+    def __matmul__(self, weight: Tensor) -> Tensor:
+        own = functional.embedding_bag(
+            self.columns, weight, self.starts, mode="sum", per_sample_weights=self.values
+        )
+        return own + self.base @ weight
+
+
 class Blocks(NamedTuple):
     """An empty bag shows as one instance of zeros, so no row of a mask is all false."""
 
-    x: Tensor  # [instance, feature]
+    x: Tensor  # [instance, feature]; of sparse bags, SparseRows in its place
     sizes: Tensor  # [bag]
     whole_sizes: Tensor  # [bag]: before its instances were sampled
     places: Tensor  # the row of x at each place of each block, or one past the last for padding
@@ -45,10 +62,13 @@ class Blocks(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Scaled bags with their labels. Bags that only fill up a stack weigh nothing."""
+    """Scaled bags with their labels. Bags that only fill up a stack weigh nothing.
+
+    With several labels, the three weights are [bag, label], and each label has two classes.
+    """
 
     bags: Blocks
-    labels: Tensor  # [bag]; 0 for an unlabelled bag
+    labels: Tensor  # [bag, ...], as the task encodes them; 0 for an unlabelled bag
     label_weights: Tensor  # [bag]; they sum to 1 over a full batch
     labelled: Tensor  # [bag]: how many bags this one stands for, if it has a label
     unlabelled: Tensor  # [bag]: the same, if it has none
@@ -69,17 +89,24 @@ def as_tensor(array: Any, dtype: str, device: str) -> Tensor:
     return torch.from_numpy(typed).to(device)
 
 
+def as_rows(bags: Bags | ShiftedBags, length: int, dtype: str, device: str) -> Any:
+    """Sparse bags are never stacked, so never lengthened."""
+    if isinstance(bags, ShiftedBags):
+        return SparseRows(bags, dtype, device)
+    return as_tensor(lengthened(bags.instances, length), dtype, device)
+
+
 def in_blocks(
-    members: Sequence[Bags], dtype: str, device: str = "cpu", slack: int = SLACK
+    members: Sequence[Bags | ShiftedBags], dtype: str, device: str = "cpu", slack: int = SLACK
 ) -> list[Blocks]:
     """Each member's bags, all laid out in the same shapes so that they can be stacked."""
     count = max(len(bags) for bags in members)
-    instances = max(len(bags.instances) for bags in members)
+    instances = max(int(bags.sizes.sum()) for bags in members)
     sizes = np.stack([lengthened(bags.sizes, count) for bags in members])
     longest = np.maximum(-np.sort(-sizes, axis=1), 1).max(axis=0)
     spans = _spans(longest, slack / len(members))
 
-    def lay_out(bags: Bags, own: Array) -> Blocks:
+    def lay_out(bags: Bags | ShiftedBags, own: Array) -> Blocks:
         by_size, starts = np.argsort(-own, kind="stable"), np.cumsum(own) - own
         places, masks = [], []
         for span in spans:
@@ -91,7 +118,7 @@ def in_blocks(
             masks.append(as_tensor(place < np.maximum(own[chosen], 1), dtype, device))
         own_sizes = as_tensor(own.astype(float), dtype, device)
         return Blocks(
-            as_tensor(lengthened(bags.instances, instances), dtype, device),
+            as_rows(bags, instances, dtype, device),
             own_sizes,
             own_sizes,
             as_tensor(np.concatenate(places), dtype, device),

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid.data.bags import Bags
+from hybrid.data.limits import DENSE_VALUES
+from hybrid.data.sparse import SparseBags
 from hybrid.nn.options import BatchOptions
 from hybrid.seeds import stream
 from hybrid.training.job import Job
@@ -23,13 +25,16 @@ class Pace(NamedTuple):
     steps: int
 
 
-def pace(settings: Settings, bags: int, instances: int) -> Pace:
+def pace(settings: Settings, bags: int, instances: int, sparse_features: int = 0) -> Pace:
     """`instances` counts no more of a bag than a step takes."""
     if wanted := settings["batch_bags"]:
         # A last batch of one bag would have no other to be contrasted with.
         batches = min(math.ceil(bags / wanted), bags // min(wanted, 2))
     else:
-        batches = min(math.ceil(instances / settings["batch_instances"]), bags)
+        most = settings["batch_instances"]
+        if sparse_features and settings.learner.needs_dense_bags(settings):
+            most = min(most, DENSE_VALUES // sparse_features)
+        batches = min(math.ceil(instances / most), bags)
     batches = max(batches, 1)
     return Pace(batches, settings["epochs"] * batches or settings["steps"])
 
@@ -47,7 +52,11 @@ class Batching:
         most = job.settings["max_instances"]
         self.sizes = np.minimum(job.bags.sizes, most) if most else job.bags.sizes  # in a step
         self.instances = int(self.sizes[job.rows].sum())
-        self.count, self.steps = pace(job.settings, len(job.rows), self.instances)
+        sparse_features = job.bags.features * job.bags.is_sparse
+        self.count, self.steps = pace(job.settings, len(job.rows), self.instances, sparse_features)
+        self.stays_sparse = job.bags.is_sparse and not job.settings.learner.needs_dense_bags(
+            job.settings
+        )
         self.samples = self.instances < job.bags.sizes[job.rows].sum()
         self.shuffles = bool(job.settings["batch_bags"]) and self.count > 1
         self._shuffled: tuple[int, list[Array]] = (-1, [])
@@ -60,14 +69,22 @@ class Batching:
         is_small = self.instances * self.source.features <= _FEW_VALUES
         # Whoever lowers batch_instances wants to save memory.
         is_lowered = self.settings["batch_instances"] < BatchOptions.defaults()["batch_instances"]
-        return self.count == 1 or is_small or not (is_lowered or self.source.on_disk)
+        is_held_otherwise = self.source.on_disk or self.source.is_sparse != self.stays_sparse
+        return self.count == 1 or is_small or not (is_lowered or is_held_otherwise)
+
+    @property
+    def has_lone_bags(self) -> bool:
+        """Whether most bags fill a batch alone."""
+        if self.shuffles or self.count == 1:
+            return self.shuffles and self.settings["batch_bags"] == 1
+        return 2 * sum(len(rows) == 1 for rows in self.partition) > len(self.training)
 
     @property
     def identity(self) -> Hashable:
         """Equal for those that take the same instances at every step."""
         choices = (self.settings[key] for key in ("batch_bags", "max_instances"))
         rows = self.training.tobytes()
-        return id(self.source), rows, self.key, self.count, self.steps, *choices
+        return id(self.source), rows, self.key, self.count, self.steps, self.stays_sparse, *choices
 
     def rows(self, step: int) -> Array:
         """The bags of this step."""
@@ -80,18 +97,19 @@ class Batching:
             self._shuffled = shuffled = epoch, np.array_split(order, self.count)
         return shuffled[1][number]
 
-    def take(self, step: int) -> Bags:
+    def take(self, step: int) -> Bags | SparseBags:
         """A copy of this step's instances, not yet scaled."""
         rows = self.rows(step)
         whole, taken = self.source.sizes[rows], self.sizes[rows]
+        take = self.source.subset if self.stays_sparse else self.source.take
         if (whole == taken).all():
-            return self.source.take(rows)
+            return take(rows)
         random = stream("instances", *self.key, step)
         picks = [
             np.sort(random.permutation(size)[:count]) if count < size else slice(None)
             for size, count in zip(whole, taken, strict=True)
         ]
-        return self.source.take(rows, picks)
+        return take(rows, picks)
 
     @cached_property
     def partition(self) -> list[Array]:

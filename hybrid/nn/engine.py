@@ -87,7 +87,7 @@ class TorchRun:
         rebuilt = member.new_modules()[CLASSIFIER].to(self.compute.device)
         rebuilt.load_state_dict(trained.state_dict())
         bags = member.scaler.transform(
-            member.job.bags.thinned(member.job.rows[:8], _CHECKED_INSTANCES)
+            member.job.bags.thinned(member.job.rows[:8], _CHECKED_INSTANCES).in_memory()
         )
         (blocks,) = in_blocks([bags], self.compute.dtype, self.compute.device)
         logits = []

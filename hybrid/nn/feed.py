@@ -5,6 +5,7 @@ from collections.abc import Generator
 from hybrid.data.ahead import read_ahead
 from hybrid.data.bags import Bags
 from hybrid.nn.member import Member
+from hybrid.training.scaling import ShiftedBags
 
 
 class Feed:
@@ -13,15 +14,15 @@ class Feed:
     def __init__(self, member: Member) -> None:
         steps = range(member.batching.steps)
         # In memory, a second thread would only compete with the first.
-        self._batches: Generator[Bags, None, None] = (
+        self._batches: Generator[Bags | ShiftedBags, None, None] = (
             read_ahead(member.scaled, steps)
             if member.job.bags.on_disk
             else (member.scaled(step) for step in steps)
         )
         self._step = -1
-        self._bags: Bags | None = None
+        self._bags: Bags | ShiftedBags | None = None
 
-    def bags(self, step: int) -> Bags:
+    def bags(self, step: int) -> Bags | ShiftedBags:
         if step == self._step + 1:
             self._bags = None  # freed before the batch after the next is begun
             self._step, self._bags = step, next(self._batches)

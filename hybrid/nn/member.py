@@ -18,7 +18,7 @@ from hybrid.nn.rehearsal import rehearse
 from hybrid.seeds import derive_seed, stream
 from hybrid.splits import Splits
 from hybrid.training.job import Compute, Job
-from hybrid.training.scaling import Scaler
+from hybrid.training.scaling import Scaler, ShiftedBags
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -27,10 +27,11 @@ Modules = dict[str, Any]  # by the prefix of their weights' names
 _STREAMS = {CLASSIFIER: "classifier", vae.PREFIX: "vae"}
 
 
-def _modules(settings: Settings, features: int, outputs: int, dtype: str, has_vae: bool) -> Modules:
+def _modules(settings: Settings, features: int, outputs: int, dtype: str, classes: int) -> Modules:
+    """`classes` are the VAE's, if there is one."""
     modules: Modules = {CLASSIFIER: new_architecture(settings, features, outputs, dtype)}
-    if has_vae:
-        modules[vae.PREFIX] = vae.Vae(settings, features, outputs).to(getattr(torch, dtype))
+    if classes:
+        modules[vae.PREFIX] = vae.Vae(settings, features, classes).to(getattr(torch, dtype))
     return modules
 
 
@@ -40,14 +41,20 @@ _blank_modules = lru_cache(maxsize=8)(_modules)
 
 @dataclass(frozen=True)
 class ScaledBags:
-    """One batch in NumPy. The arrays are [bag], and mean what they do in `batches.Batch`."""
+    """One batch in NumPy. The arrays mean what they do in `batches.Batch`."""
 
-    bags: Bags
+    bags: Bags | ShiftedBags
     whole_sizes: Array
     labels: Array
     label_weights: Array
     labelled: Array
     unlabelled: Array
+
+    @property
+    def dense(self) -> Bags:
+        """For the kernels, which never get sparse bags."""
+        assert isinstance(self.bags, Bags)
+        return self.bags
 
 
 class Member:
@@ -57,7 +64,7 @@ class Member:
         self._key = (job.seed, job.init, replica)
         self.seed = derive_seed("plug-in", *self._key)
         self.streams = Streams(self._key, compute.device)
-        self.habits = rehearse(job.settings, job.bags.features, job.outputs)
+        self.habits = rehearse(job.settings, job.bags.features, job.task)
         self.scaler = Scaler.fit(job.settings["scaling"], job.bags, job.rows)
         self.validation_rows = np.empty(0, dtype=int)
         fraction = job.settings["validation_fraction"]
@@ -69,7 +76,11 @@ class Member:
             if job.task.known(job.labels[split.train]).any():
                 job, self.validation_rows = replace(job, rows=split.train), split.test
         self.job, self.batching = job, Batching(job, self._key)
-        self._bag_weights, self._labelled = job.bag_weights(), len(job.labelled_rows)
+        objective.settle(self.batching)
+        self._bag_weights, self._known = job.bag_weights(), job.task.known_terms(job.labels)
+        self._terms = int(self._known[job.rows].sum())
+        self._targets = job.task.encoded(job.labels, job.labelled_rows)
+        self.shift, self.scale = job.task.output_scale(job.labels[job.labelled_rows])
 
     def new_modules(self) -> Modules:
         """With their first weights."""
@@ -88,31 +99,36 @@ class Member:
         return weights
 
     @property
-    def _shape(self) -> tuple[Settings, int, int, str, bool]:
+    def _shape(self) -> tuple[Settings, int, int, str, int]:
         job, dtype = self.job, self.compute.dtype
-        return self.settings, job.bags.features, job.outputs, dtype, self.objective.has_vae
+        classes = len(self.log_prior) * self.objective.has_vae
+        return self.settings, job.bags.features, job.outputs, dtype, classes
 
     @cached_property
     def log_prior(self) -> Array:
-        counts = np.maximum(self.job.class_counts(), 1)
-        return np.asarray(np.log(counts / counts.sum()))
+        """Of each class, label after label."""
+        counts = np.maximum(self.job.task.class_counts(self.job.labels[self.job.rows]), 1)
+        return np.asarray(np.log(counts / counts.sum(axis=1, keepdims=True)).ravel())
 
-    def scaled(self, step: int) -> Bags:
-        return self.scaler.transform(self.batching.take(step), overwrite=True)
+    def scaled(self, step: int) -> Bags | ShiftedBags:
+        bags = self.batching.take(step)
+        if isinstance(bags, Bags):
+            return self.scaler.transform(bags, overwrite=True)
+        return self.scaler.transform_sparse(bags)
 
-    def batch(self, step: int, bags: Bags | None = None) -> ScaledBags:
+    def batch(self, step: int, bags: Bags | ShiftedBags | None = None) -> ScaledBags:
         """`bags` are those of `scaled`, if they are at hand."""
         job, rows = self.job, self.batching.rows(step)
         # Each batch stands for all the bags, so ν and the weight decay keep their meaning.
         scale = float(self.batching.count)
-        labelled = job.task.known(job.labels[rows])
+        known = self._known[rows]
         return ScaledBags(
             self.scaled(step) if bags is None else bags,
             job.bags.sizes[rows],
-            np.where(labelled, job.labels[rows], 0),
-            scale * self._bag_weights[rows] / self._labelled,
-            scale * labelled,
-            scale * ~labelled,
+            self._targets[rows],
+            scale * self._bag_weights[rows] / self._terms,
+            scale * known,
+            scale * ~known * self.settings.learner.uses_unlabelled,
         )
 
     def draw(self, sizes: Array, classifier: Architecture | None = None) -> Draws:

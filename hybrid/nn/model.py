@@ -1,6 +1,7 @@
 """A trained network: prediction and, with a VAE, generation and outlier scores."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,13 +11,14 @@ import torch
 
 from hybrid.data.bags import Bags
 from hybrid.data.source import BagSource
+from hybrid.data.sparse import SparseBags
 from hybrid.errors import InputError
 from hybrid.nn import vae
 from hybrid.nn.architectures import Architecture, new_architecture, running
-from hybrid.nn.batches import as_tensor, in_blocks
+from hybrid.nn.batches import as_rows, as_tensor, in_blocks
 from hybrid.nn.layers import Weights, load_weights
 from hybrid.training.model import Model
-from hybrid.training.scaling import Scaler
+from hybrid.training.scaling import Scaler, ShiftedBags
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -32,6 +34,9 @@ class Network(Model, kind="network"):
     outputs: int
     dtype: str
     seed: int  # for a plug-in that draws random numbers even as it predicts
+    # From the last layer to the target's own unit.
+    shift: float = 0.0
+    scale: float = 1.0
 
     @classmethod
     def restore(cls, fields: dict[str, Any]) -> Self:
@@ -44,7 +49,7 @@ class Network(Model, kind="network"):
             for chunk in bags.counted_chunks(_CHUNK):
                 (blocks,) = in_blocks([self.scaler.transform(chunk)], self.dtype)
                 parts.append(self.classifier(self.classifier.prepared(blocks), {}).double().numpy())
-        return np.concatenate(parts)
+        return self.shift + self.scale * np.concatenate(parts)
 
     @torch.no_grad()
     def part_logits(self, part: BagSource) -> Array:
@@ -53,7 +58,7 @@ class Network(Model, kind="network"):
         with running(self.settings, self.seed):
             (blocks,) = in_blocks([self._embedded(part)], self.dtype)
             logits = self.classifier.decide(blocks.x, self.classifier.prepared(blocks), {})
-        return logits.double().numpy()
+        return self.shift + self.scale * logits.double().numpy()
 
     @torch.no_grad()
     def attention(self, part: BagSource) -> Array | None:
@@ -73,8 +78,13 @@ class Network(Model, kind="network"):
         return np.concatenate(weights)
 
     def _embedded(self, part: BagSource) -> Bags:
-        scaled = (self.scaler.transform(piece).instances for piece in part.pieces())
-        pieces = [self.classifier.embed(as_tensor(x, self.dtype, "cpu")) for x in scaled]
+        scaled: Iterable[Bags | ShiftedBags] = map(self.scaler.transform, part.pieces())
+        if isinstance(part, SparseBags) and not self.settings.learner.needs_dense_bags(
+            self.settings
+        ):
+            scaled = [self.scaler.transform_sparse(part)]
+        rows = (as_rows(bags, int(bags.sizes.sum()), self.dtype, "cpu") for bags in scaled)
+        pieces = list(map(self.classifier.embed, rows))
         return Bags(torch.cat(pieces).numpy(), part.sizes)
 
     @cached_property
@@ -107,14 +117,17 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(eq=False, kw_only=True)
 class GenerativeNetwork(Network, kind="generative_network"):
-    """Given its class, a bag has a log-normal 1 + size, rounded, and independent instances."""
+    """Given its class, a bag has a log-normal 1 + size, rounded, and independent instances.
+
+    With several labels, the classes are each label's negative and positive, label after label.
+    """
 
     log_prior: Array  # [class]
     log_sizes: Array  # [class, 2]: the mean and the standard deviation of log(1 + size)
 
     @cached_property
     def vae(self) -> vae.Vae:
-        module = vae.Vae(self.settings, len(self.scaler.mean), self.outputs)
+        module = vae.Vae(self.settings, len(self.scaler.mean), len(self.log_prior))
         load_weights(module.to(getattr(torch, self.dtype)), self.weights, vae.PREFIX)
         return module
 
@@ -137,14 +150,19 @@ class GenerativeNetwork(Network, kind="generative_network"):
         return [self.sample_instances(label, int(size), random) for size in sizes]
 
     def anomaly_scores(self, bags: Bags) -> Array:
-        """−log Σ_c p(c)·p(size | c)·exp(−Σ (error + β·KL)), divided by the bag's size."""
+        """−log Σ_c p(c)·p(size | c)·exp(−Σ (error + β·KL)), divided by the bag's size.
+
+        With several labels, it is the mean over them.
+        """
         error, kl = self.terms(bags)
         centre, spread = self.log_sizes.T
         log_size = np.log1p(bags.sizes)[:, None]
         size_cost = 0.5 * ((log_size - centre) / spread) ** 2 + log_size
         size_cost += np.log(spread * np.sqrt(2 * np.pi))
         cost = bags.reduce(np.add, error + self.settings["beta"] * kl) + size_cost - self.log_prior
-        return np.asarray(-np.logaddexp.reduce(-cost, axis=1) / np.maximum(bags.sizes, 1))
+        labels = 1 if len(self.log_prior) == self.outputs else self.outputs
+        each = -np.logaddexp.reduce(-cost.reshape(len(bags), labels, -1), axis=2)
+        return np.asarray(each.mean(axis=1) / np.maximum(bags.sizes, 1))
 
 
 def fit_log_sizes(sizes: Array, labels: Array, classes: int) -> Array:

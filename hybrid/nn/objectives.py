@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 from hybrid.errors import InputError
 from hybrid.nn import losses
 from hybrid.tasks import Task
+from hybrid.tasks.survival import COX
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -21,6 +22,11 @@ NOTHING_TO_CONTRAST = (
 )
 
 
+def _bags_last(values: "Tensor") -> "Tensor":
+    """[bag, label] → [label, bag], so that the losses treat the labels as separate models."""
+    return values.movedim(0, -1)
+
+
 class Objective:
     """The task's own loss, with nothing added.
 
@@ -32,7 +38,11 @@ class Objective:
     has_vae: ClassVar[bool] = False
 
     def __init__(self, settings: Settings, task: Task) -> None:
-        self.settings, self.task = settings, task
+        self.settings, self.task, self.loss_name = settings, task, settings["loss"]
+
+    def settle(self, batching: "Batching") -> None:
+        """The default loss may depend on the batches."""
+        self.loss_name = self.task.loss_named(self.settings["loss"], batching.count == 1)
 
     @property
     def label_factor(self) -> float:
@@ -46,13 +56,18 @@ class Objective:
 
     def check(self, batching: "Batching") -> None:
         """Raise InputError if batches like these would empty the objective of its meaning."""
+        if self.settings["loss"] == COX and batching.has_lone_bags:
+            raise InputError(
+                "Cox's loss compares the bags of a batch, and here most bags fill a batch alone. "
+                'Set loss = "poisson", which needs no second bag, or raise batch_bags.'
+            )
 
     def draw(self, streams: "Streams", sizes: Array) -> "Draws":
         """The random numbers of one step, on bags of these sizes."""
         return {}
 
     def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae | None") -> "Tensor":
-        return (batch.label_weights * self.task.loss(logits, batch.labels)).sum()
+        return self.task.loss(logits, batch.labels, batch.label_weights, self.loss_name)
 
 
 class Contrast(Objective):
@@ -65,9 +80,7 @@ class Contrast(Objective):
         return float(self.settings["alpha"])
 
     def check(self, batching: "Batching") -> None:
-        if batching.shuffles or batching.count == 1:
-            return
-        if 2 * sum(len(rows) == 1 for rows in batching.partition) > len(batching.training):
+        if batching.has_lone_bags:
             raise InputError(
                 f"{NOTHING_TO_CONTRAST} Here most bags fill a batch alone. Raise batch_instances, "
                 "or set batch_bags and max_instances."
@@ -78,9 +91,10 @@ class Contrast(Objective):
         return {"rivals": streams.permutation("rivals", len(sizes)) < sampled} if sampled else {}
 
     def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae | None") -> "Tensor":
-        rivals = draws.get("rivals", batch.labelled > 0)
-        per_bag = losses.hdgm(logits, batch.labels, batch.knobs["alpha"], rivals)
-        return (batch.label_weights * per_bag).sum()
+        logits, labels = self.task.by_class(logits), _bags_last(batch.labels)
+        rivals = (_bags_last(batch.labelled) > 0) & draws.get("rivals", True)
+        per_bag = losses.hdgm(logits, labels, batch.knobs["alpha"], rivals)
+        return (_bags_last(batch.label_weights) * per_bag).sum()
 
 
 class SeparateVae(Objective):
@@ -103,18 +117,23 @@ class SeparateVae(Objective):
     def loss(self, logits: "Tensor", batch: "Batch", draws: "Draws", vae: "Vae | None") -> "Tensor":
         assert vae is not None
         bags, (in_j, in_u) = batch.bags, self.labelled_counts
-        on_label, on_posterior = in_j * batch.labelled, in_u * batch.labelled + batch.unlabelled
+        labelled, unlabelled = _bags_last(batch.labelled), _bags_last(batch.unlabelled)
+        on_label, on_posterior = in_j * labelled, in_u * labelled + unlabelled
         # A sampled instance stands for those that were passed over, so ν keeps its meaning.
         stands_for = bags.whole_sizes / bags.sizes.clamp(min=1)
         on_label, on_posterior = stands_for * on_label, stands_for * on_posterior
         error, kl = vae(bags.x, draws["noise"])
         bounds = bags.sums(losses.labelled_bound(error, kl, batch.knobs["beta"], batch.log_prior))
-        at_label = on_label * losses.at_label(bounds, batch.labels)
+        by_class = self.task.by_class(logits)
+        # The VAE has a class for each outcome of each label.
+        bounds = bounds.unflatten(-1, (*by_class.shape[:-2], -1)).movedim(0, -2)
+        at_label = on_label * losses.at_label(bounds, _bags_last(batch.labels))
         if self.sums_over_all:
-            bounds = bags.sizes.unsqueeze(-1) * (on_posterior @ bounds)
-        posterior = on_posterior * losses.unlabelled_bound(bounds, logits, bags.sizes)
+            bounds = bags.sizes.unsqueeze(-1) * (on_posterior.unsqueeze(-2) @ bounds)
+        posterior = on_posterior * losses.unlabelled_bound(bounds, by_class, bags.sizes)
         supervised = super().loss(logits, batch, draws, vae)
-        return (at_label + posterior).sum() + batch.knobs.get("nu", 1.0) * supervised
+        generative = (at_label + posterior).sum(-1).mean()  # over the labels
+        return generative + batch.knobs.get("nu", 1.0) * supervised
 
 
 class SemiSupervised(SeparateVae):

@@ -55,6 +55,12 @@ class NetworkOptions(Options):
     dropout: Annotated[float, SHAPE] = number(
         0.0, 0, 0.95, "The dropout rate of the pooled vector."
     )
+    loss: Literal["auto", "squared", "huber", "cox", "poisson"] = Field(
+        "auto",
+        description="auto, squared, huber, cox or poisson",
+        title='The [task\'s loss](tasks.md#losses): `"squared"` or `"huber"` for regression, and '
+        '`"cox"` or `"poisson"` for survival.',
+    )
     weight_decay: float = number(0.0, 0, 1000, "λ of an L2 penalty on the classifier.")
     learning_rate: float = Field(
         1e-3, gt=0, description="a number above 0", title="Adam's learning rate."

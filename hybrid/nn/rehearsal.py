@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from hybrid.errors import InputError
 from hybrid.nn.adapters import PluginModule
 from hybrid.nn.architectures import running
+from hybrid.tasks import Multilabel, Task
 from hybrid.training.settings import Settings
 
 _SIZES = (7, 4, 2, 1)
@@ -31,19 +32,19 @@ class Habits:
 _rehearsed: dict[tuple[object, ...], Habits] = {}
 
 
-def rehearse(settings: Settings, features: int, outputs: int) -> Habits:
+def rehearse(settings: Settings, features: int, task: Task) -> Habits:
     """Raises InputError for a plug-in that would give wrong results."""
     if settings.plugin is None:
         return Habits()
     is_pooling = settings.plugin.kind == "pooling"
-    given = (settings["xi"],) if is_pooling else (features, outputs)
+    given = (settings["xi"],) if is_pooling else (features, task.outputs)
     # Where its real inputs may never be negative, it may rely on that.
     positive = settings["activation"] == "relu" if is_pooling else settings["scaling"] == "none"
     # Settings that differ only outside the plug-in share one rehearsal.
-    key = (settings.plugin, given, positive, *settings.plugin_arguments.items())
+    key = (settings.plugin, given, task.name, positive, *settings.plugin_arguments.items())
     if key not in _rehearsed:
         with running(settings, seed=0):
-            _rehearsed[key] = _Rehearsal(settings, given, positive).run()
+            _rehearsed[key] = _Rehearsal(settings, given, positive).run(task)
     return _rehearsed[key]
 
 
@@ -64,7 +65,9 @@ class _Rehearsal:
         self.x = self._values() * self.mask.unsqueeze(-1)
         self.module = self.make()
 
-    def run(self) -> Habits:
+    def run(self, task: Task) -> Habits:
+        if isinstance(task, Multilabel):
+            self._check_for_each_label()
         self._train_briefly()  # a last layer that starts at zero would hide every fault
         self._check_that_weights_are_everything()
         self._check_for_logits()
@@ -137,6 +140,13 @@ class _Rehearsal:
         self.module.load_state_dict(trained.state_dict())
         if not _close(expected, self._call(self.x, self.mask)):
             self._refuse(KEEPS_MORE_THAN_WEIGHTS)
+
+    def _check_for_each_label(self) -> None:
+        """One number would pass as the log-odds of two classes, and set two labels at odds."""
+        self._call(self.x, self.mask)
+        found = self.module.module(self.x.clone(), self.mask.clone())
+        if self.module.outputs == 2 and found.numel() == len(self.x):
+            self._refuse("gives one number for a bag, but there are 2 labels. Return [bag, 2].")
 
     def _check_for_logits(self) -> None:
         step = self.module.module(self.x.clone(), self.mask.clone()).grad_fn

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
+from hybrid.data.bags import Bags
 from hybrid.errors import InputError
 from hybrid.nn.architectures import running
 from hybrid.nn.costs import stacked_bytes
@@ -75,7 +76,8 @@ def check_device(device: str) -> None:
 
 def _is_compiled(member: Member) -> bool:
     on_cpu = member.compute.fused and member.compute.device == "cpu"
-    return on_cpu and covers(member.settings) and not member.job.bags.on_disk
+    job = member.job
+    return on_cpu and covers(member.settings, job.task.name) and isinstance(job.bags, Bags)
 
 
 def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
@@ -84,6 +86,8 @@ def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
     for member in members:
         if _is_compiled(member) or not member.habits.stackable:
             yield [member]
+        elif member.batching.is_kept and member.batching.stays_sparse:
+            yield [member]  # vmap has no sparse product
         elif member.batching.is_kept:
             stackable[shape_of(member)].append(member)
         else:
@@ -149,6 +153,8 @@ def _network_fields(member: Member, weights: Weights) -> dict[str, Any]:
         "outputs": member.job.outputs,
         "dtype": member.compute.dtype,
         "seed": member.seed,
+        "shift": member.shift,
+        "scale": member.scale,
     }
 
 
@@ -173,7 +179,7 @@ class _EarlyStop:
         weights, task = self.run.weights(self.number), self.job.task
         load_weights(self.network.classifier, weights)
         (logits,) = logits_of([self.network], self.job.bags, self.rows)
-        loss = task.score(task.loss_metric, logits, self.job.labels[self.rows])
+        loss = task.validation_loss(logits, self.job.labels[self.rows])
         if not self.best_weights or (loss is not None and loss < self.best_loss):
             self.best_weights, self.best_step = weights, step
             self.best_loss = np.inf if loss is None else loss
@@ -185,10 +191,15 @@ def _finish(member: Member, weights: Weights, steps: int) -> Model:
     fields: dict[str, Any] = _network_fields(member, weights) | {"diagnostics": diagnostics}
     if not member.objective.has_vae:
         return Network(**fields)
-    bags, labels = job.bags.sample(job.labelled_rows), job.labels[job.labelled_rows]
-    log_sizes = fit_log_sizes(job.bags.sizes[job.labelled_rows], labels, job.outputs)
+    rows, labels = job.labelled_rows, job.task.class_numbers(job.labels[job.labelled_rows])
+    classes = len(member.log_prior) // labels.shape[1]
+    log_sizes = np.concatenate(
+        [fit_log_sizes(job.bags.sizes[rows], own, classes) for own in labels.T]
+    )
     model = GenerativeNetwork(**fields, log_prior=member.log_prior, log_sizes=log_sizes)
-    own_class = np.arange(len(bags.instances)), labels[bags.owners]
+    bags = job.bags.sample(rows)
+    instance, label = np.nonzero(labels[bags.owners] >= 0)
+    own_class = instance, classes * label + labels[bags.owners[instance], label]
     for name, term in zip(("reconstruction", "kl"), model.terms(bags), strict=True):
         diagnostics[name] = float(term[own_class].mean())
     return model

@@ -90,9 +90,18 @@ class Splits(Options, SplitPlan):
                 f"too few {unit} for {self.folds} folds: there are {count}, and {rarest} in the "
                 f"smallest class, {smallest}. Set folds to {rarest} or less."
             )
-        if self.kind == "holdout" and self._test_size(int(labelled.sum())) < 1:
+        self.check_sizes(labelled, groups)
+
+    def check_sizes(self, known: Array, groups: Array | None = None) -> None:
+        count = known.sum() if groups is None else len(np.unique(groups[known]))
+        if count < max(2, self.folds_per_repeat):
             raise InputError(
-                f"too few bags: test_fraction = {self.test_fraction} of {labelled.sum()} labelled "
+                f"too few {'labelled bags' if groups is None else 'groups'} for these splits: "
+                f"there are {count}. Add more, or lower folds."
+            )
+        if self.kind == "holdout" and self._test_size(int(known.sum())) < 1:
+            raise InputError(
+                f"too few bags: test_fraction = {self.test_fraction} of {known.sum()} labelled "
                 "bags leaves none to test on. Raise it, or add bags."
             )
 

@@ -65,3 +65,11 @@ class GivenSplits(SplitPlan):
                     f"on and {len(split.test)} to test on. It needs two classes to train on and a "
                     "bag to test. Check its ids and their labels."
                 )
+
+    def check_sizes(self, known: Array, groups: Array | None = None) -> None:
+        for fold, split in self.folds.items():
+            if known[split.train].sum() < 2 or not len(split.test):
+                raise InputError(
+                    f"split {self.names[fold]} has {known[split.train].sum()} labelled bags to "
+                    f"train on and {len(split.test)} to test on. Check its ids and their targets."
+                )

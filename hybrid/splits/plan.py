@@ -53,6 +53,10 @@ class SplitPlan(ABC):
     ) -> None:
         """Refuse data that can't be split this way. `classes` are their names, for the message."""
 
+    @abstractmethod
+    def check_sizes(self, known: Array, groups: Array | None = None) -> None:
+        """The same for a target with no classes to keep. `known` are the bags that have one."""
+
 
 def trial_seed(split_seed: int, fold: int) -> int:
     """The `random_state` of every method on a split."""

@@ -4,7 +4,7 @@ If a test set scores θ, then `value − weight·θ` is a bag's first-order infl
 test set, the values sum to θ times the weights' sum.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,9 +19,17 @@ class Tested:
     """The test bags of many trials, end to end."""
 
     trial: Array  # [row]: numbered from 0, with none skipped
-    labels: Array  # [row]
-    scores: Array  # [row, class]: the log-odds of each class against the rest
+    labels: Array  # [row, ...]: the targets
+    scores: Array  # [row, output]; for classes, the log-odds of each against the rest
     thresholds: Array | float = 0.0  # [row]: above which the second of two classes is predicted
+    # [row, label, kind]. The rarest kind of bag limits what can be known. The default is the class.
+    own_kinds: Array | None = None
+
+    @property
+    def kinds(self) -> Array:
+        if self.own_kinds is not None:
+            return self.own_kinds
+        return np.asarray(self.labels[:, None, None] == np.arange(self.scores.shape[1]))
 
     @cached_property
     def sizes(self) -> Array:
@@ -49,21 +57,25 @@ class Tested:
 class Shares(NamedTuple):
     value: Array  # [row]
     weight: Array  # [row]; all zero in a trial whose bags don't define the metric
+    unit: float = 1.0  # what a large value of the metric is
 
 
 class Ranking:
     """The rows of each trial in the order of their scores, with ties as one level."""
 
-    def __init__(self, tested: Tested, scores: Array, positive: Array) -> None:
+    def __init__(
+        self, tested: Tested, scores: Array, positive: Array, negative: Array | None = None
+    ) -> None:
+        """A row that is neither positive nor negative doesn't count."""
         order = np.lexsort((scores, tested.trial))
         trial, ordered = tested.trial[order], scores[order]
         starts = np.append(True, (trial[1:] != trial[:-1]) | (ordered[1:] != ordered[:-1]))
         self._level = np.empty(len(order), dtype=np.int64)
         self._level[order] = np.cumsum(starts) - 1
         self._trial_of_level, self._tested = trial[starts], tested
-        self.positive = positive
+        self.positive, self.negative = positive, ~positive if negative is None else negative
         self.positives = tested.total(positive)[tested.trial]  # in each row's trial
-        self.negatives = tested.sizes[tested.trial] - self.positives
+        self.negatives = tested.total(self.negative)[tested.trial]
         self.defined = (self.positives > 0) & (self.negatives > 0)
 
     def below_and_tied(self, values: Array) -> tuple[Array, Array]:
@@ -87,7 +99,7 @@ def of_class_means(tested: Tested, values: Array) -> Shares:
 def of_roc_auc(ranking: Ranking) -> Shares:
     """DeLong's placement: the share of the other class that a bag is ranked correctly against."""
     positive = ranking.positive
-    low_negatives, tied_negatives = ranking.below_and_tied(~positive)
+    low_negatives, tied_negatives = ranking.below_and_tied(ranking.negative)
     low_positives, tied_positives = ranking.below_and_tied(positive)
     correct = np.where(
         positive,
@@ -96,26 +108,27 @@ def of_roc_auc(ranking: Ranking) -> Shares:
     )
     pairs = np.maximum(ranking.positives * ranking.negatives, 1)
     own_class = np.where(positive, ranking.positives, ranking.negatives)
-    return Shares(correct / pairs, ranking.defined / own_class)
+    counts = ranking.defined & (positive | ranking.negative)
+    return Shares(counts * correct / pairs, counts / np.maximum(own_class, 1))
 
 
 def of_average_precision(ranking: Ranking) -> Shares:
     """A positive bag brings its own precision. Every bag also moves that of positives below it."""
     positive = ranking.positive
     true = ranking.positives - ranking.below_and_tied(positive)[0]
-    false = ranking.negatives - ranking.below_and_tied(~positive)[0]
-    raised = sum(ranking.below_and_tied(positive * false / (true + false) ** 2))
-    lowered = sum(ranking.below_and_tied(positive * true / (true + false) ** 2))
+    false = ranking.negatives - ranking.below_and_tied(ranking.negative)[0]
+    above = np.maximum(true + false, 1)
+    raised = sum(ranking.below_and_tied(positive * false / above**2))
+    lowered = sum(ranking.below_and_tied(positive * true / above**2))
     each = ranking.defined / np.maximum(ranking.positives, 1)
-    value = np.where(positive, true / (true + false) + raised, -lowered)
+    value = np.where(positive, true / above + raised, -lowered * ranking.negative)
     return Shares(each * value, each * positive)
 
 
-def against_the_rest(tested: Tested, of_area: Callable[[Ranking], Shares]) -> Shares:
-    """The positive class's area or, of more classes, the mean over those that a trial tested."""
-    rankings = tested.rankings.values()
+def mean_area(rankings: Collection[Ranking], of_area: Callable[[Ranking], Shares]) -> Shares:
+    """The mean over those classes, or labels, that a trial's bags define it for."""
     count = np.maximum(sum(ranking.defined.astype(int) for ranking in rankings), 1)
-    value, weight = np.zeros((2, len(tested.trial)))
+    value, weight = np.zeros((2, len(np.asarray(count))))
     for own in map(of_area, rankings):
         value, weight = value + own.value, weight + own.weight
     return Shares(value / count, weight / count)

@@ -12,11 +12,11 @@ from hybrid.types import Array
 
 @dataclass(eq=False, kw_only=True)
 class Blend(Model, kind="blend"):
-    """A weighted sum of its parts' logits, plus a bias for each class."""
+    """A weighted sum of its parts' logits, plus a bias for each output."""
 
     parts: list[Model]
-    shares: Array  # [part]
-    bias: Array  # [class]
+    shares: Array  # [part], or [label, part]
+    bias: Array  # [output]
 
     def logits(self, bags: Bags) -> Array:
         return self._mix([part.logits(bags) for part in self.parts])
@@ -33,10 +33,27 @@ class Blend(Model, kind="blend"):
         return np.average(found, axis=0, weights=self.shares) if len(found) == len(each) else None
 
     def _mix(self, logits: list[Array]) -> Array:
-        return np.asarray(np.stack(logits, axis=-1) @ self.shares + self.bias)
+        return np.asarray(np.vecdot(np.stack(logits, axis=-1), self.shares) + self.bias)
 
 
-def average(parts: list[Model], classes: int) -> Model:
+@dataclass(eq=False, kw_only=True)
+class EachLabel(Model, kind="each_label"):
+    """Several labels, from a model of two classes for each."""
+
+    parts: list[Model]
+
+    def logits(self, bags: Bags) -> Array:
+        return _log_odds([part.logits(bags) for part in self.parts])
+
+    def instance_logits(self, bags: Bags) -> Array:
+        return _log_odds([part.instance_logits(bags) for part in self.parts])
+
+
+def _log_odds(logits: list[Array]) -> Array:
+    return np.stack([own[:, 1] - own[:, 0] for own in logits], axis=1)
+
+
+def average(parts: list[Model], outputs: int) -> Model:
     """The mean of the parts' logits, with the mean of their diagnostics."""
     if len(parts) == 1:
         return parts[0]
@@ -45,4 +62,4 @@ def average(parts: list[Model], classes: int) -> Model:
         for name in parts[0].diagnostics
     }
     shares = np.full(len(parts), 1 / len(parts))
-    return Blend(parts=parts, shares=shares, bias=np.zeros(classes), diagnostics=diagnostics)
+    return Blend(parts=parts, shares=shares, bias=np.zeros(outputs), diagnostics=diagnostics)

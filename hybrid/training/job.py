@@ -9,8 +9,7 @@ from hybrid.data.source import BagSource
 from hybrid.seeds import stream
 from hybrid.splits import Split, Splits
 from hybrid.splits.plan import no_bags
-from hybrid.tasks import Task
-from hybrid.tasks.classification import UNLABELLED
+from hybrid.tasks import Classification, Task
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -30,7 +29,7 @@ class Job:
 
     settings: Settings
     bags: BagSource
-    labels: Array  # [bag]
+    labels: Array  # [bag, ...]: the task's targets
     rows: Array
     task: Task
     seed: int = 0
@@ -48,18 +47,33 @@ class Job:
         return np.asarray(self.rows[self.task.known(self.labels[self.rows])])
 
     def class_counts(self) -> Array:
-        return np.bincount(self.labels[self.labelled_rows], minlength=self.outputs)
+        """Of a job that has one label."""
+        return np.asarray(self.task.class_counts(self.labels[self.rows])[0])
+
+    def of_each_label(self) -> list["Job"]:
+        """For several labels, a job of two classes each, without the bags that lack that label."""
+        return [
+            replace(self, task=Classification(2), labels=own, rows=self.rows[own[self.rows] >= 0])
+            for own in self.task.class_numbers(self.labels).T
+        ]
 
     def bag_weights(self) -> Array:
-        """The weight of each bag's label, [bag]: zero if it has none, and 1 on average."""
-        counts = self.class_counts()
-        balanced = self.settings["class_weight"] == "balanced"
-        of_class = 1 / np.maximum(counts, 1) if balanced else np.ones(self.outputs)
-        of_class = of_class * counts.sum() / (of_class @ counts)
-        weights = np.where(self.task.known(self.labels), of_class[self.labels], 0.0)
+        """The weight of each term of the loss, [bag] or [bag, label]. They are 1 on average.
+
+        A term with no target weighs nothing.
+        """
+        known = self.task.known_terms(self.labels)
+        weights = known.astype(float)
+        if self.settings["class_weight"] == "balanced":
+            counts = self.task.class_counts(self.labels[self.rows])
+            of_class = 1 / np.maximum(counts, 1)
+            total = np.maximum(np.vecdot(of_class, counts), 1e-9)
+            of_class = of_class * counts.sum(axis=1)[:, None] / total[:, None]
+            own = of_class[np.arange(len(counts)), self.task.class_numbers(self.labels)]
+            weights *= own.reshape(known.shape)
         if self.weights is not None:
-            weights *= self.weights
-            weights /= weights[self.labelled_rows].mean()
+            weights = (weights.T * self.weights).T
+            weights /= weights[self.rows][known[self.rows]].mean()
         return weights
 
     def visible(self) -> "Job":
@@ -72,7 +86,7 @@ class Job:
         if fraction < 1:
             order = stream("labels", self.seed).permutation(order)
         strata = self.task.strata(self.labels[order])
-        labels = np.full_like(self.labels, UNLABELLED)
+        labels = np.full_like(self.labels, self.task.unknown)
         for stratum in np.unique(strata):
             members = order[strata == stratum]
             shown = members[: max(1, round(fraction * len(members)))]

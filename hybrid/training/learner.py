@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
-from hybrid.data.limits import FEWEST_SAMPLED, RESIDENT_VALUES
+from hybrid.data.limits import DENSE_VALUES, FEWEST_SAMPLED, RESIDENT_VALUES
 from hybrid.errors import InputError
 from hybrid.options import Options, whole
+from hybrid.tasks import Classification, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Plugin
@@ -52,6 +53,14 @@ class DataSize(NamedTuple):
     outputs: int
     bags: int
     on_disk: bool = False
+    nonzeros: int = 0  # of bags that are kept sparse
+    task: str = Classification.name
+
+    @property
+    def values(self) -> int:
+        """About how many float32 a copy of the bags takes, with any dense part of sparse ones."""
+        dense = self.instances * self.features
+        return min(dense, 3 * self.nonzeros + DENSE_VALUES) if self.nonzeros else dense
 
     def sampled(self, most: int) -> "DataSize":
         """What a method holds that takes at most `most` instances of each bag into memory."""
@@ -100,10 +109,19 @@ class Learner(ABC):
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
         """About how much memory one trial needs, beside the interpreter's own."""
-        return 16 * size.instances * size.features
+        return 16 * size.values
 
     def rehearse(self, job: Job, saving: bool = False) -> None:  # noqa: B027
         """Try the job's plug-in, if any, so that a fault in it shows before any training."""
+
+    def check_task(self, settings: Settings, task: Task) -> None:
+        """Raise InputError if these settings can't learn that task."""
+        if settings.values.get("class_weight", "none") != "none" and not task.has_classes:
+            raise InputError(f"{task.name} has no classes to weigh. Remove class_weight.")
+
+    def needs_dense_bags(self, settings: Settings) -> bool:
+        """Whether each of its batches of sparse bags must be made dense."""
+        return False
 
     def cautions(self, job: Job) -> list[str]:
         """What a user should know before the job trains. Raises InputError if it makes no sense."""
@@ -179,7 +197,7 @@ def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]
         fitted = learner.fit([jobs[n].visible() for n in numbers], compute or Compute())
         models.update(zip(numbers, fitted, strict=True))
     for number, job in enumerate(jobs):
-        if len(job.validation):
-            (outputs,) = logits_of([models[number]], job.bags, job.validation)
-            models[number].threshold = job.task.threshold([(outputs, job.labels[job.validation])])
+        if len(rows := job.labelled_rows if job.task.cuts_on_training else job.validation):
+            (outputs,) = logits_of([models[number]], job.bags, rows)
+            models[number].threshold = job.task.threshold([(outputs, job.labels[rows])])
     return [models[number] for number in range(len(jobs))]

@@ -16,7 +16,7 @@ from hybrid.types import Array
 
 @dataclass(eq=False, kw_only=True)
 class Model(Storable, ABC):
-    threshold: float = 0.0  # the log-odds above which the second of two classes is predicted
+    threshold: float = 0.0  # above which it predicts the second of two classes, or a high risk
     diagnostics: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -26,13 +26,16 @@ class Model(Storable, ABC):
 
     @abstractmethod
     def logits(self, bags: Bags) -> Array:
-        """[bag, class] in float64, from raw features. A bag's logits depend on no other bag."""
+        """The task's outputs, [bag, output] in float64, from raw features.
+
+        A bag's outputs depend on no other bag.
+        """
 
     def instance_logits(self, bags: Bags) -> Array:
-        """[instance, class]: the logits of a bag that holds that instance alone."""
+        """[instance, output]: the logits of a bag that holds that instance alone."""
         return self.logits(bags.singletons())
 
-    # The methods below take one of a source's `parts`, which may be a long bag that is on disk.
+    # The methods below take one of a source's `parts`: perhaps sparse, or a long bag on disk.
 
     def part_logits(self, part: BagSource) -> Array:
         return self.logits(part.in_memory())

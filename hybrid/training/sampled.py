@@ -23,7 +23,7 @@ class Sampled(Model, kind="sampled"):
         return self.part_logits(bags)
 
     def part_logits(self, part: BagSource) -> Array:
-        return self.model.logits(part.thinned(np.arange(len(part)), self.most))
+        return self.model.part_logits(part.thinned(np.arange(len(part)), self.most))
 
     def instance_logits(self, bags: Bags) -> Array:
         return self.model.instance_logits(bags)
@@ -45,7 +45,7 @@ def in_memory(job: Job) -> Job:
     kept = job.bags.take(rows) if most is None else job.bags.thinned(rows, most)
     sizes = np.zeros(len(job.bags), np.int64)  # other bags keep their numbers, and are empty
     sizes[rows] = kept.sizes
-    return replace(job, bags=Bags(kept.instances, sizes))
+    return replace(job, bags=replace(kept, sizes=sizes))
 
 
 def fit_in_memory(job: Job, fit: Callable[[Job], Model]) -> Model:

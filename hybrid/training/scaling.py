@@ -5,9 +5,11 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
+from scipy.sparse import csr_array
 
 from hybrid.data.bags import Bags
 from hybrid.data.source import BagSource
+from hybrid.data.sparse import SparseBags
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
@@ -23,6 +25,18 @@ Scaling = Annotated[
         'at ±5) and `"rank"`.',
     ),
 ]
+
+
+@dataclass(frozen=True, eq=False)
+class ShiftedBags:
+    """Sparse bags after scaling, which moves their zeros: an instance is its row plus `base`."""
+
+    matrix: csr_array  # [instance, feature]
+    base: Array  # [feature]
+    sizes: Array  # [bag]
+
+    def __len__(self) -> int:
+        return len(self.sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +76,19 @@ class Scaler(Storable, kind="scaler"):
             if self.kind == "clipped":
                 np.clip(values, -CLIP, CLIP, out=values)
         return Bags(values, bags.sizes)
+
+    def transform_sparse(self, bags: SparseBags) -> ShiftedBags:
+        """`transform`, for any kind but rank."""
+        base = self._scaled(np.zeros_like(self.mean), slice(None))
+        matrix = bags.matrix.copy()
+        matrix.data = self._scaled(matrix.data, matrix.indices) - base[matrix.indices]
+        return ShiftedBags(matrix, base, bags.sizes)
+
+    def _scaled(self, values: Array, columns: Array | slice) -> Array:
+        values = np.where(np.isnan(values), self.mean[columns], values)
+        if self.kind != "none":
+            values = (values - self.mean[columns]) / self.spread[columns]
+        return values.clip(-CLIP, CLIP) if self.kind == "clipped" else values
 
     def inverse(self, values: Array) -> Array:
         if self.kind == "rank":

@@ -13,6 +13,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=shared.DATA)
     parser.add_argument("--by", metavar="COLUMN", help="add a row for each value of this column")
     parser.add_argument("--against", metavar="MODEL", help="compare with a second model")
+    parser.add_argument(
+        "--margin", type=float, metavar="M", help="of equivalence for --against, as in a study"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     shared.add_plugins(parser)
     shared.add_reading(parser)
@@ -21,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     from sweeps.evaluation import describe
 
-    options = shared.picked(arguments, "by", "against", "data_dir", "plugins")
+    options = shared.picked(arguments, "by", "against", "margin", "data_dir", "plugins")
     found = sweeps.evaluate(
         arguments.model, arguments.data, **options, **shared.read_options(arguments)
     )

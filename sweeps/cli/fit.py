@@ -16,7 +16,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--from", dest="sweep", metavar="DIR", help="take the best setting of a finished study"
     )
-    parser.add_argument("--method", help="such as hdgm (default: auto, or hdgm with --set)")
+    parser.add_argument(
+        "--method",
+        help="such as hdgm (default: auto for classes, else auto2; with --set, a network)",
+    )
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, as in a study"
     )
@@ -41,14 +44,13 @@ def _parse_setting(text: str) -> tuple[str, Any]:
 
 
 def execute(arguments: Namespace) -> None:
+    from sweeps.readouts import read_out
+
     settings = dict(map(_parse_setting, arguments.set))
     if arguments.method:
         settings["method"] = arguments.method
     options = shared.picked(arguments, "sweep", "seed", "device", "data_dir", "plugins")
     options |= shared.read_options(arguments)
     model = sweeps.fit(arguments.data, arguments.out, settings, tell=tell, **options)
-    classes = model.classes_.tolist()
-    about = (
-        f"the positive class is {classes[1]!r}" if len(classes) == 2 else f"{len(classes)} classes"
-    )
+    about = read_out(model).about
     print(f"Wrote {arguments.out}: {model.method} on {model.n_features_in_} features; {about}.")

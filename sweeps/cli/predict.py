@@ -4,7 +4,7 @@ import sweeps
 from sweeps.cli import shared
 from sweeps.console import tell
 
-HELP = "write each bag's class and probabilities"
+HELP = "write each bag's class and probabilities, number or risk"
 
 
 def add_arguments(parser: ArgumentParser) -> None:

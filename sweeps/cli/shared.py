@@ -9,7 +9,11 @@ DATA = "a built-in data set's name, a file, a folder or an s3:// address of one"
 STORE = "the --out of a run"
 READ_OPTIONS = {
     "bag_column": ("NAME", "the column of bag ids"),
-    "label_column": ("NAME", "the column of labels, or none"),
+    "label_column": ("NAME", "the column of labels or numbers, or none; several, with commas"),
+    "task": ("TASK", "classification (the default), multilabel, regression or survival"),
+    "time_column": ("NAME", "for survival: the column of times"),
+    "event_column": ("NAME", "for survival: a column in which 1 is an event"),
+    "censored_column": ("NAME", "in its place: a column in which 1 is censored"),
     "group_column": ("NAME", "the column of groups that no split cuts, or none"),
     "ignore_columns": ("NAMES", "columns that are no features, separated by commas"),
     "feature_columns": ("NAMES", "the only columns to train on, separated by commas"),

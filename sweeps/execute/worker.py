@@ -55,6 +55,8 @@ def run_pack(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table:
     started = time.perf_counter()
     places = {trial.place[:2]: trial.place for trial in pack.trials}
     splits = {key: cohort.split(place) for key, place in places.items()}
+    for split, own in zip(splits.values(), places.values(), strict=True):
+        cohort.data.check_training(split.train, cohort.split_name(own))
     # Trials on a data set and on its external sets share their model.
     keys = [(pack.cells[trial.cell].settings, trial.place) for trial in pack.trials]
     jobs = {key: cohort.job(*key, splits[key[1][:2]]) for key in keys}
@@ -82,6 +84,7 @@ def run_pack(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table:
         place = {"trial_id": trial.id, **trial.place._asdict(), "seed": jobs[key].seed}
         rows.append(place | described[trial.cell] | scores)
     shared = {
+        "task": cohort.data.task.name,
         "split_scheme": cohort.plan.scheme(),
         "seconds": (time.perf_counter() - started) / len(rows),
         "worker": machine.worker_name(),
@@ -134,6 +137,12 @@ def _score(
         "test_bags": test,
         "test_bag_ids": [data.bag_ids[bag] for bag in test],
         "test_groups": None if data.groups is None else data.group_numbers[test],
-        "test_labels": data.labels[test],
+        **_targets(data, test),
         "test_logits": stored[test].tolist(),
     }
+
+
+def _targets(data: Dataset, test: Array) -> dict[str, Any]:
+    if data.other_task:
+        return {"test_targets": data.labels[test].reshape(len(test), -1).tolist()}
+    return {"test_labels": data.labels[test]}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hybrid.errors import InputError
-from hybrid.estimator import BagClassifier
+from hybrid.estimator import BagEstimator
 from hybrid.plugins import load_plugins
 from hybrid.storage.atomic import check_writable, write_output, writing
 from sweeps.console import Tell, silent
@@ -26,7 +26,7 @@ _INDEX = ".explained"  # lists the pictures and GeoJSON files that an earlier ca
 
 
 def explain(
-    model: PathLike | BagClassifier,
+    model: PathLike | BagEstimator,
     data: Any,
     out: PathLike,
     *,
@@ -45,14 +45,14 @@ def explain(
     folder = Path(out)
     _check_arguments(folder, data, microns_per_pixel)
     load_plugins(*plugins)
-    classifier = loaded(model)
-    dataset = load_for(classifier, data, data_dir, read_options)
+    estimator = loaded(model)
+    dataset = load_for(estimator, data, data_dir, read_options)
     places = Places(dataset, coords)
     for notice in (*dataset.notices, *places.notices):
         tell(notice)
     files, entries, logits = _Files(folder), [], []
     with closing(InstanceFile(folder / "instances.parquet")) as instances:
-        for bag in explained_bags(classifier, dataset, places):
+        for bag in explained_bags(estimator, dataset, places):
             instances.add(bag.instances)
             links = files.add(bag, microns_per_pixel) if pictures else []
             entries.append(page.entry(bag, links))
@@ -63,10 +63,8 @@ def explain(
             "The coordinates are in µm, but QuPath needs pixels, so there is no GeoJSON. Give the "
             "slides' `microns_per_pixel`."
         )
-    write_csv(
-        predictions(classifier, dataset.bag_ids, np.stack(logits)), folder / "predictions.csv"
-    )
-    write_output(folder / "index.html", page.html(entries, classifier).encode())
+    write_csv(predictions(estimator, dataset.bag_ids, np.stack(logits)), folder / "predictions.csv")
+    write_output(folder / "index.html", page.html(entries, estimator).encode())
     files.remove_earlier()
     return folder / "index.html"
 
@@ -107,7 +105,7 @@ class _Files:
                 per_unit = microns_per_pixel if slide.coordinates.in_microns else 1
                 self.lacks_scale |= not per_unit
                 if per_unit:
-                    layer = layers(slide.instances, len(bag.instances), bag.favours)[0]
+                    layer = layers(slide.instances, len(bag.instances), bag.scale)[0]
                     tiles = geojson(slide, layer, 1 / per_unit)
                     shapes = self._write(f"geojson/{stem}.geojson", tiles)
             links.append(page.Link(slide.name, image, shapes))

@@ -13,18 +13,26 @@ from hybrid.types import Array
 _SPAN = 10.0  # attention is coloured from a tenth of an equal share to ten times it, or more
 
 
+class ScoreScale(NamedTuple):
+    favours: str  # what a high score speaks for
+    neutral: float
+    least_reach: float  # of the colours, to either side
+
+
 class Layer(NamedTuple):
     title: str
     values: Array
     colours: ScalarMappable
+    neutral: float = 0.0
 
 
-def layers(instances: pd.DataFrame, bag_size: int, favours: str) -> list[Layer]:
+def layers(instances: pd.DataFrame, bag_size: int, of_scores: ScoreScale) -> list[Layer]:
     """The most telling first. The scales never stretch small differences into strong colours."""
     scores = instances["score"].to_numpy()
-    reach = max(float(np.abs(scores[np.isfinite(scores)]).max(initial=0)), 1.0)
-    diverging = ScalarMappable(Normalize(-reach, reach), colormaps["coolwarm"])
-    found = [Layer(f"Score (high: {favours})", scores, diverging)]
+    favours, neutral, least = of_scores
+    reach = float(np.abs(scores[np.isfinite(scores)] - neutral).max(initial=least))
+    diverging = ScalarMappable(Normalize(neutral - reach, neutral + reach), colormaps["coolwarm"])
+    found = [Layer(f"Score (high: {favours})", scores, diverging, neutral)]
     if "attention" in instances:
         shares = np.maximum(instances["attention"].to_numpy() * bag_size, 1 / _SPAN)
         scale = LogNorm(1 / _SPAN, max(float(np.nanmax(shares, initial=0)), _SPAN))

@@ -12,12 +12,13 @@ import pyarrow.parquet as pq
 from hybrid.data.dataset import Dataset
 from hybrid.data.folders.coordinates import Coordinates
 from hybrid.data.raw import FILE_COLUMN
-from hybrid.estimator import BagClassifier
+from hybrid.estimator import BagEstimator
 from hybrid.storage.atomic import PARTIAL, writing
-from hybrid.tasks.metrics import decide, log_odds, log_softmax
 from hybrid.types import Array
+from sweeps.explanation.colours import ScoreScale
 from sweeps.explanation.places import Place, Places
 from sweeps.models import own_instance_columns, with_own_columns
+from sweeps.readouts import read_out
 
 _WRITTEN_ROWS = 200_000
 
@@ -32,16 +33,17 @@ class Slide:
 @dataclass(frozen=True)
 class Explained:
     name: str
-    logits: Array  # [class]
+    logits: Array  # [output]
     prediction: str  # in words
-    favours: str  # what a high score speaks for
+    scale: ScoreScale
     instances: pd.DataFrame
     own_columns: list[str]  # those of `instances` that are the user's
     slides: list[Slide]
 
 
-def explained_bags(classifier: BagClassifier, data: Dataset, places: Places) -> Iterator[Explained]:
-    model, own, number = classifier.model_, own_instance_columns(data), 0
+def explained_bags(estimator: BagEstimator, data: Dataset, places: Places) -> Iterator[Explained]:
+    model, own, number = estimator.model_, own_instance_columns(data), 0
+    reading = read_out(estimator)
     for part in data.bags.counted_parts(title="Explaining"):
         alone, attention = model.part_instance_logits(part), model.attention(part)
         for logits, start, size in zip(
@@ -49,9 +51,8 @@ def explained_bags(classifier: BagClassifier, data: Dataset, places: Places) -> 
         ):
             rows = slice(start, start + size)
             own_columns = own.iloc[data.bags.offsets[number] :][:size].reset_index(drop=True)
-            prediction, favours, scores = _read_out(classifier, logits, alone[rows])
             columns = {"bag": pd.array([data.bag_ids[number]] * size, "string")}
-            columns |= {"row": np.arange(size), **scores}
+            columns |= {"row": np.arange(size), **reading.scores(logits, alone[rows])}
             columns |= {} if attention is None else {"attention": attention[rows]}
             found = places.of(number, own_columns)
             columns |= _place_columns(found, size, several=data.files is not None)
@@ -60,27 +61,13 @@ def explained_bags(classifier: BagClassifier, data: Dataset, places: Places) -> 
             yield Explained(
                 data.bag_ids[number],
                 logits,
-                prediction,
-                favours,
+                reading.in_words(logits),
+                ScoreScale(reading.favoured(logits), reading.neutral, reading.reach),
                 table,
                 list(table.columns[len(columns) :]),
                 [Slide(p.name, table.iloc[p.rows], p.coordinates) for p in found if len(p.rows)],
             )
             number += 1
-
-
-def _read_out(
-    classifier: BagClassifier, logits: Array, alone: Array
-) -> tuple[str, str, dict[str, Array]]:
-    """The prediction, what `score` is about, and the columns of scores."""
-    classes, odds = list(map(str, classifier.classes_)), log_odds(alone)
-    (chosen,) = decide(logits[None], classifier.model_.threshold)
-    about = 1 if len(classes) == 2 else chosen
-    probability = np.exp(log_softmax(logits))[about]
-    scores = {"score": odds[:, about]}
-    if len(classes) > 2:
-        scores |= {f"score_{name}": column for name, column in zip(classes, odds.T, strict=True)}
-    return f"{classes[chosen]}; p({classes[about]}) = {probability:.3f}", classes[about], scores
 
 
 def _place_columns(places: list[Place], size: int, several: bool) -> dict[str, Array]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import jinja2
 
 from hybrid.data.raw import FILE_COLUMN
-from hybrid.estimator import BagClassifier
+from hybrid.estimator import BagEstimator
 from sweeps.explanation.instances import Explained
+from sweeps.readouts import read_out
 
 _TOP = 5
 _MOST_OWN_COLUMNS = 3
@@ -34,7 +35,12 @@ def entry(bag: Explained, links: list[Link]) -> Entry:
     ours = [name for name in (FILE_COLUMN, "x", "y", "attention", "score") if name in shown]
     header = ["row", *bag.own_columns[:_MOST_OWN_COLUMNS], *ours]
     top = table.nlargest(_TOP, "attention" if "attention" in ours else "score")[header]
-    formats = {"x": ".10g", "y": ".10g", "attention": ".3g", "score": "+.2f"}
+    formats = {
+        "x": ".10g",
+        "y": ".10g",
+        "attention": ".3g",
+        "score": "+.2f" if bag.scale.least_reach == 1 else ".5g",
+    }
     rows = [
         [
             format(value, formats.get(name, "") if name in ours else "")
@@ -45,14 +51,13 @@ def entry(bag: Explained, links: list[Link]) -> Entry:
     return Entry(bag.name, bag.prediction, len(table), header, rows, links)
 
 
-def html(entries: list[Entry], classifier: BagClassifier) -> str:
+def html(entries: list[Entry], estimator: BagEstimator) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )
-    classes = list(map(str, classifier.classes_))
     return environment.get_template("page.html").render(
         entries=entries,
-        method=classifier.method,
+        method=estimator.method,
         has_attention="attention" in entries[0].header,
-        favours=f"the class “{classes[1]}”" if len(classes) == 2 else "the bag's predicted class",
+        favours=read_out(estimator).favours,
     )

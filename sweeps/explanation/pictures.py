@@ -19,7 +19,7 @@ _MOST_STEMS = 100
 
 
 def picture(bag: Explained, slide: Slide) -> bytes:
-    shown = layers(slide.instances, len(bag.instances), bag.favours)
+    shown = layers(slide.instances, len(bag.instances), bag.scale)
     height = 4.6 if slide.coordinates else 2.6
     with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # glyphs a font lacks
         figure = Figure(figsize=(4.8 * len(shown), height), layout="constrained")
@@ -56,7 +56,7 @@ def _in_order(axes: Axes, layer: Layer, slide: Slide) -> None:
     rows = slide.instances["row"].to_numpy()
     few = len(rows) <= _MOST_STEMS
     if few:
-        axes.vlines(rows, 0, layer.values, color="#bbbbbb", lw=1, zorder=0)
+        axes.vlines(rows, layer.neutral, layer.values, color="#bbbbbb", lw=1, zorder=0)
     colours = layer.colours.to_rgba(layer.values)
     axes.scatter(rows, layer.values, s=24 if few else 4, c=colours, ec="#444444", lw=0.4 * few)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

@@ -16,8 +16,9 @@ from hybrid.data.remembered import (
     reading_of,
     unit_warnings,
 )
-from hybrid.errors import InputError, inside
+from hybrid.errors import InputError, inside, listing
 from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
+from hybrid.tasks import Multilabel
 from hybrid.training.job import Job
 from hybrid.training.settings import Settings
 from hybrid.types import Array
@@ -53,6 +54,11 @@ class Cohort:
     def split(self, place: Place) -> Split:
         strata = self.data.task.strata(self.data.labels)
         return self.plan.split(strata, place.split_seed, place.fold, self.data.groups)
+
+    def split_name(self, place: Place) -> str:
+        if self.data.splits:
+            return self.data.splits.names[place.fold]
+        return f"{place.split_seed}" + f", fold {place.fold}" * bool(place.fold)
 
     def job(self, settings: Settings, place: Place, split: Split) -> Job:
         data, seed = self.data, trial_seed(place.split_seed, place.fold)
@@ -90,9 +96,10 @@ def load_cohort(
     data = data or load_dataset(source.source, data_dir, **source.options)
     plan = replace(data.splits, inits=drawn.inits) if data.splits else drawn
     with inside(source.name):
-        data.require_classes()
-        plan.check(data.task.strata(data.labels), data.groups, data.classes)
-    untested = _untested_classes(Cohort(source.name, data, plan), drawn.repeats)
+        data.require_targets()
+        data.check_plan(plan)
+        tests = _checked_test_sets(Cohort(source.name, data, plan), drawn.repeats)
+    untested = _untested_classes(data, tests) if data.classes else _untested_labels(data, tests)
     marks = marks_of(data, np.arange(len(data.bags))) if source.external else {}
     external = {one.name: _load_external(one, data, marks, data_dir) for one in source.external}
     return Cohort(source.name, data.with_cautions(*untested), plan, external)
@@ -105,7 +112,9 @@ def _load_external(
     data_dir: str | os.PathLike[str] | None,
 ) -> Dataset:
     features = trained.bags.features
-    expected = expected_from(reading_of(trained), trained.feature_names, features, trained.classes)
+    expected = expected_from(
+        reading_of(trained), trained.feature_names, features, trained.classes, scored=True
+    )
     data = load_dataset(source.source, data_dir, **source.options, expected=expected)
     rows = np.flatnonzero(data.task.known(data.labels))
     with inside(source.name):
@@ -122,12 +131,31 @@ def _load_external(
     return data.with_cautions(*unit_warnings(reading_of(trained), data), *overlap)
 
 
-def _untested_classes(cohort: Cohort, repeats: int) -> list[str]:
-    data = cohort.data
+def _checked_test_sets(cohort: Cohort, repeats: int) -> list[Array]:
+    """Of the first splits. Workers check the training sets of the others as they meet them."""
     places = [
         place for place in cohort.plan.places(min(repeats, _SPLITS_LOOKED_AT)) if not place.init
     ]
-    tests = [cohort.split(place).test for place in places[:_SPLITS_LOOKED_AT]]
+    splits = {place: cohort.split(place) for place in places[:_SPLITS_LOOKED_AT]}
+    for place, split in splits.items():
+        cohort.data.check_training(split.train, cohort.split_name(place))
+    return [split.test for split in splits.values()]
+
+
+def _untested_labels(data: Dataset, tests: list[Array]) -> list[str]:
+    if not isinstance(task := data.task, Multilabel):
+        return []
+    lacking = np.array([(task.class_counts(data.labels[test]) == 0).any(axis=1) for test in tests])
+    if not lacking.any():
+        return []
+    return [
+        f"{lacking.any(axis=1).sum()} of {len(tests)} test sets lack a positive or a negative bag "
+        f"for some label ({listing(np.array(task.labels)[lacking.any(axis=0)], 5)}). Those splits "
+        "average their AUC over the other labels only."
+    ]
+
+
+def _untested_classes(data: Dataset, tests: list[Array]) -> list[str]:
     lacking = np.sum(
         [np.bincount(data.labels[t], minlength=len(data.classes)) == 0 for t in tests], axis=0
     )

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hybrid.data.dataset import Dataset
 from hybrid.data.folders.location import without_query
 from hybrid.nn.options import ABMIL, ABMIL_RECIPE
 from hybrid.plugins import load_plugins
+from hybrid.tasks import Survival
 from hybrid.training.plugin import NAMED_BY
 from sweeps.store.manifest import Manifest
 
@@ -24,10 +27,14 @@ def default_study(
     plugins: Sequence[str | os.PathLike[str]],
     earlier: Manifest | None,
 ) -> dict[str, Any]:
-    data.require_classes()
-    grids = _for_slides(data) if data.bags.on_disk else _for_memory(data, earlier)
+    data.require_targets()
+    if data.other_task:
+        grids = _for_other_tasks(data)
+    else:
+        grids = _for_slides(data) if data.bags.on_disk else _for_memory(data, earlier)
+    methods = ["discriminative", *["hdgm"] * data.task.has_classes]
     for plugin in load_plugins(*plugins):
-        grid = {"method": ["discriminative", "hdgm"], NAMED_BY[plugin.kind]: plugin.name}
+        grid = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
         is_batched = data.bags.on_disk and plugin.kind != "estimator"
         grids.append(grid | {key: ABMIL_RECIPE[key] for key in _BATCHING if is_batched})
     return {
@@ -59,6 +66,16 @@ def _for_slides(data: Dataset) -> list[dict[str, Any]]:
     ]
 
 
+def _for_other_tasks(data: Dataset) -> list[dict[str, Any]]:
+    network = {"network": ABMIL} if data.bags.on_disk else {}
+    return [
+        {"method": ABMIL if data.bags.on_disk else "discriminative"},
+        *[{"method": "hdgm", **network}] * data.task.has_classes,
+        *[{"method": "bag_trees"}] * (not isinstance(data.task, Survival)),
+        {"method": "auto2"},
+    ]
+
+
 def _even_nu(data: Dataset) -> float:
     """The VAE's terms are sums over instances, and the cross-entropy is a mean.
 
@@ -76,7 +93,10 @@ def _began_with_the_first_default(earlier: Manifest, data: Dataset) -> bool:
 def _splits(data: Dataset) -> dict[str, Any]:
     if data.splits:  # a few splits are repeated, so that the training's noise shows
         return {"inits": max(1, _FOLDS // len(data.splits.folds))}
-    units = data.groups if data.groups is not None else range(len(data.bags))
-    classes = [c for c, _ in set(zip(data.labels, units, strict=True))]
-    folds = max(2, min(_FOLDS, *(classes.count(c) for c in range(len(data.classes)))))
-    return {"kind": "kfold", "folds": folds, "repeats": 2 if data.bags.on_disk else 4}
+    units = data.groups if data.groups is not None else np.arange(len(data.bags))
+    known = data.task.known(data.labels)
+    kinds = [data.labels == c for c in range(len(data.classes))] or [known]
+    folds = max(2, min(_FOLDS, *(len(np.unique(units[kind])) for kind in kinds)))
+    # Only classes in memory have the compiled kernels.
+    repeats = 2 if data.bags.on_disk or data.other_task else 4
+    return {"kind": "kfold", "folds": folds, "repeats": repeats}

@@ -45,6 +45,8 @@ def plan_packs(
             task_of(data).outputs,
             data["bags"],
             data["on_disk"],
+            data["nonzeros"] or 0,
+            data["task"],
         )
         for name, data in manifest.datasets.items()
     }

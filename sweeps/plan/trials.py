@@ -12,7 +12,7 @@ from hybrid.training.settings import Settings
 from sweeps.console import Tell
 from sweeps.plan.cohorts import Cohort, load_cohort
 from sweeps.plan.study import Study
-from sweeps.store.manifest import Cell, Manifest
+from sweeps.store.manifest import Cell, Manifest, ReportOptions
 
 _MOST_REHEARSED = 100  # of a plug-in's values; workers check a network's others as they meet them
 
@@ -57,18 +57,33 @@ def resolve(
         {name: own for cohort in cohorts.values() for name, own in cohort.summaries().items()},
         study.splits,
         cells,
-        study.report,
+        _with_the_task_s_margin(study.report, cohorts),
         study.text,
         study.command(study.origin or "study.toml"),
     )
     return Resolved(manifest, cells, cohorts)
 
 
+def _with_the_task_s_margin(report: ReportOptions, cohorts: Mapping[str, Cohort]) -> ReportOptions:
+    """A study has one margin, so with several data sets the default is the narrowest of theirs."""
+    tasks = {cohort.data.task.name: cohort for cohort in cohorts.values()}
+    if len(tasks) > 1:
+        each = " and ".join(f"{cohort.name} is {task}" for task, cohort in tasks.items())
+        raise InputError(f"a study has one task, but {each}. Make a study for each task.")
+    sets = [cohort.data for cohort in cohorts.values()]
+    if "margin" in report.model_fields_set:
+        with inside("[report]"):
+            report.check_margin(sets[0].task.main_metric)
+        return report
+    margin = min(data.task.default_margin(data.known_targets) for data in sets)
+    return report.model_copy(update={"margin": margin})
+
+
 def as_begun(earlier: Manifest | None, name: str) -> dict[str, bool]:
-    """Version 0.1.0 read a folder of any size into memory, and its trials' ids rest on that."""
+    """Version 0.1.0 held any data dense and in memory, and its trials' ids rest on that."""
     stored = earlier.datasets.get(name) if earlier else None
     if stored and stored["instances"] * stored["features"] > RESIDENT_VALUES:
-        return {} if stored.get("on_disk") else {"in_memory": True}
+        return {} if stored.get("on_disk") or stored.get("nonzeros") else {"in_memory": True}
     return {}
 
 
@@ -82,6 +97,7 @@ def _with_methods_cautions(cohort: Cohort, cells: Sequence[Cell[Settings]]) -> C
         if sees not in jobs:
             jobs[sees] = cohort.job(settings, place, split).visible()
         with inside(cohort.name):
+            settings.learner.check_task(settings, cohort.data.task)
             cautions += settings.learner.cautions(replace(jobs[sees], settings=settings))
     return replace(cohort, data=cohort.data.with_cautions(*dict.fromkeys(cautions)))
 

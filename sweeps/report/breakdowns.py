@@ -1,9 +1,10 @@
-"""Further views of the main metric: ranks, the sources of its variance, and nested selection."""
+"""Further views of the main metric: by rank, by label, by source of variance, after selection."""
 
 import numpy as np
 import pandas as pd
 
 from hybrid.tasks import Metric
+from hybrid.tasks.multilabel import BY_LABEL
 from hybrid.training.stored import canonical
 from sweeps.report.naming import name_all
 from sweeps.report.results import CELL, SPLIT, Results
@@ -39,6 +40,20 @@ def variance_shares(results: Results) -> pd.DataFrame:
     return pd.DataFrame(
         rows, columns=["dataset", "setting", "split_std", "init_std", "split_share"]
     )
+
+
+def auc_by_label(results: Results) -> pd.DataFrame:
+    """Empty unless the task has several labels."""
+    column, parts = f"test_{BY_LABEL}", [pd.DataFrame()]
+    for (dataset, settings), trials in results.finished.dropna(subset=column).groupby(
+        CELL, sort=False
+    ):
+        areas = pd.DataFrame(np.stack(trials[column].tolist()))
+        own = {"dataset": dataset, "setting": results.names[settings]}
+        own["label"] = results.output_names(dataset)
+        moments = {"auc_mean": areas.mean(), "auc_std": areas.std(), "n": areas.count()}
+        parts.append(pd.DataFrame(own | moments | {"settings": settings}))
+    return pd.concat(parts, ignore_index=True)
 
 
 def selection_table(results: Results, summary: pd.DataFrame) -> pd.DataFrame:

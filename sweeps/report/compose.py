@@ -6,10 +6,10 @@ from sweeps.console import printable
 from sweeps.report import answer, cautions, comparison_tables, tables
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Bullets, Document, Heading, Text
-from sweeps.report.provenance import describe_methods, describe_splits, provenance
+from sweeps.report.provenance import describe_methods, describe_splits, describe_targets, provenance
 from sweeps.report.results import Results
 from sweeps.report.summary import printed_table
-from sweeps.report.wording import confidence
+from sweeps.report.wording import confidence, joined
 
 
 def compose(results: Results, figures: bool = True) -> Document:
@@ -55,6 +55,7 @@ def _setup(analysis: Analysis, figures: bool) -> Iterator[Block]:
     methods, symbols = describe_methods(results)
     yield Bullets(methods)
     yield Text(symbols)
+    yield from map(Text, describe_targets(results))
     yield Text(describe_splits(results))
 
 
@@ -67,8 +68,7 @@ def _differences(analysis: Analysis, figures: bool) -> Iterator[Block]:
         "Each difference is taken on the splits that both sides share. Its interval counts bags, "
         "or groups where there are groups, because splits reuse the same bags. The verdict is read "
         "off the interval: better or worse if it excludes zero, and else equivalent if it lies "
-        f"within ±{results.options.margin:g} points (±{results.loss_metric.margin} in "
-        f"{results.loss_metric.title}). In each table, the {confidence(analysis.level)} intervals "
+        f"within {_margins(results)}. In each table, the {confidence(analysis.level)} intervals "
         "of one data set hold all together. The more that is asked at once, the wider they are, "
         "so the headline can decide what a row of a long table can't."
     )
@@ -80,24 +80,32 @@ def _differences(analysis: Analysis, figures: bool) -> Iterator[Block]:
     yield from comparison_tables.of_settings(analysis)
 
 
+def _margins(results: Results) -> str:
+    main = results.main_metric
+    others = [f"±{m.margin} in {m.title}" for m in results.metrics if m.margin is not None]
+    unit = main.unit or f" in {joined(m.title for m in results.metrics if m.margin is None)}"
+    return f"±{results.options.margin:g}{unit}" + f" ({', '.join(others)})" * bool(others)
+
+
 def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
     results, summary = analysis.results, analysis.summary
     yield Heading("Scores")
     yield from tables.paper_table(analysis)
     yield from tables.score_tables(results, summary)
+    yield from tables.label_table(results)
     yield from tables.selection_table(results, summary)
     yield from tables.rank_table(results, summary)
     yield from tables.split_table(results)
     yield from tables.variance_table(results)
     if not figures:
         return
-    from sweeps.report import score_figures, sweep_figures
+    from sweeps.report import bag_figures, sweep_figures
 
     swept = [
         *sweep_figures.curve_galleries(results, summary),
         *sweep_figures.heat_gallery(results, summary),
     ]
-    detailed = list(score_figures.score_galleries(results, summary))
+    detailed = list(bag_figures.galleries(results, summary))
     for title, galleries in (
         ("The swept settings", swept),
         ("The best setting, bag by bag", detailed),

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hybrid.tasks import Classification, Metric
-from hybrid.tasks.metrics import log_odds
-from hybrid.tasks.shares import Tested
+from hybrid.tasks import Metric
 from hybrid.types import Array
 from sweeps.report.results import SPLIT, Results
 from sweeps.statistics import intervals
@@ -26,11 +24,11 @@ class StoredScores:
         self._numbers = {text: number for number, text in enumerate(self.settings)}
         self.folds = trials["fold"].nunique()
         sizes, logits = trials["n_test"].to_numpy(), results.per_bag(trials, "test_logits")
-        self.task = Classification(logits.shape[1])
-        self._tested = Tested(
+        self.task = results.task_of(dataset)
+        self._tested = self.task.tested(
             np.repeat(np.arange(len(trials)), sizes),
-            results.per_bag(trials, "test_labels"),
-            log_odds(logits),
+            results.targets(trials),
+            logits,
             np.repeat(trials["threshold"].to_numpy(), sizes),
         )
         bags, groups = results.per_bag(trials, "test_bags"), results.groups(dataset)

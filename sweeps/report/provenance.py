@@ -38,6 +38,12 @@ def describe_methods(results: Results) -> tuple[list[str], str]:
     return [f"{name}: {about}" for name, about in lines.items()], " ".join(reading)
 
 
+def describe_targets(results: Results) -> Iterator[str]:
+    for name, data in results.datasets.items():
+        if words := data.get("task_in_words"):
+            yield f"The task on {name} is {data['task']}: {words}."
+
+
 def describe_splits(results: Results) -> str:
     if results.manifest is None:
         return f"The splits are {', '.join(results.trials['split_scheme'].unique())}."

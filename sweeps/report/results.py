@@ -12,7 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybrid.errors import InputError, listing, suggestion
-from hybrid.tasks import Classification, Metric
+from hybrid.tasks import (
+    TASKS,
+    Classification,
+    Metric,
+    Multilabel,
+    Regression,
+    Survival,
+    Task,
+    task_named,
+)
 from hybrid.training.stored import Card, StoredSettings
 from hybrid.types import Array
 from sweeps.report.groups import groups_of
@@ -25,7 +34,12 @@ from sweeps.store.state import read_rows
 
 CELL = ["dataset", "settings"]
 SPLIT = ["split_seed", "fold"]
-_DIAGNOSTICS = ("reconstruction", "kl", "chosen", "inner_auc")
+_DIAGNOSTICS = (
+    "reconstruction",
+    "kl",
+    "chosen",
+    *(f"inner_{task.main_metric.key}" for task in TASKS),
+)
 _FOR_REPORTS = [*(c for c in FIXED if c not in ("card", "test_bag_ids")), *_DIAGNOSTICS]
 
 
@@ -40,9 +54,34 @@ class Results:
     settings: dict[str, StoredSettings]  # by their text, which is the column `settings`
     damaged: list[str]
 
-    metrics = Classification.metrics
-    main_metric = Classification.main_metric
-    loss_metric = Classification.loss_metric
+    @cached_property
+    def task(self) -> type[Task]:
+        """A study has one. Rows of format 1 name none."""
+        names = (data.get("task", Classification.name) for data in self.datasets.values())
+        return type(task_named(next(names), ()))
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return self.task.metrics
+
+    @property
+    def main_metric(self) -> Metric:
+        return self.task.main_metric
+
+    @property
+    def loss_metric(self) -> Metric:
+        return self.task.loss_metric
+
+    def output_names(self, dataset: str) -> list[str]:
+        """Of the classes or labels of a data set that has a finished trial, or else numbers."""
+        data = self.datasets[dataset]
+        if named := data.get("labels") or data.get("classes"):
+            return list(named)
+        first = self.finished[self.finished["dataset"] == dataset].head(1)
+        return list(map(str, range(self.per_bag(first, "test_logits").shape[1])))
+
+    def task_of(self, dataset: str) -> Task:
+        return task_named(self.task.name, self.output_names(dataset))
 
     def __repr__(self) -> str:
         return f"<{len(self.trials):,} trials on {listing(self.datasets)}>"
@@ -64,9 +103,13 @@ class Results:
     def missing(self) -> int:
         return int(self.cells["wanted"].sum()) - len(self.trials)
 
-    @property
+    @cached_property
     def options(self) -> ReportOptions:
-        return self.manifest.report if self.manifest else ReportOptions()
+        if self.manifest:
+            return self.manifest.report
+        each = self.finished.groupby("dataset")
+        margins = [self.task_of(name).default_margin(self.targets(own)) for name, own in each]
+        return ReportOptions(margin=min(margins)) if margins else ReportOptions()
 
     @property
     def external(self) -> dict[str, str]:
@@ -85,9 +128,16 @@ class Results:
     def per_bag(self, trials: pd.DataFrame, column: str) -> Array:
         """A column's entries for these finished trials' test bags, end to end."""
         values = pc.list_flatten(self.bag_columns[column].take(trials.index.to_numpy()))
-        if column != "test_logits":
+        if column not in ("test_logits", "test_targets"):
             return np.asarray(values.to_numpy())
         return pc.list_flatten(values).to_numpy().reshape(len(values), -1).astype(np.float64)
+
+    def targets(self, trials: pd.DataFrame) -> Array:
+        """Of these finished trials' test bags, as the task has them."""
+        if self.task is Classification:
+            return self.per_bag(trials, "test_labels")
+        targets = self.per_bag(trials, "test_targets")
+        return targets[:, 0] if self.task is Regression else targets
 
     def groups(self, dataset: str) -> Array | None:
         """The group of each bag, by its position. None if there are no groups."""
@@ -101,29 +151,44 @@ class Results:
         `chosen` are `dataset` and as many grid keys as single the setting out, or else `setting`,
         its name in the report. A score is the log-odds of the positive class. With more classes it
         is an array, of logits. Labels are class numbers, and `attrs["classes"]` has their names.
+
+        In regression, `label` is the target and `score` its prediction. With several labels both
+        are arrays. In survival, `time` and `event` replace `label`, and `score` is a risk.
         """
         dataset, text = self._cell(chosen)
         trials = self.finished[(self.finished[CELL] == [dataset, text]).all(axis=1)]
         if trials.empty:
             raise InputError(f"{self.names[text]} has no finished trial on {dataset}.")
-        logits = self.per_bag(trials, "test_logits")
         folds = self.trials["fold"].max() + 1
         of_trials = trials.assign(split=trials["split_seed"] * folds + trials["fold"])
         repeated = of_trials.loc[trials.index.repeat(trials["n_test"])].reset_index(drop=True)
         frame = repeated[["split"]].assign(
-            bag=self.per_bag(trials, "test_bag_ids"),
-            label=self.per_bag(trials, "test_labels").astype(np.int64),
-            score=logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else list(logits),
+            bag=self.per_bag(trials, "test_bag_ids"), **self._labels_and_scores(trials)
         )
         if (groups := self.groups(dataset)) is not None:
             frame["group"] = groups[self.per_bag(trials, "test_bags")]
         for column in ("init", "threshold"):  # only where they say something
             if repeated[column].any():
                 frame[column] = repeated[column]
-        frame.attrs["classes"] = list(
-            self.datasets[dataset].get("classes") or map(str, range(logits.shape[1]))
-        )
+        frame.attrs["task"] = self.task.name
+        if self.task.has_classes:
+            frame.attrs["classes"] = self.output_names(dataset)
         return frame
+
+    def _labels_and_scores(self, trials: pd.DataFrame) -> dict[str, Any]:
+        targets, outputs = self.targets(trials), self.per_bag(trials, "test_logits")
+        if self.task is Survival:
+            return {
+                "time": targets[:, 0],
+                "event": targets[:, 1].astype(int),
+                "score": outputs[:, 0],
+            }
+        if self.task is Regression:
+            return {"label": targets, "score": outputs[:, 0]}
+        if self.task is Multilabel:
+            return {"label": list(targets), "score": list(outputs)}
+        score = outputs[:, 1] - outputs[:, 0] if outputs.shape[1] == 2 else list(outputs)
+        return {"label": targets.astype(np.int64), "score": score}
 
     def _cell(self, chosen: dict[str, Any]) -> tuple[str, str]:
         known = {"dataset", "setting", "settings"}.union(*self.values.values())
@@ -173,7 +238,13 @@ def load_results(out: str | os.PathLike[str], columns: list[str] | None = _FOR_R
     elif len(trials):
         _separate_unlike_data(trials)
         checksums = trials.groupby("dataset")["data_checksum"].first()
-        datasets = {name: {"checksum": checksum} for name, checksum in checksums.items()}
+        tasks = trials["task"].fillna(Classification.name).unique()
+        if len(tasks) > 1:
+            raise InputError(
+                f"{out} holds trials of {' and '.join(tasks)}, and no study that says which are "
+                "wanted. Run one of the studies into it again."
+            )
+        datasets = {name: {"checksum": own, "task": tasks[0]} for name, own in checksums.items()}
         cells = trials.groupby(CELL).size().reset_index(name="wanted")
         cards = trials.groupby("settings")["card"].first()
         settings = {text: _stored_settings(text, card) for text, card in cards.items()}

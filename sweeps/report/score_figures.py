@@ -3,22 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from hybrid.tasks import metrics
 from hybrid.types import Array
-from sweeps.report.baselines import baselines
-from sweeps.report.canvas import file_names, picture, short
-from sweeps.report.document import Gallery
-from sweeps.report.results import Results
-from sweeps.report.summary import highest
+from sweeps.report.canvas import picture, short
+from sweeps.report.document import Picture
 
 _GRID = np.linspace(0, 1, 101)
 _BINS = 10
 _MOST_ANNOTATED = 10
+
+
+Drawn = tuple[list[Picture], str]  # with what a reader must know of them
+
+
+class Subject(NamedTuple):
+    dataset: str
+    slug: str  # for files' names
+    outputs: list[str]  # the names of its classes or labels
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Scores:
     labels: Array
     sizes: Array  # [trial]
     thresholds: Array  # [trial]
+    bags: Array | None = None  # their positions in the data set
 
     @property
     def scored_classes(self) -> range:
@@ -114,43 +121,24 @@ def _draw_confusion(axes: Axes, matrix: Array, classes: list[str]) -> None:
             )
 
 
-def score_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
-    slugs = file_names(list(results.datasets))
-    for best in highest(results, summary).itertuples():
-        dataset, slug = best.dataset, slugs[best.dataset]
-        rows = summary[(summary["dataset"] == dataset) & (summary["n"] > 0)]
-        baseline = baselines(results, list(rows["settings"])).get(best.settings)
-        trials = results.finished[results.finished["dataset"] == dataset]
-        seeds = trials["split_seed"][trials["settings"] == best.settings]
-        shown = {}
-        for settings in filter(None, (best.settings, baseline)):
-            own = trials[(trials["settings"] == settings) & trials["split_seed"].isin(seeds)]
-            if own["test_auc"].isna().all():  # a partial run may share no split yet
-                continue
-            shown[results.names[settings]] = Scores(
-                *(results.per_bag(own, column) for column in ("test_logits", "test_labels")),
-                *(own[column].to_numpy() for column in ("n_test", "threshold")),
-            )
-        pictures = [
-            picture(
-                f"{kind}-{slug}",
-                f"{dataset}: {title}",
-                partial(_draw_curves, kind=kind, shown=shown),
-            )
-            for kind, (title, *_) in _CURVES.items()
-        ]
-        matrix = confusion(shown[best.setting])
-        classes = list(results.datasets[dataset].get("classes") or map(str, range(len(matrix))))
-        draw = partial(_draw_confusion, matrix=matrix, classes=classes)
-        pictures.append(picture(f"confusion-{slug}", f"{dataset}: {best.setting}", draw))
-        picked = ", picked on test scores and so optimistic" * (best.rivals > 1)
-        positive = (
-            f"The positive class is {classes[1]}."
-            if len(classes) == 2
-            else "Each class is set against the rest."
+def of_classes(shown: dict[str, Scores], about: Subject) -> Drawn:
+    pictures = [
+        picture(
+            f"{kind}-{about.slug}",
+            f"{about.dataset}: {title}",
+            partial(_draw_curves, kind=kind, shown=shown),
         )
-        yield Gallery(
-            f"{dataset}: {best.setting}{picked}. Curves are means over trials; calibration and "
-            f"confusion count a bag once for each trial that tested it. {positive}",
-            pictures,
-        )
+        for kind, (title, *_) in _CURVES.items()
+    ]
+    best, classes = next(iter(shown)), about.outputs
+    draw = partial(_draw_confusion, matrix=confusion(shown[best]), classes=classes)
+    pictures.append(picture(f"confusion-{about.slug}", f"{about.dataset}: {best}", draw))
+    positive = (
+        f"The positive class is {classes[1]}."
+        if len(classes) == 2
+        else "Each class is set against the rest."
+    )
+    return pictures, (
+        "Curves are means over trials; calibration and confusion count a bag once for each trial "
+        f"that tested it. {positive}"
+    )

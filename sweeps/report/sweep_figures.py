@@ -123,7 +123,7 @@ def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
             values = (
                 rows["settings"].map(lambda text, key=key: results.values[text].get(key)).dropna()
             )
-            for metric in (main, loss) if curves else ():
+            for metric in dict.fromkeys((main, loss)) if curves else ():
                 draw = partial(
                     _draw_curves,
                     key=key,

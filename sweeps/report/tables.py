@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hybrid.tasks import Classification
 from sweeps.report import breakdowns
 from sweeps.report.analysis import Analysis
 from sweeps.report.comparison_tables import file_name
 from sweeps.report.document import Table
 from sweeps.report.results import CELL, Results
-from sweeps.report.summary import across_data_sets, pooled_auc, wide_table
+from sweeps.report.summary import across_data_sets, mean_and_std, pooled_auc, wide_table
 from sweeps.report.wording import confidence, span
 
 
@@ -55,7 +56,7 @@ def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
             summary[columns],
             folded=metric != main,
         )
-    if len(pooled := pooled_auc(results)):
+    if results.task is Classification and len(pooled := pooled_auc(results)):
         data = summary[["dataset", "setting", "settings", "test_auc_mean"]].join(
             pooled.rename("pooled_auc"), on=CELL
         )
@@ -80,6 +81,21 @@ def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
         }
         caption = "The VAE's terms for a training instance and its bag's label, at z = μ."
         yield Table("vae-terms", caption, pd.DataFrame(shown), data, folded=True)
+
+
+def label_table(results: Results) -> Iterator[Table]:
+    if len(data := breakdowns.auc_by_label(results)):
+        shown = {
+            "Data": data["dataset"],
+            "Setting": data["setting"],
+            "Label": data["label"],
+            "AUC in %": [
+                f"{mean_and_std(row.auc_mean, row.auc_std, results.main_metric)} (n={row.n})"
+                for row in data.itertuples()
+            ],
+        }
+        caption = "Each label's test AUC, mean ± std over the n trials whose test bags define it."
+        yield Table("auc-by-label", caption, pd.DataFrame(shown), data, folded=True)
 
 
 def rank_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:

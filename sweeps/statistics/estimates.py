@@ -81,7 +81,7 @@ class Design:
     entry: Array  # [row]
     entry_split: Array  # [entry]
     entry_unit: Array  # [entry]
-    unit_classes: Array  # [unit, class]: whether the unit has a bag of that class
+    unit_classes: Array  # [unit, label, kind]: whether the unit has such a bag; see `Tested.kinds`
 
     @classmethod
     def of(
@@ -92,8 +92,9 @@ class Design:
         split = pd.factorize(split if len(np.unique(split)) > 1 else init)[0]
         units, distinct = pd.factorize(units)
         entry, pairs = pd.factorize(split[tested.trial] * len(distinct) + units)
-        unit_classes = np.zeros((len(distinct), tested.scores.shape[1]), dtype=bool)
-        unit_classes[units, tested.labels] = True
+        rows, *kind = np.nonzero(kinds := tested.kinds)
+        unit_classes = np.zeros((len(distinct), *kinds.shape[1:]), dtype=bool)
+        unit_classes[units[rows], *kind] = True
         entry_split, entry_unit = np.divmod(pairs, len(distinct))
         return cls(settings, setting, split, entry, entry_split, entry_unit, unit_classes)
 
@@ -105,7 +106,7 @@ class Evidence:
         self, design: Design, tested: Tested, shares: Shares, factor: float = TRAINING_FACTOR
     ) -> None:
         """`factor` is 1 for fixed models, which none of these bags trained."""
-        self.design, self.factor = design, factor
+        self.design, self.factor, self._unit = design, factor, shares.unit
         splits, entries = design.split.max() + 1, len(design.entry_unit)
         totals = tested.total(shares.weight)
         defined = totals > 0
@@ -154,7 +155,9 @@ class Evidence:
         by_split = share * (np.nan_to_num(scores) - mean[:, None])
         by_entry = share[:, design.entry_split] * (values - mean[:, None] * self._weights)
         tested = (shared[:, design.entry_split] @ self._to_units) > 0
-        differing = (abs(shared[:, design.entry_split] * values) > 1e-12) @ self._to_units > 0
+        differing = (
+            abs(shared[:, design.entry_split] * values) > 1e-12 * self._unit
+        ) @ self._to_units > 0
         if averages is not None:
             mixing = np.zeros((len(averages), len(scores)))
             for row, members in zip(mixing, averages, strict=True):
@@ -164,9 +167,7 @@ class Evidence:
             tested, splits = mixing @ tested > 0, (mixing @ shared > 0).sum(axis=1)
             differing, unlike = mixing @ differing > 0, mixing @ unlike > 0
         by_unit = by_entry @ self._to_units
-        per_class = tested.astype(float) @ design.unit_classes
-        rarest = np.where(per_class > 0, per_class, np.inf).min(axis=1)
-        freedom = np.where(splits > 0, rarest - 1, 0)
+        freedom = np.where(splits > 0, _fewest_units(tested, design.unit_classes) - 1, 0)
         over_units, over_entries = (np.einsum("ij,ij->i", z, z) for z in (by_unit, by_entry))
         # What the splits' spread would be if only their choice of test bags made them differ.
         explained = over_entries - over_units / np.maximum(splits, 1)
@@ -180,6 +181,19 @@ class Evidence:
             freedom,
             splits,
             np.where(
-                unlike & (differing.sum(axis=1) < _FEW), 3 / np.maximum(tested.sum(axis=1), 3), 0
+                unlike & (differing.sum(axis=1) < _FEW),
+                3 * self._unit / np.maximum(tested.sum(axis=1), 3),
+                0,
             ),
         )
+
+
+def _fewest_units(tested: Array, unit_classes: Array) -> Array:
+    """For each result, the number of tested units of the rarest kind.
+
+    Several labels' numbers n are pooled by Satterthwaite's rule, for variances that go as 1/n.
+    """
+    counts = np.tensordot(tested.astype(float), unit_classes, 1)  # [result, label, kind]
+    rarest = np.where(counts > 0, counts, np.inf).min(axis=2)
+    pooled = (1 / rarest).sum(axis=1) ** 2 / np.maximum((1 / rarest**3).sum(axis=1), 1e-300)
+    return np.asarray(np.maximum(pooled.round(6), 1))

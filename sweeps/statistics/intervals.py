@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from hybrid.tasks import Metric
 from hybrid.types import Array
 from sweeps.statistics.estimates import Estimates
 
@@ -68,10 +69,10 @@ def share_intervals(estimates: Estimates, level: float) -> Intervals:
     return Intervals(p, (centre - width) / (1 + pull), (centre + width) / (1 + pull))
 
 
-def of_scores(estimates: Estimates, level: float, is_share: bool) -> Intervals:
-    """For scores themselves, none of which is negative."""
-    found = share_intervals(estimates, level) if is_share else intervals(estimates, level)
-    return found._replace(low=np.maximum(found.low, 0))
+def of_scores(estimates: Estimates, level: float, metric: Metric) -> Intervals:
+    """For scores themselves, which stay within their metric's bounds."""
+    found = (share_intervals if metric.bounds == (0, 1) else intervals)(estimates, level)
+    return Intervals(found.value, *(end.clip(*metric.bounds) for end in (found.low, found.high)))
 
 
 def verdicts(found: Intervals, margin: float, sign: int = 1) -> Array:

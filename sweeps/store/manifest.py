@@ -20,9 +20,19 @@ S = TypeVar("S", bound=StoredSettings, covariant=True)
 
 
 class ReportOptions(Options):
-    margin: float = number(2.0, 0, 50)  # AUC points within which two methods count as equivalent
+    # Within it two methods count as equivalent. It is in the main metric's unit as shown, and a
+    # study that sets none gets its task's.
+    margin: float = Field(2.0, ge=0, description="a number from 0 up")
     level: float = number(0.05, 0.0001, 0.5)
     baseline: dict[str, str | int | float] = Field({}, description="a table of settings")
+
+    def check_margin(self, metric: Metric) -> None:
+        """Half of a metric's whole range would make nearly anything equivalent."""
+        if self.margin > (most := metric.scale * (metric.bounds[1] - metric.bounds[0]) / 2):
+            raise InputError(
+                f"margin must be a number from 0 to {most:g}, not {self.margin:g}. It is in the "
+                f"unit in which the {metric.title} is shown, from 0 to {2 * most:g}."
+            )
 
     def margin_of(self, metric: Metric) -> float:
         """In the metric's stored units."""

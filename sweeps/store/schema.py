@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import pyarrow as pa
 
 from hybrid.tasks import TASKS
+from hybrid.tasks.multilabel import BY_LABEL
 
 FORMAT = 2
 FORMAT_KEY = b"hybrid-mil results format"
@@ -12,7 +13,7 @@ FORMAT_KEY = b"hybrid-mil results format"
 _TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _IDENTITY = {
     **dict.fromkeys(
-        ("trial_id", "dataset", "data_checksum", "split_scheme", "external_to"), pa.string()
+        ("trial_id", "dataset", "data_checksum", "task", "split_scheme", "external_to"), pa.string()
     ),
     **dict.fromkeys(("split_seed", "fold", "init", "seed"), pa.int64()),
 }
@@ -25,6 +26,7 @@ _OUTCOME = {
         for task in TASKS
         for metric in task.metrics
     },
+    **{f"{part}_{BY_LABEL}": pa.list_(pa.float64()) for part in ("train", "test")},
     "threshold": pa.float64(),
 }
 _BAGS = {
@@ -32,6 +34,7 @@ _BAGS = {
     "test_bag_ids": pa.list_(pa.string()),
     "test_groups": pa.list_(pa.int32()),
     "test_labels": pa.list_(pa.int32()),
+    "test_targets": pa.list_(pa.list_(pa.float64())),  # in their place, for the other tasks
     "test_logits": pa.list_(pa.list_(pa.float32())),
 }
 _ORIGIN = {

@@ -9,7 +9,8 @@ from scipy import stats
 from scipy.special import expit
 
 import sweeps
-from benchmarks.size_and_power import Case, Simulation, cases, rates
+from benchmarks.simulation import Case, Simulation
+from benchmarks.size_and_power import cases, rates
 from hybrid import InputError, Splits
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import Estimates, mean_over_data_sets

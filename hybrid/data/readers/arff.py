@@ -13,6 +13,7 @@ from hybrid.data.tables.files import split_columns
 from hybrid.data.tables.table import Table, from_text_columns
 from hybrid.data.tables.text import read_text
 from hybrid.errors import InputError, listing
+from hybrid.tasks import Multilabel
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
 
@@ -49,13 +50,18 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
         and _any_of(outer, frozenset().union(*names.BAG))
     ):
         conventional = {}
-    if not (options.label_column or _any_of(outer, known) or relation == len(outer) - 1):
+    # Several attributes of 0 and 1 after the bag are a multi-label file's labels.
+    labels = [] if relation is None else [name for name in outer[relation + 1 :] if name in binary]
+    asks_for_one = options.label_column or options.classes or options.positive_class is not None
+    if len(labels) > 1 and options.task in (None, Multilabel.name) and not asks_for_one:
+        every = {"task": Multilabel.name, "label_columns": options.label_columns or labels}
+        options = options if options.labels else options.model_copy(update=every)
+    is_found = options.label_column or _any_of(outer, known) or relation == len(outer) - 1
+    if options.needs_a_label and not is_found:
         conventional["label_column"] = outer[-1]
     if relation is not None:
         table = _unfold(table, relation, inner)
     options = options.model_copy(update=conventional)
-    # Several attributes of 0 and 1 after the bag are a multi-label file's labels.
-    labels = [] if relation is None else [name for name in outer[relation + 1 :] if name in binary]
     if len(labels) < 2:
         return read_long_table(table, options)
     wanted = {*options.feature_columns, *(options.expected.features if options.expected else ())}
@@ -66,10 +72,12 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
     raw.roles["labels"] = labels
     raw.roles["left_out"] |= dict.fromkeys(ignored, "a label")
     raw.roles["left_out"].pop(raw.roles["label"], None)
-    raw.notices.append(
-        f"There are {len(labels)} labels: {listing(labels)}. None is a feature, and "
-        f"{raw.roles['label']!r} is the one that is predicted. Name another with `label_column`."
-    )
+    if options.is_of_classes and options.reads_labels and not options.labels:
+        raw.notices.append(
+            f"There are {len(labels)} labels: {listing(labels)}. None is a feature, and "
+            f"{raw.roles['label']!r} is the one that is predicted. To predict them all, set "
+            "`task` to multilabel."
+        )
     return raw
 
 

@@ -13,6 +13,7 @@ from hybrid.data.tables import names
 from hybrid.data.tables.files import is_workbook, read_table
 from hybrid.data.tables.roles import find, matching, named
 from hybrid.data.tables.table import Table
+from hybrid.data.tables.targets import attach_targets
 from hybrid.errors import InputError, inside, listing
 from hybrid.types import Array
 
@@ -35,7 +36,12 @@ def attach_labels(raw: Raw, path: Path, options: ReadOptions, name: str = "") ->
 
 
 def _read(path: Path, options: ReadOptions) -> Table:
-    given = (options.label_column, options.file_column, options.group_column)
+    given = (
+        options.label_column,
+        options.file_column,
+        options.group_column,
+        *options.target_columns,
+    )
     headings = _HEADINGS | {names.key(name) for name in given if name and not name.isdigit()}
     own = ReadOptions(
         bag_column=options.bag_column, sheet=options.sheet if is_workbook(path) else None
@@ -93,7 +99,7 @@ def _id_column(table: Table, raw: Raw, options: ReadOptions) -> int:
     given = (
         options.bag_column if options.bag_column and matching(table, options.bag_column) else None
     )
-    others = (options.label_column, options.group_column)
+    others = (options.label_column, options.group_column, *options.target_columns)
     taken = [n for name in others if name and name != given for n in matching(table, name)]
     usual = find(table, "bag", given, names.BAG, taken)
     if usual is not None and (_owners(table, usual, raw) >= 0).any():
@@ -160,6 +166,7 @@ def _attach(raw: Raw, table: Table, file: str, options: ReadOptions) -> None:
                 role: f"{table.names[place]} in {file}",
                 f"{role}_name": table.names[place],
             }
+    attach_targets(raw, table, owners, options, label)
     if bag != key:
         _merge_files(raw, column(bag), table.names[bag])
 
@@ -173,10 +180,11 @@ def _label_and_group(
 
     label_column = options.label_column or as_in_training("label")
     group_column = "none" if has_groups else options.group_column or as_in_training("group")
-    label = find(table, "label", label_column, names.LABEL, taken)
-    if label is None and not table.has_header and len(table.names) == 2:
+    needs_label = options.needs_a_label
+    label = find(table, "label", label_column, names.LABEL, taken) if needs_label else None
+    if label is None and needs_label and not table.has_header and len(table.names) == 2:
         label = int(0 in taken)
-    if label is None and options.reads_labels:
+    if label is None and needs_label and options.reads_labels:
         raise InputError(
             f"none of the columns {listing(table.names)} looks like a label. "
             "Name it with `label_column`."

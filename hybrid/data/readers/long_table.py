@@ -1,18 +1,22 @@
 """A table with one instance a row."""
 
 from collections import Counter
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy import sparse
 
 from hybrid.data.assemble import number_bags, some_rows
-from hybrid.data.limits import check_size
+from hybrid.data.limits import SPARSE_SHARE, check_size
 from hybrid.data.raw import Annotation, Expected, Raw, ReadOptions
 from hybrid.data.tables import names, numbers
 from hybrid.data.tables.instance_columns import instance_columns
 from hybrid.data.tables.roles import find_roles, matching, named
 from hybrid.data.tables.table import Table
+from hybrid.data.tables.targets import attach_targets
 from hybrid.errors import InputError, listing
 from hybrid.types import Array
 
@@ -37,12 +41,13 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
     )
     of_splits += [options.leave_out] if options.leave_out else []
     splitting = {n for name in of_splits for n in matching(table, name)}
+    of_target = _target_places(table, options, chosen)
     if options.labels:  # the named label and group may be in that table instead
         elsewhere = {"label_column": None}
         if options.group_column and not matching(table, options.group_column):
             elsewhere["group_column"] = None
         options = options.model_copy(update=elsewhere)
-    roles = find_roles(table, options, {*chosen, *ignored, *splitting})
+    roles = find_roles(table, options, {*chosen, *ignored, *splitting, *of_target})
     if options.labels and roles.label is not None:
         table.notices.append(
             f"Column {table.names[roles.label]!r} gives way to the table of labels."
@@ -50,10 +55,18 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
     ids = bag_ids_of(table, roles.bag)
     owners, bag_ids = number_bags(ids)
 
-    ignored -= roles.taken()
-    others = [n for n in range(len(table.names)) if n not in roles.taken() | ignored | splitting]
+    ignored -= roles.taken() | of_target
+    reserved = roles.taken() | ignored | splitting | of_target
+    others = [n for n in range(len(table.names)) if n not in reserved]
     left_out = {table.names[n]: "ignored on request" for n in sorted(ignored)}
     left_out |= {table.names[n]: "gives the splits" for n in sorted(splitting)}
+    left_out |= {table.names[n]: "of the target" for n in sorted(of_target - roles.taken())}
+    if roles.bag in of_target:
+        raise InputError(f"{table.names[roles.bag]!r} can't be both the bag and the target.")
+    if roles.label is not None and not options.needs_a_label:
+        left_out[name := table.names[roles.label]] = "named like a label"
+        table.notices.append(f"Column {name!r} is left out: it is named like a label.")
+        roles = replace(roles, label=None)
     decimal = numbers.decimal_mark(table, chosen or others, options.decimal)
     if chosen:
         unused = sorted(set(others) - set(chosen))
@@ -76,13 +89,13 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         else:
             numbers.check_column(table, column, values, wrong, ids)
             features.append(table.names[column])
-            columns.append(values.astype(np.float32))
+            columns.append(_compact(values.astype(np.float32)))
             exact.append(some_rows(values))
     if not features:
         raise InputError("no column is left as a feature. Add columns of numbers.")
     if repeated := [name for name, count in Counter(features).items() if count > 1]:
         raise InputError(f"several columns are called {listing(repeated)}. Rename or remove them.")
-    values, filled = _without_blank_rows(np.stack(columns, axis=1), table)
+    values, filled = _without_blank_rows(_side_by_side(columns), table)
 
     def annotation(column: int | None) -> Annotation | None:
         return None if column is None else Annotation(owners, table.texts(column))
@@ -90,13 +103,14 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
     about_bags = [
         *ignored,
         *splitting,
+        *of_target,
         *(n for n in others if left_out.get(table.names[n]) == _OF_SPLITS),
     ]
     about_bags += [n for n in (roles.label, roles.group) if n is not None]
     about_bags = [n for n in about_bags if not pa.types.is_nested(table.columns[n].type)]
-    unused = [n for n, name in enumerate(table.names) if name in left_out]
+    unused = [n for n, name in enumerate(table.names) if name in left_out and n not in of_target]
     described = {role: None if n is None else table.names[n] for role, n in vars(roles).items()}
-    return Raw(
+    raw = Raw(
         values,
         owners[filled],
         bag_ids,
@@ -111,6 +125,33 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         if options.expected
         else None,
     )
+    if not options.labels:
+        as_features = options.model_copy(update={"decimal": decimal})
+        attach_targets(raw, table, owners, as_features, roles.label)
+    return raw
+
+
+def _target_places(table: Table, options: ReadOptions, features: list[int]) -> set[int]:
+    """Even where a table of labels gives the target, a copy of it here is no feature."""
+    places = {n for name in options.target_columns for n in matching(table, name)}
+    if both := sorted(places.intersection(features)):
+        raise InputError(
+            f"{table.names[both[0]]!r} is a part of the target, so it can't be a feature. Take it "
+            "out of `feature_columns`."
+        )
+    return places
+
+
+def _compact(column: Array) -> Any:
+    is_sparse = np.count_nonzero(column) < SPARSE_SHARE * len(column) and not np.isnan(column).any()
+    return sparse.csc_array(column[:, None]) if is_sparse else column[:, None]
+
+
+def _side_by_side(columns: list[Any]) -> Any:
+    """Sparse, if that is what the table is as a whole."""
+    if sum(column.size for column in columns) < SPARSE_SHARE * len(columns) * columns[0].shape[0]:
+        return sparse.hstack(list(map(sparse.csc_array, columns)), "csc").tocsr()
+    return np.hstack([c.toarray() if sparse.issparse(c) else c for c in columns])
 
 
 def _as_in_training(table: Table, options: ReadOptions, expected: Expected) -> ReadOptions:
@@ -194,7 +235,9 @@ def _why_no_feature(
     return None
 
 
-def _without_blank_rows(values: Array, table: Table) -> tuple[Array, Array]:
+def _without_blank_rows(values: Any, table: Table) -> tuple[Any, Array]:
+    if sparse.issparse(values):  # so some column has no gap
+        return values, np.ones(values.shape[0], bool)
     filled = ~np.asarray(np.isnan(values).all(axis=1))
     if filled.all():
         return values, filled

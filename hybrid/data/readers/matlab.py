@@ -53,13 +53,16 @@ def read_mat(path: Path, options: ReadOptions) -> Raw:
     raise InputError(f"its variables, {listing(variables)}, are in no known layout. {_EXPORT}")
 
 
-def _matrix(value: Any) -> Array:
+def _matrix(value: Any) -> Any:
+    if scipy.sparse.issparse(value):
+        check_size(0, value.shape[1])
+        return scipy.sparse.csr_array(value, dtype=np.float64)
     check_size(*value.shape)
-    return np.asarray(value.toarray() if scipy.sparse.issparse(value) else value, dtype=np.float64)
+    return np.asarray(value, dtype=np.float64)
 
 
 def _vector(value: Any) -> Array:
-    flat = (_matrix(value) if scipy.sparse.issparse(value) else value).ravel()
+    flat = (_matrix(value).toarray() if scipy.sparse.issparse(value) else value).ravel()
     if flat.dtype == object:
         flat = np.array([np.ravel(cell)[0] for cell in flat])
     return np.char.strip(flat) if flat.dtype.kind == "U" else flat

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hybrid.data.assemble import from_rows
 from hybrid.data.limits import check_size
@@ -45,11 +46,12 @@ def read_svm(path: Path, options: ReadOptions) -> Raw:
     features = max(
         mentioned, expected.count + sum(map(str.isdigit, expected.others)) if expected else 0
     )  # the last may be all zeros
-    check_size(len(rows), features)
-    values = np.zeros((len(rows), features), dtype=np.float32)
+    check_size(0, features)
+    entries = [value for row in rows for value in row.values()]
+    columns = np.array([index - first for row in rows for index in row], dtype=int)
+    starts = np.cumsum([0, *map(len, rows)])
     with np.errstate(over="ignore"):
-        for instance, row in zip(values, rows, strict=True):
-            instance[np.array(list(row), dtype=int) - first] = list(row.values())
+        values = csr_array((entries, columns, starts), (len(rows), features), np.float32)
     raw = from_rows(values, np.array(ids, dtype=object), np.array(labels, dtype=object))
     raw.roles |= {"sparse": True, "first_index": first}
     if expected and expected.first_index is None and first and mentioned < features:

@@ -28,7 +28,7 @@ def _first(mask: pa.ChunkedArray) -> int:
     return int(pc.index(mask.fill_null(False), True).as_py())
 
 
-def _cell(table: Table, column: int, row: int) -> str:
+def cell(table: Table, column: int, row: int) -> str:
     value = table.columns[column][row].as_py()
     return f"row {table.rows[row]}, column {table.names[column]!r} holds {str(value)[:40]!r}"
 
@@ -57,9 +57,9 @@ def decimal_mark(table: Table, features: list[int], given: str | None) -> str | 
     if comma is None:
         return None
     if point or not certain:
-        other = f", and {_cell(table, *point)}" if point and point != comma else ""
+        other = f", and {cell(table, *point)}" if point and point != comma else ""
         raise InputError(
-            f"{_cell(table, *comma)}{other}: the comma may mark decimals or thousands. "
+            f"{cell(table, *comma)}{other}: the comma may mark decimals or thousands. "
             "Name the decimal mark with `decimal`: a comma or a point."
         )
     table.notices.append("Commas in numbers are read as decimal marks.")
@@ -83,7 +83,7 @@ def parse_column(table: Table, column: int, decimal: str | None) -> tuple[Array,
             table.notices.append(
                 f"Column {table.names[column]!r}: true and false are read as 1 and 0."
             )
-        cells = pa.array([_TRUTH.get(cell, "") for cell in cells.to_pylist()])
+        cells = pa.array([_TRUTH.get(word, "") for word in cells.to_pylist()])
     cells = pc.replace_substring(cells, "−", "-")
     spaced = pc.match_substring_regex(cells, _grouped(_SPACES) + r"([.,]\d*)?$")
     cells = pc.if_else(spaced, pc.replace_substring_regex(cells, f"[{_SPACES}]", ""), cells)
@@ -105,11 +105,11 @@ def _to_floats(cells: pa.ChunkedArray) -> Array:
 def check_column(table: Table, column: int, values: Array, wrong: Array, bag_ids: Array) -> None:
     if len(wrong):
         raise InputError(
-            f"{_cell(table, column, wrong[0])}, which is not a number (bag {bag_ids[wrong[0]]!r}). "
+            f"{cell(table, column, wrong[0])}, which is not a number (bag {bag_ids[wrong[0]]!r}). "
             "Correct it, empty it if it is missing, or leave the column out with `ignore_columns`."
         )
     if len(huge := np.flatnonzero(np.abs(values) > _LARGEST)):
         raise InputError(
-            f"{_cell(table, column, huge[0])}, which is infinite or above 3e38 (bag "
+            f"{cell(table, column, huge[0])}, which is infinite or above 3e38 (bag "
             f"{bag_ids[huge[0]]!r}). Give a finite number, or empty it if it is missing."
         )

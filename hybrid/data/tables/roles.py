@@ -33,8 +33,10 @@ def named(table: Table, name: str, purpose: str) -> int:
     if len(found) > 1:
         raise InputError(f"{len(found)} columns are called {name!r}. Rename all but one.")
     if not found:
+        is_list = "label" in purpose and all(matching(table, one) for one in name.split(","))
+        hint = " For several labels, set `task` to multilabel." * is_list
         raise InputError(
-            f"there is no column {name!r} for {purpose}.{suggestion(name, table.names)} "
+            f"there is no column {name!r} for {purpose}.{hint or suggestion(name, table.names)} "
             f"The columns are {listing(table.names)}."
         )
     return found[0]

@@ -8,16 +8,17 @@ set_kernel  the normalised sum of Gaussian similarities (Gärtner, Flach, Kowalc
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 from hybrid.data.bags import Bags
 from hybrid.data.source import size_cap
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
-from hybrid.learners.classic import distances
+from hybrid.learners.classic import distances, refuse_survival
 from hybrid.learners.in_memory import IN_MEMORY_OPTIONS, InMemoryLearner
 from hybrid.options import Options, number
 from hybrid.seeds import stream
 from hybrid.storage.kinds import Storable
+from hybrid.tasks import Multilabel, Regression, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model
 from hybrid.training.scaling import Scaler, Scaling
@@ -29,6 +30,7 @@ MOST_INSTANCES = 4000
 _LARGEST_BAG = 1000
 _WIDTH = 0.25  # of the set kernel, as a share of the mean squared distance
 _CHUNK = 2000
+_TUBE = 0.1  # errors within this many of the target's standard deviations cost nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +66,13 @@ class View(Storable, kind="view"):
 
 @dataclass(frozen=True, eq=False)
 class Svm(Storable, kind="svm"):
-    """One machine a class, against the rest."""
+    """One machine an output: a class against the rest, a label, or a number."""
 
     centre: Array  # [column]; this and the next two are empty when the view is itself the kernel
     scale: Array
     support: Array  # [training bag, column], standardised
-    coefficients: Array  # [training bag, class]
-    intercepts: Array  # [class]
+    coefficients: Array  # [training bag, output]
+    intercepts: Array  # [output]
 
     def kernel(self, embedded: Array) -> Array:
         if not self.centre.size:
@@ -121,16 +123,31 @@ def _fit_svm(embedded: Array, rows: Array, job: Job, settings: Settings) -> Svm:
         centre, scale = embedded.mean(axis=0), np.maximum(embedded.std(axis=0), 1e-6)
         support = ((embedded - centre) / scale).astype(np.float32)
     svm = Svm(centre, scale, support, np.zeros((len(rows), job.outputs)), np.zeros(job.outputs))
-    gram, weights = svm.kernel(embedded), job.bag_weights()[rows]
-    for label in [1] if job.outputs == 2 else range(job.outputs):
-        member = job.labels[rows] == label
+    gram, cost = svm.kernel(embedded), settings["cost"]
+    if isinstance(job.task, Regression):
+        mean, spread = job.task.output_scale(job.labels[rows])
+        machine = SVR(C=cost, kernel="precomputed", epsilon=_TUBE)
+        machine.fit(gram, (job.labels[rows] - mean) / spread, job.bag_weights()[rows])
+        svm.coefficients[machine.support_, 0] = spread * machine.dual_coef_[0]
+        svm.intercepts[0] = mean + spread * machine.intercept_[0]
+        return svm
+    for output, own, positive in _questions(job):
+        known = np.flatnonzero(own.task.known(own.labels[rows]))
+        member, weights = own.labels[rows[known]] == positive, own.bag_weights()[rows[known]]
         if member.all() or not member.any():
-            svm.intercepts[label] = 1 if member.all() else -1
+            svm.intercepts[output] = 1 if member.any() else -1
             continue
-        fitted = SVC(C=settings["cost"], kernel="precomputed").fit(gram, member, weights)
-        svm.coefficients[fitted.support_, label] = fitted.dual_coef_[0]
-        svm.intercepts[label] = fitted.intercept_[0]
+        machine = SVC(C=cost, kernel="precomputed").fit(gram[np.ix_(known, known)], member, weights)
+        svm.coefficients[known[machine.support_], output] = machine.dual_coef_[0]
+        svm.intercepts[output] = machine.intercept_[0]
     return svm
+
+
+def _questions(job: Job) -> list[tuple[int, Job, int]]:
+    """Each output that needs a machine, with its job and the class that it stands for."""
+    if isinstance(job.task, Multilabel):
+        return [(label, own, 1) for label, own in enumerate(job.of_each_label())]
+    return [(c, job, c) for c in ([1] if job.outputs == 2 else range(job.outputs))]
 
 
 def _reference_rows(job: Job) -> Array:
@@ -138,21 +155,25 @@ def _reference_rows(job: Job) -> Array:
     if len(job.rows) <= MOST_BAGS:
         return job.rows
     order = stream("reference", job.seed, job.init).permutation(job.rows)
-    most = size_cap(job.class_counts(), MOST_BAGS)
-    return np.sort(
-        np.concatenate([order[job.labels[order] == c][:most] for c in range(job.outputs)])
-    )
+    if not job.task.has_classes:
+        return np.sort(order[:MOST_BAGS])
+    strata = job.task.strata(job.labels[order])
+    most = size_cap(np.bincount(strata), MOST_BAGS)
+    return np.sort(np.concatenate([order[strata == one][:most] for one in np.unique(strata)]))
 
 
 def validated_machine(job: Job, settings: Settings) -> Validated:
     rows = _reference_rows(job)
-    bags = job.bags.take(rows)
     scaler = Scaler.fit(settings["scaling"], job.bags, rows)
-    cap = min(size_cap(bags.sizes, MOST_INSTANCES), _LARGEST_BAG)
-    reference = distances.thin(scaler.transform(bags), cap)
+    cap = min(size_cap(job.bags.sizes[rows], MOST_INSTANCES), _LARGEST_BAG)
+    thinned = (distances.thin(scaler.transform(p.in_memory()), cap) for p in job.bags.parts(rows))
+    reference = Bags(
+        np.concatenate([p.instances for p in thinned]), job.bags.sizes[rows].clip(max=cap)
+    )
     spread = 2 * float(reference.instances.var(axis=0, dtype=np.float64).sum()) or 1.0
     view = View(settings.method, scaler, reference, cap, spread)
-    embedded, held_out = view.embed(bags), no_scores(job)
+    embedded = np.concatenate([view.embed(part.in_memory()) for part in job.bags.parts(rows)])
+    held_out = no_scores(job)
     for fold in calibration_folds(job):
         train, test = np.isin(rows, fold.train), np.isin(rows, fold.test)
         # A held-out bag must not find itself among the references.
@@ -172,6 +193,10 @@ class MachineOptions(Options):
 
 class Machine(InMemoryLearner):
     option_groups = (MachineOptions, *IN_MEMORY_OPTIONS)
+
+    def check_task(self, settings: Settings, task: Task) -> None:
+        refuse_survival(self.name, task)
+        super().check_task(settings, task)
 
     def fit_one(self, job: Job, compute: Compute) -> Model:
         return calibrated_blend([validated_machine(job, job.settings)], job)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 from hybrid.data.folders.bags import LONG_VALUES
+from hybrid.errors import InputError
 from hybrid.learners.plugins import catalogue
 from hybrid.nn import costs, poolings
 from hybrid.nn.batching import Batching
@@ -22,6 +23,7 @@ from hybrid.nn.options import (
     marked,
 )
 from hybrid.options import Options
+from hybrid.tasks.task import OWN_LOSS, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import DataSize, LabelOptions, Learner, SampleOptions
 from hybrid.training.model import Model
@@ -57,6 +59,17 @@ class NetworkLearner(Learner):
         learners: list[Any] = [job.settings.learner for job in jobs]
         return trainer.fit(jobs, [learner.objective for learner in learners], compute)
 
+    def check_task(self, settings: Settings, task: Task) -> None:
+        super().check_task(settings, task)
+        if settings["loss"] not in (OWN_LOSS, *task.losses):
+            remedy = f"Use {' or '.join(task.losses)}" if task.losses else "Remove it"
+            raise InputError(f"the loss {settings['loss']} is not one for {task.name}. {remedy}.")
+
+    def needs_dense_bags(self, settings: Settings) -> bool:
+        """A built-in network only multiplies the instances by its first weights."""
+        is_own = settings.plugin is not None and settings.plugin.kind == "network"
+        return is_own or self.objective.has_vae or settings["scaling"] == "rank"
+
     def cautions(self, job: Job) -> list[str]:
         batching = Batching(job, (job.seed, job.init, 0))
         self.objective(job.settings, job.task).check(batching)
@@ -71,14 +84,14 @@ class NetworkLearner(Learner):
         if job.settings.plugin:
             from hybrid.nn.rehearsal import rehearse
 
-            rehearse(job.settings, job.bags.features, job.outputs)
+            rehearse(job.settings, job.bags.features, job.task)
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         return costs.seconds(settings, self.objective.has_vae, size)
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
         own = costs.stacked_bytes(settings, self.objective.has_vae, size)
-        return own + 12 * (LONG_VALUES if size.on_disk else size.instances * size.features)
+        return own + 12 * (LONG_VALUES if size.on_disk else size.values)
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
         network = _plugin_named("network", values, list(BUILT_IN_NETWORKS))

@@ -1,14 +1,29 @@
 """What the methods with a generative term share."""
 
+from typing import ClassVar
+
+from hybrid.errors import InputError
 from hybrid.learners.networks.base import NetworkLearner
 from hybrid.learners.networks.discriminative import Discriminative
 from hybrid.nn.options import ABMIL
+from hybrid.tasks import Task
 from hybrid.training.learner import Learner
 from hybrid.training.plugin import Plugin
+from hybrid.training.settings import Settings
 from hybrid.training.stored import Card
 
 
 class GenerativeLearner(NetworkLearner):
+    needs_classes_because: ClassVar[str]
+
+    def check_task(self, settings: Settings, task: Task) -> None:
+        if not task.has_classes:
+            raise InputError(
+                f"{self.name} is not defined for {task.name}, which has no classes: "
+                f"{self.needs_classes_because}. Set method to discriminative, abmil or auto2."
+            )
+        super().check_task(settings, task)
+
     @property
     def twin(self) -> Learner:
         return Discriminative().for_values({"network": self.recipe})

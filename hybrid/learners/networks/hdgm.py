@@ -27,6 +27,7 @@ class Hdgm(GenerativeLearner):
     option_groups = (ContrastOptions, *NETWORK_OPTIONS)
     objective = Contrast
     term_weight = "alpha"
+    needs_classes_because = "its term contrasts the bags by their logits for a class"
 
     def settings(self, **values: Any) -> Settings:
         own = super().settings(**values)

@@ -31,6 +31,7 @@ class WeightingOptions(Options):
 
 
 class VaeLearner(GenerativeLearner):
+    needs_classes_because = "its VAE is conditioned on a class, and its terms sum over the classes"
     diagnostics: ClassVar = {"reconstruction": float, "kl": float, **GenerativeLearner.diagnostics}
 
 

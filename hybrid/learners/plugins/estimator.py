@@ -1,22 +1,27 @@
 """A user's scikit-learn estimator as a method."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hybrid.data.bags import Bags
+from hybrid.data.source import BagSource
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.in_memory import InMemoryLearner
 from hybrid.learners.plugins.estimator_state import StateCodec
 from hybrid.seeds import derive_seed
+from hybrid.tasks import Multilabel, Survival
+from hybrid.tasks.survival import as_records
+from hybrid.training.blend import EachLabel
 from hybrid.training.job import Compute, Job
-from hybrid.training.model import Model
+from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Plugin
 from hybrid.training.sampled import in_memory
 from hybrid.training.scaling import Scaler
@@ -32,7 +37,7 @@ class FittedEstimator(Model, kind="estimator"):
     settings: Settings
     imputer: Scaler
     estimator: Any
-    classes: Array  # those that it was trained on
+    classes: Array  # those that it was trained on; none where it predicts a number
     outputs: int
     seed: int
 
@@ -47,6 +52,8 @@ class FittedEstimator(Model, kind="estimator"):
 
     def logits(self, bags: Bags) -> Array:
         arrays = _as_arrays(bags, self.imputer)
+        if not len(self.classes):
+            return self._numbers(arrays)
         with self.plugin.running(self.seed):
             name = "predict_proba" if self.gives_probabilities else "decision_function"
             scores = np.asarray(getattr(self.estimator, name)(arrays), dtype=np.float64)
@@ -63,6 +70,16 @@ class FittedEstimator(Model, kind="estimator"):
         logits[:, self.classes] = scores
         return logits
 
+    def _numbers(self, arrays: Sequence[Array]) -> Array:
+        with self.plugin.running(self.seed):
+            found = np.asarray(self.estimator.predict(arrays), dtype=np.float64)
+        if found.shape not in ((len(arrays),), (len(arrays), 1)):
+            raise InputError(
+                f"predict of {self.plugin} returned the shape {list(found.shape)}. It must have "
+                f"one number for each bag: {[len(arrays)]}."
+            )
+        return found.reshape(-1, 1)
+
     def stored_fields(self) -> dict[str, Any]:
         state = _codec(self.settings, self.seed).encode(self.estimator)
         return super().stored_fields() | {"estimator": state}
@@ -78,11 +95,43 @@ def _codec(settings: Settings, seed: int) -> StateCodec:
     return StateCodec(settings.plugin, _new_estimator(settings, seed))
 
 
-def _as_arrays(bags: Bags, imputer: Scaler) -> list[Array]:
+class _DenseOnDemand(Sequence[Array]):
+    """Sparse bags, each made dense as it is read."""
+
+    def __init__(self, bags: BagSource, imputer: Scaler) -> None:
+        self.bags, self.imputer = bags, imputer
+
+    def __len__(self) -> int:
+        return len(self.bags)
+
+    def __getitem__(self, place: Any) -> Any:
+        chosen = range(len(self))[place]
+        arrays = _as_arrays(self.bags.take(np.array(chosen, int, ndmin=1)), self.imputer)
+        return arrays if isinstance(place, slice) else arrays[0]
+
+
+def _as_arrays(bags: BagSource, imputer: Scaler) -> Sequence[Array]:
     """Copies, with no missing value. An empty bag shows as one average instance."""
-    return [
-        bag.copy() if len(bag) else imputer.mean[None].copy() for bag in imputer.transform(bags)
-    ]
+    if bags.is_sparse:
+        return _DenseOnDemand(bags, imputer)
+    imputed = imputer.transform(bags.in_memory())
+    return [bag.copy() if len(bag) else imputer.mean[None].copy() for bag in imputed]
+
+
+def _check_methods(estimator: Any, job: Job) -> None:
+    made = f"{job.settings.plugin} made {type(estimator).__name__}"
+    is_fittable = hasattr(estimator, "fit") and not isinstance(estimator, type)
+    wanted = ("predict_proba", "decision_function") if job.task.has_classes else ("predict",)
+    if not is_fittable or not any(hasattr(estimator, name) for name in wanted):
+        raise InputError(
+            f"{made}. It must return an estimator with fit, and with {' or '.join(wanted)}."
+        )
+    if (
+        not job.task.has_classes
+        and isinstance(estimator, BaseEstimator)
+        and is_classifier(estimator)
+    ):
+        raise InputError(f"{made}, a classifier. For {job.task.name}, it must predict a number.")
 
 
 def _new_estimator(settings: Settings, seed: int) -> Any:
@@ -91,13 +140,7 @@ def _new_estimator(settings: Settings, seed: int) -> Any:
     with plugin.running(seed):
         # A copy, or trials that share a part would see each other's test bags.
         estimator = copy.deepcopy(plugin.factory(**settings.plugin_arguments))
-        scores = any(hasattr(estimator, name) for name in ("predict_proba", "decision_function"))
-        if isinstance(estimator, type) or not hasattr(estimator, "fit") or not scores:
-            raise InputError(
-                f"{plugin} made {type(estimator).__name__}. It must return an estimator with fit, "
-                "and with predict_proba or decision_function."
-            )
-        if hasattr(estimator, "get_params"):
+        if hasattr(estimator, "get_params") and not isinstance(estimator, type):
             given = estimator.get_params()
             unseeded = [k for k in given if k.endswith("random_state") and given[k] is None]
             estimator.set_params(**dict.fromkeys(unseeded, seed))
@@ -127,38 +170,42 @@ class EstimatorLearner(InMemoryLearner):
 
     def fit_one(self, job: Job, compute: Compute) -> Model:
         """Probabilities are taken as they are. A decision function has no scale, so gets one."""
+        if isinstance(job.task, Multilabel):
+            return EachLabel(parts=[self.fit_one(own, compute) for own in job.of_each_label()])
         model = self._fit(job)
-        if model.gives_probabilities:
+        if model.gives_probabilities or not job.task.has_classes:
             return model
         held_out = no_scores(job)
         for fold in calibration_folds(job):
             if len(np.unique(job.labels[fold.train])) > 1:
                 part = self._fit(replace(job, rows=fold.train))
-                held_out[fold.test] = part.logits(job.bags.take(fold.test))
+                held_out[fold.test] = logits_of([part], job.bags, fold.test)[0]
         return calibrated_blend([Validated(model, held_out)], job)
 
     def _fit(self, job: Job) -> FittedEstimator:
-        seed, bags = derive_seed("plug-in", job.seed, job.init), job.bags.take(job.rows)
+        seed, bags = derive_seed("plug-in", job.seed, job.init), job.bags.subset(job.rows)
         estimator, imputer = (
             _new_estimator(job.settings, seed),
             Scaler.fit("none", job.bags, job.rows),
         )
+        _check_methods(estimator, job)
         labels, weights = job.labels[job.rows], {}
+        y = as_records(labels) if isinstance(job.task, Survival) else labels.copy()
         if job.weights is not None or job.settings["class_weight"] != "none":
             weights[_weight_argument(estimator, self.plugin)] = job.bag_weights()[job.rows]
         with self.plugin.running(seed):
-            estimator.fit(_as_arrays(bags, imputer), labels.copy(), **weights)
+            estimator.fit(_as_arrays(bags, imputer), y, **weights)
         return FittedEstimator(
             settings=job.settings,
             imputer=imputer,
             estimator=estimator,
-            classes=np.unique(labels),
+            classes=np.unique(labels) if job.task.has_classes else np.empty(0, np.int64),
             outputs=job.outputs,
             seed=seed,
         )
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
-        job = in_memory(job)
+        job = in_memory(job.of_each_label()[0] if isinstance(job.task, Multilabel) else job)
         rows = job.labelled_rows
         strata = job.task.strata(job.labels[rows])
         few = np.concatenate([rows[strata == one][:_REHEARSED_BAGS] for one in np.unique(strata)])
@@ -176,7 +223,8 @@ class EstimatorLearner(InMemoryLearner):
             raise InputError(
                 f"{self.plugin} gives NaN or infinity. Check its features and its fit."
             )
-        swapped = np.where(job.task.known(job.labels), job.outputs - 1 - job.labels, job.labels)
+        swapped = job.labels.copy()
+        swapped[few] = job.labels[few[::-1]]
         self._fit(replace(job, rows=trained_on, labels=swapped))
         if not np.allclose(model.logits(bags), together):
             raise InputError(

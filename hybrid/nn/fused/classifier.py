@@ -80,18 +80,18 @@ def unpack_weights(parameters: Parameters, columns: Columns) -> Weights:
 def new_work(
     batch: ScaledBags, columns: Columns, settings: Settings, classes: int, dtype: str
 ) -> Work:
-    width, bags, values = settings["xi"], len(batch.bags), batch.bags.instances
+    width, bags, values = settings["xi"], len(batch.dense), batch.dense.instances
     if len(columns.unused):
         values = values[:, columns.used]
     x = filled_matrix(values.T, dtype, ones=True)
     saturates = settings["scaling"] == "none"
     summary = matrix(2 * width + 1, bags, dtype, ones=True)
-    summary[-2, :bags] = np.log1p(batch.bags.sizes)
+    summary[-2, :bags] = np.log1p(batch.dense.sizes)
     at_label = batch.labels == np.arange(classes)[:, None]
     return Work(
         x=x,
         x_rows=filled_matrix(x[:, : len(values) if saturates else 0].T, dtype),
-        offsets=batch.bags.offsets,
+        offsets=batch.dense.offsets,
         h=matrix(width, len(values), dtype),
         d_h=matrix(width, len(values), dtype),
         pooled=matrix(2 * width, bags, dtype),

@@ -28,7 +28,7 @@ class Coupling(NamedTuple):
 def new_coupling(
     batch: ScaledBags, objective: SeparateVae, log_prior: Array, dtype: str
 ) -> Coupling:
-    classes, instances = len(log_prior), len(batch.bags.instances)
+    classes, instances = len(log_prior), len(batch.dense.instances)
     in_j, in_u = objective.labelled_counts
     on_label = (batch.labels == np.arange(classes)[:, None]) * in_j * batch.labelled
     return Coupling(

@@ -1,5 +1,6 @@
 """What the compiled kernels can train. Whatever is not named here runs in the torch engine."""
 
+from hybrid.tasks import Classification
 from hybrid.training.settings import Settings
 
 _ANY = None
@@ -20,8 +21,8 @@ _ALLOWED = {
 }
 
 
-def covers(settings: Settings) -> bool:
-    allowed = _ALLOWED.get(settings.method)
+def covers(settings: Settings, task: str = Classification.name) -> bool:
+    allowed = _ALLOWED.get(settings.method) if task == Classification.name else None
     return allowed is not None and all(
         key in allowed and ((values := allowed[key]) is _ANY or value in values)
         for key, value in settings.changed.items()

@@ -45,7 +45,7 @@ class FusedRun:
         features, classes = member.job.bags.features, member.job.outputs
         steps = range(member.batching.count)
         batches = [member.batch(step) for step in steps] if member.batching.is_kept else []
-        scaled = [batch.bags for batch in batches] or map(member.scaled, steps)
+        scaled = (batch.dense for batch in batches or map(member.batch, steps))
         self.columns = Columns(np.any([bags.instances.any(axis=0) for bags in scaled], axis=0))
         del scaled
         self.parameters = classifier.pack_weights(weights, self.columns, dtype)

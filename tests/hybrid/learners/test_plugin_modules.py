@@ -110,7 +110,7 @@ def test_a_trial_depends_on_its_seed_and_on_neither_its_pack_nor_the_process(
     plugins("ENCODER = nn.Linear(4, 4)" + module("network", forward, init))
     bags = Bags.from_arrays(BAGS)
     jobs = [job_of(bags, LABELS, np.arange(s, 60), s, network="mine", steps=10) for s in range(3)]
-    assert rehearse(jobs[0].settings, 4, 2).stackable == stackable
+    assert rehearse(jobs[0].settings, 4, jobs[0].task).stackable == stackable
     state = torch.get_rng_state()
     together = [model.logits(bags) for model in fit_pack(jobs)]
     assert state.equal(torch.get_rng_state())

@@ -1,13 +1,12 @@
-"""Every method as one scikit-learn classifier over a list of 2-D arrays."""
+"""What the estimators of all tasks share: fitting, instance scores, saving and loading."""
 
 import os
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from hybrid.arguments import SettingsAsArguments, stored_settings
@@ -15,26 +14,31 @@ from hybrid.data import arrays, remembered
 from hybrid.data.arrays import BagList
 from hybrid.data.dataset import Dataset
 from hybrid.data.source import BagSource
-from hybrid.errors import InputError, Notice, listing
+from hybrid.errors import InputError, Notice
 from hybrid.learners.plugins import catalogue
-from hybrid.nn.model import GenerativeNetwork
 from hybrid.storage import model_file
-from hybrid.tasks import Classification, metrics
-from hybrid.training.blend import Blend
+from hybrid.tasks import Classification, Multilabel, Task, task_named
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
+_BY_TASK: dict[str, type["BagEstimator"]] = {}
+NO_NAMES = np.empty(0, str)
 
-class BagClassifier(ClassifierMixin, SettingsAsArguments):
-    """A classifier of bags. The arguments are a study's grid keys; docs/studies.md lists them.
 
-    A plug-in's parameters are arguments too. A method ignores the arguments that it doesn't read.
-    `class_weight` may also be a dictionary from class to weight. `random_state` and `init` are a
-    trial's columns `seed` and `init`.
-    """
+class BagEstimator(SettingsAsArguments):
+    tasks: ClassVar[tuple[type[Task], ...]]
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        for task in cls.tasks:
+            _BY_TASK.setdefault(task.name, cls)
+
+    @staticmethod
+    def for_task(task: Task) -> type["BagEstimator"]:
+        return _BY_TASK[task.name]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -42,25 +46,35 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         tags.input_tags.allow_nan = True
         return tags
 
+    def _encoded(self, y: Any, bags: int) -> tuple[Task, Array, Array]:
+        """The task, its targets, and the names of its classes or labels."""
+        raise NotImplementedError
+
     def fit(
         self,
         X: BagList,
-        y: Iterable[Any],
+        y: Any,
         groups: Iterable[Any] | None = None,
         sample_weight: Iterable[float] | None = None,
     ) -> Self:
-        """A label of None or NaN marks an unlabelled bag. Inner splits don't cut `groups`.
+        """A target of None or NaN marks an unlabelled bag. Inner splits don't cut `groups`.
 
-        `sample_weight` weighs each bag's label, and a bag of weight 0 is left out.
+        `sample_weight` weighs each bag's target, and a bag of weight 0 is left out.
         """
-        settings = self._settings()
-        bags, names = arrays.training_bags(X)
-        labels, classes = arrays.encoded_labels(y, len(bags))
+        settings, X = self._settings(), X if isinstance(X, BagSource) else list(X)
+        if not len(X):
+            raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
+        task, labels, outputs = self._encoded(y, len(X))
+        bags, names = arrays.training_bags(X, task.name)
         numbers = None if groups is None else arrays.encoded_groups(groups, len(bags))
-        weights = None if sample_weight is None else arrays.checked_weights(sample_weight, labels)
-        job = self._job(settings, bags, labels, classes, numbers, weights)
-        self._fit(job, classes, names)
-        self.read_options_: dict[str, Any] = {}
+        weights = (
+            None if sample_weight is None else arrays.checked_weights(sample_weight, labels, task)
+        )
+        job = self._job(settings, bags, task, labels, outputs, numbers, weights)
+        self._fit(job, outputs, names)
+        self.read_options_: dict[str, Any] = {"task": task.name}
+        if isinstance(task, Multilabel):
+            self.read_options_["target"] = {"label_columns": list(task.labels)}
         self.training_marks_: dict[str, Array] | None = {"bags": bags.digests()[job.rows]}
         return self
 
@@ -70,40 +84,54 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         Of data with one given split, only the training part is trained on; with several, the bags
         that are in any. With `saving`, a plug-in that can't be saved is refused before it trains.
         """
-        data.require_classes()
-        present = np.flatnonzero(data.class_counts())
-        labels = np.where(data.task.known(data.labels), np.searchsorted(present, data.labels), -1)
-        classes = np.array(data.classes)[present]
-        job = self._job(self._settings(), data.bags, labels, classes, data.groups)
+        self._check_serves(data.task, "this data")
+        data.require_targets()
+        task, labels, outputs = _targets_of(data)
+        job = self._job(self._settings(), data.bags, task, labels, outputs, data.groups)
         if data.splits and len(data.splits.folds) == 1:
-            data.splits.check(labels)
+            data.check_plan(data.splits)
             (split,) = data.splits.folds.values()
             job = replace(job, rows=split.train, validation=split.validation)
         elif data.splits:
             listed = [np.r_[s.train, s.validation, s.test] for s in data.splits.folds.values()]
             job = replace(job, rows=np.intersect1d(job.rows, np.concatenate(listed)))
-        self._fit(job, classes, list(data.feature_names or ()) or None, saving)
+        self._fit(job, outputs, list(data.feature_names or ()) or None, saving)
         self.read_options_ = remembered.reading_of(data)
         self.training_marks_ = remembered.marks_of(data, np.r_[job.rows, job.validation])
         return self
+
+    @classmethod
+    def _check_serves(cls, task: Task, subject: str) -> None:
+        if not isinstance(task, getattr(cls, "tasks", Task)):
+            raise InputError(
+                f"{subject} is for {task.name}, which {cls.__name__} doesn't do. Use "
+                f"{cls.for_task(task).__name__}."
+            )
 
     def _job(
         self,
         settings: Settings,
         bags: BagSource,
+        task: Task,
         labels: Array,
-        classes: Array,
+        outputs: Array,
         groups: Array | None,
         weights: Array | None = None,
     ) -> Job:
         if not isinstance(self.class_weight, str | None):
-            of_class = arrays.class_weights(self.class_weight, classes)[labels]
+            if not isinstance(task, Classification):
+                raise InputError(f"class_weight can't be a dictionary for {task.name}. Remove it.")
+            of_class = arrays.class_weights(self.class_weight, outputs)[labels]
             weights = of_class if weights is None else of_class * weights
         rows = np.arange(len(bags)) if weights is None else np.flatnonzero(weights)
-        task, seed = Classification(len(classes)), _seed(self.random_state)
+        seed = _seed(self.random_state)
         return Job(settings, bags, labels, rows, task, seed, self.init, groups, weights)
 
-    def _fit(self, job: Job, classes: Array, names: list[str] | None, saving: bool = False) -> None:
+    def _fit(self, job: Job, outputs: Array, names: list[str] | None, saving: bool = False) -> None:
+        if not len(targets := job.labels[job.labelled_rows]):
+            raise InputError("no bag has a target. Give some, with a weight above 0.")
+        job.task.check(targets)
+        job.settings.learner.check_task(job.settings, job.task)
         for caution in dict.fromkeys(job.settings.learner.cautions(job.visible())):
             warnings.warn(caution, Notice, stacklevel=3)
         job.settings.learner.rehearse(job, saving)
@@ -111,7 +139,10 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         if model.diverged or not np.isfinite(logits_of([model], job.bags, job.rows[:10])[0]).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
         self.model_: Model = model
-        self.classes_: Array = classes
+        self.task_: Task = job.task
+        self.target_scale_: tuple[float, float] = job.task.output_scale(targets)
+        if job.task.has_classes:
+            self.classes_: Array = outputs
         self.n_features_in_: int = job.bags.features
         self.feature_names_: list[str] | None = names
 
@@ -122,25 +153,20 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
             raise AttributeError("feature_names_in_")
         return np.array(self.feature_names_, dtype=object)
 
-    def decision_function(self, X: BagList) -> Array:
-        """Log-odds against the other classes: [bag] for two classes, else [bag, class]."""
-        return self._narrow(metrics.log_odds(self._logits(X)))
+    def outputs(self, X: BagList) -> Array:
+        """[bag, output]: the classes' logits, each label's log-odds, a number or a risk."""
+        bags = self._bags(X)
+        return logits_of([self.model_], bags)[0]
 
-    def predict_log_proba(self, X: BagList) -> Array:
-        return metrics.log_softmax(self._logits(X))
-
-    def predict_proba(self, X: BagList) -> Array:
-        return np.exp(self.predict_log_proba(X))
-
-    def predict(self, X: BagList) -> Array:
-        logits = self._logits(X)
-        return self.classes_[metrics.decide(logits, self.model_.threshold)]
+    def scores_from(self, outputs: Array) -> Array:
+        """One number for each row, or one for each class or label."""
+        return outputs[:, 0]
 
     def instance_scores(self, X: BagList) -> list[Array]:
-        """For each bag, the `decision_function` of each of its instances alone."""
+        """For each bag, what the model says of each of its instances alone."""
         bags = self._bags(X)
-        logits = np.concatenate(list(map(self.model_.part_instance_logits, bags.counted_parts())))
-        return np.split(self._narrow(metrics.log_odds(logits)), bags.offsets[1:-1])
+        outputs = np.concatenate(list(map(self.model_.part_instance_logits, bags.counted_parts())))
+        return np.split(self.scores_from(outputs), bags.offsets[1:-1])
 
     def attention_weights(self, X: BagList) -> list[Array]:
         """For each bag, its instances' weights, which sum to 1. Needs a model with attention."""
@@ -153,21 +179,6 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
             weights.append(own)
         return np.split(np.concatenate(weights), bags.offsets[1:-1])
 
-    def sample_instances(self, label: Any, count: int, random_state: int | None = None) -> Array:
-        """New instances of a class, in the training data's units. Needs a method with a VAE."""
-        random = np.random.default_rng(random_state)
-        return self._vae().sample_instances(self._class_number(label), count, random)
-
-    def sample_bags(self, label: Any, count: int, random_state: int | None = None) -> list[Array]:
-        """New bags of a class, with sizes like that class's. Needs a method with a VAE."""
-        random = np.random.default_rng(random_state)
-        return self._vae().sample_bags(self._class_number(label), count, random)
-
-    def anomaly_scores(self, X: BagList) -> Array:
-        """How unusual each bag is: higher is more so. Needs a method with a VAE."""
-        model, parts = self._vae(), self._bags(X).counted_parts()
-        return np.concatenate([model.anomaly_scores(part.in_memory()) for part in parts])
-
     def save(self, path: str | os.PathLike[str]) -> None:
         check_is_fitted(self)
         parameters = self._given() | {"device": "cpu"}
@@ -178,7 +189,9 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         content = {
             "parameters": parameters,
             "model": self.model_,
-            "classes": self.classes_.tolist(),
+            "task": self.task_.name,
+            "target_scale": self.target_scale_,
+            "classes": getattr(self, "classes_", NO_NAMES).tolist(),
             "features": self.n_features_in_,
             "feature_names": self.feature_names_,
             "read_options": self.read_options_,
@@ -194,8 +207,14 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
         parameters = content["parameters"]
         if isinstance(parameters.get("class_weight"), list):
             parameters["class_weight"] = dict(parameters["class_weight"])
-        loaded = cls(**parameters)
-        loaded.model_, loaded.classes_ = content["model"], np.array(content["classes"])
+        names = list(map(str, content["classes"]))
+        task = task_named(content.get("task", Classification.name), names)
+        cls._check_serves(task, f"the model in {path}")
+        loaded: Any = (cls.for_task(task) if cls is BagEstimator else cls)(**parameters)
+        loaded.model_, loaded.task_ = content["model"], task
+        loaded.target_scale_ = tuple(content.get("target_scale", (0.0, 1.0)))
+        if task.has_classes:
+            loaded.classes_ = np.array(content["classes"])
         loaded.n_features_in_, loaded.feature_names_ = content["features"], content["feature_names"]
         loaded.read_options_ = content["read_options"]
         loaded.training_marks_ = content.get("training_marks")
@@ -203,28 +222,20 @@ class BagClassifier(ClassifierMixin, SettingsAsArguments):
 
     def _bags(self, X: BagList) -> BagSource:
         check_is_fitted(self)
-        return arrays.bags_like(X, self.feature_names_, self.n_features_in_)
+        return arrays.bags_like(X, self.feature_names_, self.n_features_in_, self.task_.name)
 
-    def _logits(self, X: BagList) -> Array:
-        bags = self._bags(X)
-        return logits_of([self.model_], bags)[0]
 
-    def _narrow(self, odds: Array) -> Array:
-        return odds[:, 1] if len(self.classes_) == 2 else odds
-
-    def _class_number(self, label: Any) -> int:
-        if label not in self.classes_.tolist():
-            raise InputError(f"{label!r} is not one of the classes, {listing(self.classes_)}.")
-        return int(self.classes_.tolist().index(label))
-
-    def _vae(self) -> GenerativeNetwork:
-        check_is_fitted(self)
-        model = self.model_.parts[0] if isinstance(self.model_, Blend) else self.model_
-        if not isinstance(model, GenerativeNetwork):
-            raise InputError(
-                "this model has no VAE. Use hybrid_vae, separate_vae or semi_supervised."
-            )
-        return model
+def _targets_of(data: Dataset) -> tuple[Task, Array, Array]:
+    """As `BagEstimator._encoded`. A class that no bag has is dropped."""
+    if task := data.other_task:
+        return (
+            task,
+            data.labels,
+            np.array(task.labels) if isinstance(task, Multilabel) else NO_NAMES,
+        )
+    present = np.flatnonzero(data.class_counts())
+    labels = np.where(data.task.known(data.labels), np.searchsorted(present, data.labels), -1)
+    return Classification(len(present)), labels, np.array(data.classes)[present]
 
 
 def _seed(random_state: Any) -> int:

@@ -1,0 +1,89 @@
+"""From a table of SMILES and potencies to bags of atoms, a study, a model and an explanation.
+
+    pip install rdkit
+    python potency.py compounds.csv --target pKi --out potency
+
+A molecule is a bag of its atoms. An atom's features are the Morgan bits that are centred on it, so
+an atom's score speaks for the substructure around it.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from rdkit import Chem
+from rdkit.Chem import rdFingerprintGenerator
+from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
+
+import hybrid
+import sweeps
+
+BITS, RADIUS = 1024, 2
+MORGAN = rdFingerprintGenerator.GetMorganGenerator(radius=RADIUS, fpSize=BITS)
+
+
+def atoms_of(smiles: str) -> pd.DataFrame:
+    """A row for each atom. `atom_id` is RDKit's index in the SMILES as it is written."""
+    molecule = Chem.MolFromSmiles(smiles)
+    if molecule is None or not molecule.GetNumAtoms():
+        raise hybrid.InputError(f"RDKit can't read the SMILES {smiles!r}. Correct or remove it.")
+    origins = rdFingerprintGenerator.AdditionalOutput()
+    origins.AllocateAtomToBits()
+    MORGAN.GetFingerprint(molecule, additionalOutput=origins)
+    bits = np.zeros((molecule.GetNumAtoms(), BITS), np.int8)
+    for atom, own in enumerate(origins.GetAtomToBits()):
+        bits[atom, list(own)] = 1
+    about = {
+        "molecule": smiles,
+        "atom_id": range(len(bits)),
+        "element": [atom.GetSymbol() for atom in molecule.GetAtoms()],
+        # No split cuts a scaffold, so a tested molecule has no close sibling in training.
+        "scaffold": MurckoScaffoldSmiles(mol=molecule) or "no ring",
+    }
+    return pd.DataFrame(about).join(pd.DataFrame(bits).add_prefix("bit"))
+
+
+def write_bags(table: Path, smiles: str, target: str, path: Path) -> None:
+    compounds = pd.read_csv(table, dtype=str, keep_default_na=False)
+    if absent := {smiles, target} - set(compounds):
+        raise hybrid.InputError(f"there is no column {min(absent)!r}, only {list(compounds)}.")
+    # The potencies stay text, so that hybrid-mil names any that is no number or is contradicted.
+    potencies = compounds[[smiles, target]].drop_duplicates()
+    bags = [atoms_of(one).assign(potency=value) for one, value in potencies.to_numpy()]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pd.concat(bags).to_parquet(path, index=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("table", type=Path, help="a CSV file with a row for each molecule")
+    parser.add_argument("--smiles", default="smiles", help="the column of SMILES")
+    parser.add_argument("--target", required=True, help="the column to predict, such as pKi")
+    parser.add_argument("--out", required=True, type=Path, help="the folder to write")
+    parser.add_argument("--workers", type=int, help="as for `hybrid-mil run`")
+    parser.add_argument("--shown", type=int, default=12, help="how many molecules to explain")
+    given = parser.parse_args()
+    bags, model = given.out / "atoms.parquet", given.out / "potency.model"
+    reading = {"task": "regression", "label_column": "potency", "ignore_columns": ["element"]}
+    study = {
+        "name": "potency",
+        "datasets": [{"path": bags, **reading}],
+        "splits": {"kind": "kfold", "folds": 5, "repeats": 1},
+        "grid": [{"method": "bag_trees"}, {"method": "abmil", "scaling": "none"}],
+    }
+    try:
+        write_bags(given.table, given.smiles, given.target, bags)
+        sweeps.run(study, given.out / "study", workers=given.workers)
+        print("The report is", sweeps.write_report(given.out / "study"))
+        # abmil's prediction is exactly the sum over the atoms of attention times score.
+        sweeps.fit(bags, model, {"method": "abmil", "scaling": "none"}, **reading)
+        atoms = pd.read_parquet(bags)
+        some = atoms[atoms["molecule"].isin(atoms["molecule"].unique()[: given.shown])]
+        print("The explanation is", sweeps.explain(model, some, given.out / "explained"))
+    except (hybrid.InputError, OSError) as error:
+        parser.exit(2, f"{error}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""From the numbers that a reader found to one target a bag, for any task but classification."""
+
+import re
+
+import numpy as np
+
+from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.tables import names
+from hybrid.data.tables.targets import labels_as_targets
+from hybrid.errors import InputError, listing
+from hybrid.tasks import Multilabel, Regression, Survival, Task, task_named
+from hybrid.types import Array
+
+_SKEWED = 100  # times the median
+_LIKE_AN_EVENT, _LIKE_CENSORING = r"event|dead|death|died|deceased|relapse", r"cens|cnsr|alive"
+
+
+def task_read(raw: Raw, options: ReadOptions) -> Task:
+    """A model's labels keep their names, whatever the columns that stand for them are called."""
+    given = raw.roles.get("target", {}).get("label_columns", options.label_columns)
+    trained = options.expected.target.get("label_columns", given) if options.expected else given
+    if len(given) != len(trained) or (given != trained and set(given) & set(trained)):
+        raise InputError(
+            f"the model's labels are {listing(trained)}. Leave `label_column` out, or give them "
+            "in that order. If they have other names here, give all of those in that order."
+            if len(given) == len(trained)
+            else f"the model has {len(trained)} labels, {listing(trained)}. Give as many."
+        )
+    return task_named(str(options.task), trained)
+
+
+def targets_of(raw: Raw, options: ReadOptions, task: Task) -> tuple[Array, list[str]]:
+    """Each bag's target, and cautions about them."""
+    width = 2 if isinstance(task, Survival) else task.outputs
+    low, high = np.full((2, len(raw.bag_ids), width), np.nan)
+    if not options.expected or options.expected.scored:
+        if raw.targets is None and raw.labels is not None and isinstance(task, Regression):
+            labels_as_targets(raw, options)
+        if raw.targets is None:
+            raise InputError(
+                f"{task.name} needs a target for each bag, and this format has none. Give a table "
+                "of them with `labels`."
+            )
+        np.fmin.at(low, raw.targets.owners, raw.targets.texts)
+        np.fmax.at(high, raw.targets.owners, raw.targets.texts)
+        _settle_differences(raw, task, low, high)
+    targets = high[:, 0] if isinstance(task, Regression) else high
+    known = task.known(targets)
+    targets[~known] = np.nan  # a time without its event says nothing, nor does the reverse
+    if not known.any():
+        return targets, []
+    if not options.expected:
+        task.check(targets[known])
+    raw.notices.append(
+        f"The task is {task.name}: {task.describe(targets[known])}.{_source(options)}"
+    )
+    if not known.all():
+        raw.notices.append(
+            f"{(~known).sum():,} of the bags have no target, and are never tested on: "
+            f"{listing(np.array(raw.bag_ids)[~known], 3)}."
+        )
+    return targets, _cautions(options, task, targets[known])
+
+
+def _settle_differences(raw: Raw, task: Task, low: Array, high: Array) -> None:
+    mixed, column = np.nonzero(high > low)
+    if len(mixed) and isinstance(task, Multilabel):
+        bags = np.array(raw.bag_ids)[np.unique(mixed)]
+        raw.notices.append(
+            f"Labels differ inside {len(bags)} of the bags ({listing(bags, 3)}). Such a bag has a "
+            "label if any of its rows has."
+        )
+    elif len(mixed):
+        what = ("time", "event")[column[0]] if isinstance(task, Survival) else "target"
+        raise InputError(
+            f"bag {raw.bag_ids[mixed[0]]!r} has both {low[mixed[0], column[0]]:.15g} and "
+            f"{high[mixed[0], column[0]]:.15g} as its {what}. Give each bag one value, such as "
+            "the mean of repeated measurements."
+        )
+
+
+def _source(options: ReadOptions) -> str:
+    if options.event_column:
+        return f" In {options.event_column!r}, 1 is read as an event."
+    return f" In {options.censored_column!r}, 1 is read as censored." * bool(
+        options.censored_column
+    )
+
+
+def _cautions(options: ReadOptions, task: Task, targets: Array) -> list[str]:
+    for column, unlike, meaning, other in (
+        (options.event_column, _LIKE_CENSORING, "an event", "censored_column"),
+        (options.censored_column, _LIKE_AN_EVENT, "censored", "event_column"),
+    ):
+        if column and re.search(unlike, names.key(column)):
+            return [
+                f"In {column!r}, 1 is read as {meaning}, though its name suggests the opposite. "
+                f"That gives {targets[:, 1].sum():,.0f} events. If it is wrong, name the column "
+                f"with `{other}`."
+            ]
+    is_amount = isinstance(task, Regression) and targets.min() > 0
+    if is_amount and (times := targets.max() / np.median(targets)) > _SKEWED:
+        return [
+            f"The largest target is {times:,.0f} times the median, so a few bags decide the RMSE, "
+            "and its intervals are unreliable. Predict its logarithm, such as pKi in place of Ki."
+        ]
+    return []

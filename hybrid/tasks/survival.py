@@ -1,0 +1,183 @@
+"""The time to an event. The one output is a risk: the logarithm of a bag's relative hazard.
+
+Targets are [bag, 2]: the time, and 1 if the event was seen then or 0 if the bag was censored.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hybrid.errors import InputError
+from hybrid.tasks.shares import Shares, Tested
+from hybrid.tasks.task import OWN_LOSS, UNLABELLED, Metric, Task
+from hybrid.types import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+C_INDEX = Metric("c_index", "C-index", in_percent=False, may_be_undefined=True, decimals=3)
+COX, POISSON = "cox", "poisson"
+_PAIRS = 2**22  # compared at once
+_HIGHEST_RISK = 30.0  # above it the Poisson loss stays finite by growing no faster
+
+
+@dataclass(frozen=True)
+class Survival(Task):
+    name = "survival"
+    metrics = (C_INDEX,)
+    main_metric = loss_metric = C_INDEX
+    undefined_when = "none of their test bags outlasted another's event"
+    losses = (COX, POISSON)
+    cuts_on_training = True
+
+    def known(self, targets: Array) -> Array:
+        return np.asarray(~np.isnan(targets).any(axis=1))
+
+    def strata(self, targets: Array) -> Array:
+        return np.where(self.known(targets), targets[:, 1] == 1, UNLABELLED)
+
+    def check(self, targets: Array) -> None:
+        times, events = targets.T
+        if not events.any():
+            raise InputError(
+                f"there is no event: all {len(targets):,} bags are censored, so there is nothing "
+                "to learn. Check whether 1 means an event (`event_column`) or censoring "
+                "(`censored_column`), or add bags with an event."
+            )
+        if not np.ptp(times):
+            raise InputError(
+                f"the time is constant: every bag has {times[0]:g}. Check `time_column`, or "
+                "predict the event as a class."
+            )
+
+    def facts(self, targets: Array) -> dict[str, Any]:
+        events = int(targets[:, 1].sum())
+        return {"events": events, "censored": len(targets) - events}
+
+    def describe(self, targets: Array) -> str:
+        times, events = targets.T
+        return (
+            f"{events.sum():,.0f} events and {(1 - events).sum():,.0f} censored bags, at times "
+            f"from {times.min():.6g} to {times.max():.6g}"
+        )
+
+    def encoded(self, targets: Array, trained: Array) -> Array:
+        """[bag, 3]: the time's rank, which float32 keeps apart, the event, and the usual hazard.
+
+        That is Nelson and Aalen's cumulative hazard of the training bags, up to the bag's time.
+        """
+        levels, events, at_risk = life_table(targets[trained])
+        passed = np.searchsorted(levels, targets[:, 0], "right")
+        hazard = np.append(0, np.cumsum(events / at_risk))[passed]
+        return np.where(self.known(targets)[:, None], np.c_[passed, targets[:, 1], hazard], 0)
+
+    def loss_named(self, asked: str, in_one_batch: bool) -> str:
+        return (COX if in_one_batch else POISSON) if asked == OWN_LOSS else asked
+
+    def loss(self, outputs: "Tensor", targets: "Tensor", weights: "Tensor", name: str) -> "Tensor":
+        risks, (times, events, hazards) = outputs[:, 0], targets.unbind(-1)
+        if name == COX:
+            return cox_loss(risks, times, events, weights)
+        # The full likelihood at a fixed baseline hazard, in which no bag depends on another.
+        capped = risks.clamp(max=_HIGHEST_RISK)
+        return (weights * (hazards * capped.exp() * (1 + risks - capped) - events * risks)).sum()
+
+    def validation_loss(self, outputs: Array, targets: Array) -> float:
+        """Cox's, with Breslow's simpler rule for ties."""
+        order = np.argsort(-targets[:, 0], kind="stable")
+        risks, (times, events) = outputs[order, 0], targets[order].T
+        at_risk = np.logaddexp.accumulate(risks)[np.searchsorted(-times, -times, "right") - 1]
+        return float(np.mean(events * (at_risk - risks)))
+
+    def threshold(self, held_out: Sequence[tuple[Array, Array]]) -> float:
+        """The median risk, above which a bag counts as high-risk."""
+        return float(np.median(np.concatenate([o for o, _ in held_out]))) if held_out else 0.0
+
+    def score(
+        self, metric: Metric, outputs: Array, targets: Array, threshold: float = 0.0
+    ) -> float | None:
+        concordant, comparable = pair_counts(outputs[:, 0], targets).sum(axis=1)
+        return float(concordant / comparable) if comparable else None
+
+    def tested(
+        self, trial: Array, targets: Array, outputs: Array, thresholds: Array | float = 0.0
+    ) -> Tested:
+        return Tested(trial, targets, outputs, thresholds, targets[:, 1, None, None] == 1)
+
+    def shares(self, metric: Metric, tested: Tested) -> Shares:
+        found = np.zeros((2, len(tested.trial)))
+        for rows in np.split(np.argsort(tested.trial), np.cumsum(tested.sizes)[:-1]):
+            counts = pair_counts(tested.scores[rows, 0], tested.labels[rows])
+            found[:, rows] = counts / max(counts[1].sum() / 2, 1)
+        return Shares(found[0], found[1])
+
+    def chance_loss(self, targets: Array) -> float:
+        return 0.5
+
+    def default_margin(self, targets: Array) -> float:
+        return 0.02
+
+
+def pair_counts(risks: Array, targets: Array) -> Array:
+    """[2, bag]: how many concordant pairs, and how many comparable ones, each bag is in.
+
+    By Harrell's rule a pair is comparable if one bag outlasted the other's event, or was censored
+    at that very time. Equal risks count as half concordant.
+    """
+    (times, events), counts = targets.T, np.zeros((2, len(risks)))
+    with_event = np.flatnonzero(events)
+    for first in np.array_split(with_event, len(with_event) * len(risks) // _PAIRS + 1):
+        time, risk = times[first, None], risks[first, None]
+        comparable = (times > time) | ((times == time) & (events == 0))
+        concordant = comparable * (1 + np.sign(risk - risks)) / 2
+        for own, pairs in zip(counts, (concordant, comparable), strict=True):
+            own += pairs.sum(axis=0)
+            own[first] += pairs.sum(axis=1)
+    return counts
+
+
+def as_records(targets: Array) -> Array:
+    """As scikit-survival has them: the fields `event` and `time`, which is NaN where unknown."""
+    records = np.empty(len(targets), [("event", bool), ("time", float)])
+    records["event"], records["time"] = targets[:, 1] == 1, targets[:, 0]
+    return records
+
+
+def life_table(targets: Array) -> tuple[Array, Array, Array]:
+    """The distinct times, with the number of events and of bags at risk at each."""
+    levels, level, ending = np.unique(targets[:, 0], return_inverse=True, return_counts=True)
+    return levels, np.bincount(level, targets[:, 1]), np.cumsum(ending[::-1])[::-1]
+
+
+def cox_loss(risks: "Tensor", times: "Tensor", events: "Tensor", weights: "Tensor") -> "Tensor":
+    """−log of Cox's partial likelihood, with Efron's (1977) rule for ties. All are [bag].
+
+    The k-th of d events at one time, from 0, has the term log(R − k/d·D) − risk. R is the weighted
+    sum of exp(risk) over the bags at risk, and D the same over those d.
+    """
+    times, order = times.sort(descending=True)
+    # In float64, as exp of an overfitted network's risks would vanish.
+    risk, weight = risks.gather(0, order).double(), weights.gather(0, order).double()
+    event, risk = events.gather(0, order).double() * (weight > 0), risk - risk.max().detach()
+    first, last = _first_of_ties(times), len(times) - 1 - _first_of_ties(times.flip(0)).flip(0)
+
+    def before(values: "Tensor") -> "Tensor":
+        return values.cumsum(0) - values
+
+    def over_ties(values: "Tensor") -> "Tensor":
+        return values.cumsum(0).gather(0, last) - before(values).gather(0, first)
+
+    hazard, tied = weight * risk.exp(), over_ties(event).clamp(min=1)
+    place = before(event) - before(event).gather(0, first)
+    at_risk = hazard.cumsum(0).gather(0, last) - place / tied * over_ties(event * hazard)
+    # Tied events share their terms, so that their order doesn't matter where weights differ.
+    shared = over_ties(event * at_risk.clamp(min=1e-300).log()) / tied
+    return (weight * event * (shared - risk)).sum().to(risks.dtype)
+
+
+def _first_of_ties(ordered: "Tensor") -> "Tensor":
+    """For each of these sorted values, the place of the first that equals it."""
+    places = ordered.new_ones(len(ordered)).long().cumsum(0) - 1
+    return (places * (ordered != ordered.roll(1))).cummax(0).values
