@@ -84,7 +84,9 @@ class Dataset:
 
     @property
     def known_targets(self) -> Array:
-        return np.asarray(self.labels[self.task.known(self.labels)])
+        """With given splits, only of the bags that are in one."""
+        targets = self.labels[self.splits.bags] if self.splits else self.labels
+        return np.asarray(targets[self.task.known(targets)])
 
     @property
     def y(self) -> Array:
@@ -131,8 +133,9 @@ class Dataset:
 
     def check_training(self, rows: Array, split: str) -> None:
         """Refuse a split whose training bags `rows` teach nothing. `split` is its name."""
-        with inside(f"the training set of split {split}"):
-            self.task.check(self.labels[rows][self.task.known(self.labels[rows])])
+        if not self.task.has_classes:  # one rare class or label doesn't stop the others
+            with inside(f"the training set of split {split}"):
+                self.task.check(self.labels[rows][self.task.known(self.labels[rows])])
 
     def column(self, name: str) -> Array:
         """Each bag's text in a column that is no feature, and "" where it has none."""
@@ -172,7 +175,7 @@ class Dataset:
             **(self.task.facts(known) if len(known) else {}),
             "classes": dict(zip(self.classes, counts, strict=True)),
             "positive_class": self.classes[1] if len(self.classes) == 2 else None,
-            "unlabelled": len(self.labels) - len(known),
+            "unlabelled": int((~self.task.known(self.labels)).sum()),
             "groups": None if self.groups is None else len(np.unique(self.groups)),
             "bag_sizes": {
                 "min": int(sizes.min()),

@@ -44,6 +44,9 @@ def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
             "validation_fraction is above 0."
         )
     plan = GivenSplits.of(folds, {number: split.name for number, split in listed.items()}, origin)
+    used = replace(data, splits=plan).known_targets
+    if data.other_task and 0 < len(used) < len(data.known_targets):
+        notices.append(f"The bags in the splits have {data.task.describe(used)}.")
     return replace(data, splits=plan, notices=(*data.notices, *notices)).with_cautions(*cautions)
 
 

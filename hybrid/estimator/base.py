@@ -93,8 +93,7 @@ class BagEstimator(SettingsAsArguments):
             (split,) = data.splits.folds.values()
             job = replace(job, rows=split.train, validation=split.validation)
         elif data.splits:
-            listed = [np.r_[s.train, s.validation, s.test] for s in data.splits.folds.values()]
-            job = replace(job, rows=np.intersect1d(job.rows, np.concatenate(listed)))
+            job = replace(job, rows=np.intersect1d(job.rows, data.splits.bags))
         self._fit(job, outputs, list(data.feature_names or ()) or None, saving)
         self.read_options_ = remembered.reading_of(data)
         self.training_marks_ = remembered.marks_of(data, np.r_[job.rows, job.validation])

@@ -9,6 +9,7 @@ from hybrid.learners.calibration import FOLDS, Validated, calibrated_blend
 from hybrid.learners.classic.machines import MOST_INSTANCES, validated_machine
 from hybrid.learners.classic.trees import BagTrees, validated_forest
 from hybrid.learners.in_memory import InMemoryLearner
+from hybrid.learners.networks.abmil import Abmil
 from hybrid.progress import tracked
 from hybrid.tasks import Classification, Multilabel, Regression, Survival
 from hybrid.training.job import Compute, Job
@@ -18,9 +19,15 @@ from hybrid.training.settings import Settings
 
 NETWORKS = {
     Classification.name: [NETWORK],
-    Multilabel.name: [NETWORK.with_values(weight_decay=0.002)],
+    Multilabel.name: [NETWORK.with_values(weight_decay=0.001)],
     Regression.name: [NETWORK.with_values(weight_decay=0.01)],
-    Survival.name: [NETWORK, NETWORK.with_values(pooling="mean")],
+    # Events are few, so most of these stop early.
+    Survival.name: [
+        NETWORK,
+        NETWORK.with_values(steps=60, weight_decay=0.2),
+        NETWORK.with_values(steps=15, pooling="mean"),
+        Abmil().settings(epochs=6),
+    ],
 }
 
 

@@ -74,7 +74,7 @@ def _of_classes(scores: Array, rows: Array, job: Job) -> Weights:
 
 
 def _of_numbers(scores: Array, rows: Array, job: Job) -> Weights:
-    """The parts already give the target's unit, so the weights are drawn to a plain mean."""
+    """The parts share one unit, so the weights are drawn to a plain mean."""
     targets, count = job.labels[rows], scores.shape[-1]
     centre, mean = scores.mean(axis=0), job.task.output_scale(targets)[0]
     if job.weights is not None:  # a fit that ignores them would undo what they did to the parts
@@ -88,10 +88,17 @@ def _of_numbers(scores: Array, rows: Array, job: Job) -> Weights:
     return shares, mean - centre @ shares
 
 
+def _of_risks(scores: Array, rows: Array, job: Job) -> Weights:
+    """An overfitted part has the widest risks, so all are first brought to one spread."""
+    spread = np.maximum(scores.std(axis=(0, 1)), _MIN_SPREAD)
+    shares, bias = _of_numbers(scores / spread, rows, job)
+    return shares / spread, bias
+
+
 _WEIGHTS: dict[type[Task], Callable[[Array, Array, Job], Weights]] = {
     Classification: _of_classes,
     Regression: _of_numbers,
-    Survival: _of_numbers,
+    Survival: _of_risks,
 }
 
 

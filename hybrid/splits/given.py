@@ -28,6 +28,12 @@ class GivenSplits(SplitPlan):
                 digest.update(np.array([number, len(part), *part], dtype="<i8").data)
         return cls(names, digest.hexdigest()[:16], origin, folds=folds)
 
+    @property
+    def bags(self) -> Array:
+        """Those that are in any split."""
+        parts = [np.r_[s.train, s.validation, s.test] for s in self.folds.values()]
+        return np.unique(np.concatenate(parts))
+
     def to_json(self) -> dict[str, Any]:
         return {
             "names": {str(fold): name for fold, name in self.names.items()},

@@ -49,6 +49,16 @@ class EachLabel(Model, kind="each_label"):
         return _log_odds([part.instance_logits(bags) for part in self.parts])
 
 
+@dataclass(eq=False, kw_only=True)
+class Constant(Model, kind="constant"):
+    """Says the same of every bag."""
+
+    outputs: Array  # [output]
+
+    def logits(self, bags: Bags) -> Array:
+        return np.tile(self.outputs, (len(bags), 1))
+
+
 def _log_odds(logits: list[Array]) -> Array:
     return np.stack([own[:, 1] - own[:, 0] for own in logits], axis=1)
 

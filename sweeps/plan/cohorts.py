@@ -98,8 +98,8 @@ def load_cohort(
     with inside(source.name):
         data.require_targets()
         data.check_plan(plan)
-        tests = _checked_test_sets(Cohort(source.name, data, plan), drawn.repeats)
-    untested = _untested_classes(data, tests) if data.classes else _untested_labels(data, tests)
+        splits = _checked_splits(Cohort(source.name, data, plan), drawn.repeats)
+    untested = (_untested_classes if data.classes else _lacking_labels)(data, splits)
     marks = marks_of(data, np.arange(len(data.bags))) if source.external else {}
     external = {one.name: _load_external(one, data, marks, data_dir) for one in source.external}
     return Cohort(source.name, data.with_cautions(*untested), plan, external)
@@ -131,31 +131,37 @@ def _load_external(
     return data.with_cautions(*unit_warnings(reading_of(trained), data), *overlap)
 
 
-def _checked_test_sets(cohort: Cohort, repeats: int) -> list[Array]:
-    """Of the first splits. Workers check the training sets of the others as they meet them."""
+def _checked_splits(cohort: Cohort, repeats: int) -> list[Split]:
+    """The first ones. Workers check the training sets of the others as they meet them."""
     places = [
         place for place in cohort.plan.places(min(repeats, _SPLITS_LOOKED_AT)) if not place.init
     ]
     splits = {place: cohort.split(place) for place in places[:_SPLITS_LOOKED_AT]}
     for place, split in splits.items():
         cohort.data.check_training(split.train, cohort.split_name(place))
-    return [split.test for split in splits.values()]
+    return list(splits.values())
 
 
-def _untested_labels(data: Dataset, tests: list[Array]) -> list[str]:
+def _lacking_labels(data: Dataset, splits: list[Split]) -> list[str]:
     if not isinstance(task := data.task, Multilabel):
         return []
-    lacking = np.array([(task.class_counts(data.labels[test]) == 0).any(axis=1) for test in tests])
-    if not lacking.any():
-        return []
-    return [
-        f"{lacking.any(axis=1).sum()} of {len(tests)} test sets lack a positive or a negative bag "
-        f"for some label ({listing(np.array(task.labels)[lacking.any(axis=0)], 5)}). Those splits "
-        "average their AUC over the other labels only."
-    ]
+    cautions = []
+    for part, sets, effect in (
+        ("training", [s.train for s in splits], "can't learn it, which lowers their mean AUC"),
+        ("test", [s.test for s in splits], "average their AUC over the other labels only"),
+    ):
+        lacking = np.array([(task.class_counts(data.labels[own]) == 0).any(axis=1) for own in sets])
+        if lacking.any():
+            cautions.append(
+                f"{lacking.any(axis=1).sum()} of {len(sets)} {part} sets lack a positive or a "
+                f"negative bag for some label ({listing(np.array(task.labels)[lacking.any(0)], 5)})"
+                f". Those splits {effect}."
+            )
+    return cautions
 
 
-def _untested_classes(data: Dataset, tests: list[Array]) -> list[str]:
+def _untested_classes(data: Dataset, splits: list[Split]) -> list[str]:
+    tests = [split.test for split in splits]
     lacking = np.sum(
         [np.bincount(data.labels[t], minlength=len(data.classes)) == 0 for t in tests], axis=0
     )

@@ -19,7 +19,7 @@ from hybrid.learners.plugins.estimator_state import StateCodec
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Multilabel, Survival
 from hybrid.tasks.survival import as_records
-from hybrid.training.blend import EachLabel
+from hybrid.training.blend import Constant, EachLabel
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Plugin
@@ -171,7 +171,7 @@ class EstimatorLearner(InMemoryLearner):
     def fit_one(self, job: Job, compute: Compute) -> Model:
         """Probabilities are taken as they are. A decision function has no scale, so gets one."""
         if isinstance(job.task, Multilabel):
-            return EachLabel(parts=[self.fit_one(own, compute) for own in job.of_each_label()])
+            return EachLabel(parts=[self._of_label(own, compute) for own in job.of_each_label()])
         model = self._fit(job)
         if model.gives_probabilities or not job.task.has_classes:
             return model
@@ -181,6 +181,13 @@ class EstimatorLearner(InMemoryLearner):
                 part = self._fit(replace(job, rows=fold.train))
                 held_out[fold.test] = logits_of([part], job.bags, fold.test)[0]
         return calibrated_blend([Validated(model, held_out)], job)
+
+    def _of_label(self, job: Job, compute: Compute) -> Model:
+        """Few estimators can be fitted on one class, which is all that a rare label may leave."""
+        counts = job.class_counts()
+        return (
+            self.fit_one(job, compute) if counts.all() else Constant(outputs=np.log(counts + 0.5))
+        )
 
     def _fit(self, job: Job) -> FittedEstimator:
         seed, bags = derive_seed("plug-in", job.seed, job.init), job.bags.subset(job.rows)
@@ -205,7 +212,9 @@ class EstimatorLearner(InMemoryLearner):
         )
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
-        job = in_memory(job.of_each_label()[0] if isinstance(job.task, Multilabel) else job)
+        if isinstance(job.task, Multilabel):
+            job = max(job.of_each_label(), key=lambda own: own.class_counts().min())
+        job = in_memory(job)
         rows = job.labelled_rows
         strata = job.task.strata(job.labels[rows])
         few = np.concatenate([rows[strata == one][:_REHEARSED_BAGS] for one in np.unique(strata)])
