@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hybrid.data.arrays import bags_like
 from hybrid.data.dataset import Dataset
 from hybrid.data.loading import load_dataset
 from hybrid.data.raw import PATH_OPTIONS
-from hybrid.data.remembered import expected_from
+from hybrid.data.remembered import expected_from, unit_warnings
 from hybrid.errors import InputError, listing
 from hybrid.estimator import BagEstimator
 from hybrid.learners import registry
@@ -45,7 +46,7 @@ def fit(
     With neither, the method is auto for classes, and auto2 for any other task.
     """
     given = dict(settings or {})
-    _check_output(out, data, *map(read_options.get, PATH_OPTIONS), *plugins)
+    check_output(out, data, *map(read_options.get, PATH_OPTIONS), *plugins)
     load_plugins(*plugins)
     dataset = load_dataset(data, data_dir, **read_options)
     dataset.require_targets()
@@ -153,7 +154,7 @@ def predict(
 ) -> pd.DataFrame:
     """A row a bag: its id and its prediction, in the task's columns. Written to `out`, if given."""
     for path in filter(None, (out, instance_scores)):
-        _check_output(
+        check_output(
             path,
             data,
             model,
@@ -164,7 +165,7 @@ def predict(
     load_plugins(*plugins)
     estimator = loaded(model)
     dataset = load_for(estimator, data, data_dir, read_options)
-    for notice in dataset.notices:
+    for notice in (*dataset.notices, *unit_warnings(estimator.read_options_, dataset)):
         tell(notice)
     frame = predictions(estimator, dataset.bag_ids, estimator.outputs(dataset.bags))
     if out:
@@ -202,7 +203,12 @@ def own_instance_columns(data: Dataset) -> pd.DataFrame:
 
 def with_own_columns(ours: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
     """One of the user's that has the name of one of ours gets `own_` in front."""
-    return ours.join(own.rename(columns={name: f"own_{name}" for name in [*ours, "attention"]}))
+    for name in {*ours, "attention"} & set(own):
+        new = f"own_{name}"
+        while new in own:
+            new = f"own_{new}"
+        own = own.rename(columns={name: new})
+    return ours.join(own)
 
 
 def loaded(model: PathLike | BagEstimator) -> BagEstimator:
@@ -227,10 +233,12 @@ def load_for(
     )
     if also:
         expected = expected.model_copy(update={"others": [*expected.others, also]})
-    return load_dataset(data, data_dir, expected=expected, **options)
+    dataset = load_dataset(data, data_dir, expected=expected, **options)
+    bags_like(dataset.bags, features, count, dataset.task.name)
+    return dataset
 
 
-def _check_output(out: PathLike, *inputs: Any) -> None:
+def check_output(out: PathLike, *inputs: Any) -> None:
     for source in inputs:
         if isinstance(source, str | os.PathLike) and Path(source).resolve() == Path(out).resolve():
             raise InputError(

@@ -59,7 +59,7 @@ def run(
     datasets: dict[str, Dataset] = {}
     if isinstance(study, str | os.PathLike) and not is_study(study):
         own = {key: value for key, value in read_options.items() if key != "external"}
-        data = load_dataset(study, data_dir, **own | as_begun(earlier, name_of(study)))
+        data = load_dataset(study, data_dir, **as_begun(earlier, name_of(study)) | own)
         study = load_study(default_study(study, data, read_options, plugins, earlier))
         datasets[study.sources[0].name] = data
     elif read_options:

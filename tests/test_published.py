@@ -59,6 +59,13 @@ def test_the_manual_s_python_example_runs(tmp_path, monkeypatch):
     assert names["auc"].mean() > 0.7
 
 
+def test_the_manual_s_example_of_the_other_tasks_runs():
+    names = {}
+    exec((ROOT / "docs/tasks.md").read_text().split("```python\n")[1].split("```")[0], names)
+    assert names["r2"].min() > 0.6 and names["c_index"].min() > 0.75
+    assert ((names["chances"] > 0.5) == names["labels"]).to_numpy().mean() > 0.9
+
+
 def test_the_manual_s_notebook_example_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}

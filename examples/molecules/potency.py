@@ -20,6 +20,8 @@ import hybrid
 import sweeps
 
 BITS, RADIUS = 1024, 2
+# Bits need no scaling, and a few hundred molecules need more epochs than abmil's default.
+ABMIL = {"method": "abmil", "scaling": "none", "epochs": 60}
 MORGAN = rdFingerprintGenerator.GetMorganGenerator(radius=RADIUS, fpSize=BITS)
 
 
@@ -70,14 +72,14 @@ def main() -> None:
         "name": "potency",
         "datasets": [{"path": bags, **reading}],
         "splits": {"kind": "kfold", "folds": 5, "repeats": 1},
-        "grid": [{"method": "bag_trees"}, {"method": "abmil", "scaling": "none"}],
+        "grid": [{"method": "bag_trees"}, ABMIL],
     }
     try:
         write_bags(given.table, given.smiles, given.target, bags)
         sweeps.run(study, given.out / "study", workers=given.workers)
         print("The report is", sweeps.write_report(given.out / "study"))
         # abmil's prediction is exactly the sum over the atoms of attention times score.
-        sweeps.fit(bags, model, {"method": "abmil", "scaling": "none"}, **reading)
+        sweeps.fit(bags, model, ABMIL, **reading)
         atoms = pd.read_parquet(bags)
         some = atoms[atoms["molecule"].isin(atoms["molecule"].unique()[: given.shown])]
         print("The explanation is", sweeps.explain(model, some, given.out / "explained"))

@@ -13,7 +13,7 @@ from hybrid import learners
 from hybrid.errors import InputError
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.estimator import EstimatorLearner
-from hybrid.nn.options import ABMIL, ABMIL_RECIPE
+from hybrid.nn.options import ABMIL, ABMIL_RECIPE, OF_THESIS, marked
 from hybrid.options import Options, unknown_key
 from hybrid.training.learner import Learner
 from hybrid.training.settings import Settings
@@ -132,7 +132,7 @@ def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, An
         ):
             continue
         readers = readers_of(key)
-        if set(readers) & set(methods):
+        if set(readers) & set(methods) or (methods == [ABMIL] and key in marked(OF_THESIS)):
             network = ABMIL if recipe_of(every[0]) else "a plug-in network"
             raise InputError(f"{key} has no effect on {network}. Remove it.")
         remedy = (

@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=shared.DATA)
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     parser.add_argument(
-        "--coords", metavar="DIR", help="the patches' coordinates, if the bags' files have none"
+        "--coords", metavar="DIR", help="a folder of the patches' coordinates, or none"
     )
     parser.add_argument(
         "--microns-per-pixel",

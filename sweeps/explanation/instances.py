@@ -17,7 +17,7 @@ from hybrid.storage.atomic import PARTIAL, writing
 from hybrid.types import Array
 from sweeps.explanation.colours import ScoreScale
 from sweeps.explanation.places import Place, Places
-from sweeps.models import own_instance_columns, with_own_columns
+from sweeps.models import with_own_columns
 from sweeps.readouts import read_out
 
 _WRITTEN_ROWS = 200_000
@@ -42,7 +42,7 @@ class Explained:
 
 
 def explained_bags(estimator: BagEstimator, data: Dataset, places: Places) -> Iterator[Explained]:
-    model, own, number = estimator.model_, own_instance_columns(data), 0
+    model, number = estimator.model_, 0
     reading = read_out(estimator)
     for part in data.bags.counted_parts(title="Explaining"):
         alone, attention = model.part_instance_logits(part), model.attention(part)
@@ -50,11 +50,11 @@ def explained_bags(estimator: BagEstimator, data: Dataset, places: Places) -> It
             model.part_logits(part), part.offsets, part.sizes, strict=False
         ):
             rows = slice(start, start + size)
-            own_columns = own.iloc[data.bags.offsets[number] :][:size].reset_index(drop=True)
+            own_columns = places.columns_of(number)
             columns = {"bag": pd.array([data.bag_ids[number]] * size, "string")}
             columns |= {"row": np.arange(size), **reading.scores(logits, alone[rows])}
             columns |= {} if attention is None else {"attention": attention[rows]}
-            found = places.of(number, own_columns)
+            found = places.of(number)
             columns |= _place_columns(found, size, several=data.files is not None)
             shown = [name for name in own_columns if not _is_used(name, columns)]
             table = with_own_columns(pd.DataFrame(columns), own_columns[shown])

@@ -14,7 +14,9 @@ from hybrid.data.folders.location import Bucket, Folder, LocalFolder, is_address
 from hybrid.data.raw import FILE_COLUMN
 from hybrid.data.tables import names
 from hybrid.errors import InputError, listing
+from hybrid.progress import tracked
 from hybrid.types import Array
+from sweeps.models import own_instance_columns
 
 
 class Place(NamedTuple):
@@ -30,7 +32,8 @@ class Places:
         self.data, self.notices = data, list[str]()
         self.folder: Folder | None = None
         self.file_of: dict[str, str] = {}  # each bag file's file of coordinates
-        if coords is not None:
+        self.own_columns, self.ignores_coordinates = own_instance_columns(data), coords == "none"
+        if coords is not None and not self.ignores_coordinates:
             self._match(coords)
 
     def _match(self, coords: str | os.PathLike[str]) -> None:
@@ -57,8 +60,35 @@ class Places:
         if lacking := [name for name in files if name not in self.file_of]:
             self.notices.append(f"{self.folder} has no coordinates for {listing(lacking, 3)}.")
 
-    def of(self, bag: int, own_columns: pd.DataFrame) -> list[Place]:
-        """`own_columns` are the bag's instances' columns that are no features."""
+    def checked_slides(self) -> list[str]:
+        """The name of each slide that has instances. Bad coordinates show here, before any work."""
+        found, placed, stacked, bags = [], False, [], range(len(self.data.bags))
+        for bag in tracked("Reading coordinates", bags, len(bags)):
+            for place in (one for one in self.of(bag) if len(one.rows)):
+                found.append(place.name)
+                placed |= place.coordinates is not None
+                stacked += [place.name] * bool(
+                    place.coordinates and _repeat(place.coordinates.corners)
+                )
+        if stacked:
+            self.notices.append(
+                f"In {listing(stacked, 3)}, several instances have the same coordinates. If they "
+                "are from different slides, name those in an ignored column called slide."
+            )
+        if self.data.stored is not None and not placed and not self.ignores_coordinates:
+            self.notices.append(
+                "The files hold no coordinates, so there is no heat map. If they lie in another "
+                "folder, name it with `coords`."
+            )
+        return found
+
+    def columns_of(self, bag: int) -> pd.DataFrame:
+        """Its instances' columns that are no features."""
+        return self.own_columns.iloc[slice(*self.data.bags.offsets[bag : bag + 2])].reset_index(
+            drop=True
+        )
+
+    def of(self, bag: int) -> list[Place]:
         data = self.data
         if data.stored is not None:
             places, start = [], 0
@@ -68,16 +98,22 @@ class Places:
                 places.append(Place(name, rows, self._in_file(data.stored.folder, file)))
                 start += file.header.rows
             return places
-        corners = self._in_columns(bag, own_columns)
+        own_columns = self.columns_of(bag)
+        corners = None if self.ignores_coordinates else self._in_columns(bag, own_columns)
         slides = {data.bag_ids[bag]: np.arange(len(own_columns))}
         if data.files and FILE_COLUMN in own_columns:
             slides = own_columns.groupby(FILE_COLUMN, sort=False).indices
+        elif corners is not None and (column := _slide_column(own_columns)):
+            each = own_columns.groupby(column, sort=False).indices.items()
+            slides = {f"{data.bag_ids[bag]}-{name}": rows for name, rows in each}
         return [
             Place(str(name), rows, None if corners is None else Coordinates(corners[rows]))
             for name, rows in slides.items()
         ]
 
     def _in_file(self, own_folder: Folder, file: BagFile) -> Coordinates | None:
+        if self.ignores_coordinates:
+            return None
         if self.folder and file.name in self.file_of:
             name = self.file_of[file.name]
             if found := read_coordinates(self.folder, name, file.header.rows, alone=True):
@@ -96,3 +132,13 @@ class Places:
                 axes.append(own_columns[others[axis]].to_numpy())
         corners = np.stack(axes, axis=1, dtype=np.float64) if len(axes) == 2 else None
         return corners if corners is not None and np.isfinite(corners).all(axis=1).any() else None
+
+
+def _repeat(corners: Array) -> bool:
+    return bool(pd.DataFrame(corners).dropna().duplicated().any())
+
+
+def _slide_column(own_columns: pd.DataFrame) -> str | None:
+    """One that tells several slides apart within a bag."""
+    named = (name for name in own_columns if names.key(name) in names.SLIDE)
+    return next((name for name in named if own_columns[name].nunique() > 1), None)

@@ -9,7 +9,8 @@ import numpy as np
 
 from hybrid.data.dataset import Dataset
 from hybrid.data.folders.location import without_query
-from hybrid.nn.options import ABMIL, ABMIL_RECIPE
+from hybrid.data.limits import RESIDENT_VALUES
+from hybrid.nn.options import ABMIL, ABMIL_RECIPE, BatchOptions
 from hybrid.plugins import load_plugins
 from hybrid.tasks import Survival
 from hybrid.training.plugin import NAMED_BY
@@ -28,30 +29,40 @@ def default_study(
     earlier: Manifest | None,
 ) -> dict[str, Any]:
     data.require_targets()
+    is_first = earlier is not None and _began_with_the_first_default(earlier, data)
+    slides = _are_slides(data) and not is_first
     if data.other_task:
-        grids = _for_other_tasks(data)
+        grids = _for_other_tasks(data, slides)
     else:
-        grids = _for_slides(data) if data.bags.on_disk else _for_memory(data, earlier)
+        grids = _for_slides(data) if slides else _for_memory(data, is_first)
     methods = ["discriminative", *["hdgm"] * data.task.has_classes]
     for plugin in load_plugins(*plugins):
         grid = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
-        is_batched = data.bags.on_disk and plugin.kind != "estimator"
+        is_batched = slides and plugin.kind != "estimator"
         grids.append(grid | {key: ABMIL_RECIPE[key] for key in _BATCHING if is_batched})
     return {
         "name": Path(without_query(source)).name,
         **({"plugins": list(plugins)} if plugins else {}),
         "datasets": [{"path": str(source), **options}],
-        "splits": _splits(data),
+        "splits": _splits(data, slides),
         "grid": grids,
     }
 
 
-def _for_memory(data: Dataset, earlier: Manifest | None) -> list[dict[str, Any]]:
+def _are_slides(data: Dataset) -> bool:
+    """A large folder, however it is held, or bags so long that each would fill a batch alone."""
+    sizes = data.bags.sizes
+    is_large = data.stored is not None and sizes.sum() * data.bags.features > RESIDENT_VALUES
+    are_long = 2 * sizes.mean() > BatchOptions.defaults()["batch_instances"]
+    return bool(data.bags.on_disk or is_large or are_long)
+
+
+def _for_memory(data: Dataset, is_first: bool) -> list[dict[str, Any]]:
     grids: list[dict[str, Any]] = [
         {"method": "discriminative"},
         {"method": "hdgm", "alpha": [0.25, 0.5, 0.75]},
     ]
-    if earlier and _began_with_the_first_default(earlier, data):
+    if is_first:
         return [*grids, {"method": "hybrid_vae", "nu": _FIRST_NUS}]
     nus = [_even_nu(data), 10 * _even_nu(data)]
     return [*grids, {"method": "hybrid_vae", "nu": nus}, {"method": "bag_trees"}]
@@ -66,10 +77,10 @@ def _for_slides(data: Dataset) -> list[dict[str, Any]]:
     ]
 
 
-def _for_other_tasks(data: Dataset) -> list[dict[str, Any]]:
-    network = {"network": ABMIL} if data.bags.on_disk else {}
+def _for_other_tasks(data: Dataset, slides: bool) -> list[dict[str, Any]]:
+    network = {"network": ABMIL} if slides else {}
     return [
-        {"method": ABMIL if data.bags.on_disk else "discriminative"},
+        {"method": ABMIL if slides else "discriminative"},
         *[{"method": "hdgm", **network}] * data.task.has_classes,
         *[{"method": "bag_trees"}] * (not isinstance(data.task, Survival)),
         {"method": "auto2"},
@@ -90,7 +101,7 @@ def _began_with_the_first_default(earlier: Manifest, data: Dataset) -> bool:
     return all({"method": "hybrid_vae", "nu": nu} in ran for nu in _FIRST_NUS)
 
 
-def _splits(data: Dataset) -> dict[str, Any]:
+def _splits(data: Dataset, slides: bool) -> dict[str, Any]:
     if data.splits:  # a few splits are repeated, so that the training's noise shows
         return {"inits": max(1, _FOLDS // len(data.splits.folds))}
     units = data.groups if data.groups is not None else np.arange(len(data.bags))
@@ -98,5 +109,5 @@ def _splits(data: Dataset) -> dict[str, Any]:
     kinds = [data.labels == c for c in range(len(data.classes))] or [known]
     folds = max(2, min(_FOLDS, *(len(np.unique(units[kind])) for kind in kinds)))
     # Only classes in memory have the compiled kernels.
-    repeats = 2 if data.bags.on_disk or data.other_task else 4
+    repeats = 2 if slides or data.other_task else 4
     return {"kind": "kfold", "folds": folds, "repeats": repeats}

@@ -35,8 +35,14 @@ def resolve(
         tell(notice)
     cohorts, names_by_checksum = {}, dict[str, str]()
     for source in study.sources:
-        source = replace(source, options=source.options | as_begun(earlier, source.name))
+        resumed = as_begun(earlier, source.name).keys() - source.options.keys()
+        source = replace(source, options=as_begun(earlier, source.name) | source.options)
         cohort = load_cohort(source, study.splits, data_dir, loaded.get(source.name))
+        if resumed and cohort.data.stored is not None:
+            tell(
+                f"{source.name}: The folder is read into memory, as it was for the stored trials. "
+                "To read it on demand, and train them anew, choose another `out`."
+            )
         cohort = cohorts[source.name] = _with_methods_cautions(cohort, study.cells)
         for name, data in cohort.sets.items():
             if (twin := names_by_checksum.setdefault(cohort.checksum(name), name)) != name:

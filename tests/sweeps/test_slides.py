@@ -223,3 +223,41 @@ def test_coordinates_are_read_like_any_number_or_not_at_all(tmp_path, written, r
     table = pd.read_parquet(tmp_path / "x/instances.parquet")
     assert list(table) == ["bag", "row", "score", "x", "y"] and set(table["x"]) == {read or written}
     assert any("not used as coordinates" in line for line in said) == (read is None)
+
+
+def test_explain_refuses_other_features_and_leaves_the_user_s_files_alone(model, tmp_path):
+    write_slides(tmp_path / "wide", 2, features=9)
+    write_slides(tmp_path / "f", 2)
+    with pytest.raises(InputError, match="have 9 features, but the model was trained on 8"):
+        sweeps.explain(model, tmp_path / "wide", tmp_path / "x")
+    assert not list(tmp_path.glob("x/*"))
+    (mine := tmp_path / "x/geojson/s01.geojson").parent.mkdir(parents=True)
+    mine.write_text("my annotations")
+    with pytest.raises(InputError, match=r"s01\.geojson is not from an earlier explanation"):
+        sweeps.explain(model, tmp_path / "f", tmp_path / "x")
+    sweeps.explain(model, tmp_path / "f", tmp_path / "x", pictures=False)
+    assert mine.read_text() == "my annotations"
+    with pytest.raises(InputError, match="overwrite a file in use"):
+        sweeps.explain(model, tmp_path / "x/predictions.csv", tmp_path / "x")
+
+
+def test_a_table_s_slides_are_drawn_apart_or_the_overlap_is_named(tmp_path):
+    frame = long_frame(2).assign(x=lambda f: f.groupby("bag").cumcount(), y=0, score=1, own_score=2)
+    frame = pd.concat([frame.assign(slide="left"), frame.assign(slide="Möller")])
+    ignored, said = ["x", "y", "slide", "score", "own_score"], []
+    fitted = sweeps.fit(frame, tmp_path / "m", {"steps": 1}, ignore_columns=ignored)
+    sweeps.explain(fitted, frame, tmp_path / "x", tell=said.append)
+    assert (
+        len(tiles_of(tmp_path / "x/geojson/001-Möller.geojson")) == sum(frame["bag"] == "001") / 2
+    )
+    table = pd.read_parquet(tmp_path / "x/instances.parquet")
+    assert table[["own_own_score", "own_score"]].iloc[0].tolist() == [1, 2] and not said
+    sweeps.explain(fitted, frame.drop(columns="slide"), tmp_path / "x", tell=said.append)
+    assert "have the same coordinates" in said[0]
+
+
+def test_the_default_study_samples_bags_that_would_fill_a_batch_alone(tmp_path):
+    for number in range(4):
+        np.save(tmp_path / f"s{number}.npy", np.random.default_rng(number).random((110_000, 2)))
+    (tmp_path / "labels.csv").write_text("slide,label\ns0,0\ns1,1\ns2,0\ns3,1")
+    assert sweeps.run(tmp_path, tmp_path / "out", dry_run=True).wanted == 4 * 2 * 2

@@ -62,7 +62,8 @@ def read_coordinates(folder: Folder, name: str, rows: int, alone: bool) -> Coord
     if corners.shape not in ((rows, 2), (1, rows, 2)):
         raise InputError(
             f"the coordinates in {name} have the shape {corners.shape}, but the bag has {rows:,} "
-            "instances. Give an x and a y for each, from the run that made the features."
+            "instances. Give an x and a y for each, from the run that made the features, or set "
+            "`coords` to none."
         )
     return Coordinates(corners.reshape(rows, 2), size, unit in ("um", b"um", "µm"))
 

@@ -89,7 +89,9 @@ def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> R
         check_size(instances, values.shape[1])
         if options.expected:
             told = len(table.notices)
-            beside.append(instance_columns(table, unused, options).assign(**{FILE_COLUMN: bag}))
+            own = instance_columns(table, unused, options)
+            own = own.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
+            beside.append(own.assign(**{FILE_COLUMN: bag}))
             notices = notices or [f"{name}: {notice}" for notice in table.notices[told:]]
     raw = from_bags(arrays, ids, None)
     raw.feature_names, raw.notices = header, notices

@@ -35,6 +35,7 @@ INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile ro
 )
 INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})
 REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes", "description"})
+SLIDE = _with_suffixes("slide wsi")
 AXES = ("x", "y")
 SPLIT = frozenset({"split", "splits", "fold", "folds", "cvfold", "foldid", "partition", "subset"})
 
