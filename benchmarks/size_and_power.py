@@ -20,10 +20,11 @@ def cases() -> Iterator[Case]:
     no_signal, own = Case("Own, no signal"), Case("Own, shift 0.5", (0.5, 0.5))
     siblings = Case("Siblings, shift 0.5", (0.5, 0.5), shared=0.5)
     gain = Case("Siblings, shift 1.3 against 0.5", (1.3, 0.5), shared=0.5)
+    larger_gain = Case("Siblings, shift 3 against 0.5", (3.0, 0.5), shared=0.25)
     yield from (no_signal, own, siblings, Case("Siblings, no signal", shared=0.0))
     yield replace(own, name="Own, kernel, 50 splits", kernel=True, splits=Splits(repeats=50))
     yield from (Case("Own, shift 1.0 against 0.5", (1.0, 0.5)), gain)
-    variations = {
+    variations: dict[str, dict[str, Any]] = {
         "10×10 folds": {"splits": Splits(kind="kfold")},
         "4×5 folds": {"splits": Splits(kind="kfold", folds=5, repeats=4)},
         "10 splits": {"splits": Splits()},
@@ -35,8 +36,9 @@ def cases() -> Iterator[Case]:
         **dict(_of_other_tasks()),
     }
     for name, changes in variations.items():
-        for base in (no_signal, own, siblings, gain):
-            yield replace(base, name=f"{base.name}; {name}", **changes)  # type: ignore[arg-type]
+        # These tasks' targets are noisier, so it takes a stronger feature to gain as much.
+        for base in (no_signal, own, siblings, larger_gain if "task" in changes else gain):
+            yield replace(base, name=f"{base.name}; {name}", **changes)
     many = {"samples": 3000, "splits": Splits(repeats=5)}
     yield replace(siblings, name=f"{siblings.name}; 3,000 samples, 5 splits", **many)  # type: ignore[arg-type]
     yield replace(no_signal, name="Own, no signal; any of 10 comparisons", shifts=(0.0,) * 11)

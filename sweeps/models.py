@@ -22,7 +22,7 @@ from hybrid.types import Array
 from sweeps.console import Tell, silent
 from sweeps.readouts import read_out
 from sweeps.report.escape import spreadsheet_frame
-from sweeps.report.results import SPLIT, load_results
+from sweeps.report.results import SPLIT, Results, load_results
 
 PathLike = str | os.PathLike[str]
 
@@ -49,6 +49,12 @@ def fit(
     check_output(out, data, *map(read_options.get, PATH_OPTIONS), *plugins)
     load_plugins(*plugins)
     dataset = load_dataset(data, data_dir, **read_options)
+    results = load_results(sweep) if sweep else None
+    if results and results.task.name != dataset.task.name:
+        raise InputError(
+            f"the study in {sweep} is for {results.task.name}, but the data is read for "
+            f"{dataset.task.name}. Give the study's reading options here too, such as `task`."
+        )
     dataset.require_targets()
     for notice in dataset.notices:
         tell(notice)
@@ -61,8 +67,8 @@ def fit(
         )
     kind, recipe = BagEstimator.for_task(dataset.task), "auto2" if dataset.other_task else "auto"
     base = (
-        _best_settings(sweep, dataset, tell)
-        if sweep
+        _best_settings(results, dataset, tell)
+        if results
         else {"method": kind().method if given else recipe}
     )
     registry.resolve(base | given)
@@ -74,13 +80,8 @@ def fit(
     return estimator
 
 
-def _best_settings(sweep: PathLike, dataset: Dataset, tell: Tell) -> dict[str, Any]:
-    results = load_results(sweep)
-    if results.task.name != dataset.task.name:
-        raise InputError(
-            f"the study in {sweep} is for {results.task.name}, but the data is read for "
-            f"{dataset.task.name}. Read it with the study's options."
-        )
+def _best_settings(results: Results, dataset: Dataset, tell: Tell) -> dict[str, Any]:
+    sweep = results.store.location
     if results.missing:
         raise InputError(
             f"the study in {sweep} lacks {results.missing} trials. Run it to its end first."

@@ -13,6 +13,7 @@ from hybrid.data.labels import check_not_measured, spelling
 from hybrid.data.limits import MAX_CLASSES
 from hybrid.data.source import BagSource
 from hybrid.data.sparse import SparseBags
+from hybrid.data.tables.names import LIKE_CENSORING
 from hybrid.errors import InputError, Notice, listing
 from hybrid.tasks import Classification, Task
 from hybrid.tasks.classification import UNLABELLED
@@ -123,7 +124,13 @@ def label_table(y: Any) -> Any:
     """`y` as something with a shape, which has several columns if it holds several labels."""
     if sparse.issparse(y):
         return y.toarray()
-    return y if hasattr(y, "shape") else np.array(list(y), dtype=object)
+    table = y if hasattr(y, "shape") else np.array(list(y), dtype=object)
+    if table.ndim == 1 and any(isinstance(one, set | frozenset | list | tuple) for one in table):
+        raise InputError(
+            "y holds a collection for each bag. Give several labels as columns of 1 and 0, as "
+            "scikit-learn's MultiLabelBinarizer makes them."
+        )
+    return table
 
 
 def encoded_label_columns(y: Any, bags: int) -> tuple[Array, Array]:
@@ -144,7 +151,7 @@ def encoded_survival(y: Any, bags: int) -> Array:
     time = "time"
     # By scikit-survival's convention the event comes first, under any name.
     is_conventional = len(records) == 2 and y.dtype[0].kind == "b" and not flags
-    if is_conventional and "cens" not in records[0].lower():
+    if is_conventional and not LIKE_CENSORING.search(records[0].lower()):
         flags, time = [records[0]], records[1]
     if len(flags) != 1 or time not in fields:
         raise InputError(
@@ -158,6 +165,9 @@ def encoded_survival(y: Any, bags: int) -> Array:
             f"bag {negative[0]} has the time {times[negative[0]]:g}, but a time can't be negative. "
             "Correct it, or give NaN if it is unknown."
         )
+    if flags[0] not in ("event", "censored"):
+        told = f"True in {flags[0]!r} is read as an event, which gives {events.sum():,.0f} events."
+        warnings.warn(told, Notice, stacklevel=4)
     targets = np.c_[times, 1 - events if flags == ["censored"] else events]
     return np.where(np.isnan(targets).any(axis=1, keepdims=True), np.nan, targets)
 

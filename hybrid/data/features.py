@@ -9,6 +9,7 @@ from hybrid.data.source import BagSource
 from hybrid.data.sparse import SparseBags
 from hybrid.data.tables.names import key
 from hybrid.errors import InputError, listing
+from hybrid.tasks import Regression
 from hybrid.types import Array
 
 
@@ -23,7 +24,8 @@ def chosen_features(raw: Raw, bags: BagSource, labels: Array, options: ReadOptio
         known = listing(names) if raw.feature_names else f"called 1 to {len(names)}"
         raise InputError(f"there is no column {listing(absent)}. The columns are {known}.")
     left_out = dict.fromkeys(options.ignore_columns, "ignored on request")
-    of_target = set(map(key, options.target_columns if raw.feature_names else ()))
+    found = [raw.roles.get("label_name", "")] * (options.task == Regression.name)
+    of_target = set(map(key, [*options.target_columns, *found] if raw.feature_names else ()))
     left_out |= {name: "of the target" for name in names if key(name) in of_target}
     wanted = options.feature_columns
     if expected and not wanted:

@@ -31,6 +31,11 @@ def leak_cautions(bags: Bags, task: Task, targets: Array, names: list[str]) -> l
     separated = "the classes" if task.has_classes else "events from censoring"
     for columns, fact, made in (
         (sorted(deciding), f"alone separates {separated}", "the label was made from it"),
+        (
+            sorted(set(_telling_gaps(bags, labels)) - deciding - set(following)),
+            f"separates {separated} by where it is missing",
+            "it was recorded only for one of them",
+        ),
         (following, "has the same order as the target", "one was made from the other"),
     ):
         if columns:
@@ -49,8 +54,23 @@ def _following_features(bags: Bags, numbers: Array) -> list[int]:
     if len(rows := rows[:_SAMPLED]) < _FEWEST:
         return []
     highest = np.stack([np.fmax.reduce(bags[row]) for row in rows])
-    ranks = pd.DataFrame(np.c_[numbers[rows], np.nan_to_num(highest)]).rank().to_numpy()
-    ranks = ranks - ranks.mean(axis=0)
-    squares = np.square(ranks).sum(axis=0)
-    is_close = abs(ranks[:, 0] @ ranks) > _CLOSE * np.sqrt(squares[0] * squares)
-    return np.flatnonzero(is_close[1:]).tolist()
+    # Each feature counts only the bags that have it, as only the dead have a day of death.
+    has_it = ~np.isnan(highest)
+    sides = (
+        pd.DataFrame(side).rank()
+        for side in (highest, np.where(has_it, numbers[rows, None], np.nan))
+    )
+    own, theirs = (side - side.mean() for side in sides)
+    is_close = (own * theirs).sum().abs() > _CLOSE * np.sqrt((own**2).sum() * (theirs**2).sum())
+    return np.flatnonzero(is_close & (has_it.sum(axis=0) >= _FEWEST)).tolist()
+
+
+def _telling_gaps(bags: Bags, labels: Array) -> list[int]:
+    """Features whose being missing gives a label away."""
+    columns = np.flatnonzero(np.isnan(bags.instances.sum(axis=0)))
+    if not len(columns):
+        return []
+    gaps = Bags(np.isnan(bags.instances[:, columns]).astype(np.float32), bags.sizes)
+    return sorted(
+        {int(columns[c]) for own in labels.T for c in checks.deciding_features(gaps, own)}
+    )

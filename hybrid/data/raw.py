@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from hybrid.data.folders.bags import FolderBags
+from hybrid.data.tables import names
 from hybrid.errors import InputError, listing
 from hybrid.options import Options
 from hybrid.tasks import Classification, Multilabel, Regression, Survival
@@ -98,7 +99,7 @@ class ReadOptions(Options):
             raise InputError(
                 f"{self.task} takes one `label_column`. Several need `task` multilabel."
             )
-        if len(set(self.target_columns)) < len(self.target_columns):
+        if len(set(map(names.key, self.target_columns))) < len(self.target_columns):
             raise InputError(
                 f"the target's columns, {listing(self.target_columns)}, name one twice."
             )

@@ -8,6 +8,7 @@ import numpy as np
 
 from hybrid.data.dataset import Dataset
 from hybrid.data.raw import Expected
+from hybrid.errors import listing
 from hybrid.tasks import Classification
 from hybrid.types import Array
 
@@ -26,6 +27,7 @@ def reading_of(data: Dataset) -> dict[str, Any]:
         },
         "task": data.task.name,
         "target": roles.get("target", {}),
+        "kept_classes": roles.get("kept_classes"),
         "first_index": roles.get("first_index"),
         "files_joined": data.files is not None,
     }
@@ -57,15 +59,20 @@ def expected_from(
 
 
 def unit_warnings(reading: Mapping[str, Any], data: Dataset) -> list[str]:
-    """Where a model of whole patients meets single slides, or the other way round."""
-    joined = data.files is not None
-    if reading.get("files_joined", joined) == joined:
-        return []
-    here, there = ("several files", "one") if joined else ("one file", "several")
-    return [
-        f"Here a bag is {here}, but in training it was {there}, so the scores are of another unit. "
-        "If that is not meant, read both with the same `bag_column`."
-    ]
+    """Where a model of whole patients meets single slides, or one of a subtype meets them all."""
+    joined, warnings = data.files is not None, []
+    if reading.get("files_joined", joined) != joined:
+        here, there = ("several files", "one") if joined else ("one file", "several")
+        warnings.append(
+            f"Here a bag is {here}, but in training it was {there}, so the scores are of another "
+            "unit. If that is not meant, read both with the same `bag_column`."
+        )
+    if (kept := reading.get("kept_classes")) and not data.roles.get("kept_classes"):
+        warnings.append(
+            f"Only bags of {listing(kept)} were trained on, but here all bags are used. If they "
+            "include others, give `label_column` and `classes` again."
+        )
+    return warnings
 
 
 def name_digests(texts: Sequence[str]) -> Array:

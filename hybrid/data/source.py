@@ -102,7 +102,7 @@ class BagSource(ABC):
 
     @abstractmethod
     def pieces(self) -> Iterator["Bags"]:
-        """All instances in order, as many at a time as fit in memory. This may cut a bag."""
+        """All instances in order, as many at a time as fit in memory. This may cut or join bags."""
 
     def thinned(self, bags: Array, most: int) -> "Bags | SparseBags":
         """At most `most` instances of each of these bags, evenly spaced."""

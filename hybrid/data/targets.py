@@ -1,7 +1,5 @@
 """From the numbers that a reader found to one target a bag, for any task but classification."""
 
-import re
-
 import numpy as np
 
 from hybrid.data.raw import Raw, ReadOptions
@@ -12,20 +10,26 @@ from hybrid.tasks import Multilabel, Regression, Survival, Task, task_named
 from hybrid.types import Array
 
 _SKEWED = 100  # times the median
-_LIKE_AN_EVENT, _LIKE_CENSORING = r"event|dead|death|died|deceased|relapse", r"cens|cnsr|alive"
 
 
 def task_read(raw: Raw, options: ReadOptions) -> Task:
     """A model's labels keep their names, whatever the columns that stand for them are called."""
     given = raw.roles.get("target", {}).get("label_columns", options.label_columns)
     trained = options.expected.target.get("label_columns", given) if options.expected else given
-    if len(given) != len(trained) or (given != trained and set(given) & set(trained)):
+    here, there = (list(map(names.key, side)) for side in (given, trained))
+    if len(here) != len(there) or any(
+        a != b and a in there for a, b in zip(here, there, strict=True)
+    ):
         raise InputError(
-            f"the model's labels are {listing(trained)}. Leave `label_column` out, or give them "
-            "in that order. If they have other names here, give all of those in that order."
-            if len(given) == len(trained)
-            else f"the model has {len(trained)} labels, {listing(trained)}. Give as many."
+            f"the model's labels are {listing(trained)}. Leave `label_column` out, or give a "
+            "column for each of them, in that order."
         )
+    if renamed := [
+        f"{a!r} for {b!r}"
+        for a, b in zip(given, trained, strict=True)
+        if names.key(a) != names.key(b)
+    ]:
+        raw.notices.append(f"These columns stand for the model's labels: {', '.join(renamed)}.")
     return task_named(str(options.task), trained)
 
 
@@ -44,6 +48,8 @@ def targets_of(raw: Raw, options: ReadOptions, task: Task) -> tuple[Array, list[
         np.fmin.at(low, raw.targets.owners, raw.targets.texts)
         np.fmax.at(high, raw.targets.owners, raw.targets.texts)
         _settle_differences(raw, task, low, high)
+    if options.classes:
+        raw.roles["kept_classes"] = list(map(str, options.classes))
     targets = high[:, 0] if isinstance(task, Regression) else high
     known = task.known(targets)
     targets[~known] = np.nan  # a time without its event says nothing, nor does the reverse
@@ -89,10 +95,10 @@ def _source(options: ReadOptions) -> str:
 
 def _cautions(options: ReadOptions, task: Task, targets: Array) -> list[str]:
     for column, unlike, meaning, other in (
-        (options.event_column, _LIKE_CENSORING, "an event", "censored_column"),
-        (options.censored_column, _LIKE_AN_EVENT, "censored", "event_column"),
+        (options.event_column, names.LIKE_CENSORING, "an event", "censored_column"),
+        (options.censored_column, names.LIKE_AN_EVENT, "censored", "event_column"),
     ):
-        if column and re.search(unlike, names.key(column)):
+        if column and unlike.search(names.key(column)):
             return [
                 f"In {column!r}, 1 is read as {meaning}, though its name suggests the opposite. "
                 f"That gives {targets[:, 1].sum():,.0f} events. If it is wrong, name the column "

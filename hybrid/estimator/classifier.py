@@ -70,6 +70,19 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             return (logits > 0).astype(np.int64)
         return self.classes_[metrics.decide(logits, self.model_.threshold)]
 
+    def score(self, X: BagList, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With several labels, a bag counts if all its known ones are right."""
+        if not self._has_labels:
+            return float(super().score(X, y, sample_weight))
+        found = self.predict(X)
+        labels, names = arrays.encoded_label_columns(arrays.label_table(y), len(found))
+        if set(names) == set(self.classes_):
+            labels = labels[:, [names.tolist().index(name) for name in self.classes_]]
+        weights = self.task_.known(labels) * np.asarray(
+            1 if sample_weight is None else sample_weight
+        )
+        return float(np.average((labels != 1 - found).all(axis=1), weights=weights))
+
     def sample_instances(self, label: Any, count: int, random_state: int | None = None) -> Array:
         """New instances of a class, in the training data's units. Needs a method with a VAE."""
         random = np.random.default_rng(random_state)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from hybrid.arguments import with_default_method
 from hybrid.data import arrays
@@ -23,3 +25,10 @@ class BagRegressor(RegressorMixin, BagEstimator):
 
     def predict(self, X: BagList) -> Array:
         return self.outputs(X)[:, 0]
+
+    def score(self, X: BagList, y: Any, sample_weight: Any = None) -> float:
+        """R², over the bags that have a target."""
+        found = self.predict(X)
+        known = self.task_.known(targets := arrays.encoded_numbers(y, len(found)))
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(r2_score(targets[known], found[known], sample_weight=weights))

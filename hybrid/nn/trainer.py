@@ -180,7 +180,8 @@ class _EarlyStop:
         load_weights(self.network.classifier, weights)
         (logits,) = logits_of([self.network], self.job.bags, self.rows)
         loss = task.validation_loss(logits, self.job.labels[self.rows])
-        if not self.best_weights or (loss is not None and loss < self.best_loss):
+        # Bags that give no loss, such as those with no event, are no reason to stop.
+        if not self.best_weights or loss is None or loss < self.best_loss:
             self.best_weights, self.best_step = weights, step
             self.best_loss = np.inf if loss is None else loss
         self.stopped = step - self.best_step >= self.patience

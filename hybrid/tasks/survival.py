@@ -84,8 +84,10 @@ class Survival(Task):
         capped = risks.clamp(max=_HIGHEST_RISK)
         return (weights * (hazards * capped.exp() * (1 + risks - capped) - events * risks)).sum()
 
-    def validation_loss(self, outputs: Array, targets: Array) -> float:
+    def validation_loss(self, outputs: Array, targets: Array) -> float | None:
         """Cox's, with Breslow's simpler rule for ties."""
+        if not targets[:, 1].any():
+            return None
         order = np.argsort(-targets[:, 0], kind="stable")
         risks, (times, events) = outputs[order, 0], targets[order].T
         at_risk = np.logaddexp.accumulate(risks)[np.searchsorted(-times, -times, "right") - 1]

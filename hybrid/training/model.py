@@ -41,7 +41,9 @@ class Model(Storable, ABC):
         return self.logits(part.in_memory())
 
     def part_instance_logits(self, part: BagSource) -> Array:
-        return np.concatenate([self.instance_logits(piece) for piece in part.pieces()])
+        # A model may read an instance beside its bag, and a piece doesn't keep bags apart.
+        pieces = part.pieces() if len(part) == 1 else [part.in_memory()]
+        return np.concatenate([self.instance_logits(piece) for piece in pieces])
 
     def attention(self, part: BagSource) -> Array | None:
         """Each instance's weight in its bag, [instance]. None if the model has no attention."""

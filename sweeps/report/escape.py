@@ -12,6 +12,7 @@ _LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
     **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "{-}", "`": r"\`{}"},
+    "²": r"$^2$",
     **{"α": r"$\alpha$", "β": r"$\beta$", "ν": r"$\nu$", "ξ": r"$\xi$", "±": r"$\pm$"},
     **{"−": "$-$", "×": r"$\times$", "–": "--", "…": r"\dots{}", "ß": r"\ss{}", "ø": r"\o{}"},
 }

@@ -88,8 +88,9 @@ def wide_table(summary: pd.DataFrame, metric: Metric, part: str = "test") -> pd.
     """Mean ± std as text, with n and any trial that it leaves out."""
 
     def cell(row: Any) -> str:
-        gaps = ["diverged", *["undefined"] * metric.may_be_undefined, "missing"]
-        count = row.n + (0 if metric.may_be_undefined else row.undefined)
+        lacks_some = metric.may_be_undefined and part == "test"
+        gaps = ["diverged", *["undefined"] * lacks_some, "missing"]
+        count = row.n + (0 if lacks_some else row.undefined)
         notes = [f"n={count}", *(f"{getattr(row, gap)} {gap}" for gap in gaps if getattr(row, gap))]
         mean, std = (getattr(row, f"{part}_{metric.key}_{moment}") for moment in ("mean", "std"))
         return f"{mean_and_std(mean, std, metric)} ({', '.join(notes)})"

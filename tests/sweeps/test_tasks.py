@@ -137,6 +137,22 @@ def test_fit_predict_evaluate_and_explain_agree(ran, capsys, monkeypatch):
     assert_allclose(sums, score[:2, 1] if task == "multilabel" else score[:2], atol=1e-3)
 
 
+def test_evaluate_keeps_labels_in_their_order_and_names_a_subtype_that_is_left_behind(tmp_path):
+    frame, options = target_frame("multilabel")
+    model = sweeps.fit(frame, tmp_path / "m", {"method": "mind"}, **options)
+    with pytest.raises(InputError, match="in that order"):
+        sweeps.evaluate(model, frame, label_column=["OWL", "DOG", "CAT"])
+    renamed = frame.rename(columns={"cat": "Katze"})
+    found = sweeps.evaluate(model, renamed, label_column=["Katze", "dog", "owl"])
+    assert found["labels"] == sweeps.evaluate(model, frame)["labels"]
+    assert "'Katze' for 'cat'" in found["warnings"][0]
+    frame, options = target_frame("survival")
+    frame["site"], subtype = frame["bag"].str.len(), {"label_column": "site", "classes": ["3"]}
+    model = sweeps.fit(frame, tmp_path / "m", {"steps": 1}, **options, **subtype)
+    assert any("Only bags of '3'" in text for text in sweeps.evaluate(model, frame)["warnings"])
+    assert sweeps.evaluate(model, frame, **subtype)["bags"] == 70
+
+
 def test_a_margin_is_in_the_metric_s_own_unit(tmp_path):
     grid = TRAINED | {"steps": [60, 61]}
     verdicts = []

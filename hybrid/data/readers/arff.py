@@ -53,8 +53,9 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
     # Several attributes of 0 and 1 after the bag are a multi-label file's labels.
     labels = [] if relation is None else [name for name in outer[relation + 1 :] if name in binary]
     asks_for_one = options.label_column or options.classes or options.positive_class is not None
-    if len(labels) > 1 and options.task in (None, Multilabel.name) and not asks_for_one:
-        every = {"task": Multilabel.name, "label_columns": options.label_columns or labels}
+    free = [n for n in labels if n not in (*options.ignore_columns, *options.feature_columns)]
+    if len(free) > 1 and options.task in (None, Multilabel.name) and not asks_for_one:
+        every = {"task": Multilabel.name, "label_columns": options.label_columns or free}
         options = options if options.labels else options.model_copy(update=every)
     is_found = options.label_column or _any_of(outer, known) or relation == len(outer) - 1
     if options.needs_a_label and not is_found:

@@ -133,6 +133,8 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
 
 def _target_places(table: Table, options: ReadOptions, features: list[int]) -> set[int]:
     """Even where a table of labels gives the target, a copy of it here is no feature."""
+    if options.labels and not table.has_header:  # the numbers are those of the other table
+        return set()
     places = {n for name in options.target_columns for n in matching(table, name)}
     if both := sorted(places.intersection(features)):
         raise InputError(

@@ -36,6 +36,8 @@ INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile ro
 INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})
 REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes", "description"})
 SLIDE = _with_suffixes("slide wsi")
+LIKE_AN_EVENT = re.compile("event|dead|death|died|deceased|relapse")
+LIKE_CENSORING = re.compile("cens|cnsr|alive|survived|lost")
 AXES = ("x", "y")
 SPLIT = frozenset({"split", "splits", "fold", "folds", "cvfold", "foldid", "partition", "subset"})
 

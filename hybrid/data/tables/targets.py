@@ -28,7 +28,11 @@ def attach_targets(
     table = replace(table, columns=[c.take(used) for c in table.columns], rows=table.rows[used])
     if options.task == Regression.name:
         if label is None:
-            raise InputError("no column looks like the target. Name it with `label_column`.")
+            trained = options.expected and options.expected.label
+            absent = f"there is no column {trained!r}, and " * bool(trained)
+            raise InputError(
+                f"{absent}no column looks like the target. Name it with `label_column`."
+            )
         columns = [_numbers(table, label, options)]
     elif options.task == Multilabel.name:
         if not options.label_columns:

@@ -46,6 +46,7 @@ def test_the_source_answers_as_the_dense_one_does(monkeypatch):
         {"method": "abmil", "epochs": 2, "max_instances": 3},
         {"method": "bag_trees", "trees": 10},
         {"method": "mind", "max_instances": 3},
+        {"method": "miles"},
     ],
     ids=str,
 )

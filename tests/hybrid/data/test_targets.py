@@ -104,6 +104,8 @@ def test_a_bag_with_two_numbers_is_refused_and_one_with_half_a_survival_has_none
     [
         ("regression", lambda frame: 10 ** (-frame["pki"] / 100), "same order as the target"),
         ("survival", lambda frame: frame["time"] / 12, "same order as the target"),
+        ("survival", lambda f: f["time"].where(f["event"] == 1), "same order as the target"),
+        ("survival", lambda f: f["f4"].where(f["event"] == 1), "by where it is missing"),
         ("survival", lambda frame: 1 - frame["event"], "equals the event"),
         ("multilabel", lambda frame: frame["owl"].fillna(0), "equals the label"),
     ],
@@ -120,6 +122,21 @@ def test_a_format_without_columns_gives_its_label_as_the_number(tmp_path):
     assert_array_equal(load_dataset(path, task="regression").y, np.arange(6) / 4)
     with pytest.raises(InputError, match="Give a table"):
         load_dataset(path, **SURVIVAL)
+
+
+def test_the_target_s_columns_are_left_out_of_other_files_by_name_and_never_by_number(tmp_path):
+    frame, _ = target_frame("regression", 20)
+    about, labels = frame[["bag", "pki"]].drop_duplicates(), tmp_path / "about.csv"
+    about.to_csv(labels, header=False, index=False)
+    frame.drop(columns="pki").to_csv(tmp_path / "bags.csv", header=False, index=False)
+    options = {"task": "regression", "labels": labels}
+    data = load_dataset(tmp_path / "bags.csv", bag_column="1", label_column="2", **options)
+    assert data.bags.features == 4
+    about.rename(columns={"pki": "activity"}).to_csv(labels, index=False)
+    (tmp_path / "each").mkdir()
+    for name, rows in frame.rename(columns={"pki": "activity"}).groupby("bag"):
+        rows.drop(columns="bag").to_csv(tmp_path / f"each/{name}.csv", index=False)
+    assert load_dataset(tmp_path / "each", **options).feature_names == ("f1", "f2", "f3", "f4")
 
 
 def test_the_real_cohorts_are_read_as_they_lie(data_dir):

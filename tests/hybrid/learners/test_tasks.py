@@ -175,24 +175,47 @@ def test_survival_trains_on_one_bag_a_step_unless_cox_s_loss_is_demanded():
         model.set_params(loss="cox").fit(bags, y)
 
 
+def test_validation_bags_with_no_event_don_t_end_training():
+    job = job_on("survival", method="discriminative", steps=30, validation_fraction=0.2, patience=1)
+    censored = np.flatnonzero(job.labels[:, 1] == 0)[:5]
+    (model,) = fit_pack([replace(job, rows=np.setdiff1d(job.rows, censored), validation=censored)])
+    assert model.diagnostics["steps_trained"] == 30
+
+
 def test_survival_s_y_says_what_1_means_and_works_in_cross_validation():
     bags, y = target_bags("survival")
     model = BagSurvival(steps=30, learning_rate=0.02)
     scores = cross_val_score(model, bags, y, cv=2)
     assert scores.min() > 0.7
+    with pytest.warns(
+        Notice, match=f"'Status' is read as an event, which gives {y['event'].sum()}"
+    ):
+        model.fit(bags, Surv.from_arrays(y["event"], y["time"], "Status", "Days"))
     for same in (
-        Surv.from_arrays(y["event"], y["time"], "Status", "Days"),
+        Surv.from_arrays(y["event"], y["time"]),
         y[["time"]].assign(censored=1 - y["event"]),
     ):
         assert_array_equal(cross_val_score(model, bags, same, cv=2), scores)
     for wrong, message in (
         (y.to_numpy(), "tools disagree"),
-        (Surv.from_arrays(y["event"], y["time"], "censorship", "days"), "tools disagree"),
+        (Surv.from_arrays(y["event"], y["time"], "alive", "days"), "tools disagree"),
         (y.assign(time=y["time"] - 5), "can't be negative"),
         (y.assign(event=0), "no event"),
     ):
         with pytest.raises(InputError, match=message):
             model.fit(bags, wrong)
+
+
+def test_a_score_skips_missing_targets_and_finds_labels_by_name():
+    bags, y = target_bags("multilabel")
+    model = BagClassifier("mind").fit(bags, y)
+    right = (y.isna() | (y == model.predict(bags))).all(axis=1)[y.notna().any(axis=1)]
+    assert model.score(bags, y[["owl", "cat", "dog"]]) == pytest.approx(right.mean())
+    with pytest.raises(InputError, match="columns of 1 and 0"):
+        model.fit(bags, [{"cat"}, {"cat", "dog"}] * 40)
+    bags, y = target_bags("regression")
+    model = BagRegressor("mind").fit(bags, y)
+    assert model.score(bags, [None, *y["pki"][1:]]) == pytest.approx(model.score(bags[1:], y[1:]))
 
 
 def test_an_estimator_of_the_wrong_kind_points_to_the_right_one(tmp_path):
