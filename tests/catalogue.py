@@ -67,7 +67,7 @@ def target_bags(task, count=80, seed=0):
     hidden = hidden < [0.5, 0.3, 0.4] if task == "multilabel" else hidden * [1, 0, 0]
     arrays = [random.normal(size=(random.integers(2, 7), 4)).round(3) for _ in hidden]
     for array, own in zip(arrays, hidden, strict=True):
-        array[0, :3] += (2.5 if task == "multilabel" else 8) * own
+        array[0, :3] += (2.2 if task == "multilabel" else 8) * own
     if task == "multilabel":
         targets = pd.DataFrame(hidden, columns=["cat", "dog", "owl"], dtype=float)
         return arrays, targets.mask(random.random(targets.shape) < 0.1)

@@ -11,14 +11,15 @@ from sklearn.base import clone
 
 import sweeps
 from hybrid import BagClassifier
-from tests.catalogue import witness_bags
+from hybrid.estimator import BagEstimator
+from tests.catalogue import OTHER_TASKS, READING, target_bags, target_frame, witness_bags
 from tests.stores import fill, rows_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
 STORES = sorted(
-    path.parent for path in FIXTURES.rglob("study.json") if "default" not in str(path.parent.name)
+    path.parent for path in FIXTURES.rglob("study.json") if path.parent.name.startswith("store")
 )
-MODELS = sorted(FIXTURES.rglob("*.model"))
+MODELS = sorted(path for path in FIXTURES.rglob("*.model") if "tasks" not in path.parent.name)
 
 
 def name(path):
@@ -58,3 +59,17 @@ def test_a_model_gives_its_old_probabilities(path):
     if "every" in str(path):  # these were trained on the bags below
         refitted = clone(model).fit(*witness_bags(16))
         assert_allclose(refitted.predict_proba(fresh), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("task", OTHER_TASKS)
+def test_another_task_s_model_and_store_open_and_its_trials_keep_their_ids(task, tmp_path):
+    folder = FIXTURES / "tasks-2"
+    expected = json.loads((folder / "outputs.json").read_text())[task]
+    model = BagEstimator.load(folder / f"{task}.model")
+    assert_allclose(model.outputs(target_bags(task, 3, seed=1)[0]), expected, atol=1e-4)
+    stored = shutil.copytree(folder / task, tmp_path / "stored")
+    assert "(n=2)" in sweeps.write_report(stored, figures=False).read_text()
+    target_frame(task, 20)[0].to_csv(path := tmp_path / "bags.csv", index=False)
+    study = {"datasets": [{"path": path, **READING[task]}], "splits": {"repeats": 2}}
+    assert sweeps.run(study | {"grid": [{"method": "discriminative", "steps": 5}]}, stored).complete
+    assert rows_of(stored).index.equals(rows_of(folder / task).index)

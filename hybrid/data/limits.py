@@ -8,12 +8,21 @@ RESIDENT_VALUES = 50_000_000  # a folder with more stays on disk; trials' ids de
 DENSE_VALUES = 2**23  # of sparse bags, that are made dense at a time
 SPARSE_SHARE = 0.1  # a table with fewer of its values other than zero counts as sparse
 FEWEST_SAMPLED = 32  # instances of each bag in a sample of such a folder, however large it is
+MAX_SPARSE_INSTANCES = 100_000_000
 MAX_CLASSES = 1000
 MAX_TEXT_BYTES = 4 * 2**30  # reading text takes about five times its size in memory
 
 
+def check_sparse_size(instances: int, features: int) -> None:
+    check_size(0, features)
+    if instances > MAX_SPARSE_INSTANCES:
+        raise InputError(
+            f"the data has {instances:,} instances, and the limit is {MAX_SPARSE_INSTANCES:,}. "
+            "Sample them."
+        )
+
+
 def check_size(instances: int, features: int) -> None:
-    """`instances` are those that will be held dense."""
     if features > MAX_FEATURES:
         raise InputError(
             f"the data has {features:,} features, and the limit is {MAX_FEATURES:,}. "

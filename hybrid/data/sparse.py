@@ -9,7 +9,7 @@ from scipy import sparse
 
 from hybrid.data.bags import Bags, checked_bag, common_width
 from hybrid.data.digests import sparse_instance_digests
-from hybrid.data.limits import DENSE_VALUES, RESIDENT_VALUES, check_size
+from hybrid.data.limits import DENSE_VALUES, RESIDENT_VALUES, check_sparse_size
 from hybrid.data.source import BagSource, Picks
 from hybrid.errors import InputError
 from hybrid.tasks import Classification
@@ -38,7 +38,7 @@ class SparseBags(BagSource):
             bag if sparse.issparse(bag) and bag.ndim == 2 else checked_bag(bag, number)
             for number, bag in enumerate(bags)
         ]
-        check_size(0, common_width(arrays, features))
+        check_sparse_size(sum(array.shape[0] for array in arrays), common_width(arrays, features))
         filled = [sparse.csr_array(array) for array in arrays if array.shape[0]]
         matrix = sparse.vstack(filled) if filled else (0, features)
         joined = cls.of(matrix, np.array([array.shape[0] for array in arrays], np.int64))

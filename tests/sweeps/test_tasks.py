@@ -20,7 +20,7 @@ from sweeps.report.score_figures import Scores
 from sweeps.report.target_figures import risk_groups
 from tests.catalogue import OTHER_TASKS, READING, target_bags, target_frame
 from tests.plugins import EXAMPLES
-from tests.stores import COMMAND, fill
+from tests.stores import COMMAND, fill, rows_of
 
 MAIN = {"regression": "rmse", "survival": "c_index", "multilabel": "auc"}
 PICTURE = {"regression": "predicted", "survival": "kaplan-meier", "multilabel": "auc-by-label"}
@@ -201,16 +201,25 @@ def test_slides_on_disk_give_what_they_give_in_memory(tmp_path, on_disk):
     assert_allclose(*found, atol=1e-3)
 
 
-def test_the_default_study_of_survival_runs_on_ray(tmp_path):
-    frame, _ = target_frame("survival", 60)
-    frame.assign(split=np.where(frame["bag"] < "b4", "train", "test")).to_csv(tmp_path / "bags.csv")
-    command = [*COMMAND, "run", "bags.csv", "--out", "out", "--split-column", "split"]
-    done = subprocess.run(
-        [*command, *flags("survival")], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0 and "Test C-index" in done.stdout, done.stderr
-    scores = sweeps.read_results(tmp_path / "out").trials.groupby("method")["test_c_index"].mean()
-    assert list(scores.index) == ["auto2", "discriminative"] and scores["auto2"] > 0.7
+@pytest.mark.parametrize(
+    ("task", "methods"), [("survival", 2), ("regression", 3), ("multilabel", 4)]
+)
+def test_the_default_study_has_the_methods_that_serve_the_task(task, methods, tmp_path):
+    target_frame(task)[0].to_csv(path := tmp_path / "bags.csv", index=False)
+    assert sweeps.run(path, tmp_path / "out", dry_run=True, **READING[task]).wanted == 10 * methods
+
+
+def test_sparse_bags_with_a_number_run_on_ray_as_in_this_process(tmp_path):
+    frame, options = target_frame("regression", 40)
+    wide = frame.join(pd.DataFrame(0, frame.index, [f"bit{n}" for n in range(50)]))
+    wide.to_csv(path := tmp_path / "bags.csv", index=False)
+    assert sweeps.inspect(path, **options)["nonzeros"] == np.count_nonzero(frame.filter(like="f"))
+    study = {"datasets": [{"path": path, **options}], "splits": {"repeats": 2}, "grid": [TRAINED]}
+    here = rows_of(fill(study, tmp_path / "here"))
+    command = [*COMMAND, "run", "here/study.toml", "--out", "ray", "--workers", "1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "Test RMSE" in done.stdout, done.stderr
+    assert_allclose(rows_of(tmp_path / "ray")["test_rmse"], here["test_rmse"])
 
 
 def test_the_example_goes_from_smiles_to_the_atoms_that_matter(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from hybrid.data.assemble import from_bags, from_rows
 from hybrid.data.labels import leaning, spelling
-from hybrid.data.limits import check_size
+from hybrid.data.limits import check_size, check_sparse_size
 from hybrid.data.raw import Raw, ReadOptions
 from hybrid.data.tables.names import LABEL, key
 from hybrid.errors import InputError, listing
@@ -55,7 +55,7 @@ def read_mat(path: Path, options: ReadOptions) -> Raw:
 
 def _matrix(value: Any) -> Any:
     if scipy.sparse.issparse(value):
-        check_size(0, value.shape[1])
+        check_sparse_size(*value.shape)
         return scipy.sparse.csr_array(value, dtype=np.float64)
     check_size(*value.shape)
     return np.asarray(value, dtype=np.float64)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hybrid.data.assemble import from_rows
-from hybrid.data.limits import check_size
+from hybrid.data.limits import check_sparse_size
 from hybrid.data.raw import Raw, ReadOptions
 from hybrid.data.tables.text import read_text
 from hybrid.errors import InputError
@@ -46,7 +46,7 @@ def read_svm(path: Path, options: ReadOptions) -> Raw:
     features = max(
         mentioned, expected.count + sum(map(str.isdigit, expected.others)) if expected else 0
     )  # the last may be all zeros
-    check_size(0, features)
+    check_sparse_size(len(rows), features)
     entries = [value for row in rows for value in row.values()]
     columns = np.array([index - first for row in rows for index in row], dtype=int)
     starts = np.cumsum([0, *map(len, rows)])

@@ -108,11 +108,13 @@ ARFF = "@relation r\n@attribute id {{a,b,c}}\n{}\n@data\n{}\n"
 def test_a_multi_label_file_s_labels_are_no_features(tmp_path):
     head = "@attribute bag relational\n@attribute f numeric\n@end bag\n"
     head += "\n".join(f"@attribute {bird} {{0, 1}}" for bird in ("owl", "wren", "lark"))
-    (tmp_path / "a.arff").write_text(ARFF.format(head, 'a,"1\\n2",0,1,1\nb,"3",1,1,0'))
+    (tmp_path / "a.arff").write_text(ARFF.format(head, 'a,"1\\n2",0,1,1\nb,"3",1,0,0'))
     data, owls = load_dataset("a.arff"), load_dataset("a.arff", label_column="owl")
     assert data.feature_names == owls.feature_names == ("f",)
-    assert data.roles["labels"] == ["owl", "wren", "lark"] and says(data, "There are 3 labels")
-    assert (data.labels.tolist(), owls.labels.tolist()) == ([1, 0], [0, 1])
+    assert data.task.labels == ("owl", "wren", "lark") and says(owls, "There are 3 labels")
+    assert (data.labels.tolist(), owls.labels.tolist()) == ([[0, 1, 1], [1, 0, 0]], [0, 1])
+    for options in ({"task": "classification"}, {"ignore_columns": ["owl", "wren"]}):
+        assert load_dataset("a.arff", **options).labels.tolist() == [1, 0]
 
 
 def test_arff_comments_and_weights_are_no_data(tmp_path):

@@ -17,6 +17,7 @@ from hybrid.learners import nested
 from hybrid.learners.calibration import Validated, calibrated_blend
 from hybrid.learners.classic import distances, machines, trees
 from hybrid.learners.registry import resolve
+from hybrid.tasks import Classification
 from hybrid.tasks.metrics import best_threshold
 from tests.catalogue import awkward_bags, job_of, witness_bags
 
@@ -66,7 +67,7 @@ def test_auto_scores_about_half_on_shuffled_labels_and_says_so():
 def test_exported_trees_vote_like_scikit_learn_s():
     x = np.random.default_rng(0).normal(size=(80, 5)).astype(np.float32)
     fitted = ExtraTreesClassifier(20, random_state=0).fit(x[:50], 2 * (x[:50, 0] > 0))
-    votes = np.exp(trees.to_forest(fitted, None, 3).log_votes(x[50:])) - 0.02
+    votes = np.exp(trees.to_forest([fitted], None, Classification(3)).outputs(x[50:])) - 0.02
     assert_allclose(votes[:, [0, 2]], fitted.predict_proba(x[50:]), atol=1e-6)
 
 

@@ -82,7 +82,10 @@ def trained(settings, fused):
 def cases():
     for method, learner in METHODS.items():
         engines = [True, False] if isinstance(learner, NetworkLearner) else [True]
-        yield from ((method, key, fused) for key in learner.defaults() for fused in engines)
+        keys = [
+            key for key in learner.defaults() if key != "loss"
+        ]  # which classes have no choice of
+        yield from ((method, key, fused) for key in keys for fused in engines)
 
 
 @pytest.mark.parametrize(("method", "key", "fused"), list(cases()))
