@@ -13,8 +13,8 @@ from urllib.parse import urljoin
 
 import numpy as np
 
-from hybrid.data.assemble import from_rows
 from hybrid.data.raw import Raw
+from hybrid.data.rows import from_rows
 from hybrid.errors import InputError
 from hybrid.storage.cache import cache_dir
 from hybrid.types import Array

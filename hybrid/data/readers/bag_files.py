@@ -6,12 +6,12 @@ from pathlib import Path, PurePath
 import numpy as np
 import pandas as pd
 
-from hybrid.data.assemble import from_bags
 from hybrid.data.folders import matrices
 from hybrid.data.folders.bags import FolderBags
 from hybrid.data.folders.location import Folder, LocalFolder
 from hybrid.data.limits import check_size
 from hybrid.data.raw import FILE_COLUMN, Raw, ReadOptions
+from hybrid.data.rows import from_bags
 from hybrid.data.tables import numbers
 from hybrid.data.tables.files import read_table
 from hybrid.data.tables.instance_columns import instance_columns

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from hybrid.data.assemble import number_bags, some_rows
 from hybrid.data.limits import SPARSE_SHARE, check_size
 from hybrid.data.raw import Annotation, Expected, Raw, ReadOptions
+from hybrid.data.rows import number_bags, some_rows
 from hybrid.data.tables import names, numbers
 from hybrid.data.tables.instance_columns import instance_columns
 from hybrid.data.tables.roles import find_roles, matching, named

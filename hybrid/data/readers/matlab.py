@@ -8,10 +8,10 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from hybrid.data.assemble import from_bags, from_rows
 from hybrid.data.labels import leaning, spelling
 from hybrid.data.limits import check_size, check_sparse_size
 from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.rows import from_bags, from_rows
 from hybrid.data.tables.names import LABEL, key
 from hybrid.errors import InputError, listing
 from hybrid.types import Array

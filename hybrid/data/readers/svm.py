@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_array
 
-from hybrid.data.assemble import from_rows
 from hybrid.data.limits import check_sparse_size
 from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.rows import from_rows
 from hybrid.data.tables.text import read_text
 from hybrid.errors import InputError
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.registry import cpu_target
 
 from hybrid.storage.cache import cache_dir
 
@@ -20,7 +21,9 @@ def _kernel_folder() -> Path | None:
     # numba notices a change only in a kernel's own file, so the folder is named after all of them.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_dir() / "kernels")
-    folder = root / hashlib.sha256(sources).hexdigest()[:16]
+    # numba writes its index with no lock, so unlike processors on a shared home must not share one.
+    processor = repr(cpu_target.target_context.codegen().magic_tuple()).encode()
+    folder = root / "-".join(hashlib.sha256(part).hexdigest()[:16] for part in (sources, processor))
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:

@@ -57,13 +57,15 @@ print(round(float(block[0, 0]), 4), len(adam_step.stats.cache_hits))
 
 
 def test_kernels_are_cached_outside_the_install_and_work_with_no_cache(tmp_path):
-    def run(cache):
-        environment = {**os.environ, "HYBRID_MIL_CACHE": str(cache), "NUMBA_CACHE_DIR": ""}
+    def run(cache, **more):
+        environment = {**os.environ, **more, "HYBRID_MIL_CACHE": str(cache), "NUMBA_CACHE_DIR": ""}
         return subprocess.check_output(
             [sys.executable, "-c", ADAM], env=environment, text=True
         ).split()
 
     assert [run(tmp_path), run(tmp_path)] == [["0.75", "0"], ["0.75", "1"]]
     assert list(tmp_path.rglob("adam*.nbc"))
+    assert run(tmp_path, NUMBA_CPU_NAME="generic") == ["0.75", "0"]
+    assert len(list(tmp_path.glob("kernels/*"))) == 2
     (tmp_path / "file").touch()
     assert run(tmp_path / "file" / "unwritable") == ["0.75", "0"]
