@@ -35,7 +35,7 @@ def varying_keys(settings: Iterable[StoredSettings]) -> list[str]:
 
 def name_of(title: str, values: Mapping[str, Any], keys: Container[str]) -> str:
     shown = [key for key in values if key in keys]
-    if values["method"] == "discriminative" and values.get("alpha") == 1:
+    if values["method"] in ("discriminative", "abmil") and values.get("alpha") == 1:
         shown = [key for key in shown if key != "alpha"]
     return " ".join([title, *(f"{symbol(key)}={show(values[key])}" for key in shown)])
 

@@ -229,3 +229,9 @@ def test_curves_from_stored_scores_agree_with_scikit_learn():
     assert_allclose(score_figures.confusion(scores), metrics.confusion_matrix(labels, odds > 1))
     observed, predicted = calibration_curve(labels, 1 / (1 + np.exp(-odds)), n_bins=10)
     assert_allclose(score_figures.reliability(scores), [predicted, observed])
+
+
+def test_abmil_s_name_leaves_out_the_weight_of_a_term_that_it_lacks(tmp_path):
+    grids = [{"method": "abmil"}, {"method": "hdgm", "network": "abmil"}]
+    results = separated(tmp_path, grids, lambda *_: 1.0, repeats=1)
+    assert list(results.names.values()) == ["ABMIL", "ABMIL + HDGM α=0.5"]
