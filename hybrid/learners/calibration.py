@@ -76,9 +76,9 @@ def _of_classes(scores: Array, rows: Array, job: Job) -> Weights:
 def _of_numbers(scores: Array, rows: Array, job: Job) -> Weights:
     """The parts share one unit, so the weights are drawn to a plain mean."""
     targets, count = job.labels[rows], scores.shape[-1]
-    centre, mean = scores.mean(axis=0), job.task.output_scale(targets)[0]
     if job.weights is not None:  # a fit that ignores them would undo what they did to the parts
         return np.full(count, 1 / count), np.zeros(1)
+    centre, mean = scores.mean(axis=0), job.task.output_scale(targets)[0]
 
     def loss(shares: Array) -> float:
         misfit = job.task.validation_loss((scores - centre) @ shares + mean, targets) or 0.0

@@ -35,8 +35,9 @@ def resolve(
         tell(notice)
     cohorts, names_by_checksum = {}, dict[str, str]()
     for source in study.sources:
-        resumed = as_begun(earlier, source.name).keys() - source.options.keys()
-        source = replace(source, options=as_begun(earlier, source.name) | source.options)
+        begun = as_begun(earlier, source.name)
+        resumed = begun.keys() - source.options.keys()
+        source = replace(source, options=begun | source.options)
         cohort = load_cohort(source, study.splits, data_dir, loaded.get(source.name))
         if resumed and cohort.data.stored is not None:
             tell(

@@ -15,7 +15,6 @@ from hybrid.tasks import Multilabel, Regression
 from hybrid.types import Array
 
 _FLAGS = {"": np.nan, "1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
-NO_LABELS_NAMED = "multilabel needs the labels' columns. List them as `label_column`."
 
 
 def attach_targets(
@@ -25,7 +24,8 @@ def attach_targets(
     if options.is_of_classes or (options.expected and not options.expected.scored):
         return
     used = np.flatnonzero(owners >= 0)
-    table = replace(table, columns=[c.take(used) for c in table.columns], rows=table.rows[used])
+    if len(used) < len(owners):  # a long table has no other rows, and is too large to copy
+        table = replace(table, columns=[c.take(used) for c in table.columns], rows=table.rows[used])
     if options.task == Regression.name:
         if label is None:
             trained = options.expected and options.expected.label
@@ -36,7 +36,7 @@ def attach_targets(
         columns = [_numbers(table, label, options)]
     elif options.task == Multilabel.name:
         if not options.label_columns:
-            raise InputError(NO_LABELS_NAMED)
+            raise InputError("multilabel needs the labels' columns. List them as `label_column`.")
         places = (named(table, name, "`label_column`") for name in options.label_columns)
         columns = [_flags(table, n, "1 if the label applies and 0 if not") for n in places]
     else:
