@@ -1,154 +1,111 @@
-"""The trainer against the plain loop, its torch engine and the matrix products alone, on one core.
+"""The trainer against the plain loop of the same model, on one core. Needs no Ray.
 
-Needs no Ray. The contenders take turns, so a machine whose speed drifts affects them alike. The
-trainer is timed on whole packs, set-up included; the others on their steps alone.
+A cell is the trainer's speed against the plain loop, then in brackets that of the matrix products
+alone. The contenders take turns, so a machine whose speed drifts affects them alike. The trainer is
+timed on whole packs, set-up included; the others on their steps alone.
 """
 
 import argparse
+import re
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
+from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.measure import added_megabytes, print_header, print_row
-from hybrid import Splits, load_dataset
-from hybrid.learners.registry import resolve
-from hybrid.nn.engine import TorchRun, shape_of
+from benchmarks.cases import SETS, cases
+from benchmarks.measure import print_header, print_row
+from hybrid.nn.member import Member
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
 from tests.plain import PlainRun, member_for
 
 Step = Callable[[], int]  # does some training, and returns how many steps of one trial that was
-PACK, VAE_PACK, STEPS, ROUNDS, SLICE = 48, 6, 500, 3, 0.4
-
-
-def pack_of(name: str, settings: list[dict[str, Any]], splits: int = 1) -> list[Job]:
-    data = load_dataset(name)
-    trains = [Splits(stratify=False).split(data.labels, seed).train for seed in range(splits)]
-    return [
-        Job(
-            resolve({"steps": STEPS, **one}),
-            data.bags,
-            data.labels,
-            trains[n % splits],
-            data.task,
-            n,
-        )
-        for n, one in enumerate(settings)
-    ]
-
-
-def cases(names: list[str]) -> Iterator[tuple[str, list[Job]]]:
-    def alphas(scaling: str) -> list[dict[str, Any]]:
-        return [{"alpha": (1.0, 0.5)[n % 2], "scaling": scaling} for n in range(PACK)]
-
-    vae = {"method": "hybrid_vae", "beta": 1000, "nu": 1e10, "scaling": "none"}
-    for name in names:
-        yield f"{name}, D and HDGM", pack_of(name, alphas("none"))
-        yield f"{name}, standardised, 48 splits", pack_of(name, alphas("standard"), splits=PACK)
-        yield f"{name}, hybrid VAE", pack_of(name, [vae] * VAE_PACK)
-    widths = [one | {"xi": n // 2 + 1} for n, one in enumerate(alphas("none")[:40])]
-    yield "fox, ξ from 1 to 20", pack_of("fox", widths)
-    yield "fox, one trial", pack_of("fox", alphas("none")[1:2])
-    yield "protein, standardised", pack_of("protein", alphas("standard")[:12])
+ROUNDS, SLICE = 3, 0.3
+FULL_PACK = 48  # trials that share their data, with which BLAS is at its best
 
 
 def trainer(jobs: list[Job], compute: Compute) -> Step:
+    fit_pack([replace(j, settings=j.settings.with_values(steps=2)) for j in jobs], compute)
     return lambda: len(fit_pack(jobs, compute)) * jobs[0].settings["steps"]
 
 
-def plain(jobs: list[Job], compute: Compute) -> Step:
-    """One run for each distinct setting, in turn, always on the CPU."""
-    runs = [PlainRun(member_for(job, Compute())) for job in {j.settings: j for j in jobs}.values()]
+def plain(member: Member) -> Step:
+    run = PlainRun(member)
 
     def step() -> int:
-        for run in runs:
-            run.advance(5)
-        return 5 * len(runs)
+        run.advance(5)
+        return 5
 
     return step
 
 
-def on_torch(jobs: list[Job], compute: Compute) -> Step:
-    stacks = defaultdict(list)
-    for member in (member_for(job, compute) for job in jobs):
-        stacks[shape_of(member)].append(member)
-    runs = list(map(TorchRun, stacks.values()))
+def plain_plugin(member: Member) -> Step:
+    """As its author would train it: on one padded tensor, with the cross-entropy."""
+    assert member.settings.plugin is not None
+    batch = member.batch(0)
+    x = pad_sequence([torch.tensor(bag) for bag in batch.dense], batch_first=True)
+    mask = torch.arange(x.shape[1]) < torch.tensor(batch.dense.sizes)[:, None]
+    labels, module = torch.tensor(batch.labels), member.settings.plugin.factory(x.shape[2], 2)
+    optimiser = torch.optim.Adam(module.parameters())
 
     def step() -> int:
-        for run in runs:
-            run.advance(1)
-        runs[-1].weights(0)  # waits for a GPU
-        return len(jobs)
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(module(x, mask), labels).backward()
+        optimiser.step()
+        return 1
 
     return step
 
 
-def products(jobs: list[Job], compute: Compute) -> Step:
-    """The two products with the data, by BLAS, for the whole pack, less all-zero columns."""
-    values = member_for(jobs[0], Compute()).batch(0).dense.instances
+def products(member: Member) -> Step:
+    """The two products with the data, by BLAS, less all-zero features."""
+    values, settings = member.batch(0).dense.instances, member.settings.values
     x = torch.tensor(values[:, values.any(axis=0)])
-    width = sum(j.settings["xi"] + 2 * j.settings.values.get("hidden", 0) for j in jobs)
+    width = FULL_PACK * (settings.get("xi", settings.get("width")) + 2 * settings.get("hidden", 0))
     weight, hidden = torch.randn(x.shape[1], width), torch.empty(len(x), width)
     gradient = torch.empty_like(weight)
 
     def step() -> int:
         torch.mm(x, weight, out=hidden)
         torch.mm(x.T, hidden, out=gradient)
-        return len(jobs)
+        return FULL_PACK
 
     return step
 
 
-CONTENDERS = {
-    "Plain loop": plain,
-    "This trainer": trainer,
-    "Its torch engine": on_torch,
-    "Products alone": products,
-}
-
-
-def seconds_a_step(step: Step) -> float:
+def seconds_per_step(step: Step) -> float:
     started, done = time.perf_counter(), 0
     while time.perf_counter() - started < SLICE:
         done += step()
     return (time.perf_counter() - started) / done
 
 
-def measure(jobs: list[Job], compute: Compute) -> list[str]:
-    chosen = list(CONTENDERS.values())
-    brief = [replace(job, settings=job.settings.with_values(steps=2)) for job in jobs]
-
-    def warm_up(make: Any) -> None:
-        make(brief, compute)()
-
-    for make in chosen:
-        warm_up(make)
-    memory = {make: added_megabytes(partial(warm_up, make)) for make in chosen}
-    steps = {make: make(jobs, compute) for make in chosen}
-    rounds = [{make: seconds_a_step(step) for make, step in steps.items()} for _ in range(ROUNDS)]
-    cost = {make: float(np.mean([times[make] for times in rounds])) for make in chosen}
-    speeds = {make: f"{cost[plain] / cost[make]:.1f}×" for make in chosen}
-    speeds[plain] = f"{1000 * cost[plain]:.1f} ms"
-    return [f"{speeds[m]}, {memory[m]:.0f} MB" for m in chosen]
+def cell(jobs: list[Job], compute: Compute) -> str:
+    member = member_for(jobs[0].visible(), Compute())
+    baseline = (plain_plugin if member.settings.plugin else plain)(member)
+    baseline()
+    steps = baseline, trainer(jobs, compute), products(member)
+    times = np.array([[seconds_per_step(step) for step in steps] for _ in range(ROUNDS)])
+    _, speed, limit = np.median(times[:, :1] / times, axis=0)
+    return f"{speed:.{2 if speed < 2 else 1 if speed < 20 else 0}f} ({limit:.0f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=["musk1", "fox", "tiger", "musk2"])
-    parser.add_argument("--device", default="cpu", help="of this trainer and its torch engine")
+    parser.add_argument("--only", default="", help="a regular expression for the rows' names")
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--device", default="cpu", help="of the trainer")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     threadpool_limits(1)
-    print_header("Pack", *CONTENDERS, device=arguments.device)
-    for name, jobs in cases(arguments.sets):
-        print_row([name, *measure(jobs, Compute(arguments.device))])
+    print_header("Model", *map(str.capitalize, arguments.sets), device=arguments.device)
+    for case in (case for case in cases() if re.search(arguments.only, case.name)):
+        packs = map(case.pack, arguments.sets)
+        print_row([case.name, *(cell(pack, Compute(arguments.device)) for pack in packs)])
 
 
 if __name__ == "__main__":

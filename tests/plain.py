@@ -1,4 +1,4 @@
-"""The thesis's models, one at a time, written as the formulas read.
+"""The built-in networks, one at a time, written as the formulas read.
 
 This is the tests' oracle and the benchmarks' baseline. It shares the scaled data, the first weights
 and the random draws with the trainer, and none of its arithmetic.
@@ -6,12 +6,14 @@ and the random draws with the trainer, and none of its arithmetic.
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.functional import cross_entropy, linear, one_hot
 
 from hybrid.learners.networks.base import NetworkLearner
 from hybrid.nn.layers import Weights
 from hybrid.nn.member import Member
 from hybrid.training.job import Compute, Job
+from hybrid.training.settings import Settings
 
 
 def member_for(job: Job, compute: Compute, replica: int = 0) -> Member:
@@ -21,21 +23,60 @@ def member_for(job: Job, compute: Compute, replica: int = 0) -> Member:
 
 
 class PlainModel:
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, settings: Settings) -> None:
         # Transposed to [output, input], as torch.nn.Linear keeps them.
         self.weights = {n: torch.tensor(w.T.copy(), requires_grad=True) for n, w in weights.items()}
+        self.settings = settings
 
-    def logits(self, x: Tensor, owners: Tensor, sizes: Tensor) -> Tensor:
-        """x [instance, feature], the bag of each instance, and sizes [bag, 1] → [bag, class]."""
+    def logits(self, x: Tensor, owners: Tensor, sizes: Tensor, keep: Tensor | None) -> Tensor:
+        """x [instance, feature], the bag of each instance, and sizes [bag, 1] → [bag, output]."""
+        w, settings = self.weights, self.settings
+        if settings["network"] == "abmil":
+            pooled = self.pooled("attention", _dense(w, "instance", x).relu(), owners, sizes)
+            return _dense(w, "output", pooled if keep is None else pooled * keep)
+        activation = getattr(functional, settings["activation"])
+        for layer in range(settings["depth"]):
+            x = activation(_dense(w, f"instance.{layer}", x))
+        pooled = self.pooled(settings["pooling"], x, owners, sizes)
+        summary = torch.cat([pooled if keep is None else pooled * keep, sizes.log1p()], 1)
+        return _dense(w, "output", activation(_dense(w, "bag", summary)))
+
+    def pooled(self, pooling: str, h: Tensor, owners: Tensor, sizes: Tensor) -> Tensor:
         w = self.weights
-        h = _dense(w, "instance.0", x).tanh()
-        shape = (len(sizes), h.shape[1])
-        mean = h.new_zeros(shape).index_add(0, owners, h) / sizes.clamp(min=1)
-        top = h.new_full(shape, -2).scatter_reduce(0, owners[:, None].expand_as(h), h, "amax")
-        pooled = torch.cat([mean, top], dim=1)
-        if not sizes.all():
-            pooled = torch.where(sizes > 0, pooled, w["empty"])
-        return _dense(w, "output", _dense(w, "bag", torch.cat([pooled, sizes.log1p()], 1)).tanh())
+
+        def total(values):
+            return values.new_zeros(len(sizes), values.shape[1]).index_add(0, owners, values)
+
+        def mean(values):
+            return total(values) / sizes.clamp(min=1)
+
+        def top(values):
+            start = values.new_full((len(sizes), values.shape[1]), -1e30)
+            return start.scatter_reduce(0, owners[:, None].expand_as(values), values, "amax")
+
+        match pooling:
+            case "mean":
+                pooled = mean(h)
+            case "max":
+                pooled = top(h)
+            case "mean_max":
+                pooled = torch.cat([mean(h), top(h)], dim=1)
+            case "logsumexp":
+                r, shift = self.settings["pool_power"], top(h.detach())
+                pooled = shift + (mean((r * (h - shift[owners])).exp()) + (sizes == 0)).log() / r
+            case "pnorm":
+                p = self.settings["pool_power"]
+                pooled = (mean(h.abs().clamp(min=1e-12) ** p) + (sizes == 0)) ** (1 / p)
+            case "attention":
+                gate = _dense(w, "pooling.gate", h).sigmoid()
+                scores = _dense(w, "pooling.score", _dense(w, "pooling.attention", h).tanh() * gate)
+                terms = (scores - top(scores.detach())[owners]).exp()
+                pooled = total(terms * h) / (total(terms) + (sizes == 0))
+            case "prototypes":
+                v = w["pooling.prototypes.weight"]
+                squares = h.square().sum(1, keepdim=True) + v.square().sum(1) - 2 * linear(h, v)
+                pooled = -top(-squares) / h.shape[1]
+        return pooled if sizes.all() else torch.where(sizes > 0, pooled, w["empty"])
 
     def bound(self, x: Tensor, label: Tensor, noise: Tensor, beta: float) -> Tensor:
         """½‖x − x̂‖² + β·KL of each instance, for the class with the one-hot vector `label`."""
@@ -50,11 +91,20 @@ class PlainModel:
 
 
 def _dense(weights: dict[str, Tensor], name: str, x: Tensor) -> Tensor:
-    return linear(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
+    return linear(x, weights[f"{name}.weight"], weights.get(f"{name}.bias"))
+
+
+def _efron_s_risk_sets(times: Tensor, events: Tensor) -> Tensor:
+    """[event, bag]: for the k-th of d tied events, each of those counts 1 − k/d."""
+    rows = []
+    for time in times[events == 1].unique():
+        tied = events * (times == time)
+        rows += [(times >= time) * 1 - k / tied.sum() * tied for k in range(int(tied.sum()))]
+    return torch.stack(rows)
 
 
 class PlainRun:
-    """Full-batch training of one member with the thesis's architecture."""
+    """Full-batch training of one member."""
 
     def __init__(self, member: Member) -> None:
         self.member, self.settings = member, member.settings
@@ -64,8 +114,11 @@ class PlainRun:
         self.owners = torch.tensor(bags.owners)
         self.sizes = torch.tensor(bags.sizes, dtype=dtype)[:, None]
         self.labels = torch.tensor(job.labels[job.rows])
+        self.targets = torch.tensor(member.batch(0).labels, dtype=dtype)  # as the task encodes them
+        if member.objective.loss_name == "cox":
+            self.risk_sets = _efron_s_risk_sets(*self.targets.T[:2])
         self.log_prior = torch.tensor(member.log_prior, dtype=dtype)
-        self.model = PlainModel(member.first_weights())
+        self.model = PlainModel(member.first_weights(), self.settings)
         self.optimiser = torch.optim.Adam(
             self.model.weights.values(), self.settings["learning_rate"]
         )
@@ -73,23 +126,42 @@ class PlainRun:
     def advance(self, steps: int) -> None:
         for _ in range(steps):
             self.optimiser.zero_grad()
-            loss = self.loss(self.model.logits(self.x, self.owners, self.sizes))
-            loss.backward()
+            draws = self.member.draw(self.sizes.numpy())
+            logits = self.model.logits(self.x, self.owners, self.sizes, draws.get("keep"))
+            self.loss(logits, draws).backward()
             self.optimiser.step()
 
     def weights(self, member: int = 0) -> Weights:
         return {name: value.detach().numpy().T.copy() for name, value in self.model.weights.items()}
 
-    def loss(self, logits: Tensor) -> Tensor:
-        settings = self.settings
+    def loss(self, logits: Tensor, draws: dict[str, Tensor]) -> Tensor:
+        settings, task = self.settings, self.member.job.task.name
+        if task == "regression":
+            knee = 0.5 if settings["loss"] == "huber" else 1e30
+            return functional.huber_loss(logits[:, 0], self.targets, delta=knee)
+        if task == "survival":
+            risks, (_, events, hazards) = logits[:, 0], self.targets.T
+            if settings["loss"] == "poisson":
+                return (hazards * risks.exp() - events * risks).mean()
+            return ((self.risk_sets @ risks.exp()).log().sum() - events @ risks) / len(risks)
+        if task == "multilabel":
+            assert settings.method == "discriminative"
+            known = ~self.labels.isnan()
+            return functional.binary_cross_entropy_with_logits(logits[known], self.targets[known])
+
         over_classes = cross_entropy(logits, self.labels, ignore_index=-1)
         if settings.method == "discriminative":
             return over_classes
         if settings.method == "hdgm":
-            over_bags = -logits.log_softmax(dim=0).gather(1, self.labels[:, None]).mean()
+            if "rivals" in draws:
+                own, rivals = logits.gather(1, self.labels[:, None])[:, 0], draws["rivals"]
+                total = logits[rivals].logsumexp(0)[self.labels]
+                over_bags = (torch.where(rivals, total, total.logaddexp(own)) - own).mean()
+            else:
+                over_bags = -logits.log_softmax(dim=0).gather(1, self.labels[:, None]).mean()
             return settings["alpha"] * over_classes + (1 - settings["alpha"]) * over_bags
 
-        noise = self.member.draw(self.sizes.numpy())["noise"]
+        noise = draws["noise"]
         classes = one_hot(torch.arange(logits.shape[1])).to(self.x.dtype)
         bounds = [self.model.bound(self.x, label, noise, settings["beta"]) for label in classes]
         j = torch.stack(bounds, dim=1) - self.log_prior  # [instance, class]

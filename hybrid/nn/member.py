@@ -94,9 +94,13 @@ class Member:
     def first_weights(self, modules: Modules | None = None) -> Weights:
         """The classifier's follow from the seed and its shape alone, whatever the objective."""
         weights: Weights = {}
-        for prefix, module in (modules or _blank_modules(*self._shape)).items():
+        for prefix, module in (modules or self._blank).items():
             weights |= drawn_weights(module, stream(_STREAMS[prefix], *self._key), prefix)
         return weights
+
+    @cached_property
+    def _blank(self) -> Modules:
+        return _blank_modules(*self._shape)
 
     @property
     def _shape(self) -> tuple[Settings, int, int, str, int]:
@@ -133,5 +137,5 @@ class Member:
 
     def draw(self, sizes: Array, classifier: Architecture | None = None) -> Draws:
         """The random numbers of one step, on bags of these sizes."""
-        module = classifier or _blank_modules(*self._shape)[CLASSIFIER]
+        module = classifier or self._blank[CLASSIFIER]
         return module.draw(self.streams, len(sizes)) | self.objective.draw(self.streams, sizes)

@@ -12,7 +12,6 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from hybrid.data.bags import Bags
 from hybrid.errors import InputError
 from hybrid.nn.architectures import running
 from hybrid.nn.costs import stacked_bytes
@@ -76,17 +75,17 @@ def check_device(device: str) -> None:
 
 def _is_compiled(member: Member) -> bool:
     on_cpu = member.compute.fused and member.compute.device == "cpu"
-    job = member.job
-    return on_cpu and covers(member.settings, job.task.name) and isinstance(job.bags, Bags)
+    is_dense = not member.batching.stays_sparse
+    return on_cpu and is_dense and covers(member.settings, member.job.task.name)
 
 
 def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
     """The members that train together: as one stack, or side by side on batches made once."""
     stackable, fed_alike = defaultdict(list), defaultdict(list)
     for member in members:
-        if _is_compiled(member) or not member.habits.stackable:
+        if not member.habits.stackable:
             yield [member]
-        elif member.batching.is_kept and member.batching.stays_sparse:
+        elif member.batching.is_kept and (_is_compiled(member) or member.batching.stays_sparse):
             yield [member]  # vmap has no sparse product
         elif member.batching.is_kept:
             stackable[shape_of(member)].append(member)
@@ -104,13 +103,17 @@ def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
 
 
 def _start(members: list[Member], feed: Feed) -> list[Run]:
-    if _is_compiled(members[0]):
-        from hybrid.nn.fused.run import FusedRun  # importing numba takes a moment
-
-        return [FusedRun(members[0])]
     if members[0].batching.is_kept:
-        return [TorchRun(members)]
-    return [TorchRun([member], feed) for member in members]
+        return [_new_run(members, None)]
+    return [_new_run([member], feed) for member in members]
+
+
+def _new_run(members: list[Member], feed: Feed | None) -> Run:
+    if not _is_compiled(members[0]):
+        return TorchRun(members, feed)
+    from hybrid.nn.fused.run import FusedRun  # importing numba takes a moment
+
+    return FusedRun(members[0], feed)
 
 
 def _train(members: list[Member], advance: Callable[[int], None]) -> dict[Member, Model]:

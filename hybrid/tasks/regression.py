@@ -31,7 +31,7 @@ R2 = Metric(
 SPEARMAN = replace(R2, key="spearman", title="Spearman correlation", bounds=(-1, 1))
 
 _STRATA, _LEAST_IN_STRATUM = 5, 10
-_HUBER_KNEE = 0.5  # in the target's standard deviations; a good model's errors stay below it
+HUBER_KNEE = 0.5  # in the target's standard deviations; a good model's errors stay below it
 _MARGIN = 0.05  # the same
 # Predictions are stored in float32, and verdicts take a difference of 1e-12 for rounding.
 _SPREADS, _LEAST_RELATIVE_SPREAD = (1e-8, 1e15), 1e-5
@@ -90,7 +90,7 @@ class Regression(Task):
     def loss(self, outputs: "Tensor", targets: "Tensor", weights: "Tensor", name: str) -> "Tensor":
         """½e². Huber's loss goes on as a straight line from its knee."""
         error = outputs[:, 0] - targets
-        slope = error.clamp(-_HUBER_KNEE, _HUBER_KNEE) if name == "huber" else error
+        slope = error.clamp(-HUBER_KNEE, HUBER_KNEE) if name == "huber" else error
         return (weights * slope * (error - slope / 2)).sum()
 
     def validation_loss(self, outputs: Array, targets: Array) -> float:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 C_INDEX = Metric("c_index", "C-index", in_percent=False, may_be_undefined=True, decimals=3)
 COX, POISSON = "cox", "poisson"
 _PAIRS = 2**22  # compared at once
-_HIGHEST_RISK = 30.0  # above it the Poisson loss stays finite by growing no faster
+HIGHEST_RISK = 30.0  # above it the Poisson loss stays finite by growing no faster
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Survival(Task):
         if name == COX:
             return cox_loss(risks, times, events, weights)
         # The full likelihood at a fixed baseline hazard, in which no bag depends on another.
-        capped = risks.clamp(max=_HIGHEST_RISK)
+        capped = risks.clamp(max=HIGHEST_RISK)
         return (weights * (hazards * capped.exp() * (1 + risks - capped) - events * risks)).sum()
 
     def validation_loss(self, outputs: Array, targets: Array) -> float | None:

@@ -3,17 +3,22 @@
 import math
 from typing import Any
 
-from hybrid.nn.fused.jit import kernel
+from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.simd import LANES, filled, fma, load, sqrt, store
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
-@kernel
-def adam_step(block: Any, step: int, rate: float, decay: float) -> None:
-    """Take step number `step` (from 1) with an L2 penalty, and clear the gradients."""
-    size = filled(block, rate / (1 - _BETA1 ** float(step)))
-    correction = filled(block, 1 / math.sqrt(1 - _BETA2 ** float(step)))
+@compiled
+def adam_step(block: Any, clock: Any, decay: float) -> None:
+    """Take a step with an L2 penalty, and clear the gradients.
+
+    `clock` holds the number of steps so far, which this one adds to, and the learning rate.
+    """
+    clock[0] += 1
+    step, rate = clock[0], clock[1]
+    size = filled(block, rate / (1 - _BETA1**step))
+    correction = filled(block, 1 / math.sqrt(1 - _BETA2**step))
     for k in range(0, block.shape[1], LANES):
         weight = load(block, 0, k)
         gradient = fma(decay, weight, load(block, 1, k))

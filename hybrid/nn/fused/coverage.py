@@ -1,20 +1,28 @@
 """What the compiled kernels can train. Whatever is not named here runs in the torch engine."""
 
-from hybrid.tasks import Classification
+from hybrid.nn.options import BUILT_IN_NETWORKS
+from hybrid.tasks import Classification, Multilabel, Regression, Survival
 from hybrid.training.settings import Settings
 
 _ANY = None
+_TASKS = (Classification.name, Multilabel.name, Regression.name, Survival.name)
 # A setting may leave its default only if it is listed, and then only for the values listed.
 _NETWORK: dict[str, tuple[str, ...] | None] = {
-    "activation": ("relu",),
-    **dict.fromkeys(("xi", "dropout", "steps", "learning_rate", "weight_decay"), _ANY),
-    **dict.fromkeys(("scaling", "batch_instances", "labelled_fraction", "class_weight"), _ANY),
+    "network": BUILT_IN_NETWORKS,
+    "activation": ("relu", "gelu", "selu"),
+    "pooling": ("mean", "max", "logsumexp", "pnorm", "attention", "prototypes"),
+    "loss": ("squared", "huber", "cox", "poisson"),
+    "schedule": ("constant", "cosine"),
+    **dict.fromkeys(("xi", "depth", "pool_power", "dropout"), _ANY),
+    **dict.fromkeys(("steps", "epochs", "learning_rate", "weight_decay"), _ANY),
+    **dict.fromkeys(("batch_instances", "batch_bags", "max_instances"), _ANY),
+    **dict.fromkeys(("scaling", "labelled_fraction", "class_weight"), _ANY),
     **dict.fromkeys(("validation_fraction", "patience", "ensemble"), _ANY),
 }
 _VAE = _NETWORK | dict.fromkeys(("beta", "hidden", "latent"), _ANY)
 _ALLOWED = {
     "discriminative": _NETWORK,
-    "hdgm": _NETWORK | {"alpha": _ANY},
+    "hdgm": _NETWORK | {"alpha": _ANY, "contrast_bags": _ANY},
     "separate_vae": _VAE,
     "semi_supervised": _VAE | {"nu": _ANY},
     "hybrid_vae": _VAE | {"nu": _ANY, "weighting": ("script",)},
@@ -22,7 +30,7 @@ _ALLOWED = {
 
 
 def covers(settings: Settings, task: str = Classification.name) -> bool:
-    allowed = _ALLOWED.get(settings.method) if task == Classification.name else None
+    allowed = _ALLOWED.get(settings.method) if task in _TASKS else None
     return allowed is not None and all(
         key in allowed and ((values := allowed[key]) is _ANY or value in values)
         for key, value in settings.changed.items()

@@ -1,45 +1,123 @@
-"""The gradient of a first layer, whose inputs are the data."""
+"""A batch's instances, in blocks of whole bags, and the first layer, whose inputs they are."""
 
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from hybrid.nn.fused.jit import helper
-from hybrid.nn.fused.products import add_gradient
+import numpy as np
+
+from hybrid.data.bags import Bags
+from hybrid.nn.fused.graph import Graph, Node
+from hybrid.nn.fused.jit import compiled
+from hybrid.nn.fused.layout import Columns, aligned, round_up
+from hybrid.nn.fused.products import PANEL, add_gradient, product
 from hybrid.nn.fused.simd import LANES, filled, fma, lane_max, lane_sum, load, store, where_equal
+from hybrid.types import Array
 
+BLOCK = 1100  # instances whose activations and gradients stay in the cache, about
 _SPARSE_SHARE = 0.1
 
 
-@helper
-def _count_zeros(errors: Any, columns: int) -> float:
+class Block(NamedTuple):
+    first_bag: int
+    first_instance: int
+    offsets: Array  # of its bags, within the block
+    x: Array | None  # in panels, with a last row of ones; None where BLAS does the products
+    x_rows: Array  # [instance, feature]; beside panels, with ones and padding, or with no rows
+
+    @property
+    def instances(self) -> int:
+        return int(self.offsets[-1])
+
+
+def in_blocks(
+    bags: Bags, columns: Columns, dtype: str, for_blas: bool, saturates: bool
+) -> list[Block]:
+    count, blocks = max(1, -(-len(bags.instances) // BLOCK)), []
+    cuts = np.searchsorted(bags.offsets, np.arange(count) * len(bags.instances) // count)
+    for first, last in pairwise(np.unique([*cuts, len(bags)]).tolist()):
+        start, stop = int(bags.offsets[first]), int(bags.offsets[last])
+        values, offsets = bags.instances[start:stop], bags.offsets[first : last + 1] - start
+        if for_blas:
+            blocks.append(Block(first, start, offsets, None, values.astype(dtype, copy=False)))
+        else:
+            x, x_rows = _laid_out(values[:, columns.used] if len(columns.unused) else values, dtype)
+            blocks.append(
+                Block(first, start, offsets, x, x_rows if saturates else x_rows[:0].copy())
+            )
+    return blocks
+
+
+def _laid_out(values: Array, dtype: str) -> tuple[Array, Array]:
+    count, depth = round_up(len(values), PANEL), values.shape[1] + 1
+    width = round_up(depth, LANES)
+    rows = aligned(count * width, dtype).reshape(count, width)
+    rows[: len(values), : depth - 1], rows[: len(values), depth - 1] = values, 1
+    x = aligned(count * depth, dtype).reshape(count // PANEL, depth, PANEL)
+    x[:] = rows.reshape(len(x), PANEL, width)[:, :, :depth].transpose(0, 2, 1)
+    return x, rows
+
+
+def first_layer(graph: Graph, name: str, block: Block) -> Node:
+    layer = graph.layers[name]
+    out = graph.node(len(layer.weight), block.instances)
+    if block.x is None:
+        graph.forward(_blas_layer, out.value, layer.weight, block.x_rows)
+        graph.backward(_add_blas_gradient, layer.gradient, out.gradient, block.x_rows)
+    else:
+        graph.forward(product, out.value, layer.weight, block.x)
+        for call in input_gradient(layer.gradient, out.gradient, block.x, block.x_rows)[::-1]:
+            graph.backward(*call)
+    return out
+
+
+def _blas_layer(out: Array, weight: Array, x: Array) -> None:
+    instances, features = x.shape
+    np.matmul(weight[:, :features], x.T, out=out[:, :instances])
+    out[:, instances:] = 0
+    out += weight[:, features, None]
+
+
+def _add_blas_gradient(out: Array, errors: Array, x: Array) -> None:
+    instances, features = x.shape
+    out[:, :features] += errors[:, :instances] @ x
+    out[:, features] += errors.sum(axis=1)
+
+
+def input_gradient(out: Array, errors: Array, x: Array, x_rows: Array) -> list[tuple[Any, ...]]:
+    """The calls for out += errors · xᵀ."""
+    if not len(x_rows):
+        return [(add_gradient, out, errors, x)]
+    return [(_add_gradient_of_few, out, errors, x, x_rows)]
+
+
+@compiled
+def _count_zeros(errors: Any) -> float:
     count = 0.0
     for row in range(len(errors)):
         zeros = filled(errors, 0)
-        for column in range(0, columns, LANES):
+        for column in range(0, errors.shape[1], LANES):
             zeros = zeros + where_equal(load(errors, row, column), 0, 1)
         count += lane_sum(zeros)
     return count
 
 
-@helper
-def add_input_gradient(out: Any, errors: Any, x: Any, x_rows: Any, columns: int) -> None:
-    """out += errors · xᵀ. `x_rows` is xᵀ, or has no rows if that copy wasn't made.
+@compiled
+def _add_gradient_of_few(out: Any, errors: Any, x: Any, x_rows: Any) -> None:
+    """Unscaled features drive tanh to exactly ±1, where its gradient is exactly zero.
 
-    Unscaled features drive tanh to exactly ±1, where its gradient is exactly zero. When nearly all
-    errors are, adding up the others beats the full product.
+    When nearly all errors are, adding up the others beats the full product.
     """
-    padded = (columns + LANES - 1) // LANES * LANES
-    total = len(errors) * padded
-    if not len(x_rows) or total - _count_zeros(errors, columns) > _SPARSE_SHARE * total:
-        add_gradient(out, errors, x, columns)
+    if errors.size - _count_zeros(errors) > _SPARSE_SHARE * errors.size:
+        add_gradient(out, errors, x)
         return
     for unit in range(len(errors)):
-        for start in range(0, columns, LANES):
+        for start in range(0, errors.shape[1], LANES):
             if lane_max(1 - where_equal(load(errors, unit, start), 0, 1)) == 0:
                 continue
-            for instance in range(start, min(start + LANES, columns)):
+            for instance in range(start, start + LANES):
                 error = errors[unit, instance]
                 if error != 0:
-                    for k in range(0, len(x), LANES):
+                    for k in range(0, x_rows.shape[1], LANES):
                         store(
                             out, unit, k, fma(error, load(x_rows, instance, k), load(out, unit, k))
                         )

@@ -13,7 +13,7 @@ from numba.core.registry import cpu_target
 from hybrid.storage.cache import cache_dir
 
 # Kernels allocate nothing, so reference counting (_nrt) would only cost time.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
 @cache
@@ -31,17 +31,22 @@ def _kernel_folder() -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other kernels call."""
-    return numba.jit(nopython=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+def compiled(function: Callable[..., Any]) -> Any:
+    """Mark a kernel, or a function that kernels call. Nothing is compiled until a tape needs it."""
+    return numba.jit(nopython=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
+        function
+    )
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls. With no writable cache, each process compiles it."""
+def cached_entry(function: Callable[..., None], name: str) -> Any:
+    """A C function of one pointer. With no writable cache, each process compiles it."""
+    # Each gets an index of its own, so two processes that write one at once write the same.
+    function.__qualname__ = name
     folder = _kernel_folder()
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
     try:
-        return numba.jit(nopython=True, nogil=True, cache=bool(folder), **_OPTIONS)(function)
+        signature = numba.void(numba.types.CPointer(numba.int64))
+        return numba.cfunc(signature, cache=bool(folder), **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = previous

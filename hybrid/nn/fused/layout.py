@@ -1,10 +1,9 @@
 """How the kernels want their numbers laid out.
 
 Activations are [unit, sample], with a last row of ones for the next layer's bias. Weights are
-[output, input], with the bias as a further column. Rows are aligned and end in zeros.
+[output, input], with the bias as a further column. Rows are aligned, and padded to whole panels.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,33 +16,36 @@ from hybrid.types import Array
 _LINE = 64  # bytes in a cache line
 
 
-def _round_up(count: int, step: int) -> int:
+def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
-def _aligned(rows: int, columns: int, dtype: str) -> Array:
-    memory = np.zeros(rows * columns + _LINE, dtype)
+def aligned(count: int, dtype: str) -> Array:
+    memory = np.zeros(count + _LINE, dtype)
     start = -memory.ctypes.data % _LINE // memory.itemsize
-    return memory[start : start + rows * columns].reshape(rows, columns)
+    return memory[start : start + count]
 
 
-def matrix(rows: int, samples: int, dtype: str, ones: bool = False) -> Array:
-    """Zeros, with room for a vector that starts at the last sample."""
+def row_length(samples: int) -> int:
+    """With room for a vector that starts at the last sample."""
     # An odd number of lines a row spreads a column over all of the cache's sets.
-    lines = _round_up(samples + LANES, PANEL) // 16 | 1
-    result = _aligned(rows + ones, 16 * lines, dtype)
-    if ones:
-        result[-1, :samples] = 1
+    return 16 * ((round_up(samples, PANEL) + LANES + 15) // 16 | 1)
+
+
+def matrix(rows: int, samples: int, dtype: str) -> Array:
+    length = row_length(samples)
+    return aligned(rows * length, dtype).reshape(rows, length)[:, : round_up(samples, PANEL)]
+
+
+def filled_matrix(values: Array, dtype: str) -> Array:
+    result = matrix(values.shape[0], values.shape[1], dtype)
+    result[:, : values.shape[1]] = values
     return result
 
 
-def filled_matrix(values: Array, dtype: str, ones: bool = False) -> Array:
-    result = matrix(values.shape[0], values.shape[1], dtype, ones)
-    # Transposing a block at a time keeps both sides in the cache.
-    for start in range(0, values.shape[1], 256):
-        block = values[:, start : start + 256]
-        result[: len(values), start : start + block.shape[1]] = block
-    return result
+def panels(values: Array) -> Array:
+    """A view of [unit, sample] as [panel, unit, sample in the panel]."""
+    return values.reshape(len(values), values.shape[1] // PANEL, PANEL).transpose(1, 0, 2)
 
 
 class Layer(NamedTuple):
@@ -54,27 +56,27 @@ class Layer(NamedTuple):
 class Parameters:
     """Several weight matrices in one block, so that Adam is one loop."""
 
-    def __init__(self, matrices: Sequence[Array], dtype: str) -> None:
-        shapes = [(len(m), _round_up(m.shape[1], PANEL)) for m in matrices]
+    def __init__(self, matrices: dict[str, Array], dtype: str) -> None:
+        shapes = {name: (len(m), round_up(m.shape[1], PANEL)) for name, m in matrices.items()}
         # Rows: weights, gradients, and Adam's two moments.
-        self.block = _aligned(4, sum(rows * columns for rows, columns in shapes), dtype)
-        self.layers: list[Layer] = []
-        self._widths = [m.shape[1] for m in matrices]
+        self.block = matrix(4, sum(rows * columns for rows, columns in shapes.values()), dtype)
+        self.layers: dict[str, Layer] = {}
+        self._widths = {name: values.shape[1] for name, values in matrices.items()}
         start = 0
-        for values, (rows, columns) in zip(matrices, shapes, strict=True):
+        for name, (rows, columns) in shapes.items():
             weight, gradient = self.block[:2, start : start + rows * columns]
             layer = Layer(weight.reshape(rows, columns), gradient.reshape(rows, columns))
-            layer.weight[:, : values.shape[1]] = values
-            self.layers.append(layer)
+            layer.weight[:, : self._widths[name]] = matrices[name]
+            self.layers[name] = layer
             start += rows * columns
 
-    def matrices(self) -> list[Array]:
-        pairs = zip(self.layers, self._widths, strict=True)
-        return [layer.weight[:, :width].copy() for layer, width in pairs]
+    def matrices(self) -> dict[str, Array]:
+        return {name: self.layers[name].weight[:, :n].copy() for name, n in self._widths.items()}
 
 
 def join_bias(weights: Weights, name: str) -> Array:
-    return np.column_stack([weights[f"{name}.weight"].T, weights[f"{name}.bias"]])
+    bias = [weights[f"{name}.bias"]] if f"{name}.bias" in weights else []
+    return np.column_stack([weights[f"{name}.weight"].T, *bias])
 
 
 def split_bias(name: str, joined: Array) -> Weights:

@@ -3,31 +3,36 @@
 A BLAS library copies its operands into tiles at every call. For a layer ten units wide, the copy
 costs as much as the product. These kernels read the operands where they lie, so one trial alone
 runs about as fast as BLAS runs a pack that shares its data.
+
+A layer's inputs come as panels, [panel, unit, sample in the panel]: see `layout.panels`. A panel of
+the data is contiguous, so that data too large for the cache arrives as one stream.
 """
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hybrid.nn.fused import simd
-from hybrid.nn.fused.jit import helper
+from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.simd import INT32, LANES
 
 PANEL = 2 * LANES  # columns in a tile
 TILE_ROWS = 6  # 12 sums and their operands fill the 16 registers of AVX2
-# Columns of a gradient tile, whose errors stay in the first-level cache. Data that is no wider than
-# ONE_SPAN is near the core already. Wider data is cut, and fetched a tile ahead.
-ONE_SPAN, SPAN = 1152, 512
+# Panels in a gradient tile, whose errors stay in the first-level cache. A few more aren't cut.
+SPAN, LONGEST_SPAN = 512 // PANEL, 1152 // PANEL
+_LINE = 64  # bytes in a cache line
 
 
 def _prefetch(builder: Any, address: Any) -> None:
+    """Into the second-level cache. The address needn't be valid."""
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    pointer = builder.bitcast(address, cgutils.voidptr_t)
-    builder.call(function, [pointer, INT32(0), INT32(3), INT32(1)])
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])
 
 
 class _Tile:
@@ -45,11 +50,16 @@ class _Tile:
     def plus(self, index: Any, offset: int) -> Any:
         return self.builder.add(index, index.type(offset))
 
-    def at(self, matrix: int, row: Any, column: Any) -> Any:
-        return simd.emit_address(self.context, self.builder, *self.matrices[matrix], row, column)
+    def at(self, matrix: int, *place: Any) -> Any:
+        return simd.emit_row_address(self.context, self.builder, *self.matrices[matrix], *place)
 
-    def load(self, matrix: int, row: Any, column: Any) -> Any:
-        return simd.emit_load(self.builder, self.at(matrix, row, column), self.kind)
+    def scalar(self, matrix: int, *place: Any) -> Any:
+        """Of a matrix that may be a transposed view."""
+        arguments = self.context, self.builder, *self.matrices[matrix]
+        return self.builder.load(simd.emit_address(*arguments, *place))
+
+    def load(self, matrix: int, *place: Any) -> Any:
+        return simd.emit_load(self.builder, self.at(matrix, *place), self.kind)
 
     def accumulate(self, row: int, left: Any, rights: list[Any]) -> None:
         for total, right in zip(self.sums[row], rights, strict=True):
@@ -71,22 +81,34 @@ def _for_each_height(emit: Any) -> Any:
 
 @intrinsic
 def _product_tile(
-    typing: Any, out: Any, weight: Any, inputs: Any, height: Any, top: Any, left: Any, depth: Any
+    typing: Any,
+    out: Any,
+    weight: Any,
+    inputs: Any,
+    height: Any,
+    top: Any,
+    panel: Any,
+    depth: Any,
+    ahead: Any,
+    pace: Any,
 ) -> Any:
-    def emit(tile: _Tile, builder: Any, top: Any, left: Any, depth: Any) -> None:
-        columns = [left, tile.plus(left, LANES)]
+    def emit(
+        tile: _Tile, builder: Any, top: Any, panel: Any, depth: Any, ahead: Any, pace: Any
+    ) -> None:
+        halves = [panel.type(0), panel.type(LANES)]
         with cgutils.for_range(builder, depth) as loop:
-            _prefetch(builder, tile.at(2, loop.index, tile.plus(left, PANEL)))
-            panel = [tile.load(2, loop.index, column) for column in columns]
+            _prefetch(builder, builder.add(ahead, builder.mul(pace, loop.index)))
+            pair = [tile.load(2, panel, loop.index, half) for half in halves]
             for row in range(len(tile.sums)):
-                factor = builder.load(tile.at(1, tile.plus(top, row), loop.index))
-                tile.accumulate(row, simd.emit_splat(builder, factor), panel)
+                factor = tile.scalar(1, tile.plus(top, row), loop.index)
+                tile.accumulate(row, simd.emit_splat(builder, factor), pair)
+        left = builder.mul(panel, panel.type(PANEL))
         for row, sums in enumerate(tile.sums):
-            for column, total in zip(columns, sums, strict=True):
-                address = tile.at(0, tile.plus(top, row), column)
+            for half, total in zip(halves, sums, strict=True):
+                address = tile.at(0, tile.plus(top, row), builder.add(left, half))
                 simd.emit_store(builder, address, builder.load(total))
 
-    return types.none(out, weight, inputs, *[types.intp] * 4), _for_each_height(emit)
+    return types.none(out, weight, inputs, *[types.intp] * 6), _for_each_height(emit)
 
 
 @intrinsic
@@ -101,58 +123,58 @@ def _gradient_tile(
     other: Any,
     start: Any,
     stop: Any,
-    ahead: Any,
 ) -> Any:
     def emit(
-        tile: _Tile, builder: Any, top: Any, one: Any, other: Any, start: Any, stop: Any, ahead: Any
+        tile: _Tile, builder: Any, top: Any, one: Any, other: Any, start: Any, stop: Any
     ) -> None:
-        with cgutils.for_range_slice(builder, start, stop, start.type(LANES)) as (column, _):
-            for row in (one, other):
-                _prefetch(builder, tile.at(2, builder.add(row, ahead), column))
-            pair = [tile.load(2, row, column) for row in (one, other)]
-            for row in range(len(tile.sums)):
-                tile.accumulate(row, tile.load(1, tile.plus(top, row), column), pair)
-        for row, sums in enumerate(tile.sums):
+        with cgutils.for_range_slice(builder, start, stop, start.type(1)) as (panel, _):
+            left = builder.mul(panel, panel.type(PANEL))
+            for half in (panel.type(0), panel.type(LANES)):
+                pair = [tile.load(2, panel, row, half) for row in (one, other)]
+                for row in range(len(tile.sums)):
+                    error = tile.load(1, tile.plus(top, row), builder.add(left, half))
+                    tile.accumulate(row, error, pair)
+        added = simd.emit_sums(builder, [builder.load(s) for pair in tile.sums for s in pair])
+        for row in range(len(tile.sums)):
             # Reading both before writing either lets `one` and `other` be the same column.
             cells = [tile.at(0, tile.plus(top, row), column) for column in (one, other)]
-            added = [simd.emit_fold(builder, builder.load(total), builder.fadd) for total in sums]
-            totals = [builder.fadd(builder.load(c), a) for c, a in zip(cells, added, strict=True)]
+            totals = [builder.fadd(builder.load(cell), added.pop(0)) for cell in cells]
             for cell, total in zip(cells, totals, strict=True):
                 builder.store(total, cell)
 
-    return types.none(out, errors, inputs, *[types.intp] * 7), _for_each_height(emit)
+    return types.none(out, errors, inputs, *[types.intp] * 6), _for_each_height(emit)
 
 
-@helper
-def _tile_height(rows_left: int) -> int:
-    """Even heights: ten rows make two tiles of five, as a tile of four would idle."""
-    tiles = (rows_left + TILE_ROWS - 1) // TILE_ROWS
-    return (rows_left + tiles - 1) // tiles
-
-
-@helper
-def product(out: Any, weight: Any, inputs: Any, columns: int) -> None:
+@compiled
+def product(out: Any, weight: Any, inputs: Any) -> None:
     """out[r, i] = Σ_k weight[r, k] · inputs[k, i], over the rows of `out` and of `inputs`."""
-    for left in range(0, columns, PANEL):
-        top = 0
-        while top < len(out):
-            height = _tile_height(len(out) - top)
-            _product_tile(out, weight, inputs, height, top, left, len(inputs))
-            top += height
+    tiles, depth = (len(out) + TILE_ROWS - 1) // TILE_ROWS, inputs.shape[1]
+    # The next panel is fetched evenly, over all the tiles of this one.
+    pace = min(_LINE, inputs.strides[0] // (tiles * depth + 1) + 1)
+    for panel in range(len(inputs)):
+        ahead, top = inputs.ctypes.data + (panel + 1) * inputs.strides[0], 0
+        for tile in range(tiles):
+            height = _tile_height(len(out) - top, tiles - tile)
+            _product_tile(out, weight, inputs, height, top, panel, depth, ahead, pace)
+            ahead, top = ahead + pace * depth, top + height
 
 
-@helper
-def add_gradient(out: Any, errors: Any, inputs: Any, columns: int) -> None:
+@compiled
+def add_gradient(out: Any, errors: Any, inputs: Any) -> None:
     """out[r, k] += Σ_i errors[r, i] · inputs[k, i]. Padding columns must be zero in one of them."""
-    last = len(inputs) - 1
-    span, ahead = (ONE_SPAN, 0) if columns <= ONE_SPAN else (SPAN, 2)
-    for start in range(0, columns, span):
-        stop = min(start + span, columns)
-        top = 0
-        while top < len(errors):
-            height = _tile_height(len(errors) - top)
+    tiles, last = (len(errors) + TILE_ROWS - 1) // TILE_ROWS, inputs.shape[1] - 1
+    span = LONGEST_SPAN if len(inputs) <= LONGEST_SPAN else SPAN
+    for start in range(0, len(inputs), span):
+        stop, top = min(start + span, len(inputs)), 0
+        for tile in range(tiles):
+            height = _tile_height(len(errors) - top, tiles - tile)
             for row in range(0, last + 1, 2):
-                _gradient_tile(
-                    out, errors, inputs, height, top, row, min(row + 1, last), start, stop, ahead
-                )
+                other = min(row + 1, last)
+                _gradient_tile(out, errors, inputs, height, top, row, other, start, stop)
             top += height
+
+
+@compiled
+def _tile_height(rows: int, tiles: int) -> int:
+    """Even heights: ten rows make two tiles of five, as a tile of four would idle."""
+    return int(np.uint32(rows) // np.uint32(tiles))  # the fastest division

@@ -7,10 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from hybrid.nn.fused import classifier, coupling, vae
+from hybrid.nn.batching import rate_factor
+from hybrid.nn.feed import Feed
+from hybrid.nn.fused import classifier, coupling, heads, layers, vae
 from hybrid.nn.fused.adam import adam_step
-from hybrid.nn.fused.hdgm import train_hdgm
-from hybrid.nn.fused.layout import Columns, matrix
+from hybrid.nn.fused.graph import Buffers, Graph
+from hybrid.nn.fused.inputs import in_blocks
+from hybrid.nn.fused.layout import Columns
+from hybrid.nn.fused.tape import Call, Tape
 from hybrid.nn.layers import Weights
 from hybrid.nn.member import Member, ScaledBags
 from hybrid.nn.objectives import SeparateVae
@@ -30,90 +34,78 @@ def _denormals_flushed() -> Iterator[None]:
         torch.set_flush_denormal(bool(was_flushing))
 
 
-class _Prepared(NamedTuple):
-    work: classifier.Work
-    link: coupling.Coupling | None  # with a VAE
+class _Step(NamedTuple):
+    tape: Tape
+    drawn: dict[str, Array]
     sizes: Array
 
 
 class FusedRun:
-    def __init__(self, member: Member) -> None:
-        self.member, self.settings, self.step = member, member.settings, 0
-        self.objective = objective = member.objective
+    def __init__(self, member: Member, feed: Feed | None = None) -> None:
+        """Without a `feed`, every batch is made now and kept."""
+        self.member, self.settings, self.feed, self.step = member, member.settings, feed, 0
         self.members: Sequence[Member] = [member]
-        dtype, weights = member.compute.dtype, member.first_weights()
-        features, classes = member.job.bags.features, member.job.outputs
-        steps = range(member.batching.count)
-        batches = [member.batch(step) for step in steps] if member.batching.is_kept else []
-        scaled = (batch.dense for batch in batches or map(member.batch, steps))
-        self.columns = Columns(np.any([bags.instances.any(axis=0) for bags in scaled], axis=0))
-        del scaled
-        self.parameters = classifier.pack_weights(weights, self.columns, dtype)
-        self.net = classifier.Net._make(
-            [*self.parameters.layers, self.settings["activation"] == "relu"]
-        )
-        if isinstance(objective, SeparateVae):
-            self.script = objective.sums_over_all
-            self.vae_parameters = vae.pack_weights(weights, self.columns, dtype)
-            self.vae = vae.Vae._make([*self.vae_parameters.layers, features])
-            self.scratch = vae.new_scratch(self.settings, features, classes, dtype)
-            longest = max(member.batching.sizes[rows].sum() for rows in member.batching.partition)
-            self.noise = matrix(self.settings["latent"], int(longest), dtype)
-        self.drawing = objective.has_vae or bool(self.settings["dropout"])
+        batching, objective, dtype = member.batching, member.objective, member.compute.dtype
+        batches = [member.batch(step) for step in range(0 if feed else batching.count)]
+        # Laying out a batch that no other step takes costs more than BLAS's own copies.
+        takes_blas = batching.samples or batching.shuffles or self.settings["xi"] >= layers.WIDE
+        self.for_blas = takes_blas and not objective.has_vae
+        in_use = np.ones(member.job.bags.features, bool)
+        if batches and not self.for_blas:
+            in_use = np.any([batch.dense.instances.any(axis=0) for batch in batches], axis=0)
+        self.columns, weights = Columns(in_use), member.first_weights()
+        self.parameters = [classifier.pack_weights(weights, self.columns, dtype)]
+        if objective.has_vae:
+            self.parameters.append(vae.pack_weights(weights, self.columns, dtype))
+        self.clocks = np.zeros((len(self.parameters), 2))
+        self.buffers = Buffers(dtype), Buffers(dtype)
         self.kept = []
-        while batches:  # each batch is freed as its transposed copy is made
-            self.kept.append(self._prepared(batches.pop(0)))
+        while batches:  # each batch is freed as its copy is laid out
+            self.kept.append(self._recorded(batches.pop(0)))
 
-    def _prepared(self, batch: ScaledBags) -> _Prepared:
-        member, dtype, link = self.member, self.member.compute.dtype, None
-        if isinstance(self.objective, SeparateVae):
-            link = coupling.new_coupling(batch, self.objective, member.log_prior, dtype)
-        work = classifier.new_work(batch, self.columns, self.settings, member.job.outputs, dtype)
-        return _Prepared(work, link, batch.bags.sizes)
+    def _recorded(self, batch: ScaledBags) -> _Step:
+        member, objective = self.member, self.member.objective
+        named = {name: layer for own in self.parameters for name, layer in own.layers.items()}
+        graph, saturates = (
+            Graph(self.settings, named, *self.buffers),
+            self.settings["scaling"] == "none",
+        )
+        blocks = in_blocks(batch.dense, self.columns, graph.dtype, self.for_blas, saturates)
+        outputs = classifier.logits(graph, batch, blocks)
+        if isinstance(objective, SeparateVae):
+            coupling.loss(
+                graph, outputs, batch, blocks, objective, member.log_prior, batch.dense.features
+            )
+        else:
+            heads.loss(graph, outputs, batch, objective)
+        updates = zip(self.parameters, self.clocks, (objective.decay, 0.0), strict=False)
+        adam = [Call(adam_step, (own.block, clock, decay)) for own, clock, decay in updates]
+        return _Step(Tape(graph.calls + adam), graph.drawn, batch.dense.sizes)
 
     def advance(self, steps: int) -> None:
+        member, schedule = self.member, self.settings["schedule"]
         stop, stride = self.step + steps, 1
         # Steps that need nothing new from Python run in one call.
-        if len(self.kept) == 1 and not self.drawing:
-            stride += int(_WORK_PER_CALL / (self.kept[0].work.x.size * self.settings["xi"]))
-        with _denormals_flushed():
+        if len(self.kept) == 1 and not self.kept[0].drawn and schedule == "constant":
+            stride += int(
+                _WORK_PER_CALL / (member.batching.instances + 1) / self.parameters[0].block.shape[1]
+            )
+        with _denormals_flushed(), np.errstate(all="ignore"):
             while self.step < stop:
-                count = min(stride, stop - self.step)
-                work, link, sizes = (
-                    self.kept[self.step % len(self.kept)]
-                    if self.kept
-                    else self._prepared(self.member.batch(self.step))
-                )
-                draws = self.member.draw(sizes) if self.drawing else {}
-                if "keep" in draws:
-                    work.keep[:, : len(work.offsets) - 1] = draws["keep"].numpy().T
-                if link is not None:
-                    self.noise[:, : work.offsets[-1]] = draws["noise"].numpy().T
-                    self._vae_step(work, link)
+                if self.feed:
+                    step = self._recorded(member.batch(self.step, self.feed.bags(self.step)))
                 else:
-                    self._hdgm_steps(work, count)
+                    step = self.kept[self.step % len(self.kept)]
+                if step.drawn:
+                    for name, draw in member.draw(step.sizes).items():
+                        step.drawn[name][:] = draw.numpy().T
+                factor = rate_factor(schedule, self.step, member.batching.steps)
+                self.clocks[:, 1] = factor * self.settings["learning_rate"]
+                step.tape.play(count := min(stride, stop - self.step))
                 self.step += count
 
     def weights(self, member: int = 0) -> Weights:
-        weights = classifier.unpack_weights(self.parameters, self.columns)
-        if self.objective.has_vae:
-            weights.update(vae.unpack_weights(self.vae_parameters, self.columns))
+        weights = classifier.unpack_weights(self.parameters[0], self.columns)
+        if self.member.objective.has_vae:
+            weights |= vae.unpack_weights(self.parameters[1], self.columns)
         return weights
-
-    def _hdgm_steps(self, work: classifier.Work, count: int) -> None:
-        alpha, rate = self.objective.label_factor, self.settings["learning_rate"]
-        decay = self.objective.decay
-        train_hdgm(self.net, work, self.parameters.block, alpha, rate, decay, self.step, count)
-
-    def _vae_step(self, work: classifier.Work, link: coupling.Coupling) -> None:
-        settings, script, nu = self.settings, self.script, self.objective.label_factor
-        classifier.forward(self.net, work)
-        coupling.weigh_instances(link, work.logits, work.offsets, script)
-        vae.add_vae_gradient(
-            self.vae, self.scratch, work, self.noise, link.weights, settings["beta"], link.bounds
-        )
-        coupling.logit_gradient(link, work.d_logits, work.targets, work.offsets, nu, script)
-        classifier.backward(self.net, work)
-        step, rate = self.step + 1, settings["learning_rate"]
-        adam_step(self.parameters.block, step, rate, self.objective.decay)
-        adam_step(self.vae_parameters.block, step, rate, 0.0)

@@ -4,13 +4,10 @@ Explicit vectors fix the order of every sum, so a trial's result depends on noth
 Nothing here checks bounds: matrices come from `layout.matrix`, which pads their rows.
 """
 
-import math
 import operator
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -51,7 +48,7 @@ def emit_splat(builder: Any, scalar: Any) -> Any:
 
 
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return _emit_call(builder, "fmuladd", a, b, c)
+    return emit_call(builder, "fmuladd", a, b, c)
 
 
 def emit_fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
@@ -65,9 +62,34 @@ def emit_fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> 
     return builder.extract_element(vector, INT32(0))
 
 
-def emit_address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
+def _emit_exchange(builder: Any, a: Any, b: Any, size: int) -> tuple[Any, Any]:
+    """Swap every second run of `size` lanes in `a` with the run before it in `b`."""
+    lower = [n + (LANES - size if n & size else 0) for n in range(LANES)]
+    masks = (ir.Constant(ir.VectorType(INT32, LANES), [n + s for n in lower]) for s in (0, size))
+    return tuple(builder.shuffle_vector(a, b, mask) for mask in masks)
+
+
+def emit_sums(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Each vector's sum. Folding them into one another takes a third of the instructions."""
+    if len(vectors) > LANES:
+        return emit_sums(builder, vectors[:LANES]) + emit_sums(builder, vectors[LANES:])
+    lanes = [0] * len(vectors)
+    for level in range(1, LANES.bit_length()):
+        size, pairs = LANES >> level, zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+        vectors = [builder.fadd(*_emit_exchange(builder, a, b, size)) for a, b in pairs]
+        lanes = [lane + size * (n >> level - 1 & 1) for n, lane in enumerate(lanes)]
+    return [builder.extract_element(vectors[0], INT32(lane)) for lane in lanes]
+
+
+def emit_address(context: Any, builder: Any, kind: Any, matrix: Any, *place: Any) -> Any:
     array = context.make_array(kind)(context, builder, matrix)
-    return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
+    return cgutils.get_item_pointer(context, builder, kind, array, list(place))
+
+
+def emit_row_address(context: Any, builder: Any, kind: Any, matrix: Any, *place: Any) -> Any:
+    """The same for a matrix whose rows are contiguous, as those of any vector's matrix are."""
+    start = emit_address(context, builder, kind, matrix, *place[:-1], place[-1].type(0))
+    return builder.gep(start, [place[-1]])
 
 
 def emit_load(builder: Any, address: Any, kind: ir.VectorType) -> Any:
@@ -78,58 +100,25 @@ def emit_store(builder: Any, address: Any, vector: Any) -> None:
     builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
 
 
-def _bits(kind: ir.VectorType) -> int:
+def bits_of(kind: ir.VectorType) -> int:
     return 32 if isinstance(kind.element, ir.FloatType) else 64
 
 
-def _emit_call(builder: Any, name: str, *vectors: Any) -> Any:
+def emit_call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
     declared = ir.FunctionType(kind, [kind] * len(vectors))
-    symbol = f"llvm.{name}.v{LANES}f{_bits(kind)}"
+    symbol = f"llvm.{name}.v{LANES}f{bits_of(kind)}"
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, symbol), vectors)
 
 
-def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+def emit_maximum(builder: Any, a: Any, b: Any) -> Any:
     """The larger of each pair; NaN in `b` is passed on."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _emit_exp_parts(builder: Any, x: Any) -> tuple[Any, Any]:
-    """Return (2ⁿ, eʳ − 1) for x = n·ln 2 + r. x must be within the exponent's range."""
-    kind, bits = x.type, _bits(x.type)
-    mantissa, bias, degree = (23, 127, 7) if bits == 32 else (52, 1023, 13)
-    integers = ir.VectorType(ir.IntType(bits), LANES)
-    # Adding 1.5·2^mantissa rounds to an integer and leaves it in the low bits.
-    shift = constant(kind, 1.5 * 2**mantissa + bias)
-    shifted = emit_fma(builder, x, constant(kind, 1 / math.log(2)), shift)
-    n = builder.fsub(shifted, shift)
-    power = builder.shl(builder.bitcast(shifted, integers), constant(integers, mantissa))
-    # ln 2 in two parts keeps r exact.
-    high = float(np.float16(math.log(2)))
-    r = emit_fma(builder, n, constant(kind, -high), x)
-    r = emit_fma(builder, n, constant(kind, float(Decimal(high) - Decimal(2).ln())), r)
-    series = constant(kind, 1 / math.factorial(degree))
-    for order in range(degree - 1, 1, -1):
-        series = emit_fma(builder, series, r, constant(kind, 1 / math.factorial(order)))
-    return builder.bitcast(power, kind), emit_fma(builder, series, builder.fmul(r, r), r)
-
-
-def _emit_exp(builder: Any, x: Any) -> Any:
-    """eˣ for x below 88. Far below zero it gives the smallest normal number's order, not 0."""
-    floor = constant(x.type, -87.0 if _bits(x.type) == 32 else -708.0)
-    power, rest = _emit_exp_parts(builder, _emit_maximum(builder, floor, x))
-    return emit_fma(builder, power, rest, power)
-
-
-def _emit_tanh(builder: Any, x: Any) -> Any:
-    """tanh |x| = t / (t + 2) with t = e^(2|x|) − 1, which is accurate near zero too."""
-    kind = x.type
-    size, cap = _emit_call(builder, "fabs", x), constant(kind, 20.0)
-    size = builder.select(builder.fcmp_ordered("<", cap, size), cap, size)
-    power, rest = _emit_exp_parts(builder, builder.fadd(size, size))
-    t = emit_fma(builder, power, rest, builder.fsub(power, constant(kind, 1.0)))
-    ratio = builder.fdiv(t, builder.fadd(t, constant(kind, 2.0)))
-    return _emit_call(builder, "copysign", ratio, x)
+def emit_minimum(builder: Any, a: Any, b: Any) -> Any:
+    """The smaller of each pair; NaN in `b` is passed on."""
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
 # Operations for kernels. A scalar operand stands for a vector filled with it.
@@ -149,7 +138,7 @@ def _vector_among(*kinds: Any) -> Vector | None:
     return next((kind for kind in kinds if isinstance(kind, Vector)), None)
 
 
-def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
+def lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *_as_vectors(context, builder, signature, values))
 
@@ -176,7 +165,7 @@ _define_operator(operator.truediv, "fdiv")
 @intrinsic
 def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = emit_address(context, builder, matrix, *values)
+        address = emit_row_address(context, builder, matrix, *values)
         return emit_load(builder, address, vector_type(matrix.dtype))
 
     return Vector(matrix.dtype)(matrix, types.intp, types.intp), generate
@@ -185,7 +174,7 @@ def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        emit_store(builder, emit_address(context, builder, matrix, *values[:3]), values[3])
+        emit_store(builder, emit_row_address(context, builder, matrix, *values[:3]), values[3])
 
     return types.none(matrix, types.intp, types.intp, Vector(matrix.dtype)), generate
 
@@ -223,7 +212,7 @@ def lane_sum(typing: Any, vector: Any) -> Any:
 @intrinsic
 def lane_max(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit_fold(builder, values[0], lambda a, b: _emit_maximum(builder, a, b))
+        return emit_fold(builder, values[0], lambda a, b: emit_maximum(builder, a, b))
 
     return vector.dtype(vector), generate
 
@@ -235,29 +224,67 @@ def where_equal(typing: Any, a: Any, b: Any, value: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any, value: Any) -> Any:
         return builder.select(builder.fcmp_ordered("==", a, b), value, constant(a.type, 0.0))
 
-    return _lanewise(emit, a, b, value)
+    return lanewise(emit, a, b, value)
 
 
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    return _lanewise(emit_fma, a, b, c)
+    return lanewise(emit_fma, a, b, c)
 
 
 @intrinsic
 def maximum(typing: Any, a: Any, b: Any) -> Any:
-    return _lanewise(_emit_maximum, a, b)
+    return lanewise(emit_maximum, a, b)
 
 
 @intrinsic
 def sqrt(typing: Any, x: Any) -> Any:
-    return _lanewise(lambda builder, vector: _emit_call(builder, "sqrt", vector), x)
+    return lanewise(lambda builder, vector: emit_call(builder, "sqrt", vector), x)
 
 
 @intrinsic
-def exp(typing: Any, x: Any) -> Any:
-    return _lanewise(_emit_exp, x)
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    return lanewise(emit_minimum, a, b)
 
 
 @intrinsic
-def tanh(typing: Any, x: Any) -> Any:
-    return _lanewise(_emit_tanh, x)
+def if_above(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b, and `otherwise` elsewhere."""
+
+    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+    return lanewise(emit, a, b, then, otherwise)
+
+
+@intrinsic
+def transpose_tile(typing: Any, out: Any, source: Any, top: Any, left: Any) -> Any:
+    """out[left:, top:] = source[top:, left:]ᵀ for one square. Missing rows count as zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        (target, origin, top, left), kind = values, vector_type(out.dtype)
+
+        def has_row(matrix: Any, row: Any) -> Any:
+            rows = builder.extract_value(context.make_array(out)(context, builder, matrix).shape, 0)
+            return builder.if_then(builder.icmp_signed("<", row, rows))
+
+        vectors = []
+        for row in (builder.add(top, top.type(n)) for n in range(LANES)):
+            vector = cgutils.alloca_once_value(builder, constant(kind, 0.0))
+            with has_row(origin, row):
+                address = emit_row_address(context, builder, source, origin, row, left)
+                builder.store(emit_load(builder, address, kind), vector)
+            vectors.append(builder.load(vector))
+        for size in (LANES >> n for n in range(1, LANES.bit_length())):
+            for n in (n for n in range(LANES) if not n & size):
+                vectors[n], vectors[n + size] = _emit_exchange(
+                    builder, vectors[n], vectors[n + size], size
+                )
+        for n, vector in enumerate(vectors):
+            row = builder.add(left, left.type(n))
+            with has_row(target, row):
+                emit_store(
+                    builder, emit_row_address(context, builder, out, target, row, top), vector
+                )
+
+    return types.none(out, source, types.intp, types.intp), generate

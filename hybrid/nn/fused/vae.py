@@ -8,62 +8,36 @@ The classes share Wx and the encoder's product with x. ½‖x‖² is the same f
 gradient, so it is left out, and with it the cancellation that it would cause.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hybrid.nn.fused.classifier import activate, through_activation
-from hybrid.nn.fused.inputs import add_input_gradient
-from hybrid.nn.fused.jit import helper, kernel
-from hybrid.nn.fused.layout import Columns, Layer, Parameters, join_bias, matrix, split_bias
-from hybrid.nn.fused.products import add_gradient, product
-from hybrid.nn.fused.simd import LANES, exp, filled, fma, lane_sum, load, store, tanh
+from hybrid.nn.fused.elementwise import add, fill
+from hybrid.nn.fused.functions import exp, tanh
+from hybrid.nn.fused.graph import Buffers, Graph
+from hybrid.nn.fused.inputs import Block, input_gradient
+from hybrid.nn.fused.jit import compiled
+from hybrid.nn.fused.layout import Columns, Parameters, join_bias, matrix, panels, split_bias
+from hybrid.nn.fused.products import PANEL, add_gradient, product
+from hybrid.nn.fused.simd import LANES, filled, fma, lane_sum, load, store
 from hybrid.nn.layers import Weights
-from hybrid.training.settings import Settings
 from hybrid.types import Array
 
-BLOCK = 256
-
-
-class Vae(NamedTuple):
-    encoder: Layer
-    moments: Layer  # μ, then log σ
-    decoder: Layer
-    output: Layer  # W, as [hidden unit and bias, feature]
-    features: int
-
-
-class Scratch(NamedTuple):
-    """Buffers for one block, but for the first three. `d_` marks a gradient."""
-
-    gram: Array  # WWᵀ
-    g_outer: Array  # Σ weight · ggᵀ
-    cross: Array  # Σ weight · gxᵀ
-    shared: Array  # the encoder's product with x
-    d_shared: Array
-    projected: Array  # Wx
-    encoded: Array
-    d_encoded: Array
-    moments: Array
-    d_moments: Array
-    std: Array
-    z: Array  # z, one-hot c, 1
-    d_z: Array
-    g: Array
-    d_g: Array
-    weighted_g: Array
-    summed_g: Array  # weighted_g, summed over the classes
+PIECE = 384  # the most instances of a block that go through the VAE together
 
 
 def pack_weights(weights: Weights, columns: Columns, dtype: str) -> Parameters:
-    encoder = columns.arrange(join_bias(weights, "vae.encoder"))
-    moments = np.vstack([join_bias(weights, "vae.mean"), join_bias(weights, "vae.log_std")])
-    output = columns.arrange(join_bias(weights, "vae.output").T)
-    return Parameters([encoder, moments, join_bias(weights, "vae.decoder"), output], dtype)
+    matrices = {
+        "vae.encoder": columns.arrange(join_bias(weights, "vae.encoder")),
+        "vae.moments": np.vstack([join_bias(weights, f"vae.{n}") for n in ("mean", "log_std")]),
+        "vae.decoder": join_bias(weights, "vae.decoder"),
+        "vae.output": columns.arrange(join_bias(weights, "vae.output").T),  # W
+    }
+    return Parameters(matrices, dtype)
 
 
 def unpack_weights(parameters: Parameters, columns: Columns) -> Weights:
-    encoder, moments, decoder, output = parameters.matrices()
+    encoder, moments, decoder, output = parameters.matrices().values()
     mean, log_std = np.split(moments, 2)
     return {
         **split_bias("vae.encoder", columns.restore(encoder)),
@@ -74,130 +48,185 @@ def unpack_weights(parameters: Parameters, columns: Columns) -> Weights:
     }
 
 
-def new_scratch(settings: Settings, features: int, classes: int, dtype: str) -> Scratch:
-    hidden, latent = settings["hidden"], settings["latent"]
-
-    def rows(count: int, ones: bool = False) -> Array:
-        return matrix(count, BLOCK, dtype, ones)
-
-    return Scratch(
-        gram=matrix(hidden + 1, hidden + 1, dtype),
-        g_outer=matrix(hidden + 1, hidden + 1, dtype),
-        cross=matrix(hidden + 1, features, dtype),
-        shared=rows(hidden),
-        d_shared=rows(hidden),
-        projected=rows(hidden + 1),
-        encoded=rows(hidden, ones=True),
-        d_encoded=rows(hidden),
-        moments=rows(2 * latent),
-        d_moments=rows(2 * latent),
-        std=rows(latent),
-        z=rows(latent + classes, ones=True),
-        d_z=rows(latent),
-        g=rows(hidden, ones=True),
-        d_g=rows(hidden + 1),
-        weighted_g=rows(hidden + 1),
-        summed_g=rows(hidden + 1),
-    )
-
-
-@helper
-def _fill(values: Any, value: float) -> None:
-    for row in range(len(values)):
-        for k in range(0, values.shape[1], LANES):
-            store(values, row, k, filled(values, value))
-
-
-@helper
-def _forward(vae: Any, s: Any, noise: Any, label: int, start: int, n: int) -> None:
-    latent = len(s.std)
-    for unit in range(len(s.shared)):
-        shift = vae.encoder.weight[unit, vae.features + 1 + label]
-        for k in range(0, n, LANES):
-            store(s.encoded, unit, k, tanh(load(s.shared, unit, k) + shift))
-    product(s.moments, vae.moments.weight, s.encoded, n)
-    activate(s.moments, n, False)
-    for unit in range(latent):
-        for k in range(0, n, LANES):
-            std = exp(load(s.moments, latent + unit, k))
-            store(s.std, unit, k, std)
-            store(s.z, unit, k, fma(std, load(noise, unit, start + k), load(s.moments, unit, k)))
-    _fill(s.z[latent:-1], 0.0)
-    _fill(s.z[latent + label : latent + label + 1], 1.0)
-    product(s.g[:-1], vae.decoder.weight, s.z, n)
-    activate(s.g[:-1], n, False)
-    product(s.d_g, s.gram, s.g, n)
-
-
-@helper
-def _bounds(s: Any, bounds: Any, weights: Any, beta: float, label: int, start: int, n: int) -> None:
-    """Store J, less its constants, and turn `d_g` from (WWᵀ)g into the decoder's error."""
-    latent = len(s.std)
-    for k in range(0, n, LANES):
-        weight = load(weights, label, start + k)
-        error, kl = filled(bounds, 0), filled(bounds, 0)
-        for unit in range(len(s.g)):
-            g, gram_g, wx = load(s.g, unit, k), load(s.d_g, unit, k), load(s.projected, unit, k)
-            error = fma(g, 0.5 * gram_g - wx, error)
-            store(s.d_g, unit, k, through_activation(weight * (gram_g - wx), g, False))
-            store(s.weighted_g, unit, k, weight * g)
-            store(s.summed_g, unit, k, fma(weight, g, load(s.summed_g, unit, k)))
-        for unit in range(latent):
-            mean, std = load(s.moments, unit, k), load(s.std, unit, k)
-            kl = kl + (0.5 * fma(mean, mean, fma(std, std, -1)) - load(s.moments, latent + unit, k))
-        store(bounds, label, start + k, fma(beta, kl, error))
-
-
-@helper
-def _backward(
-    vae: Any, s: Any, noise: Any, weights: Any, beta: float, label: int, start: int, n: int
-) -> None:
-    latent = len(s.std)
-    add_gradient(s.g_outer, s.weighted_g, s.g, n)
-    add_gradient(vae.decoder.gradient, s.d_g[:-1], s.z, n)
-    product(s.d_z, vae.decoder.weight.T, s.d_g[:-1], n)
-    for unit in range(latent):
-        for k in range(0, n, LANES):
-            d_kl, d_z = beta * load(weights, label, start + k), load(s.d_z, unit, k)
-            mean, log_std = load(s.moments, unit, k), load(s.moments, latent + unit, k)
-            std = load(s.std, unit, k)
-            d_log_std = fma(d_z * std, load(noise, unit, start + k), d_kl * fma(std, std, -1))
-            store(s.d_moments, unit, k, through_activation(fma(d_kl, mean, d_z), mean, False))
-            store(s.d_moments, latent + unit, k, through_activation(d_log_std, log_std, False))
-    add_gradient(vae.moments.gradient, s.d_moments, s.encoded, n)
-    product(s.d_encoded, vae.moments.weight.T, s.d_moments, n)
-    for unit in range(len(s.shared)):
-        total = filled(weights, 0)
-        for k in range(0, n, LANES):
-            error = through_activation(load(s.d_encoded, unit, k), load(s.encoded, unit, k), False)
-            store(s.d_shared, unit, k, load(s.d_shared, unit, k) + error)
-            total = total + error
-        vae.encoder.gradient[unit, vae.features + 1 + label] += lane_sum(total)
-
-
-@kernel
-def add_vae_gradient(
-    vae: Any, s: Any, work: Any, noise: Any, weights: Any, beta: float, bounds: Any
+def add_gradient_of_bounds(
+    graph: Graph, blocks: list[Block], places: Array, weights: Array, bounds: Array, features: int
 ) -> None:
     """Add the gradient of Σ weights·J, and fill `bounds` with J. Both are [class, instance]."""
-    output, instances = vae.output, work.offsets[-1]
-    _fill(s.gram, 0.0)
-    _fill(s.g_outer, 0.0)
-    _fill(s.cross, 0.0)
-    add_gradient(s.gram, output.weight, output.weight, vae.features)
-    for start in range(0, instances, BLOCK):
-        n, x = min(BLOCK, instances - start), work.x[:, start:]
-        product(s.shared, vae.encoder.weight, x, n)
-        product(s.projected, output.weight, x[:-1], n)
-        _fill(s.d_shared, 0.0)
-        _fill(s.summed_g, 0.0)
-        for label in range(len(weights)):
-            _forward(vae, s, noise, label, start, n)
-            _bounds(s, bounds, weights, beta, label, start, n)
-            _backward(vae, s, noise, weights, beta, label, start, n)
-        add_input_gradient(vae.encoder.gradient, s.d_shared, x, work.x_rows[start:], n)
-        add_gradient(s.cross, s.summed_g, x[:-1], n)
-    product(output.gradient, s.g_outer, output.weight, vae.features)
-    for unit in range(len(s.cross)):
-        for k in range(0, vae.features, LANES):
-            store(output.gradient, unit, k, load(output.gradient, unit, k) - load(s.cross, unit, k))
+    output, instances = graph.layers["vae.output"], sum(block.instances for block in blocks)
+    rows = len(output.weight)
+    noise = graph.draws("noise", graph.settings["latent"], instances, spare=PANEL)
+    gram, g_outer = graph.kept.columns(rows, rows), graph.kept.columns(rows, rows)
+    cross = graph.kept.columns(*output.weight.shape)  # Σ weight · gxᵀ
+    for sums in (gram, g_outer, cross):
+        graph.forward(fill, sums, 0.0)
+    graph.forward(add_gradient, gram, output.weight, panels(output.weight))
+    scratch = _Scratch(graph, len(weights))
+    for block, place in zip(blocks, places.tolist(), strict=False):
+        assert block.x is not None
+        start, pieces = 0, -(-len(block.x) * PANEL // PIECE)
+        for x in np.array_split(block.x, pieces) if pieces else ():
+            stop = start + len(x) * PANEL
+            own, drawn = (
+                slice(place + start, place + stop),
+                noise[:, block.first_instance + start :],
+            )
+            data = x, block.x_rows[start:stop], drawn, weights[:, own], bounds[:, own]
+            _record_piece(graph, scratch, features, (gram, g_outer, cross), *data)
+            start = stop
+    graph.forward(product, output.gradient, g_outer, panels(output.weight))
+    graph.forward(add, output.gradient, cross, -1.0)
+
+
+class _Scratch:
+    """Buffers with rows that never change, so that no step has to write them."""
+
+    def __init__(self, graph: Graph, classes: int) -> None:
+        hidden, latent = graph.settings["hidden"], graph.settings["latent"]
+        self.encoded, self.g = (matrix(hidden + 1, PIECE, graph.dtype) for _ in range(2))
+        self.z = matrix(latent + classes + 1, PIECE, graph.dtype)  # z, one-hot c, 1
+        self.encoded[-1] = self.g[-1] = self.z[-1] = 1
+        self.buffers = Buffers(graph.dtype)
+
+
+def _record_piece(
+    graph: Graph,
+    scratch: _Scratch,
+    features: int,
+    sums: tuple[Array, Array, Array],
+    x: Array,
+    x_rows: Array,
+    noise: Array,
+    weights: Array,
+    bounds: Array,
+) -> None:
+    """`d_` marks a gradient."""
+    encoder, moments, decoder, output = (
+        graph.layers[f"vae.{n}"] for n in ("encoder", "moments", "decoder", "output")
+    )
+    hidden, latent, n = graph.settings["hidden"], graph.settings["latent"], weights.shape[1]
+    (gram, g_outer, cross), beta, call = sums, float(graph.settings["beta"]), graph.forward
+    encoded, z, g = scratch.encoded[:, :n], scratch.z[:, :n], scratch.g[:, :n]
+    scratch.buffers.rewind()
+    take = scratch.buffers.columns
+    shared, d_shared, d_encoded = (take(hidden, n) for _ in range(3))
+    projected, d_g, weighted_g, summed_g = (take(hidden + 1, n) for _ in range(4))
+    code, std, d_z = take(2 * latent, n), take(latent, n), take(latent, n)
+    call(product, shared, encoder.weight, x)
+    call(product, projected, output.weight, x[:, :-1])
+    call(fill, d_shared, 0.0)
+    call(fill, summed_g, 0.0)
+    for label in range(len(weights)):
+        column, weight = features + 1 + label, weights[label : label + 1]
+        call(_encode, encoded, shared, encoder.weight[:, column])
+        call(product, code, moments.weight, panels(encoded))
+        call(_sample, z, code, std, noise, label)
+        call(product, g[:-1], decoder.weight, panels(z))
+        call(_encode, g, g[:-1], np.zeros(hidden, graph.dtype))
+        call(product, d_g, gram, panels(g))
+        call(
+            _bounds,
+            bounds[label : label + 1],
+            d_g,
+            weighted_g,
+            summed_g,
+            g,
+            projected,
+            code,
+            std,
+            weight,
+            beta,
+        )
+        call(add_gradient, g_outer, weighted_g, panels(g))
+        call(add_gradient, decoder.gradient, d_g[:-1], panels(z))
+        call(product, d_z, decoder.weight.T, panels(d_g[:-1]))
+        call(_sample_backward, code, d_z, std, noise, weight, beta)
+        call(add_gradient, moments.gradient, code, panels(encoded))
+        call(product, d_encoded, moments.weight.T, panels(code))
+        call(_encode_backward, d_shared, encoder.gradient[:, column], d_encoded, encoded)
+    for one in input_gradient(encoder.gradient, d_shared, x, x_rows):
+        call(*one)
+    call(add_gradient, cross, summed_g, x[:, :-1])
+
+
+@compiled
+def _through_tanh(error: Any, value: Any) -> Any:
+    return error * fma(0 - value, value, 1)
+
+
+@compiled
+def _encode(out: Any, inputs: Any, shifts: Any) -> None:
+    for unit in range(len(inputs)):
+        for k in range(0, inputs.shape[1], LANES):
+            store(out, unit, k, tanh(load(inputs, unit, k) + shifts[unit]))
+
+
+@compiled
+def _encode_backward(d_shared: Any, d_shifts: Any, d_encoded: Any, encoded: Any) -> None:
+    for unit in range(len(d_shared)):
+        total = filled(encoded, 0)
+        for k in range(0, encoded.shape[1], LANES):
+            error = _through_tanh(load(d_encoded, unit, k), load(encoded, unit, k))
+            store(d_shared, unit, k, load(d_shared, unit, k) + error)
+            total = total + error
+        d_shifts[unit] += lane_sum(total)
+
+
+@compiled
+def _sample(z: Any, code: Any, std: Any, noise: Any, label: int) -> None:
+    """`code` becomes μ, then log σ."""
+    latent = len(std)
+    for unit in range(2 * latent):
+        for k in range(0, z.shape[1], LANES):
+            store(code, unit, k, tanh(load(code, unit, k)))
+    for unit in range(latent):
+        for k in range(0, z.shape[1], LANES):
+            spread = exp(load(code, latent + unit, k))
+            store(std, unit, k, spread)
+            store(z, unit, k, fma(spread, load(noise, unit, k), load(code, unit, k)))
+    for row in range(latent, len(z) - 1):
+        for k in range(0, z.shape[1], LANES):
+            store(z, row, k, filled(z, row == latent + label))
+
+
+@compiled
+def _sample_backward(code: Any, d_z: Any, std: Any, noise: Any, weights: Any, beta: float) -> None:
+    """`code` becomes its gradient."""
+    latent = len(std)
+    for unit in range(latent):
+        for k in range(0, code.shape[1], LANES):
+            d_kl, error, spread = beta * load(weights, 0, k), load(d_z, unit, k), load(std, unit, k)
+            mean, log_std = load(code, unit, k), load(code, latent + unit, k)
+            d_log_std = fma(error * spread, load(noise, unit, k), d_kl * fma(spread, spread, -1))
+            store(code, unit, k, _through_tanh(fma(d_kl, mean, error), mean))
+            store(code, latent + unit, k, _through_tanh(d_log_std, log_std))
+
+
+@compiled
+def _bounds(
+    bounds: Any,
+    d_g: Any,
+    weighted_g: Any,
+    summed_g: Any,
+    g: Any,
+    projected: Any,
+    code: Any,
+    std: Any,
+    weights: Any,
+    beta: float,
+) -> None:
+    """Store J, less its constants, and turn `d_g` from (WWᵀ)g into the decoder's error."""
+    latent = len(std)
+    for k in range(0, g.shape[1], LANES):
+        weight, error, kl = load(weights, 0, k), filled(bounds, 0), filled(bounds, 0)
+        for unit in range(len(g)):
+            value, gram_g, wx = load(g, unit, k), load(d_g, unit, k), load(projected, unit, k)
+            error = fma(value, 0.5 * gram_g - wx, error)
+            store(d_g, unit, k, _through_tanh(weight * (gram_g - wx), value))
+            store(weighted_g, unit, k, weight * value)
+            store(summed_g, unit, k, fma(weight, value, load(summed_g, unit, k)))
+        for unit in range(latent):
+            mean, spread = load(code, unit, k), load(std, unit, k)
+            kl = kl + (
+                0.5 * fma(mean, mean, fma(spread, spread, -1)) - load(code, latent + unit, k)
+            )
+        store(bounds, 0, k, fma(beta, kl, error))

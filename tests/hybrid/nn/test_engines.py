@@ -60,7 +60,7 @@ def fused_gradient(member, monkeypatch, prepare=lambda weights: None):
     monkeypatch.setattr(member, "first_weights", lambda: weights)
     run = FusedRun(member)
     run.advance(1)
-    for parameters in filter(None, [run.parameters, getattr(run, "vae_parameters", None)]):
+    for parameters in run.parameters:
         parameters.block[0] = 10 * parameters.block[2]
     return run.weights(), weights
 

@@ -1,0 +1,57 @@
+"""A dense layer, by our products or by BLAS, and the pieces that only move values about."""
+
+import numpy as np
+
+from hybrid.nn.fused.elementwise import add, fill, multiply, transpose
+from hybrid.nn.fused.graph import Graph, Node
+from hybrid.nn.fused.layout import panels
+from hybrid.nn.fused.products import add_gradient, product
+from hybrid.types import Array
+
+# From this many units on, BLAS repays the copies that it makes. It is a rule, and no race at run
+# time, because a trial must repeat to the last bit. benchmarks/wide_layers.py measures it.
+WIDE = 96
+
+
+def blas_product(out: Array, weight: Array, inputs: Array) -> None:
+    np.matmul(weight[: len(out), : len(inputs)], inputs, out=out)
+
+
+def add_blas_gradient(out: Array, errors: Array, inputs: Array) -> None:
+    out[:, : len(inputs)] += errors @ inputs.T
+
+
+def dense(graph: Graph, name: str, node: Node, bias: bool = True) -> Node:
+    layer, inputs = graph.layers[name], node.value
+    out = graph.node(len(layer.weight), inputs.shape[1])
+    if bias:
+        assert node.with_ones is not None
+        inputs = node.with_ones
+        graph.forward(fill, inputs[-1:], 1.0)
+    if min(len(out.value), len(node.value)) >= WIDE:
+        graph.forward(blas_product, out.value, layer.weight, inputs)
+        graph.backward(add_blas_gradient, layer.gradient, out.gradient, inputs)
+        graph.backward(blas_product, node.gradient, layer.weight.T, out.gradient)
+    else:
+        graph.forward(product, out.value, layer.weight, panels(inputs))
+        graph.backward(add_gradient, layer.gradient, out.gradient, panels(inputs))
+        graph.backward(product, node.gradient, layer.weight.T, panels(out.gradient))
+    return out
+
+
+def fork(graph: Graph, node: Node) -> Node:
+    """The same values for a second reader. Call it before either reads them."""
+    other = node._replace(gradient=graph.passing.rows(*node.gradient.shape))
+    graph.backward(add, node.gradient, other.gradient, 1.0)
+    return other
+
+
+def transpose_into(graph: Graph, out: Node, node: Node) -> None:
+    graph.forward(transpose, out.value, node.value)
+    graph.backward(transpose, node.gradient, out.gradient)
+
+
+def drop_out(graph: Graph, node: Node, bags: int) -> None:
+    keep = graph.draws("keep", len(node.value), bags)
+    graph.forward(multiply, node.value, node.value, keep)
+    graph.backward(multiply, node.gradient, node.gradient, keep)
