@@ -13,7 +13,7 @@ from hybrid.nn.fused.products import PANEL, add_gradient, product
 from hybrid.nn.fused.simd import LANES, filled, fma, lane_max, lane_sum, load, store, where_equal
 from hybrid.types import Array
 
-BLOCK = 1100  # instances whose activations and gradients stay in the cache, about
+BLOCK = 600  # instances whose activations and gradients stay in the cache, about
 _SPARSE_SHARE = 0.1
 
 
@@ -65,8 +65,7 @@ def first_layer(graph: Graph, name: str, block: Block) -> Node:
         graph.backward(_add_blas_gradient, layer.gradient, out.gradient, block.x_rows)
     else:
         graph.forward(product, out.value, layer.weight, block.x)
-        for call in input_gradient(layer.gradient, out.gradient, block.x, block.x_rows)[::-1]:
-            graph.backward(*call)
+        graph.backward(*input_gradient(layer.gradient, out.gradient, block.x, block.x_rows))
     return out
 
 
@@ -83,11 +82,11 @@ def _add_blas_gradient(out: Array, errors: Array, x: Array) -> None:
     out[:, features] += errors.sum(axis=1)
 
 
-def input_gradient(out: Array, errors: Array, x: Array, x_rows: Array) -> list[tuple[Any, ...]]:
-    """The calls for out += errors · xᵀ."""
+def input_gradient(out: Array, errors: Array, x: Array, x_rows: Array) -> tuple[Any, ...]:
+    """The call for out += errors · xᵀ."""
     if not len(x_rows):
-        return [(add_gradient, out, errors, x)]
-    return [(_add_gradient_of_few, out, errors, x, x_rows)]
+        return add_gradient, out, errors, x
+    return _add_gradient_of_few, out, errors, x, x_rows
 
 
 @compiled

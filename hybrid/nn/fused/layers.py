@@ -8,9 +8,13 @@ from hybrid.nn.fused.layout import panels
 from hybrid.nn.fused.products import add_gradient, product
 from hybrid.types import Array
 
-# From this many units on, BLAS repays the copies that it makes. It is a rule, and no race at run
-# time, because a trial must repeat to the last bit. benchmarks/wide_layers.py measures it.
-WIDE = 96
+
+def is_wide(units: int, inputs: int) -> bool:
+    """Whether BLAS repays the copies that it makes, as benchmarks/wide_layers.py measures.
+
+    It is a rule, and no race at run time, because a trial must repeat to the last bit.
+    """
+    return units >= 32 and units * inputs >= 2**16
 
 
 def blas_product(out: Array, weight: Array, inputs: Array) -> None:
@@ -28,7 +32,7 @@ def dense(graph: Graph, name: str, node: Node, bias: bool = True) -> Node:
         assert node.with_ones is not None
         inputs = node.with_ones
         graph.forward(fill, inputs[-1:], 1.0)
-    if min(len(out.value), len(node.value)) >= WIDE:
+    if is_wide(len(out.value), len(node.value)):
         graph.forward(blas_product, out.value, layer.weight, inputs)
         graph.backward(add_blas_gradient, layer.gradient, out.gradient, inputs)
         graph.backward(blas_product, node.gradient, layer.weight.T, out.gradient)

@@ -48,11 +48,14 @@ class FusedRun:
         batching, objective, dtype = member.batching, member.objective, member.compute.dtype
         batches = [member.batch(step) for step in range(0 if feed else batching.count)]
         # Laying out a batch that no other step takes costs more than BLAS's own copies.
-        takes_blas = batching.samples or batching.shuffles or self.settings["xi"] >= layers.WIDE
+        is_once, features = batching.samples or batching.shuffles, member.job.bags.features
+        takes_blas = is_once or layers.is_wide(self.settings["xi"], features)
         self.for_blas = takes_blas and not objective.has_vae
-        in_use = np.ones(member.job.bags.features, bool)
-        if batches and not self.for_blas:
-            in_use = np.any([batch.dense.instances.any(axis=0) for batch in batches], axis=0)
+        in_use = np.ones(features, bool)
+        if not (is_once or self.for_blas):
+            every = batches or map(member.batch, range(batching.count))
+            in_use = np.any([batch.dense.instances.any(axis=0) for batch in every], axis=0)
+            del every
         self.columns, weights = Columns(in_use), member.first_weights()
         self.parameters = [classifier.pack_weights(weights, self.columns, dtype)]
         if objective.has_vae:

@@ -23,7 +23,7 @@ from hybrid.nn.fused.simd import LANES, filled, fma, lane_sum, load, store
 from hybrid.nn.layers import Weights
 from hybrid.types import Array
 
-PIECE = 384  # the most instances of a block that go through the VAE together
+PIECE = 768  # the most instances of a block that go through the VAE together
 
 
 def pack_weights(weights: Weights, columns: Columns, dtype: str) -> Parameters:
@@ -143,8 +143,7 @@ def _record_piece(
         call(add_gradient, moments.gradient, code, panels(encoded))
         call(product, d_encoded, moments.weight.T, panels(code))
         call(_encode_backward, d_shared, encoder.gradient[:, column], d_encoded, encoded)
-    for one in input_gradient(encoder.gradient, d_shared, x, x_rows):
-        call(*one)
+    call(*input_gradient(encoder.gradient, d_shared, x, x_rows))
     call(add_gradient, cross, summed_g, x[:, :-1])
 
 

@@ -5,32 +5,18 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hybrid.data.bags import Bags
 from hybrid.nn import poolings
 from hybrid.nn.engine import TorchRun
+from hybrid.nn.feed import Feed
 from hybrid.nn.fused import run as fused_run
 from hybrid.nn.fused.run import FusedRun
 from hybrid.training.job import Compute
 from hybrid.training.learner import fit_pack
 from tests.catalogue import awkward_bags, job_of
+from tests.networks import FURTHER_MODELS, THESIS_MODELS, member_of
 from tests.plain import PlainRun, member_for
 
-THESIS_MODELS = [
-    {"method": "discriminative"},
-    {"method": "discriminative", "xi": 1},
-    {"method": "hdgm", "alpha": 0.3, "xi": 7},
-    {"method": "hdgm", "alpha": 0.9, "xi": 20, "scaling": "none"},
-    {"method": "hybrid_vae", "nu": 10},
-    {"method": "hybrid_vae", "nu": 1e4, "weighting": "script"},
-    {"method": "separate_vae", "scaling": "none", "beta": 5},
-    {"method": "semi_supervised", "nu": 5, "beta": 0.3, "hidden": 5, "latent": 3},
-]
 ENGINES = {"fused": FusedRun, "torch": lambda member: TorchRun([member])}
-
-
-def member_of(settings, dtype="float64", data=None, **keys):
-    job = job_of(*(data or awkward_bags()), **keys, **settings)
-    return member_for(job.visible(), Compute(dtype=dtype))
 
 
 def trained(run, steps=20, member=0):
@@ -53,76 +39,11 @@ def test_training_agrees_with_the_plain_model(settings, engine, dtype, atol):
     assert_same(trained(ENGINES[engine](member_of(settings, dtype))), expected, atol)
 
 
-def fused_gradient(member, monkeypatch, prepare=lambda weights: None):
-    """After one step, Adam's first moment is a tenth of the gradient."""
-    weights = member.first_weights()
-    prepare(weights)
-    monkeypatch.setattr(member, "first_weights", lambda: weights)
-    run = FusedRun(member)
-    run.advance(1)
-    for parameters in run.parameters:
-        parameters.block[0] = 10 * parameters.block[2]
-    return run.weights(), weights
-
-
-def assert_gradient_is_autograd_s(
-    make_member, monkeypatch, tolerance, prepare=lambda weights: None
-):
-    found, weights = fused_gradient(make_member(), monkeypatch, prepare)
-    member = make_member()
-    monkeypatch.setattr(member, "first_weights", lambda: weights)
-    plain = PlainRun(member)
-    plain.advance(1)
-    for name, weight in plain.model.weights.items():
-        expected = np.zeros(weight.shape) if weight.grad is None else weight.grad.numpy().T
-        assert_allclose(
-            found[name],
-            expected,
-            atol=tolerance * max(abs(expected).max(), 1e-3),
-            rtol=0,
-            err_msg=name,
-        )
-
-
-@pytest.mark.parametrize("settings", [*THESIS_MODELS, {"method": "hdgm", "alpha": 0}], ids=str)
-def test_fused_gradients_are_autograd_s(settings, monkeypatch):
-    assert_gradient_is_autograd_s(lambda: member_of(settings), monkeypatch, 1e-10)
-
-
-def test_different_instances_that_tie_share_the_maximum_s_gradient(monkeypatch):
-    def blind_to_all_but_one_feature(weights):
-        weights["instance.0.weight"][1:] = 0
-
-    bags, labels = awkward_bags()
-    bags.instances[:, 0] = bags.instances[:, 0] > 0
-    data = bags, labels
-    assert_gradient_is_autograd_s(
-        lambda: member_of({}, data=data), monkeypatch, 1e-10, blind_to_all_but_one_feature
-    )
-
-
-@pytest.mark.parametrize("method", ["hdgm", "hybrid_vae"])
-def test_gradients_hold_when_nearly_every_unit_is_saturated(method, monkeypatch):
-    bags, labels = awkward_bags()
-    data, settings = (
-        (Bags(bags.instances * 400, bags.sizes), labels),
-        {"method": method, "scaling": "none"},
-    )
-    run = FusedRun(member_of(settings, data=data))
-    run.advance(1)
-    assert 0 < np.mean(run.kept[0].work.d_h != 0) < 0.09  # so the sparse product runs
-    assert_gradient_is_autograd_s(lambda: member_of(settings, data=data), monkeypatch, 1e-9)
-
-
-def test_the_gram_form_keeps_its_precision_far_from_the_origin(monkeypatch):
-    bags, labels = awkward_bags()
-    data = Bags(bags.instances + 3000, bags.sizes), labels
-    settings = {"method": "hybrid_vae", "scaling": "none", "nu": 1}
-    exact, single = (
-        fused_gradient(member_of(settings, t, data), monkeypatch)[0] for t in ("float64", "float32")
-    )
-    for name in ("output.weight", "vae.output.weight", "vae.decoder.weight"):
-        assert_allclose(single[name], exact[name], atol=1e-4 * abs(exact[name]).max())
+@pytest.mark.parametrize("settings", FURTHER_MODELS, ids=str)
+@pytest.mark.parametrize("engine", ENGINES)
+def test_every_built_in_network_and_task_agrees_with_the_plain_model(settings, engine):
+    expected = trained(PlainRun(member_of(settings)), 8)
+    assert_same(trained(ENGINES[engine](member_of(settings)), 8), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("method", ["hdgm", "hybrid_vae", "semi_supervised"])
@@ -131,12 +52,29 @@ def test_the_gram_form_keeps_its_precision_far_from_the_origin(monkeypatch):
     [
         {"activation": "relu", "dropout": 0.3, "weight_decay": 0.1, "learning_rate": 0.01},
         {"batch_instances": 60, "class_weight": "balanced", "scaling": "rank"},
+        {"task": "multilabel", "class_weight": "balanced", "contrast_bags": 2},
+        {"task": "multilabel", "weighting": "script", "pooling": "attention"},
+        {"batch_bags": 4, "max_instances": 6, "schedule": "cosine", "steps": 20},
+        {"network": "abmil", "xi": 5, "batch_bags": 3, "max_instances": 20},
     ],
     ids=str,
 )
 def test_the_engines_agree_on_further_options(method, options):
-    runs = [engine(member_of({"method": method, **options})) for engine in ENGINES.values()]
-    assert_same(*map(trained, runs), atol=1e-9)
+    assert_the_engines_agree({"method": method, **options})
+
+
+@pytest.mark.parametrize("loss", ["cox", "poisson"])
+def test_the_engines_agree_on_survival_with_weights_and_batches(loss):
+    settings = {"method": "discriminative", "task": "survival", "loss": loss, "batch_bags": 5}
+    assert_the_engines_agree(settings, weights=np.linspace(0.2, 3, 14))
+
+
+def assert_the_engines_agree(settings, **keys):
+    found = []
+    for engine in (FusedRun, lambda member, feed: TorchRun([member], feed)):
+        member = member_of(settings, **keys)
+        found.append(trained(engine(member, None if member.batching.is_kept else Feed(member))))
+    assert_same(*found, atol=1e-9)
 
 
 def test_steps_may_be_cut_into_calls_anywhere(monkeypatch):
