@@ -101,7 +101,7 @@ class Activity:
         elif stage not in self.stages:
             self.stages += (stage,)
 
-    def describe(self) -> str:
-        """The outermost stage that has a share to tell, as in "training 35%"."""
+    def describe(self) -> tuple[str, float]:
+        """The outermost stage that has a share to tell, and that share, as ("training", 0.35)."""
         told = [stage for stage in self.stages if stage.total > 1]
-        return f"{told[0].title.lower()} {told[0].done / told[0].total:.0%}" if told else ""
+        return (told[0].title.lower(), told[0].done / told[0].total) if told else ("", 0.0)

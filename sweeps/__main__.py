@@ -1,3 +1,3 @@
-from sweeps.cli import main
+from sweeps.cli import command
 
-raise SystemExit(main())
+raise SystemExit(command())

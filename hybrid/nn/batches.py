@@ -96,29 +96,29 @@ def as_rows(bags: Bags | ShiftedBags, length: int, dtype: str, device: str) -> A
     return as_tensor(lengthened(bags.instances, length), dtype, device)
 
 
-def in_blocks(
-    members: Sequence[Bags | ShiftedBags], dtype: str, device: str = "cpu", slack: int = SLACK
-) -> list[Blocks]:
-    """Each member's bags, all laid out in the same shapes so that they can be stacked."""
-    count = max(len(bags) for bags in members)
-    instances = max(int(bags.sizes.sum()) for bags in members)
-    sizes = np.stack([lengthened(bags.sizes, count) for bags in members])
-    longest = np.maximum(-np.sort(-sizes, axis=1), 1).max(axis=0)
-    spans = _spans(longest, slack / len(members))
+class Layout:
+    """Shapes that hold each of several members' bags, so that their batches can be stacked."""
 
-    def lay_out(bags: Bags | ShiftedBags, own: Array) -> Blocks:
+    def __init__(self, sizes: Sequence[Array], slack: int = SLACK) -> None:
+        self.count, self.instances = max(map(len, sizes)), max(int(own.sum()) for own in sizes)
+        descending = -np.sort([-lengthened(own, self.count) for own in sizes], axis=1)
+        self.longest = np.maximum(descending, 1).max(axis=0)
+        self.spans = _spans(self.longest, slack / len(sizes))
+
+    def blocks(self, bags: Bags | ShiftedBags, dtype: str, device: str) -> Blocks:
+        own = lengthened(bags.sizes, self.count)
         by_size, starts = np.argsort(-own, kind="stable"), np.cumsum(own) - own
         places, masks = [], []
-        for span in spans:
-            chosen, place = by_size[span, None], np.arange(longest[span.start])
-            rows = np.where(place < own[chosen], starts[chosen] + place, instances)
+        for span in self.spans:
+            chosen, place = by_size[span, None], np.arange(self.longest[span.start])
+            rows = np.where(place < own[chosen], starts[chosen] + place, self.instances)
             # A bag that only fills the stack up shows a real instance: zeros might give NaN.
             rows[by_size[span] >= len(bags), 0] = 0
             places.append(rows.ravel())
             masks.append(as_tensor(place < np.maximum(own[chosen], 1), dtype, device))
         own_sizes = as_tensor(own.astype(float), dtype, device)
         return Blocks(
-            as_rows(bags, instances, dtype, device),
+            as_rows(bags, self.instances, dtype, device),
             own_sizes,
             own_sizes,
             as_tensor(np.concatenate(places), dtype, device),
@@ -126,7 +126,9 @@ def in_blocks(
             as_tensor(np.argsort(by_size), dtype, device),
         )
 
-    return [lay_out(bags, own) for bags, own in zip(members, sizes, strict=True)]
+
+def in_blocks(bags: Bags | ShiftedBags, dtype: str, device: str = "cpu") -> Blocks:
+    return Layout([bags.sizes]).blocks(bags, dtype, device)
 
 
 def _spans(longest: Array, slack: float) -> list[slice]:

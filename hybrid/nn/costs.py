@@ -8,7 +8,7 @@ from hybrid.training.learner import FLOPS, READ_VALUES, DataSize
 from hybrid.training.settings import Settings
 
 _TORCH_STEP = 3e-4  # seconds of overhead
-_STREAMED_STEP = 2e-3  # the same, where a step has its own batch and no stack to share it with
+_STREAMED_STEP = 2e-3  # the same in either engine, where each step has a batch of its own
 _GUESSED_WIDTH = 64  # of a plug-in network
 
 

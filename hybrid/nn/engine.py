@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map, tree_map_
 
 from hybrid.errors import InputError
 from hybrid.nn import batches, vae
 from hybrid.nn.architectures import running
-from hybrid.nn.batches import Batch, as_tensor, in_blocks, lengthened
+from hybrid.nn.batches import Batch, Blocks, Layout, as_tensor, in_blocks, lengthened
 from hybrid.nn.batching import rate_factor
 from hybrid.nn.draws import Draws
 from hybrid.nn.feed import Feed
@@ -33,6 +33,13 @@ def shape_of(member: Member) -> Hashable:
     free = {*_OUTSIDE, *member.objective.knobs}
     fixed = tuple(item for item in member.settings.values.items() if item[0] not in free)
     return fixed, member.batching.count, member.job.bags.features, member.job.task
+
+
+def _bags_of(member: Member) -> Hashable:
+    """Equal for members whose kept batches hold the same scaled bags."""
+    batching = member.batching
+    partition = tuple(batching.rows(step).tobytes() for step in range(batching.count))
+    return id(batching.source), partition, member.scaler.identity
 
 
 class _Loss(nn.Module):
@@ -58,8 +65,9 @@ class TorchRun:
         self.members, self.compute, self.step, self.feed = members, members[0].compute, 0, feed
         self.settings, self.batching = members[0].settings, members[0].batching
         self.losses = [_Loss(member).to(self.compute.device) for member in members]
+        self.shares_bags = feed is not None or len(set(map(_bags_of, members))) == 1
         kept = range(0 if feed else self.batching.count)
-        self.batches = [self._batch([member.batch(step) for member in members]) for step in kept]
+        self.batches = [self._batch(step) for step in kept]
         self.parameters = self._parameters()
         # Adam acts on each element alone, so the members of a stack share no optimiser state.
         self.optimiser = torch.optim.Adam(
@@ -89,7 +97,7 @@ class TorchRun:
         bags = member.scaler.transform(
             member.job.bags.thinned(member.job.rows[:8], _CHECKED_INSTANCES).in_memory()
         )
-        (blocks,) = in_blocks([bags], self.compute.dtype, self.compute.device)
+        blocks = in_blocks(bags, self.compute.dtype, self.compute.device)
         logits = []
         for module in (trained, rebuilt):
             with torch.no_grad(), running(member.settings, member.seed):
@@ -99,10 +107,9 @@ class TorchRun:
 
     def loss(self) -> Tensor:
         """The sum of the members' losses on the current batch."""
-        if self.feed:
-            batch = self._batch([self.members[0].batch(self.step, self.feed.bags(self.step))])
-        else:
-            batch = self.batches[self.step % len(self.batches)]
+        batch = (
+            self.batches[self.step % len(self.batches)] if self.batches else self._batch(self.step)
+        )
         draws = [
             member.draw(member.batching.sizes[member.batching.rows(self.step)], loss.classifier)
             for member, loss in zip(self.members, self.losses, strict=True)
@@ -114,7 +121,9 @@ class TorchRun:
             return torch.func.functional_call(self.losses[0], parameters, inputs)
 
         stacked = {key: pad_sequence([own[key] for own in draws], True) for key in draws[0]}
-        return torch.func.vmap(alone)(self.parameters, batch, stacked).sum()
+        axes: Any = (None if self.shares_bags else 0, *[0] * (len(batch) - 1))
+        each = torch.func.vmap(alone, in_dims=(0, Batch(*axes), 0))
+        return each(self.parameters, batch, stacked).sum()
 
     def _parameters(self) -> dict[str, Tensor]:
         if len(self.members) == 1:
@@ -126,28 +135,39 @@ class TorchRun:
                 parameter.data = stack[name].data[number]
         return stack
 
-    def _batch(self, scaled: list[ScaledBags]) -> Batch:
-        dtype, device = self.compute.dtype, self.compute.device
+    def _batch(self, step: int) -> Batch:
+        """Made one member at a time, so the host never holds more than one member's copy."""
         slack = _ONE_BLOCK if self.members[0].habits.mixes_bags else batches.SLACK
-        laid_out = in_blocks([own.bags for own in scaled], dtype, device, slack)
-        each = []
-        for member, own, bags in zip(self.members, scaled, laid_out, strict=True):
-            whole = own.whole_sizes.astype(float)
-            per_bag = (own.labels, own.label_weights, own.labelled, own.unlabelled, whole)
-            labels, weights, labelled, unlabelled, whole_sizes = (
-                as_tensor(lengthened(array, len(bags.sizes)), dtype, device) for array in per_bag
-            )
-            knobs = {key: member.settings[key] for key in member.objective.knobs}
-            knobs["decay"] = member.objective.decay
-            each.append(
-                Batch(
-                    self.losses[0].classifier.prepared(bags._replace(whole_sizes=whole_sizes)),
-                    labels,
-                    weights,
-                    labelled,
-                    unlabelled,
-                    as_tensor(member.log_prior, dtype, device),
-                    {key: as_tensor(float(value), dtype, device) for key, value in knobs.items()},
-                )
-            )
-        return each[0] if len(each) == 1 else tree_map(lambda *own: torch.stack(own), *each)
+        distinct = self.members[:1] if self.shares_bags else self.members
+        layout = Layout([m.batching.sizes[m.batching.rows(step)] for m in distinct], slack)
+        first = self.members[0].batch(step, self.feed.bags(step) if self.feed else None)
+        bags = self._blocks(first, layout)
+        if not self.shares_bags:
+            bags = tree_map(lambda own: own.expand(len(distinct), *own.shape).clone(), bags)
+            for number, member in enumerate(distinct[1:], start=1):
+                own = self._blocks(member.batch(step), layout)
+                tree_map_(lambda stack, one, n=number: stack[n].copy_(one), bags, own)
+        each = [self._targets(m, m.batch(step, first.bags), layout.count) for m in self.members]
+        return Batch(bags, *(each[0] if len(each) == 1 else tree_map(_stacked, *each)))
+
+    def _blocks(self, scaled: ScaledBags, layout: Layout) -> Blocks:
+        place = self.compute.dtype, self.compute.device
+        whole_sizes = as_tensor(lengthened(scaled.whole_sizes.astype(float), layout.count), *place)
+        blocks = layout.blocks(scaled.bags, *place)._replace(whole_sizes=whole_sizes)
+        return self.losses[0].classifier.prepared(blocks)
+
+    def _targets(self, member: Member, scaled: ScaledBags, bags: int) -> list[Any]:
+        """The fields of a `Batch` after its bags."""
+        place = self.compute.dtype, self.compute.device
+        per_bag = scaled.labels, scaled.label_weights, scaled.labelled, scaled.unlabelled
+        knobs = {key: member.settings[key] for key in member.objective.knobs}
+        knobs["decay"] = member.objective.decay
+        return [
+            *(as_tensor(lengthened(array, bags), *place) for array in per_bag),
+            as_tensor(member.log_prior, *place),
+            {key: as_tensor(float(value), *place) for key, value in knobs.items()},
+        ]
+
+
+def _stacked(*tensors: Tensor) -> Tensor:
+    return torch.stack(tensors)

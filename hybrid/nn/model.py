@@ -1,26 +1,23 @@
 """A trained network: prediction and, with a VAE, generation and outlier scores."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
 
 from hybrid.data.bags import Bags
 from hybrid.data.source import BagSource
-from hybrid.data.sparse import SparseBags
-from hybrid.errors import InputError
-from hybrid.nn import vae
-from hybrid.nn.architectures import Architecture, new_architecture, running
-from hybrid.nn.batches import as_rows, as_tensor, in_blocks
-from hybrid.nn.layers import Weights, load_weights
+from hybrid.nn import without_torch
+from hybrid.nn.fused.coverage import covers
 from hybrid.training.model import Model
-from hybrid.training.scaling import Scaler, ShiftedBags
+from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
 from hybrid.types import Array
+
+if TYPE_CHECKING:
+    from hybrid.nn.inference import Modules, VaeModule
 
 _CHUNK = 20_000  # instances evaluated at once
 _MIN_SIZE_SPREAD = 0.1
@@ -30,7 +27,7 @@ _MIN_SIZE_SPREAD = 0.1
 class Network(Model, kind="network"):
     settings: Settings
     scaler: Scaler
-    weights: Weights
+    weights: dict[str, Array]
     outputs: int
     dtype: str
     seed: int  # for a plug-in that draws random numbers even as it predicts
@@ -42,65 +39,34 @@ class Network(Model, kind="network"):
     def restore(cls, fields: dict[str, Any]) -> Self:
         return cls(**(fields if "outputs" in fields else _from_format_1(fields)))
 
-    @torch.no_grad()
     def logits(self, bags: Bags) -> Array:
-        parts = []
-        with running(self.settings, self.seed):
-            for chunk in bags.counted_chunks(_CHUNK):
-                (blocks,) = in_blocks([self.scaler.transform(chunk)], self.dtype)
-                parts.append(self.classifier(self.classifier.prepared(blocks), {}).double().numpy())
+        scaled = map(self.scaler.transform, bags.counted_chunks(_CHUNK))
+        if covers(self.settings):
+            parts = [without_torch.outputs(self.settings, self.weights, own) for own in scaled]
+        else:
+            parts = self._modules.logits(scaled)
         return self.shift + self.scale * np.concatenate(parts)
 
-    @torch.no_grad()
     def part_logits(self, part: BagSource) -> Array:
         if isinstance(part, Bags):
             return self.logits(part)
-        with running(self.settings, self.seed):
-            (blocks,) = in_blocks([self._embedded(part)], self.dtype)
-            logits = self.classifier.decide(blocks.x, self.classifier.prepared(blocks), {})
-        return self.shift + self.scale * logits.double().numpy()
+        return self.shift + self.scale * self._modules.part_logits(part)
 
-    @torch.no_grad()
     def attention(self, part: BagSource) -> Array | None:
-        if (weigh := self.classifier.attention) is None:
-            return None
-        weights = [np.empty(0)]
-        with running(self.settings, self.seed):
-            for h in filter(len, self._embedded(part)):
-                mask = torch.ones(1, len(h), dtype=torch.bool)
-                found = weigh(as_tensor(h, self.dtype, "cpu").unsqueeze(0), mask)
-                if getattr(found, "shape", None) != mask.shape:
-                    raise InputError(
-                        f"attention_weights of {self.settings.plugin} must return one tensor with "
-                        "the mask's shape, [bag, instance]."
-                    )
-                weights.append(found[0].double().numpy())
-        return np.concatenate(weights)
+        return self._modules.attention(part)
 
-    def _embedded(self, part: BagSource) -> Bags:
-        scaled: Iterable[Bags | ShiftedBags] = map(self.scaler.transform, part.pieces())
-        if isinstance(part, SparseBags) and not self.settings.learner.needs_dense_bags(
-            self.settings
-        ):
-            scaled = [self.scaler.transform_sparse(part)]
-        rows = (as_rows(bags, int(bags.sizes.sum()), self.dtype, "cpu") for bags in scaled)
-        pieces = list(map(self.classifier.embed, rows))
-        return Bags(torch.cat(pieces).numpy(), part.sizes)
+    def take_weights(self, weights: dict[str, Array]) -> None:
+        self.weights = weights
+        if "_modules" in vars(self):
+            self._modules.load(weights)
 
     @cached_property
-    def classifier(self) -> Architecture:
-        with running(self.settings, self.seed):
-            module = new_architecture(
-                self.settings, len(self.scaler.mean), self.outputs, self.dtype
-            )
-        saved = {k: w.shape for k, w in self.weights.items() if not k.startswith(vae.PREFIX)}
-        if saved != {name: tensor.shape for name, tensor in module.state_dict().items()}:
-            raise InputError(
-                f"the model's weights don't fit {self.settings.plugin or 'its architecture'} as it "
-                "is now. Load the model with the code that it was trained with."
-            )
-        load_weights(module, self.weights)
-        return module.eval()
+    def _modules(self) -> "Modules":
+        from hybrid.nn.inference import Modules  # importing torch takes seconds
+
+        return Modules(
+            self.settings, self.scaler, self.weights, self.outputs, self.dtype, self.seed
+        )
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
@@ -126,23 +92,19 @@ class GenerativeNetwork(Network, kind="generative_network"):
     log_sizes: Array  # [class, 2]: the mean and the standard deviation of log(1 + size)
 
     @cached_property
-    def vae(self) -> vae.Vae:
-        module = vae.Vae(self.settings, len(self.scaler.mean), len(self.log_prior))
-        load_weights(module.to(getattr(torch, self.dtype)), self.weights, vae.PREFIX)
-        return module
+    def _vae(self) -> "VaeModule":
+        from hybrid.nn.inference import VaeModule
 
-    @torch.no_grad()
+        features, classes = len(self.scaler.mean), len(self.log_prior)
+        return VaeModule(self.settings, self.weights, features, classes, self.dtype)
+
     def terms(self, bags: Bags) -> tuple[Array, Array]:
         """The squared error at z = μ, and the KL term, each [instance, class]."""
-        scaled = (self.scaler.transform(chunk).instances for chunk in bags.chunks(_CHUNK))
-        parts = [self.vae(as_tensor(x, self.dtype, "cpu"), 0.0) for x in scaled]
-        error, kl = (torch.cat(side).double().numpy() for side in zip(*parts, strict=True))
-        return error, kl
+        return self._vae.terms(map(self.scaler.transform, bags.chunks(_CHUNK)))
 
-    @torch.no_grad()
     def sample_instances(self, label: int, count: int, random: np.random.Generator) -> Array:
-        z = as_tensor(random.standard_normal((count, self.settings["latent"])), self.dtype, "cpu")
-        return self.scaler.inverse(self.vae.decode(z, label).numpy())
+        z = random.standard_normal((count, self.settings["latent"]))
+        return self.scaler.inverse(self._vae.decode(z, label))
 
     def sample_bags(self, label: int, count: int, random: np.random.Generator) -> list[Array]:
         centre, spread = self.log_sizes[label]

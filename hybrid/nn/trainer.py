@@ -18,7 +18,7 @@ from hybrid.nn.costs import stacked_bytes
 from hybrid.nn.engine import TorchRun, shape_of
 from hybrid.nn.feed import Feed
 from hybrid.nn.fused.coverage import covers
-from hybrid.nn.layers import Weights, load_weights
+from hybrid.nn.layers import Weights
 from hybrid.nn.member import Member
 from hybrid.nn.model import GenerativeNetwork, Network, fit_log_sizes
 from hybrid.nn.objectives import Objective
@@ -90,8 +90,8 @@ def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
         elif member.batching.is_kept:
             stackable[shape_of(member)].append(member)
         else:
-            scaling = member.scaler.kind, member.scaler.mean.tobytes()
-            fed_alike[member.batching.identity, scaling, member.settings.plugin].append(member)
+            key = member.batching.identity, member.scaler.identity, member.settings.plugin
+            fed_alike[key].append(member)
     yield from fed_alike.values()
     for alike in stackable.values():
         on_cpu = compute.device == "cpu"
@@ -180,7 +180,7 @@ class _EarlyStop:
             return
         self.next_look = min(step + self.interval, self.steps)
         weights, task = self.run.weights(self.number), self.job.task
-        load_weights(self.network.classifier, weights)
+        self.network.take_weights(weights)
         (logits,) = logits_of([self.network], self.job.bags, self.rows)
         loss = task.validation_loss(logits, self.job.labels[self.rows])
         # Bags that give no loss, such as those with no event, are no reason to stop.

@@ -62,6 +62,11 @@ class Scaler(Storable, kind="scaler"):
             quantiles = np.stack([np.quantile(c if len(c) else [0], levels) for c in columns], 1)
         return cls(kind, mean.astype(np.float32), spread.astype(np.float32), quantiles)
 
+    @property
+    def identity(self) -> tuple[str | bytes, ...]:
+        """Equal for those that scale alike."""
+        return self.kind, *(part.tobytes() for part in (self.mean, self.spread, self.quantiles))
+
     def transform(self, bags: Bags, overwrite: bool = False) -> Bags:
         """With `overwrite`, the result may take the place of the instances that are given."""
         values = bags.instances

@@ -4,6 +4,7 @@ Each imports what it needs only as it executes: torch and Ray take seconds, and 
 """
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -53,6 +54,17 @@ def build_parser() -> argparse.ArgumentParser:
         module.add_arguments(own)
         own.set_defaults(execute=module.execute, flags=flags_of(own))
     return parser
+
+
+def command() -> int:
+    """`main`, for a process that does nothing else."""
+    # Libraries make millions of objects as they load, and searching those for garbage, again and
+    # again and once more at the end, takes a quarter of a short command's time.
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

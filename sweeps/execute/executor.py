@@ -29,8 +29,8 @@ class Listener(Protocol):
     def start(self) -> None:
         """The first pack is about to run."""
 
-    def working(self, pack: Pack, doing: str) -> None:
-        """What a pack that takes long is at."""
+    def working(self, pack: Pack, doing: str, share: float) -> None:
+        """What a pack that takes long is at, and how much of that is done."""
 
     def ended(self, pack: Pack, outcome: pa.Table | Failure) -> None: ...
 

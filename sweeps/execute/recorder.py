@@ -1,16 +1,23 @@
 """The driver's side of a run: stores what arrives, and shows the progress."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from tqdm import tqdm
 
 from sweeps.execute.executor import Failure
+from sweeps.execute.meter import Meter
 from sweeps.plan.packs import Pack
 from sweeps.store.folder import Store
 
 _MOST_SHOWN = 2  # packs whose progress fits beside the bar
+_MOST_BEFORE_THE_END = 0.9
+
+
+class _UnderWay(NamedTuple):
+    doing: str
+    work: float
 
 
 class Recorder:
@@ -18,33 +25,30 @@ class Recorder:
         self.store, self.packs, self.quiet = store, packs, quiet
         self.failures: list[dict[str, Any]] = []
         self.done, self.total = 0, sum(len(pack.trials) for pack in packs)
-        self.bar = tqdm(disable=True)
-        self.doing: dict[int, str] = {}  # by the id of each pack that has said so
+        # Progress counts estimated work, as trials differ in length a hundredfold.
+        self.work_done, self.work = 0, sum(map(self._work, packs))
+        self.under_way: dict[int, _UnderWay] = {}  # by the id of each pack that has said so
+        self.meter = Meter(quiet=True)
 
     def start(self) -> None:
-        # The bar counts estimated work, as trials differ in length a hundredfold.
-        self.bar = tqdm(
-            total=sum(map(self._work, self.packs)),
-            desc=f"0/{self.total} trials",
-            bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}",
-            mininterval=0.2 if sys.stderr.isatty() else 15,
-            miniters=0,
-            smoothing=0.05,
-            disable=self.quiet,
-        )
+        self.meter = Meter(self.quiet)
+        self._show()
 
-    def working(self, pack: Pack, doing: str) -> None:
-        self.doing[id(pack)] = doing
-        self._show_doing()
-        self.bar.update(0)
+    def working(self, pack: Pack, doing: str, share: float) -> None:
+        before = self.under_way.get(id(pack), _UnderWay("", 0))
+        # A pack may have several stages, so the end of one is not yet the end of the pack.
+        work = max(before.work, min(share, _MOST_BEFORE_THE_END) * self._work(pack))
+        self.under_way[id(pack)] = _UnderWay(doing and f"{doing} {share:.0%}", work)
+        self._show()
 
-    def _show_doing(self) -> None:
-        shown = [doing for doing in self.doing.values() if doing][:_MOST_SHOWN]
-        self.bar.set_postfix_str(", ".join(shown), refresh=False)
+    def _show(self) -> None:
+        packs = self.under_way.values()
+        share = (self.work_done + sum(pack.work for pack in packs)) / self.work
+        doing = [pack.doing for pack in packs if pack.doing][:_MOST_SHOWN]
+        self.meter.show(share, f"{self.done}/{self.total} trials", doing)
 
     def ended(self, pack: Pack, outcome: pa.Table | Failure) -> None:
-        self.doing.pop(id(pack), None)
-        self._show_doing()
+        self.under_way.pop(id(pack), None)
         if isinstance(outcome, Failure):
             failure = {"dataset": pack.dataset, "trials": len(pack.trials), "cause": outcome.cause}
             self.failures.append(
@@ -54,8 +58,8 @@ class Recorder:
         else:
             self.store.publish(outcome)
             self.done += len(outcome)
-            self.bar.set_description_str(f"{self.done}/{self.total} trials", refresh=False)
-        self.bar.update(self._work(pack))
+        self.work_done += self._work(pack)
+        self._show()
 
     def printed(self, out: str, err: str) -> None:
         for text, stream in ((out, sys.stdout), (err, sys.stderr)):
@@ -67,7 +71,7 @@ class Recorder:
             tqdm.write(message, file=sys.stderr)
 
     def close(self) -> None:
-        self.bar.close()
+        self.meter.close()
 
     @staticmethod
     def _work(pack: Pack) -> int:

@@ -71,7 +71,9 @@ def test_a_long_pack_reports_its_progress_from_the_worker(bench, plugins, monkey
     from sweeps.execute.recorder import Recorder
 
     said = []
-    monkeypatch.setattr(Recorder, "working", lambda _, pack, doing: said.append(doing))
+    monkeypatch.setattr(
+        Recorder, "working", lambda _, pack, doing, share: said.append(f"{doing} {share:.0%}")
+    )
     slow = "import time, torch, hybrid\n@hybrid.register_pooling('slow')\n"
     slow += "class Slow(torch.nn.Module):\n    def __init__(self, width): super().__init__()\n"
     slow += "    def forward(self, h, mask):\n        time.sleep(0.1)\n"

@@ -8,8 +8,7 @@ from hybrid.nn.fused.functions import exp, expm1, scaled_tail, tanh
 from hybrid.nn.fused.graph import Graph, Node
 from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.simd import LANES, fma, if_above, load, maximum, minimum, store
-
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+from hybrid.nn.without_torch import SELU_ALPHA, SELU_SCALE
 
 
 @compiled
@@ -35,9 +34,9 @@ def _gelu(x: Any) -> Any:
 
 @compiled
 def _selu(x: Any) -> Any:
-    limit = _SELU_SCALE * _SELU_ALPHA
+    limit = SELU_SCALE * SELU_ALPHA
     below = limit * expm1(maximum(-80, minimum(0, x)))
-    return if_above(x, 0, _SELU_SCALE * x, below), if_above(x, 0, _SELU_SCALE, below + limit)
+    return if_above(x, 0, SELU_SCALE * x, below), if_above(x, 0, SELU_SCALE, below + limit)
 
 
 @compiled

@@ -1,4 +1,7 @@
-"""What the compiled kernels can train. Whatever is not named here runs in the torch engine."""
+"""What the compiled kernels can train. Whatever is not named here runs in the torch engine.
+
+The same networks predict by `without_torch`.
+"""
 
 from hybrid.nn.options import BUILT_IN_NETWORKS
 from hybrid.tasks import Classification, Multilabel, Regression, Survival

@@ -15,7 +15,7 @@ from hybrid.nn.fused.graph import Graph, Node
 from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.layers import dense, fork, transpose_into
 from hybrid.nn.fused.simd import LANES, filled, fma, if_above, lane_sum, load, maximum, store
-from hybrid.nn.poolings.pnorm import TINY
+from hybrid.nn.without_torch import SMALLEST_SIZE
 from hybrid.types import Array
 
 _MEAN = reductions.mean, reductions.mean_backward
@@ -57,7 +57,7 @@ def logsumexp(graph: Graph, h: Node, offsets: Array, out: Node) -> None:
 @compiled
 def _log_size(x: Any) -> Any:
     size = maximum(0 - x, x)
-    return log(maximum(TINY, size)), if_above(TINY, size, 0, 1 / x)
+    return log(maximum(SMALLEST_SIZE, size)), if_above(SMALLEST_SIZE, size, 0, 1 / x)
 
 
 @compiled

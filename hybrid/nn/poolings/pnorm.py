@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from hybrid.nn.poolings.logsumexp import log_mean_exp
 
-TINY = 1e-12
+_TINY = 1e-12
 
 
 class Pooling(nn.Module):
@@ -13,4 +13,4 @@ class Pooling(nn.Module):
         self.power = pool_power
 
     def forward(self, h: Tensor, mask: Tensor) -> Tensor:
-        return log_mean_exp(h.abs().clamp(min=TINY).log(), mask, self.power).exp()
+        return log_mean_exp(h.abs().clamp(min=_TINY).log(), mask, self.power).exp()

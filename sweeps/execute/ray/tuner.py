@@ -68,7 +68,7 @@ class _Relay(_NotSaved, tune.Callback):
                 "again."
             )
         elif not result["done"]:
-            self._pass_on(self.listener.working, pack, result["doing"])
+            self._pass_on(self.listener.working, pack, *result["doing"])
         elif result.get("news"):
             outcome, out, err = result["news"].pop()
             self._pass_on(self.listener.printed, out, err)

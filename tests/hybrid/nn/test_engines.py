@@ -1,15 +1,19 @@
 """The fused and the torch engine against autograd on the plain model, and against each other."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hybrid.nn import poolings
+from hybrid.data.bags import Bags
+from hybrid.nn import poolings, without_torch
 from hybrid.nn.engine import TorchRun
 from hybrid.nn.feed import Feed
 from hybrid.nn.fused import run as fused_run
 from hybrid.nn.fused.run import FusedRun
+from hybrid.nn.inference import Modules
 from hybrid.training.job import Compute
 from hybrid.training.learner import fit_pack
 from tests.catalogue import awkward_bags, job_of
@@ -153,6 +157,43 @@ def test_a_step_never_reads_a_value_back_from_the_device(pooling, method):
     run = TorchRun([member_for(job, Compute("meta"), replica) for replica in range(2)])
     run.advance(1)
     assert all(tensor.grad.is_meta for tensor in run.parameters.values())
+
+
+@pytest.mark.parametrize("settings", FURTHER_MODELS, ids=str)
+def test_predictions_without_torch_are_the_modules_own(settings):
+    member = member_of(settings)
+    weights, bags = trained(FusedRun(member), 3), member.scaler.transform(member.job.bags)
+    modules = Modules(member.settings, member.scaler, weights, member.job.outputs, "float64", 0)
+    found = without_torch.outputs(member.settings, weights, bags)
+    assert_allclose(found, modules.logits([bags])[0], atol=1e-12)
+
+
+def test_members_on_the_same_bags_share_them_and_train_as_they_do_alone():
+    def members():
+        return [
+            member_of({"alpha": 0.2 * n, "pooling": "attention"}, seed=n, data=data) for n in (1, 2)
+        ]
+
+    data = awkward_bags()
+    stack = TorchRun(members())
+    assert stack.batches[0].bags.x.ndim == 2
+    stack.advance(8)
+    for number, member in enumerate(members()):
+        assert_same(stack.weights(number), trained(TorchRun([member]), 8), atol=1e-11)
+
+
+def test_the_host_holds_one_member_s_data_at_a_time_for_a_stack_on_a_device():
+    values = np.random.default_rng(0).standard_normal((20_000, 50), np.float32)
+    bags, labels = Bags(values, np.full(100, 200)), np.arange(100) % 2
+    jobs = [job_of(bags, labels, np.delete(np.arange(100), n), n) for n in range(20)]
+    members = [member_for(job, Compute("meta")) for job in jobs]
+    TorchRun(members[:2])  # imports what torch needs
+    tracemalloc.start()
+    run = TorchRun(members)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert run.batches[0].bags.x.shape == (20, 19_800, 50)
+    assert values.nbytes < peak < 3 * values.nbytes
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

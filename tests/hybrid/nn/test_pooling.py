@@ -31,7 +31,7 @@ def test_a_pooling_is_its_formula_on_empty_huge_and_extreme_bags(name):
     random = np.random.RandomState(0)
     bags = Bags.from_arrays([*awkward_bags()[0], random.randn(50_000, 7), 1e3 * random.randn(3, 7)])
     module = poolings.pooling_class(name)(7, *[3.0] * len(poolings.setting_keys(name))).double()
-    weights, (blocks,) = drawn_weights(module, random), in_blocks([bags], "float64")
+    weights, blocks = drawn_weights(module, random), in_blocks(bags, "float64")
     load_weights(module, weights)
     assert len(blocks.masks) > 1 and sum(mask.numel() for mask in blocks.masks) < 55_000
     h = blocks.x.requires_grad_()
