@@ -22,7 +22,7 @@ from tests.plain import PlainRun, member_for
 
 SETS = ["musk2", "fox", "tiger", "musk1"]
 GRID: dict[str, list[Any]] = {"alpha": [1.0, 0.5], "xi": [5, 10, 15], "scaling": ["none"]}
-SPLITS = 10
+SPLITS = 45  # for each worker, so that a run lasts minutes
 
 
 def usual() -> float:
@@ -55,7 +55,11 @@ def usual() -> float:
 
 
 def packed(workers: int) -> float:
-    study = {"datasets": SETS, "splits": {"repeats": SPLITS, "stratify": False}, "grid": [GRID]}
+    study = {
+        "datasets": SETS,
+        "splits": {"repeats": SPLITS * workers, "stratify": False},
+        "grid": [GRID],
+    }
     with tempfile.TemporaryDirectory() as out:
         trials = sweeps.run(study, out, workers=workers, quiet=True).stored
         ends = {path: path.stat().st_mtime for path in Path(out, "results").iterdir()}

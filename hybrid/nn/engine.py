@@ -65,7 +65,9 @@ class TorchRun:
         self.members, self.compute, self.step, self.feed = members, members[0].compute, 0, feed
         self.settings, self.batching = members[0].settings, members[0].batching
         self.losses = [_Loss(member).to(self.compute.device) for member in members]
-        self.shares_bags = feed is not None or len(set(map(_bags_of, members))) == 1
+        self.shares_bags = len(members) == 1 or (
+            members[0].habits.shares_input and len(set(map(_bags_of, members))) == 1
+        )
         kept = range(0 if feed else self.batching.count)
         self.batches = [self._batch(step) for step in kept]
         self.parameters = self._parameters()

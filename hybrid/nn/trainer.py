@@ -86,7 +86,7 @@ def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
         if not member.habits.stackable:
             yield [member]
         elif member.batching.is_kept and (_is_compiled(member) or member.batching.stays_sparse):
-            yield [member]  # vmap has no sparse product
+            yield [member]  # the kernels stack nothing, and vmap has no sparse product
         elif member.batching.is_kept:
             stackable[shape_of(member)].append(member)
         else:

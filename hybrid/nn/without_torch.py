@@ -40,7 +40,7 @@ def outputs(settings: Settings, weights: dict[str, Array], bags: Bags) -> Array:
 
 
 def _dense(weights: dict[str, Array], name: str, x: Array) -> Array:
-    return np.asarray(x @ weights[f"{name}.weight"] + weights.get(f"{name}.bias", 0))
+    return np.asarray(x @ weights[f"{name}.weight"] + weights[f"{name}.bias"])
 
 
 def _pooled(settings: Settings, weights: dict[str, Array], h: Array, bags: Bags) -> Array:
@@ -60,9 +60,11 @@ def _pooled(settings: Settings, weights: dict[str, Array], h: Array, bags: Bags)
             )
         case "attention":
             return _attended(weights, h, bags)
-    centres = weights["pooling.prototypes.weight"]
-    squares = np.square(h).sum(1, keepdims=True) + np.square(centres).sum(0) - 2 * h @ centres
-    return np.asarray(bags.reduce(np.minimum, squares) / h.shape[1])
+        case "prototypes":
+            centres = weights["pooling.prototypes.weight"]
+            lengths = np.square(h).sum(1, keepdims=True) + np.square(centres).sum(0)
+            return np.asarray(bags.reduce(np.minimum, lengths - 2 * h @ centres) / h.shape[1])
+    raise NotImplementedError(settings["pooling"])
 
 
 def _log_mean_exp(h: Array, bags: Bags, power: float) -> Array:
@@ -72,6 +74,6 @@ def _log_mean_exp(h: Array, bags: Bags, power: float) -> Array:
 
 def _attended(weights: dict[str, Array], h: Array, bags: Bags) -> Array:
     content, gate = _dense(weights, "pooling.attention", h), _dense(weights, "pooling.gate", h)
-    scores = _dense(weights, "pooling.score", np.tanh(content) * expit(gate)).astype(float)
+    scores = ((np.tanh(content) * expit(gate)) @ weights["pooling.score.weight"]).astype(float)
     terms = np.exp(scores - bags.reduce(np.maximum, scores)[bags.owners])
     return np.asarray(bags.reduce(np.add, terms * h) / bags.reduce(np.add, terms))

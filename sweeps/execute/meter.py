@@ -17,12 +17,12 @@ class Meter:
         self.quiet, self.clock, self.started = quiet, clock, clock()
         self.first: tuple[float, float] | None = None  # the time and the share at the first news
         self.logged = self.started, -1.0
-        hidden = quiet or not sys.stderr.isatty()
         self.bar = tqdm(
             total=1,
-            bar_format="{desc} {percentage:3.0f}%|{bar}|{postfix}",
+            bar_format="{percentage:3.0f}%|{bar}| {desc}",
             miniters=0,
-            disable=hidden,
+            mininterval=0,
+            disable=quiet or not sys.stderr.isatty(),
         )
 
     def show(self, share: float, counts: str, doing: list[str]) -> None:
@@ -33,8 +33,7 @@ class Meter:
         times = [f"{tqdm.format_interval(now - self.started)} gone"]
         times += [] if left is None else [f"{tqdm.format_interval(left)} left"]
         if not self.bar.disable:
-            self.bar.set_description_str(counts, refresh=False)
-            self.bar.set_postfix_str(", ".join(times + doing), refresh=False)
+            self.bar.set_description_str(", ".join([counts, *times, *doing]), refresh=False)
             self.bar.update(share - self.bar.n)
         elif not self.quiet and self._is_due(now, share):
             self.logged = now, share

@@ -45,7 +45,9 @@ class Recorder:
         packs = self.under_way.values()
         share = (self.work_done + sum(pack.work for pack in packs)) / self.work
         doing = [pack.doing for pack in packs if pack.doing][:_MOST_SHOWN]
-        self.meter.show(share, f"{self.done}/{self.total} trials", doing)
+        failed = sum(failure["trials"] for failure in self.failures)
+        counts = f"{self.done}/{self.total} trials" + f", {failed} failed" * bool(failed)
+        self.meter.show(share, counts, doing)
 
     def ended(self, pack: Pack, outcome: pa.Table | Failure) -> None:
         self.under_way.pop(id(pack), None)

@@ -82,7 +82,7 @@ def loss(graph: Graph, outputs: Node, batch: ScaledBags, objective: Objective) -
         graph.forward(_partial_likelihood, *own, order, ties, known.astype(np.float64))
     elif isinstance(objective.task, Survival):
         known = filled_matrix(batch.labels.T[1:] * batch.label_weights, graph.dtype)
-        graph.forward(_poisson, *own, known)
+        graph.forward(_poisson, *own, known, HIGHEST_RISK)
     else:
         _classes(graph, outputs, batch, objective)
 
@@ -158,10 +158,10 @@ def _errors(d_outputs: Any, outputs: Any, known: Any, knee: float) -> None:
 
 
 @compiled
-def _poisson(d_risks: Any, risks: Any, known: Any) -> None:
+def _poisson(d_risks: Any, risks: Any, known: Any, highest: float) -> None:
     """`known` holds the events and the usual hazards, each times the bag's weight."""
     for k in range(0, risks.shape[1], LANES):
-        expected = load(known, 1, k) * exp(minimum(HIGHEST_RISK, load(risks, 0, k)))
+        expected = load(known, 1, k) * exp(minimum(highest, load(risks, 0, k)))
         store(d_risks, 0, k, expected - load(known, 0, k))
 
 

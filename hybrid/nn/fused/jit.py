@@ -18,8 +18,11 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 @cache
 def _kernel_folder() -> Path | None:
-    # numba notices a change only in a kernel's own file, so the folder is named after all of them.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    # numba notices a change only in a kernel's own file, so the folder is named after all of them,
+    # and after the one other file whose constants they hold.
+    here = Path(__file__).parent
+    paths = [*sorted(here.glob("*.py")), here.parent / "without_torch.py"]
+    sources = b"".join(path.read_bytes() for path in paths)
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_dir() / "kernels")
     # numba writes its index with no lock, so unlike processors on a shared home must not share one.
     processor = repr(cpu_target.target_context.codegen().magic_tuple()).encode()

@@ -220,3 +220,10 @@ def test_other_processes_get_the_plug_in_with_the_estimator(plugins):
     model = BagClassifier("mean_logistic", strength=3)
     apart, here = (cross_val_score(model, BAGS, LABELS, cv=2, n_jobs=n) for n in (2, 1))
     assert_array_equal(apart, here)
+
+
+def test_a_module_that_adds_to_a_tensor_made_from_its_input_trains_in_an_ensemble(plugins):
+    forward = "x.new_zeros(len(x), 2).add_(self.layer(mean(x, mask)))"
+    plugins(module("network", forward))
+    model = BagClassifier(network="mine", ensemble=2, steps=150, learning_rate=0.05)
+    assert model.fit(BAGS, LABELS).score(BAGS, LABELS) > 0.8
