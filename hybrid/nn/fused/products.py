@@ -21,7 +21,8 @@ from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.simd import INT32, LANES
 
 PANEL = 2 * LANES  # columns in a tile
-TILE_ROWS = 6  # 12 sums and their operands fill the 16 registers of AVX2
+# Two sums for each row, and their operands, fill the 32 registers of AVX-512 or the 16 of AVX2.
+TILE_ROWS = 12 if LANES == 16 else 6
 # Panels in a gradient tile, whose errors stay in the first-level cache. A few more aren't cut.
 SPAN, LONGEST_SPAN = 512 // PANEL, 1152 // PANEL
 _LINE = 64  # bytes in a cache line
@@ -176,5 +177,5 @@ def add_gradient(out: Any, errors: Any, inputs: Any) -> None:
 
 @compiled
 def _tile_height(rows: int, tiles: int) -> int:
-    """Even heights: ten rows make two tiles of five, as a tile of four would idle."""
+    """Even heights: a short last tile would idle."""
     return int(np.uint32(rows) // np.uint32(tiles))  # the fastest division
