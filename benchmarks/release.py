@@ -1,4 +1,4 @@
-"""One split of `run thesis` by this code and by another version's, in turns, on one core."""
+"""One split of `run thesis` by this code and by another version's, in turns, on one worker."""
 
 import argparse
 import os
@@ -29,7 +29,7 @@ def seconds(code: Path, study: str) -> float:
     """Of the trials, without the command's start."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "slice.toml").write_text(study, encoding="utf-8")
-        command = [sys.executable, "-m", "sweeps", "run", "slice.toml", "--out=out", "--workers=0"]
+        command = [sys.executable, "-m", "sweeps", "run", "slice.toml", "--out=out", "--workers=1"]
         environment = os.environ | {"PYTHONPATH": str(code.resolve())}
         subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
         return float(pd.read_parquet(Path(folder, "out/results"))["seconds"].sum())

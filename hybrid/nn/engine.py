@@ -65,9 +65,7 @@ class TorchRun:
         self.members, self.compute, self.step, self.feed = members, members[0].compute, 0, feed
         self.settings, self.batching = members[0].settings, members[0].batching
         self.losses = [_Loss(member).to(self.compute.device) for member in members]
-        self.shares_bags = len(members) == 1 or (
-            members[0].habits.shares_input and len(set(map(_bags_of, members))) == 1
-        )
+        self.shares_bags = len(members) == 1 or len(set(map(_bags_of, members))) == 1
         kept = range(0 if feed else self.batching.count)
         self.batches = [self._batch(step) for step in kept]
         self.parameters = self._parameters()
@@ -123,9 +121,7 @@ class TorchRun:
             return torch.func.functional_call(self.losses[0], parameters, inputs)
 
         stacked = {key: pad_sequence([own[key] for own in draws], True) for key in draws[0]}
-        axes: Any = (None if self.shares_bags else 0, *[0] * (len(batch) - 1))
-        each = torch.func.vmap(alone, in_dims=(0, Batch(*axes), 0))
-        return each(self.parameters, batch, stacked).sum()
+        return torch.func.vmap(alone)(self.parameters, batch, stacked).sum()
 
     def _parameters(self) -> dict[str, Tensor]:
         if len(self.members) == 1:
@@ -140,13 +136,14 @@ class TorchRun:
     def _batch(self, step: int) -> Batch:
         """Made one member at a time, so the host never holds more than one member's copy."""
         slack = _ONE_BLOCK if self.members[0].habits.mixes_bags else batches.SLACK
-        distinct = self.members[:1] if self.shares_bags else self.members
-        layout = Layout([m.batching.sizes[m.batching.rows(step)] for m in distinct], slack)
+        layout = Layout([m.batching.sizes[m.batching.rows(step)] for m in self.members], slack)
         first = self.members[0].batch(step, self.feed.bags(step) if self.feed else None)
         bags = self._blocks(first, layout)
+        if len(self.members) > 1:  # views of one copy
+            bags = tree_map(lambda own: own.expand(len(self.members), *own.shape), bags)
         if not self.shares_bags:
-            bags = tree_map(lambda own: own.expand(len(distinct), *own.shape).clone(), bags)
-            for number, member in enumerate(distinct[1:], start=1):
+            bags = tree_map(Tensor.contiguous, bags)
+            for number, member in enumerate(self.members[1:], start=1):
                 own = self._blocks(member.batch(step), layout)
                 tree_map_(lambda stack, one, n=number: stack[n].copy_(one), bags, own)
         each = [self._targets(m, m.batch(step, first.bags), layout.count) for m in self.members]

@@ -27,7 +27,6 @@ KEEPS_MORE_THAN_WEIGHTS = (
 class Habits:
     mixes_bags: bool = False  # in training, as batch normalisation does
     stackable: bool = True  # vmap gives each copy what it would get alone
-    shares_input: bool = True  # the same, when all copies are given one tensor
 
 
 _rehearsed: dict[tuple[object, ...], Habits] = {}
@@ -84,8 +83,7 @@ class _Rehearsal:
         self._call(self.x[-1:, :1], self.mask[-1:, :1])  # as for an instance's own score
         self.module.train()
         mixes_bags = self._mixes_bags()
-        stackable = not mixes_bags and self._can_be_stacked(input_axis=0)
-        return Habits(mixes_bags, stackable, stackable and self._can_be_stacked(input_axis=None))
+        return Habits(mixes_bags, stackable=not mixes_bags and self._can_be_stacked())
 
     def _values(self) -> Tensor:
         values = torch.randn(self.shape).tanh()
@@ -185,7 +183,7 @@ class _Rehearsal:
         mine, beside_others = (self._call(x, self.mask)[0] for x in (self.x, others))
         return not _close(mine, beside_others) and self._repeats()
 
-    def _can_be_stacked(self, input_axis: int | None) -> bool:
+    def _can_be_stacked(self) -> bool:
         every_use = list(self.module.named_parameters(remove_duplicate=False))
         ties_weights = len(every_use) > len(list(self.module.parameters()))
         if list(self.module.buffers()) or ties_weights or self._draws() or not self._repeats():
@@ -199,11 +197,8 @@ class _Rehearsal:
         try:
             # vmap warns of operations that it can only loop over, which gains nothing.
             with warnings.catch_warnings(action="error"):
-                x, mask = self.x.clone(), self.mask
-                if input_axis is not None:
-                    x, mask = torch.stack([x, x]), torch.stack([mask, mask])
-                each = torch.func.vmap(call, in_dims=(0, input_axis, input_axis))
-                stacked = each(parameters, x.requires_grad_(), mask)
+                x = torch.stack([self.x] * 2).requires_grad_()
+                stacked = torch.func.vmap(call)(parameters, x, torch.stack([self.mask] * 2))
                 stacked.sum().backward()
         except Exception:  # such as .item(), or a branch on a value: it then trains alone
             return False

@@ -21,6 +21,7 @@ from hybrid.nn.objectives import SeparateVae
 from hybrid.types import Array
 
 _WORK_PER_CALL = 2e9  # multiplications; Ctrl-C is noticed between calls
+_DRAWN_INSTANCES = 20_000  # in all the steps whose random numbers are drawn together
 
 
 @contextmanager
@@ -86,26 +87,35 @@ class FusedRun:
         return _Step(Tape(graph.calls + adam), graph.drawn, batch.dense.sizes)
 
     def advance(self, steps: int) -> None:
-        member, schedule = self.member, self.settings["schedule"]
-        stop, stride = self.step + steps, 1
-        # Steps that need nothing new from Python run in one call.
-        if len(self.kept) == 1 and not self.kept[0].drawn and schedule == "constant":
-            stride += int(
-                _WORK_PER_CALL / (member.batching.instances + 1) / self.parameters[0].block.shape[1]
-            )
+        stop = self.step + steps
         with _denormals_flushed(), np.errstate(all="ignore"):
             while self.step < stop:
                 if self.feed:
-                    step = self._recorded(member.batch(self.step, self.feed.bags(self.step)))
+                    step = self._recorded(self.member.batch(self.step, self.feed.bags(self.step)))
                 else:
                     step = self.kept[self.step % len(self.kept)]
-                if step.drawn:
-                    for name, draw in member.draw(step.sizes).items():
-                        step.drawn[name][:] = draw.numpy().T
-                factor = rate_factor(schedule, self.step, member.batching.steps)
-                self.clocks[:, 1] = factor * self.settings["learning_rate"]
-                step.tape.play(count := min(stride, stop - self.step))
-                self.step += count
+                self._repeat(step, stop - self.step if len(self.kept) == 1 else 1)
+
+    def _repeat(self, step: _Step, most: int) -> None:
+        """Take it at least once, and at most `most` times."""
+        size = int(step.sizes.sum()) + 1
+        if not step.drawn and self.settings["schedule"] == "constant":
+            work = size * self.parameters[0].block.shape[1]
+            self._play(step, min(most, 1 + int(_WORK_PER_CALL / work)))
+            return
+        # Drawing for several steps at once keeps Python and the kernels out of each other's cache.
+        count = min(most, 1 + _DRAWN_INSTANCES // size)
+        ahead = [self.member.draw(step.sizes) for _ in range(count)]
+        for draws in [{name: draw.numpy().T for name, draw in own.items()} for own in ahead]:
+            for name, values in draws.items():
+                step.drawn[name][:] = values
+            self._play(step, 1)
+
+    def _play(self, step: _Step, times: int) -> None:
+        factor = rate_factor(self.settings["schedule"], self.step, self.member.batching.steps)
+        self.clocks[:, 1] = factor * self.settings["learning_rate"]
+        step.tape.play(times)
+        self.step += times
 
     def weights(self, member: int = 0) -> Weights:
         weights = classifier.unpack_weights(self.parameters[0], self.columns)

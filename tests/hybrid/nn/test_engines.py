@@ -176,7 +176,7 @@ def test_members_on_the_same_bags_share_them_and_train_as_they_do_alone():
 
     data = awkward_bags()
     stack = TorchRun(members())
-    assert stack.batches[0].bags.x.ndim == 2
+    assert stack.batches[0].bags.x.stride(0) == 0
     stack.advance(8)
     for number, member in enumerate(members()):
         assert_same(stack.weights(number), trained(TorchRun([member]), 8), atol=1e-11)
