@@ -10,7 +10,17 @@ from hybrid.nn.fused.graph import Graph, Node
 from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.layout import Columns, aligned, round_up
 from hybrid.nn.fused.products import PANEL, add_gradient, product
-from hybrid.nn.fused.simd import LANES, filled, fma, lane_max, lane_sum, load, store, where_equal
+from hybrid.nn.fused.simd import (
+    LANES,
+    filled,
+    fma,
+    lane_sum,
+    load,
+    lowest_bit,
+    nonzero_lanes,
+    store,
+    where_equal,
+)
 from hybrid.types import Array
 
 BLOCK = 600  # instances whose activations and gradients stay in the cache, about
@@ -111,12 +121,9 @@ def _add_gradient_of_few(out: Any, errors: Any, x: Any, x_rows: Any) -> None:
         return
     for unit in range(len(errors)):
         for start in range(0, errors.shape[1], LANES):
-            if lane_max(1 - where_equal(load(errors, unit, start), 0, 1)) == 0:
-                continue
-            for instance in range(start, start + LANES):
+            left = nonzero_lanes(load(errors, unit, start))
+            while left:
+                instance, left = start + lowest_bit(left), left & left - 1
                 error = errors[unit, instance]
-                if error != 0:
-                    for k in range(0, x_rows.shape[1], LANES):
-                        store(
-                            out, unit, k, fma(error, load(x_rows, instance, k), load(out, unit, k))
-                        )
+                for k in range(0, x_rows.shape[1], LANES):
+                    store(out, unit, k, fma(error, load(x_rows, instance, k), load(out, unit, k)))

@@ -9,11 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid.nn.fused.products import PANEL
-from hybrid.nn.fused.simd import LANES
+from hybrid.nn.fused.simd import LANES, LINE
 from hybrid.nn.layers import Weights
 from hybrid.types import Array
-
-_LINE = 64  # bytes in a cache line
 
 
 def round_up(count: int, step: int) -> int:
@@ -21,8 +19,8 @@ def round_up(count: int, step: int) -> int:
 
 
 def aligned(count: int, dtype: str) -> Array:
-    memory = np.zeros(count + _LINE, dtype)
-    start = -memory.ctypes.data % _LINE // memory.itemsize
+    memory = np.zeros(count + LINE, dtype)
+    start = -memory.ctypes.data % LINE // memory.itemsize
     return memory[start : start + count]
 
 

@@ -7,7 +7,7 @@ One takes a block's instances, [unit, instance], with the offsets of its bags. I
 from collections.abc import Callable
 from typing import Any
 
-from hybrid.nn.fused import reductions
+from hybrid.nn.fused import long_bags, reductions
 from hybrid.nn.fused.activations import ACTIVATIONS, activated
 from hybrid.nn.fused.elementwise import copy, multiply
 from hybrid.nn.fused.functions import exp, log
@@ -21,6 +21,10 @@ from hybrid.types import Array
 _MEAN = reductions.mean, reductions.mean_backward
 _LARGEST = reductions.largest, reductions.largest_backward
 _LOG_MEAN_EXP = reductions.log_mean_exp, reductions.log_mean_exp_backward
+
+
+def _are_long(h: Node, offsets: Array) -> bool:
+    return bool(offsets[-1] > (len(offsets) - 1) * len(h.value))
 
 
 def _by_instance(graph: Graph, h: Node, offsets: Array) -> Node:
@@ -44,6 +48,11 @@ def largest(graph: Graph, h: Node, offsets: Array, out: Node) -> None:
 
 
 def mean_max(graph: Graph, h: Node, offsets: Array, means: Node, tops: Node) -> None:
+    if _are_long(h, offsets):
+        graph.forward(long_bags.mean_max, means.value, tops.value, h.value, offsets)
+        gradients = h.gradient, means.gradient, tops.gradient
+        graph.backward(long_bags.mean_max_backward, *gradients, tops.value, h.value, offsets)
+        return
     rows = _by_instance(graph, h, offsets)
     _reduce(graph, _MEAN, means, fork(graph, rows), offsets)
     _reduce(graph, _LARGEST, tops, rows, offsets)
@@ -80,18 +89,16 @@ def attention(graph: Graph, h: Node, offsets: Array, out: Node) -> None:
     graph.backward(multiply, content.gradient, gated.gradient, gate.value)
     graph.backward(multiply, gate.gradient, gated.gradient, content.value)
     scores = dense(graph, "pooling.score", gated, bias=False)
-    rows, shares = _by_instance(graph, h, offsets), graph.kept.columns(1, int(offsets[-1]))
-    graph.forward(reductions.attend, out.value, rows.value, offsets, scores.value, shares)
-    gradients = rows.gradient, out.gradient
-    graph.backward(
-        reductions.attend_backward,
-        *gradients,
-        out.value,
-        rows.value,
-        offsets,
-        scores.gradient,
-        shares,
-    )
+    shares = graph.kept.columns(1, int(offsets[-1]))
+    graph.forward(reductions.softmax, shares, scores.value, offsets)
+    if _are_long(h, offsets):
+        forward, backward = long_bags.attend, long_bags.attend_backward
+    else:
+        forward, backward = reductions.attend, reductions.attend_backward
+        h = _by_instance(graph, h, offsets)
+    both = out.value, h.value, offsets
+    graph.forward(forward, *both, shares)
+    graph.backward(backward, h.gradient, out.gradient, *both, scores.gradient, shares)
 
 
 @compiled

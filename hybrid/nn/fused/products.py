@@ -11,29 +11,19 @@ the data is contiguous, so that data too large for the cache arrives as one stre
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hybrid.nn.fused import simd
 from hybrid.nn.fused.jit import compiled
-from hybrid.nn.fused.simd import INT32, LANES
+from hybrid.nn.fused.simd import LANES
 
 PANEL = 2 * LANES  # columns in a tile
 # Two sums for each row, and their operands, fill the 32 registers of AVX-512 or the 16 of AVX2.
 TILE_ROWS = 12 if LANES == 16 else 6
 # Panels in a gradient tile, whose errors stay in the first-level cache. A few more aren't cut.
 SPAN, LONGEST_SPAN = 512 // PANEL, 1152 // PANEL
-_LINE = 64  # bytes in a cache line
-
-
-def _prefetch(builder: Any, address: Any) -> None:
-    """Into the second-level cache. The address needn't be valid."""
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    pointer = builder.inttoptr(address, cgutils.voidptr_t)
-    builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])
 
 
 class _Tile:
@@ -98,7 +88,7 @@ def _product_tile(
     ) -> None:
         halves = [panel.type(0), panel.type(LANES)]
         with cgutils.for_range(builder, depth) as loop:
-            _prefetch(builder, builder.add(ahead, builder.mul(pace, loop.index)))
+            simd.emit_prefetch(builder, builder.add(ahead, builder.mul(pace, loop.index)))
             pair = [tile.load(2, panel, loop.index, half) for half in halves]
             for row in range(len(tile.sums)):
                 factor = tile.scalar(1, tile.plus(top, row), loop.index)
@@ -151,7 +141,7 @@ def product(out: Any, weight: Any, inputs: Any) -> None:
     """out[r, i] = Σ_k weight[r, k] · inputs[k, i], over the rows of `out` and of `inputs`."""
     tiles, depth = (len(out) + TILE_ROWS - 1) // TILE_ROWS, inputs.shape[1]
     # The next panel is fetched evenly, over all the tiles of this one.
-    pace = min(_LINE, inputs.strides[0] // (tiles * depth + 1) + 1)
+    pace = min(simd.LINE, inputs.strides[0] // (tiles * depth + 1) + 1)
     for panel in range(len(inputs)):
         ahead, top = inputs.ctypes.data + (panel + 1) * inputs.strides[0], 0
         for tile in range(tiles):

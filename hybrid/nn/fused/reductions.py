@@ -100,11 +100,11 @@ def log_mean_exp_backward(
 
 
 @compiled
-def attend(out: Any, h: Any, offsets: Any, scores: Any, shares: Any) -> None:
-    """The mean under a softmax of `scores` [1, instance], which it leaves in `shares`."""
-    for bag in range(len(out)):
+def softmax(shares: Any, scores: Any, offsets: Any) -> None:
+    """Within each bag. Both are [1, instance]."""
+    for bag in range(len(offsets) - 1):
         start, stop = offsets[bag], offsets[bag + 1]
-        tops, total = filled(h, -np.inf), filled(h, 0)
+        tops, total = filled(scores, -np.inf), filled(scores, 0)
         for i in range(start, stop, LANES):
             tops = maximum(tops, first(stop - i, load(scores, 0, i), -np.inf))
         top = lane_max(tops)
@@ -115,6 +115,10 @@ def attend(out: Any, h: Any, offsets: Any, scores: Any, shares: Any) -> None:
         inverse = 1 / lane_sum(total)
         for i in range(start, stop):
             shares[0, i] *= inverse
+
+
+@compiled
+def attend(out: Any, h: Any, offsets: Any, shares: Any) -> None:
     for k in range(0, h.shape[1], LANES):
         for bag in range(len(out)):
             total = filled(h, 0)

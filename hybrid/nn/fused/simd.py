@@ -15,6 +15,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+LINE = 64  # bytes in a cache line
 INT32 = ir.IntType(32)
 
 
@@ -90,6 +91,14 @@ def emit_row_address(context: Any, builder: Any, kind: Any, matrix: Any, *place:
     """The same for a matrix whose rows are contiguous, as those of any vector's matrix are."""
     start = emit_address(context, builder, kind, matrix, *place[:-1], place[-1].type(0))
     return builder.gep(start, [place[-1]])
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    """Into the second-level cache. The address needn't be valid."""
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])
 
 
 def emit_load(builder: Any, address: Any, kind: ir.VectorType) -> Any:
@@ -199,6 +208,27 @@ def first(typing: Any, count: Any, vector: Any, other: Any) -> Any:
         return builder.select(inside, values[1], emit_splat(builder, values[2]))
 
     return vector(types.int32, vector, vector.dtype), generate
+
+
+@intrinsic
+def nonzero_lanes(typing: Any, vector: Any) -> Any:
+    """A bit for each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        differs = builder.fcmp_unordered("!=", values[0], constant(values[0].type, 0.0))
+        return builder.zext(builder.bitcast(differs, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(vector), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """Its place."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
 
 
 @intrinsic
