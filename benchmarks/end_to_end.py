@@ -22,7 +22,7 @@ from tests.plain import PlainRun, member_for
 
 SETS = ["musk2", "fox", "tiger", "musk1"]
 GRID: dict[str, list[Any]] = {"alpha": [1.0, 0.5], "xi": [5, 10, 15], "scaling": ["none"]}
-SPLITS = 52  # for each worker, so that a run lasts minutes
+SPLITS = 36  # for each worker, so that a run lasts minutes
 
 
 def usual() -> float:
@@ -69,7 +69,7 @@ def packed(workers: int) -> float:
 
 def main() -> None:
     print_header("Approach", "Trials a second", "Against the usual", "Against one worker")
-    base, one, two = usual(), packed(1), packed(2)
+    two, one, base = packed(2), packed(1), usual()
     print_row(["The usual, 2 workers", f"{base:.2f}", "1×", "–"])
     for name, rate in (("Packs, 1 worker", one), ("Packs, 2 workers", two)):
         print_row([name, f"{rate:.2f}", f"{rate / base:.1f}×", f"{rate / one:.2f}×"])

@@ -6,8 +6,9 @@ from typing import Any
 from hybrid.nn.fused.elementwise import multiply
 from hybrid.nn.fused.functions import exp, expm1, scaled_tail, tanh
 from hybrid.nn.fused.graph import Graph, Node
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
-from hybrid.nn.fused.simd import LANES, fma, if_above, load, maximum, minimum, store
+from hybrid.nn.fused.simd import fma, if_above, load, maximum, minimum, store
 from hybrid.nn.without_torch import SELU_ALPHA, SELU_SCALE
 
 

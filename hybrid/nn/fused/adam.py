@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
-from hybrid.nn.fused.simd import LANES, filled, fma, load, sqrt, store
+from hybrid.nn.fused.simd import filled, fma, load, sqrt, store
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 

@@ -27,7 +27,6 @@ def loss(
     blocks: list[Block],
     objective: SeparateVae,
     log_prior: Array,
-    features: int,
 ) -> None:
     """The twin of `SeparateVae.loss`."""
     # Each block's instances start a new panel of `weights` and `bounds`.
@@ -47,7 +46,7 @@ def loss(
         graph.forward(_weigh_instances, weights[classes], label.logits.value, on_label, *both)
         known = bounds[classes], log_prior[classes], label.targets, objective.label_factor
         graph.backward(_logit_gradient, label.logits.gradient, *known, *both)
-    vae.add_gradient_of_bounds(graph, blocks, places, weights, bounds, features)
+    vae.Bounds(graph, weights, bounds, batch.dense.features).record(blocks, places[:-1].tolist())
 
 
 @compiled

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
-from hybrid.nn.fused.simd import LANES, filled, load, store, transpose_tile
+from hybrid.nn.fused.simd import filled, load, store, transpose_tile
 
 
 @compiled

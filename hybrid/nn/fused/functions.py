@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from hybrid.nn.fused.simd import (
+from hybrid.nn.fused.instructions import (
     LANES,
     bits_of,
     constant,
@@ -17,8 +17,8 @@ from hybrid.nn.fused.simd import (
     emit_fma,
     emit_maximum,
     emit_minimum,
-    lanewise,
 )
+from hybrid.nn.fused.simd import lanewise
 
 _TAIL_END, _TAIL_KNEE = 9.0, 4.0  # beyond the end, the normal tail is below float64's last place
 

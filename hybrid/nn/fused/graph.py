@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.layout import Layer, aligned, matrix, round_up, row_length
 from hybrid.nn.fused.products import PANEL
-from hybrid.nn.fused.simd import LANES
 from hybrid.nn.fused.tape import Call
 from hybrid.training.settings import Settings
 from hybrid.types import Array

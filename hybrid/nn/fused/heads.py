@@ -12,19 +12,10 @@ import numpy as np
 from hybrid.nn.fused.elementwise import add, copy
 from hybrid.nn.fused.functions import exp
 from hybrid.nn.fused.graph import Graph, Node
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.layout import filled_matrix
-from hybrid.nn.fused.simd import (
-    LANES,
-    filled,
-    if_above,
-    lane_max,
-    lane_sum,
-    load,
-    maximum,
-    minimum,
-    store,
-)
+from hybrid.nn.fused.simd import filled, if_above, lane_max, lane_sum, load, maximum, minimum, store
 from hybrid.nn.member import ScaledBags
 from hybrid.nn.objectives import Contrast, Objective
 from hybrid.tasks import Multilabel, Regression, Survival

@@ -7,11 +7,11 @@ import numpy as np
 
 from hybrid.data.bags import Bags
 from hybrid.nn.fused.graph import Graph, Node
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.layout import Columns, aligned, round_up
 from hybrid.nn.fused.products import PANEL, add_gradient, product
 from hybrid.nn.fused.simd import (
-    LANES,
     filled,
     fma,
     lane_sum,
@@ -51,9 +51,8 @@ def in_blocks(
             blocks.append(Block(first, start, offsets, None, values.astype(dtype, copy=False)))
         else:
             x, x_rows = _laid_out(values[:, columns.used] if len(columns.unused) else values, dtype)
-            blocks.append(
-                Block(first, start, offsets, x, x_rows if saturates else x_rows[:0].copy())
-            )
+            x_rows = x_rows if saturates else x_rows[:0].copy()
+            blocks.append(Block(first, start, offsets, x, x_rows))
     return blocks
 
 

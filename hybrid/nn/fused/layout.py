@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybrid.nn.fused.instructions import LANES, LINE
 from hybrid.nn.fused.products import PANEL
-from hybrid.nn.fused.simd import LANES, LINE
 from hybrid.nn.layers import Weights
 from hybrid.types import Array
 

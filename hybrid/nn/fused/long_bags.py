@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.simd import (
-    LANES,
     filled,
     first,
     fma,

@@ -12,9 +12,10 @@ from hybrid.nn.fused.activations import ACTIVATIONS, activated
 from hybrid.nn.fused.elementwise import copy, multiply
 from hybrid.nn.fused.functions import exp, log
 from hybrid.nn.fused.graph import Graph, Node
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.layers import dense, fork, transpose_into
-from hybrid.nn.fused.simd import LANES, filled, fma, if_above, lane_sum, load, maximum, store
+from hybrid.nn.fused.simd import filled, fma, if_above, lane_sum, load, maximum, store
 from hybrid.nn.without_torch import SMALLEST_SIZE
 from hybrid.types import Array
 

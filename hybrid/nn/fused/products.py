@@ -15,9 +15,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hybrid.nn.fused import simd
+from hybrid.nn.fused import instructions
+from hybrid.nn.fused.instructions import LANES, LINE
 from hybrid.nn.fused.jit import compiled
-from hybrid.nn.fused.simd import LANES
 
 PANEL = 2 * LANES  # columns in a tile
 # Two sums for each row, and their operands, fill the 32 registers of AVX-512 or the 16 of AVX2.
@@ -32,8 +32,8 @@ class _Tile:
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any, height: int):
         self.context, self.builder = context, builder
         self.matrices = list(zip(signature.args[:3], values[:3], strict=True))
-        self.kind = simd.vector_type(signature.args[0].dtype)
-        zero = simd.constant(self.kind, 0.0)
+        self.kind = instructions.vector_type(signature.args[0].dtype)
+        zero = instructions.constant(self.kind, 0.0)
         self.sums = [
             [cgutils.alloca_once_value(builder, zero) for _ in range(2)] for _ in range(height)
         ]
@@ -42,19 +42,21 @@ class _Tile:
         return self.builder.add(index, index.type(offset))
 
     def at(self, matrix: int, *place: Any) -> Any:
-        return simd.emit_row_address(self.context, self.builder, *self.matrices[matrix], *place)
+        return instructions.emit_row_address(
+            self.context, self.builder, *self.matrices[matrix], *place
+        )
 
     def scalar(self, matrix: int, *place: Any) -> Any:
         """Of a matrix that may be a transposed view."""
         arguments = self.context, self.builder, *self.matrices[matrix]
-        return self.builder.load(simd.emit_address(*arguments, *place))
+        return self.builder.load(instructions.emit_address(*arguments, *place))
 
     def load(self, matrix: int, *place: Any) -> Any:
-        return simd.emit_load(self.builder, self.at(matrix, *place), self.kind)
+        return instructions.emit_load(self.builder, self.at(matrix, *place), self.kind)
 
     def accumulate(self, row: int, left: Any, rights: list[Any]) -> None:
         for total, right in zip(self.sums[row], rights, strict=True):
-            added = simd.emit_fma(self.builder, left, right, self.builder.load(total))
+            added = instructions.emit_fma(self.builder, left, right, self.builder.load(total))
             self.builder.store(added, total)
 
 
@@ -88,16 +90,16 @@ def _product_tile(
     ) -> None:
         halves = [panel.type(0), panel.type(LANES)]
         with cgutils.for_range(builder, depth) as loop:
-            simd.emit_prefetch(builder, builder.add(ahead, builder.mul(pace, loop.index)))
+            instructions.emit_prefetch(builder, builder.add(ahead, builder.mul(pace, loop.index)))
             pair = [tile.load(2, panel, loop.index, half) for half in halves]
             for row in range(len(tile.sums)):
                 factor = tile.scalar(1, tile.plus(top, row), loop.index)
-                tile.accumulate(row, simd.emit_splat(builder, factor), pair)
+                tile.accumulate(row, instructions.emit_splat(builder, factor), pair)
         left = builder.mul(panel, panel.type(PANEL))
         for row, sums in enumerate(tile.sums):
             for half, total in zip(halves, sums, strict=True):
                 address = tile.at(0, tile.plus(top, row), builder.add(left, half))
-                simd.emit_store(builder, address, builder.load(total))
+                instructions.emit_store(builder, address, builder.load(total))
 
     return types.none(out, weight, inputs, *[types.intp] * 6), _for_each_height(emit)
 
@@ -125,7 +127,9 @@ def _gradient_tile(
                 for row in range(len(tile.sums)):
                     error = tile.load(1, tile.plus(top, row), builder.add(left, half))
                     tile.accumulate(row, error, pair)
-        added = simd.emit_sums(builder, [builder.load(s) for pair in tile.sums for s in pair])
+        added = instructions.emit_sums(
+            builder, [builder.load(s) for pair in tile.sums for s in pair]
+        )
         for row in range(len(tile.sums)):
             # Reading both before writing either lets `one` and `other` be the same column.
             cells = [tile.at(0, tile.plus(top, row), column) for column in (one, other)]
@@ -141,7 +145,7 @@ def product(out: Any, weight: Any, inputs: Any) -> None:
     """out[r, i] = Σ_k weight[r, k] · inputs[k, i], over the rows of `out` and of `inputs`."""
     tiles, depth = (len(out) + TILE_ROWS - 1) // TILE_ROWS, inputs.shape[1]
     # The next panel is fetched evenly, over all the tiles of this one.
-    pace = min(simd.LINE, inputs.strides[0] // (tiles * depth + 1) + 1)
+    pace = min(LINE, inputs.strides[0] // (tiles * depth + 1) + 1)
     for panel in range(len(inputs)):
         ahead, top = inputs.ctypes.data + (panel + 1) * inputs.strides[0], 0
         for tile in range(tiles):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -22,6 +23,8 @@ from hybrid.types import Array
 
 _WORK_PER_CALL = 2e9  # multiplications; Ctrl-C is noticed between calls
 _DRAWN_INSTANCES = 20_000  # in all the steps whose random numbers are drawn together
+# The runs on one feed take their steps in turns, so one set of buffers serves them all.
+_BUFFERS: WeakKeyDictionary[Feed, tuple[Buffers, Buffers]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -63,6 +66,8 @@ class FusedRun:
             self.parameters.append(vae.pack_weights(weights, self.columns, dtype))
         self.clocks = np.zeros((len(self.parameters), 2))
         self.buffers = Buffers(dtype), Buffers(dtype)
+        if feed:
+            self.buffers = _BUFFERS.setdefault(feed, self.buffers)
         self.kept = []
         while batches:  # each batch is freed as its copy is laid out
             self.kept.append(self._recorded(batches.pop(0)))
@@ -70,16 +75,12 @@ class FusedRun:
     def _recorded(self, batch: ScaledBags) -> _Step:
         member, objective = self.member, self.member.objective
         named = {name: layer for own in self.parameters for name, layer in own.layers.items()}
-        graph, saturates = (
-            Graph(self.settings, named, *self.buffers),
-            self.settings["scaling"] == "none",
-        )
+        graph = Graph(self.settings, named, *self.buffers)
+        saturates = self.settings["scaling"] == "none"
         blocks = in_blocks(batch.dense, self.columns, graph.dtype, self.for_blas, saturates)
         outputs = classifier.logits(graph, batch, blocks)
         if isinstance(objective, SeparateVae):
-            coupling.loss(
-                graph, outputs, batch, blocks, objective, member.log_prior, batch.dense.features
-            )
+            coupling.loss(graph, outputs, batch, blocks, objective, member.log_prior)
         else:
             heads.loss(graph, outputs, batch, objective)
         updates = zip(self.parameters, self.clocks, (objective.decay, 0.0), strict=False)

@@ -8,22 +8,23 @@ The classes share Wx and the encoder's product with x. ½‖x‖² is the same f
 gradient, so it is left out, and with it the cancellation that it would cause.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hybrid.nn.fused.elementwise import add, fill
 from hybrid.nn.fused.functions import exp, tanh
-from hybrid.nn.fused.graph import Buffers, Graph
+from hybrid.nn.fused.graph import Graph
 from hybrid.nn.fused.inputs import Block, input_gradient
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
-from hybrid.nn.fused.layout import Columns, Parameters, join_bias, matrix, panels, split_bias
+from hybrid.nn.fused.layout import Columns, Parameters, join_bias, panels, split_bias
 from hybrid.nn.fused.products import PANEL, add_gradient, product
-from hybrid.nn.fused.simd import LANES, filled, fma, lane_sum, load, store
+from hybrid.nn.fused.simd import filled, fma, lane_sum, load, store
 from hybrid.nn.layers import Weights
 from hybrid.types import Array
 
-PIECE = 768  # the most instances of a block that go through the VAE together
+PIECE = 768  # the most instances of a block that go through the VAE together, in whole panels
 
 
 def pack_weights(weights: Weights, columns: Columns, dtype: str) -> Parameters:
@@ -48,103 +49,100 @@ def unpack_weights(parameters: Parameters, columns: Columns) -> Weights:
     }
 
 
-def add_gradient_of_bounds(
-    graph: Graph, blocks: list[Block], places: Array, weights: Array, bounds: Array, features: int
-) -> None:
-    """Add the gradient of Σ weights·J, and fill `bounds` with J. Both are [class, instance]."""
-    output, instances = graph.layers["vae.output"], sum(block.instances for block in blocks)
-    rows = len(output.weight)
-    noise = graph.draws("noise", graph.settings["latent"], instances, spare=PANEL)
-    gram, g_outer = graph.kept.columns(rows, rows), graph.kept.columns(rows, rows)
-    cross = graph.kept.columns(*output.weight.shape)  # Σ weight · gxᵀ
-    for sums in (gram, g_outer, cross):
-        graph.forward(fill, sums, 0.0)
-    graph.forward(add_gradient, gram, output.weight, panels(output.weight))
-    scratch = _Scratch(graph, len(weights))
-    for block, place in zip(blocks, places.tolist(), strict=False):
-        assert block.x is not None
-        start, pieces = 0, -(-len(block.x) * PANEL // PIECE)
-        for x in np.array_split(block.x, pieces) if pieces else ():
-            stop = start + len(x) * PANEL
-            own, drawn = (
-                slice(place + start, place + stop),
-                noise[:, block.first_instance + start :],
-            )
-            data = x, block.x_rows[start:stop], drawn, weights[:, own], bounds[:, own]
-            _record_piece(graph, scratch, features, (gram, g_outer, cross), *data)
-            start = stop
-    graph.forward(product, output.gradient, g_outer, panels(output.weight))
-    graph.forward(add, output.gradient, cross, -1.0)
+class _Scratch(NamedTuple):
+    """Buffers for one piece. `d_` marks a gradient."""
+
+    shared: Array  # the encoder's product with x
+    d_shared: Array
+    projected: Array  # Wx
+    encoded: Array
+    d_encoded: Array
+    code: Array  # μ, then log σ
+    std: Array
+    z: Array  # z, one-hot c, 1
+    d_z: Array
+    g: Array
+    d_g: Array
+    weighted_g: Array
+    summed_g: Array  # weighted_g, summed over the classes
 
 
-class _Scratch:
-    """Buffers with rows that never change, so that no step has to write them."""
-
-    def __init__(self, graph: Graph, classes: int) -> None:
-        hidden, latent = graph.settings["hidden"], graph.settings["latent"]
-        self.encoded, self.g = (matrix(hidden + 1, PIECE, graph.dtype) for _ in range(2))
-        self.z = matrix(latent + classes + 1, PIECE, graph.dtype)  # z, one-hot c, 1
-        self.encoded[-1] = self.g[-1] = self.z[-1] = 1
-        self.buffers = Buffers(graph.dtype)
-
-
-def _record_piece(
-    graph: Graph,
-    scratch: _Scratch,
-    features: int,
-    sums: tuple[Array, Array, Array],
-    x: Array,
-    x_rows: Array,
-    noise: Array,
-    weights: Array,
-    bounds: Array,
-) -> None:
-    """`d_` marks a gradient."""
-    encoder, moments, decoder, output = (
-        graph.layers[f"vae.{n}"] for n in ("encoder", "moments", "decoder", "output")
+def _new_scratch(graph: Graph, classes: int) -> _Scratch:
+    hidden, latent = graph.settings["hidden"], graph.settings["latent"]
+    rows = dict.fromkeys(("shared", "d_shared", "d_encoded"), hidden)
+    rows |= dict.fromkeys(
+        ("projected", "encoded", "g", "d_g", "weighted_g", "summed_g"), hidden + 1
     )
-    hidden, latent, n = graph.settings["hidden"], graph.settings["latent"], weights.shape[1]
-    (gram, g_outer, cross), beta, call = sums, float(graph.settings["beta"]), graph.forward
-    encoded, z, g = scratch.encoded[:, :n], scratch.z[:, :n], scratch.g[:, :n]
-    scratch.buffers.rewind()
-    take = scratch.buffers.columns
-    shared, d_shared, d_encoded = (take(hidden, n) for _ in range(3))
-    projected, d_g, weighted_g, summed_g = (take(hidden + 1, n) for _ in range(4))
-    code, std, d_z = take(2 * latent, n), take(latent, n), take(latent, n)
-    call(product, shared, encoder.weight, x)
-    call(product, projected, output.weight, x[:, :-1])
-    call(fill, d_shared, 0.0)
-    call(fill, summed_g, 0.0)
-    for label in range(len(weights)):
-        column, weight = features + 1 + label, weights[label : label + 1]
-        call(_encode, encoded, shared, encoder.weight[:, column])
-        call(product, code, moments.weight, panels(encoded))
-        call(_sample, z, code, std, noise, label)
-        call(product, g[:-1], decoder.weight, panels(z))
-        call(_encode, g, g[:-1], np.zeros(hidden, graph.dtype))
-        call(product, d_g, gram, panels(g))
+    rows |= {"code": 2 * latent, "std": latent, "d_z": latent, "z": latent + classes + 1}
+    scratch = _Scratch(**{name: graph.kept.columns(count, PIECE) for name, count in rows.items()})
+    for inputs in (scratch.encoded, scratch.z, scratch.g):
+        graph.forward(fill, inputs[-1:], 1.0)
+    return scratch
+
+
+class Bounds:
+    """Adds the gradient of Σ weights·J, and fills `bounds` with J. Both are [class, instance]."""
+
+    def __init__(self, graph: Graph, weights: Array, bounds: Array, features: int) -> None:
+        self.graph, self.weights, self.bounds, self.features = graph, weights, bounds, features
+        self.encoder, self.output = graph.layers["vae.encoder"], graph.layers["vae.output"]
+        rows, columns = self.output.weight.shape
+        self.gram = graph.kept.columns(rows, rows)  # WWᵀ
+        self.g_outer = graph.kept.columns(rows, rows)  # Σ weight · ggᵀ
+        self.cross = graph.kept.columns(rows, columns)  # Σ weight · gxᵀ
+        self.scratch = _new_scratch(graph, len(weights))
+
+    def record(self, blocks: list[Block], places: list[int]) -> None:
+        """Each block has its place in `weights` and `bounds`."""
+        graph, output, instances = self.graph, self.output, sum(b.instances for b in blocks)
+        noise = graph.draws("noise", graph.settings["latent"], instances, spare=PANEL)
+        for sums in (self.gram, self.g_outer, self.cross):
+            graph.forward(fill, sums, 0.0)
+        graph.forward(add_gradient, self.gram, output.weight, panels(output.weight))
+        for block, place in zip(blocks, places, strict=True):
+            for start in range(0, block.instances, PIECE):
+                assert block.x is not None
+                x = block.x[start // PANEL : (start + PIECE) // PANEL]
+                own_noise = noise[:, block.first_instance + start :]
+                self._piece(x, block.x_rows[start:], own_noise, place + start)
+        graph.forward(product, output.gradient, self.g_outer, panels(output.weight))
+        graph.forward(add, output.gradient, self.cross, -1.0)
+
+    def _piece(self, x: Array, x_rows: Array, noise: Array, place: int) -> None:
+        call, own = self.graph.forward, slice(place, place + len(x) * PANEL)
+        s = _Scratch(*(buffer[:, : len(x) * PANEL] for buffer in self.scratch))
+        call(product, s.shared, self.encoder.weight, x)
+        call(product, s.projected, self.output.weight, x[:, :-1])
+        call(fill, s.d_shared, 0.0)
+        call(fill, s.summed_g, 0.0)
+        for label in range(len(self.weights)):
+            self._class(
+                s, label, noise, self.weights[None, label, own], self.bounds[None, label, own]
+            )
+        call(*input_gradient(self.encoder.gradient, s.d_shared, x, x_rows))
+        call(add_gradient, self.cross, s.summed_g, x[:, :-1])
+
+    def _class(self, s: _Scratch, label: int, noise: Array, weights: Array, bounds: Array) -> None:
+        moments, decoder = self.graph.layers["vae.moments"], self.graph.layers["vae.decoder"]
+        call, beta = self.graph.forward, float(self.graph.settings["beta"])
+        one_hot = self.features + 1 + label  # the encoder's column for this class
+        call(_tanh_of_sum, s.encoded, s.shared, self.encoder.weight[:, one_hot])
+        call(product, s.code, moments.weight, panels(s.encoded))
+        call(_sample, s.z, s.code, s.std, noise, label)
+        call(product, s.g[:-1], decoder.weight, panels(s.z))
+        call(_tanh_of_sum, s.g, s.g[:-1], np.zeros(len(decoder.weight), self.graph.dtype))
+        call(product, s.d_g, self.gram, panels(s.g))
+        written = bounds, s.d_g, s.weighted_g, s.summed_g
+        call(_bounds, *written, s.g, s.projected, s.code, s.std, weights, beta)
+        call(add_gradient, self.g_outer, s.weighted_g, panels(s.g))
+        call(add_gradient, decoder.gradient, s.d_g[:-1], panels(s.z))
+        call(product, s.d_z, decoder.weight.T, panels(s.d_g[:-1]))
+        call(_sample_backward, s.code, s.d_z, s.std, noise, weights, beta)
+        call(add_gradient, moments.gradient, s.code, panels(s.encoded))
+        call(product, s.d_encoded, moments.weight.T, panels(s.code))
         call(
-            _bounds,
-            bounds[label : label + 1],
-            d_g,
-            weighted_g,
-            summed_g,
-            g,
-            projected,
-            code,
-            std,
-            weight,
-            beta,
+            _encoder_backward, s.d_shared, self.encoder.gradient[:, one_hot], s.d_encoded, s.encoded
         )
-        call(add_gradient, g_outer, weighted_g, panels(g))
-        call(add_gradient, decoder.gradient, d_g[:-1], panels(z))
-        call(product, d_z, decoder.weight.T, panels(d_g[:-1]))
-        call(_sample_backward, code, d_z, std, noise, weight, beta)
-        call(add_gradient, moments.gradient, code, panels(encoded))
-        call(product, d_encoded, moments.weight.T, panels(code))
-        call(_encode_backward, d_shared, encoder.gradient[:, column], d_encoded, encoded)
-    call(*input_gradient(encoder.gradient, d_shared, x, x_rows))
-    call(add_gradient, cross, summed_g, x[:, :-1])
 
 
 @compiled
@@ -153,14 +151,14 @@ def _through_tanh(error: Any, value: Any) -> Any:
 
 
 @compiled
-def _encode(out: Any, inputs: Any, shifts: Any) -> None:
+def _tanh_of_sum(out: Any, inputs: Any, shifts: Any) -> None:
     for unit in range(len(inputs)):
         for k in range(0, inputs.shape[1], LANES):
             store(out, unit, k, tanh(load(inputs, unit, k) + shifts[unit]))
 
 
 @compiled
-def _encode_backward(d_shared: Any, d_shifts: Any, d_encoded: Any, encoded: Any) -> None:
+def _encoder_backward(d_shared: Any, d_shifts: Any, d_encoded: Any, encoded: Any) -> None:
     for unit in range(len(d_shared)):
         total = filled(encoded, 0)
         for k in range(0, encoded.shape[1], LANES):

@@ -12,10 +12,11 @@ from scipy import special
 
 from hybrid.nn.fused import functions
 from hybrid.nn.fused.elementwise import transpose
+from hybrid.nn.fused.instructions import LANES
 from hybrid.nn.fused.jit import compiled
 from hybrid.nn.fused.layout import filled_matrix, matrix, panels
 from hybrid.nn.fused.products import add_gradient, product
-from hybrid.nn.fused.simd import LANES, load, store
+from hybrid.nn.fused.simd import load, store
 from hybrid.nn.fused.tape import Call, Tape
 
 
