@@ -8,7 +8,6 @@ set_kernel  the normalised sum of Gaussian similarities (Gärtner, Flach, Kowalc
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.svm import SVC, SVR
 
 from hybrid.data.bags import Bags
 from hybrid.data.source import size_cap
@@ -118,6 +117,8 @@ class KernelMachine(Model, kind="kernel_machine"):
 
 
 def _fit_svm(embedded: Array, rows: Array, job: Job, settings: Settings) -> Svm:
+    from sklearn.svm import SVC, SVR  # slow to import, and predictions don't need it
+
     centre = scale = support = np.empty(0)
     if settings.method != "set_kernel":
         centre, scale = embedded.mean(axis=0), np.maximum(embedded.std(axis=0), 1e-6)

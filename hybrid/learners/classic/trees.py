@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from hybrid.data.bags import Bags
 from hybrid.data.folders.bags import LONG_VALUES
@@ -137,6 +136,9 @@ def _training_statistics(job: Job, scaler: Scaler) -> Any:
 
 
 def validated_forest(job: Job, trees: int) -> Validated:
+    # Slow to import, and predictions don't need it.
+    from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+
     scaler = Scaler.fit("none", job.bags, job.rows)
     statistics, seed = _training_statistics(job, scaler), derive_seed("trees", job.seed, job.init)
     questions = job.of_each_label() if isinstance(job.task, Multilabel) else [job]

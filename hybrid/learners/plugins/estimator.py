@@ -15,7 +15,6 @@ from hybrid.data.source import BagSource
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.in_memory import InMemoryLearner
-from hybrid.learners.plugins.estimator_state import StateCodec
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Multilabel, Survival
 from hybrid.tasks.survival import as_records
@@ -90,7 +89,9 @@ class FittedEstimator(Model, kind="estimator"):
         return cls(**fields | {"estimator": estimator})
 
 
-def _codec(settings: Settings, seed: int) -> StateCodec:
+def _codec(settings: Settings, seed: int) -> Any:
+    from hybrid.learners.plugins.estimator_state import StateCodec  # slow to import
+
     assert settings.plugin is not None
     return StateCodec(settings.plugin, _new_estimator(settings, seed))
 

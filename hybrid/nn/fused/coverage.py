@@ -25,6 +25,7 @@ _NETWORK: dict[str, tuple[str, ...] | None] = {
 _VAE = _NETWORK | dict.fromkeys(("beta", "hidden", "latent"), _ANY)
 _ALLOWED = {
     "discriminative": _NETWORK,
+    "abmil": _NETWORK,
     "hdgm": _NETWORK | {"alpha": _ANY, "contrast_bags": _ANY},
     "separate_vae": _VAE,
     "semi_supervised": _VAE | {"nu": _ANY},

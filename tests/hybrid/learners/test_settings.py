@@ -134,3 +134,13 @@ def test_a_twin_lacks_the_generative_term_and_nothing_else(method):
     shared = {"xi": 3, "steps": 7, "class_weight": "balanced"}
     twin = registry.resolve({"method": method, **own, **shared}).twin
     assert twin == {"method": "discriminative", **shared}
+
+
+@pytest.mark.parametrize("method", [m for m in METHODS if isinstance(METHODS[m], NetworkLearner)])
+def test_the_kernels_cover_every_built_in_network_s_settings(method):
+    learner = METHODS[method]
+    for key, default in learner.defaults().items():
+        values = ["abmil"] if key == "network" else other_values(key, default)
+        for value in values:
+            given = CONDITIONS.get(key, {}) | {key: value}
+            assert covers(learner.for_values(given).settings(**given)), given
