@@ -4,6 +4,8 @@ import ctypes
 import gc
 import os
 import re
+import threading
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -30,9 +32,18 @@ def peak_megabytes() -> float:
     return _megabytes("VmHWM")
 
 
-def private_megabytes() -> float:
-    """Now, without the pages of mapped files, which the system can drop."""
-    return _megabytes("RssAnon")
+class PrivateMemory(threading.Thread):
+    """Its peak from now on, without the pages of mapped files, which the system can drop."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.megabytes = 0.0
+        self.start()
+
+    def run(self) -> None:
+        while True:
+            self.megabytes = max(self.megabytes, _megabytes("RssAnon"))
+            time.sleep(0.02)
 
 
 def added_megabytes(work: Callable[[], object]) -> float:

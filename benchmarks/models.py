@@ -1,9 +1,6 @@
-"""Instance scores on the digit bags; auto's time on Fox, and its AUC with shuffled labels."""
-
-import time
+"""Instance scores on the digit bags."""
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import print_header, print_row
@@ -18,9 +15,10 @@ METHODS = (
     "miles",
     "mind",
     "set_kernel",
+    "bag_linear",
     "auto",
+    "auto2",
 )
-SHUFFLES = 10
 
 
 def instance_quality(method: str) -> tuple[float, float]:
@@ -47,22 +45,6 @@ def main() -> None:
     for method in METHODS:
         area, hits = instance_quality(method)
         print_row([method, f"{100 * area:.1f}", f"{hits:.0%}"])
-    fox, started = load_dataset("fox"), time.process_time()
-    BagClassifier("auto").fit(fox.bags, fox.labels)
-    print(f"\nauto on Fox: {time.process_time() - started:.1f} s")
-    musk, areas = load_dataset("musk1"), []
-    for seed in range(SHUFFLES):
-        labels = np.random.default_rng(seed).permutation(musk.labels)
-        folds = StratifiedKFold(3, shuffle=True, random_state=seed)
-        scores = cross_val_score(
-            BagClassifier("auto"), list(musk.bags), labels, cv=folds, scoring="roc_auc"
-        )
-        areas.append(100 * scores.mean())
-    error = np.std(areas, ddof=1) / np.sqrt(SHUFFLES)
-    print(
-        f"auto on Musk1, {SHUFFLES} shuffles of the labels: AUC {np.mean(areas):.1f}, standard "
-        f"error {error:.1f}"
-    )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ slides is measured in a process of its own, on one core and its reading thread, 
 import argparse
 import os
 import tempfile
-import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -16,7 +15,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from benchmarks.measure import print_header, print_row, private_megabytes
+from benchmarks.measure import PrivateMemory, print_header, print_row
 from hybrid import BagClassifier, load_dataset, progress
 from hybrid.tasks.metrics import roc_auc
 from hybrid.types import Array
@@ -67,17 +66,11 @@ def linked(folder: Path, slides: Path, numbers: range) -> Path:
 
 
 def measure(training: Path, test: Path) -> tuple[float, ...]:
-    peak, spent = [0.0], {}
-
-    def watch_memory() -> None:
-        while True:
-            peak[0] = max(peak[0], private_megabytes())
-            time.sleep(0.02)
+    memory, spent = PrivateMemory(), {}
 
     def watch_stages(stage: progress.Stage) -> None:
         spent[stage.title] = time.monotonic() - stage.started
 
-    threading.Thread(target=watch_memory, daemon=True).start()
     with one_thread(), progress.watched(watch_stages):
         BagClassifier("abmil", epochs=1).fit([np.eye(2)] * 2, [0, 1])  # torch's first step is slow
         data = load_dataset(training)
@@ -93,7 +86,7 @@ def measure(training: Path, test: Path) -> tuple[float, ...]:
                 if (planted := file["planted"][:]).any():
                     areas.append(roc_auc(weights, planted))
     slide_auc = roc_auc(scores, tested.labels == 1)
-    return checking, epoch, predicting, peak[0], slide_auc, float(np.mean(areas))
+    return checking, epoch, predicting, memory.megabytes, slide_auc, float(np.mean(areas))
 
 
 def main() -> None:

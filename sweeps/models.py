@@ -25,6 +25,7 @@ from sweeps.report.escape import spreadsheet_frame
 from sweeps.report.results import SPLIT, Results, load_results
 
 PathLike = str | os.PathLike[str]
+DEFAULT_RECIPE = "auto2"
 
 
 def fit(
@@ -43,7 +44,7 @@ def fit(
     """Train on all of `data` and save the model.
 
     The settings are those of the best row of the finished study in `sweep`, with `settings` on top.
-    With neither, the method is auto for classes, and auto2 for any other task.
+    With neither, the method is auto2.
     """
     given = dict(settings or {})
     check_output(out, data, *map(read_options.get, PATH_OPTIONS), *plugins)
@@ -65,11 +66,11 @@ def fit(
             if len(dataset.splits.folds) == 1
             else "There are several splits, so the model is trained on all of their bags."
         )
-    kind, recipe = BagEstimator.for_task(dataset.task), "auto2" if dataset.other_task else "auto"
+    kind = BagEstimator.for_task(dataset.task)
     base = (
         _best_settings(results, dataset, tell)
         if results
-        else {"method": kind().method if given else recipe}
+        else {"method": _default_method(given, kind)}
     )
     registry.resolve(base | given)
     registry.check_keys_are_read(given, [base | given])
@@ -77,7 +78,17 @@ def fit(
         tell(notice)
     estimator = kind(**base | given, random_state=seed, device=device)
     estimator.fit_dataset(dataset, saving=True).save(out)
+    if estimator.model_.reveals_instances():
+        tell(
+            f"{out} holds training instances, so sharing it shares data. The method auto2 with the "
+            "setting keep_instances=false makes a model without any."
+        )
     return estimator
+
+
+def _default_method(given: Mapping[str, Any], kind: type[BagEstimator]) -> str:
+    """Settings that a network reads ask for one."""
+    return DEFAULT_RECIPE if not given or "keep_instances" in given else str(kind().method)
 
 
 def _best_settings(results: Results, dataset: Dataset, tell: Tell) -> dict[str, Any]:

@@ -32,6 +32,9 @@ class Bags(BagSource, Storable, kind="bags"):
         instances = np.concatenate([none, *filter(len, arrays)])
         return cls(instances, np.array([len(array) for array in arrays], dtype=np.int64))
 
+    def is_sound(self) -> bool:
+        return bool(self.sizes.sum() == len(self.instances) and (self.sizes >= 0).all())
+
     @property
     def features(self) -> int:
         return int(self.instances.shape[1])
@@ -101,6 +104,13 @@ class Bags(BagSource, Storable, kind="bags"):
     def singletons(self) -> "Bags":
         """Every instance as a bag of its own."""
         return Bags(self.instances, np.ones(len(self.instances), dtype=np.int64))
+
+    def lone_instances(self, count: int) -> Iterator[tuple["Bags", Array]]:
+        """`singletons`, `count` at a time, with the bag that each came from."""
+        owners = self.owners
+        for start in range(0, len(owners), count):
+            own = self.instances[start : start + count]
+            yield Bags(own, np.ones(len(own), np.int64)), owners[start : start + count]
 
     def reduce(self, operation: np.ufunc, values: Array) -> Array:
         """Combine `values` [instance, ...] within each bag. An empty bag gets zeros."""

@@ -3,22 +3,20 @@
 Results are stored under this method's name, so a different recipe needs a different name.
 """
 
-from dataclasses import replace
 from functools import partial
 
 from hybrid.errors import InputError
-from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
+from hybrid.learners.calibration import Validated, calibrated_blend
 from hybrid.learners.classic.machines import Miles, Mind, SetKernel, validated_machine
 from hybrid.learners.classic.trees import validated_forest
+from hybrid.learners.folds import ensemble, network_fits
 from hybrid.learners.in_memory import InMemoryLearner
 from hybrid.learners.networks.discriminative import Discriminative
 from hybrid.progress import tracked
-from hybrid.seeds import derive_seed
 from hybrid.tasks import Classification, Task
-from hybrid.training.blend import average
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize, fit_pack
-from hybrid.training.model import Model, logits_of
+from hybrid.training.learner import DataSize
+from hybrid.training.model import Model
 from hybrid.training.settings import Settings
 
 NETWORK = Discriminative().settings(
@@ -35,19 +33,7 @@ TREES = 300
 
 
 def validated_network(job: Job, settings: Settings, compute: Compute) -> Validated:
-    """The folds' networks serve twice: for the held-out scores, and as the ensemble."""
-    folds = calibration_folds(job)
-    settings = settings.with_values(class_weight=job.settings["class_weight"])
-    jobs = [
-        replace(job, settings=settings, rows=rows, seed=derive_seed("auto", job.seed, number))
-        for number, rows in enumerate([fold.train for fold in folds] or [job.rows])
-    ]
-    networks, held_out = fit_pack(jobs, compute), no_scores(job)
-    for fold, network in zip(folds, networks, strict=False):
-        # Risks have no zero of their own, so each network's are taken from its training median.
-        centre = network.threshold * job.task.cuts_on_training
-        held_out[fold.test] = logits_of([network], job.bags, fold.test)[0] - centre
-    return Validated(average(networks, job.outputs), held_out)
+    return ensemble([fit() for fit in network_fits(job, settings, compute)])
 
 
 class Auto(InMemoryLearner):

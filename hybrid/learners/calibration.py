@@ -39,70 +39,81 @@ def no_scores(job: Job) -> Array:
     return np.full((len(job.bags), job.outputs), np.nan)
 
 
-def calibrated_blend(parts: list[Validated], job: Job) -> Blend:
+def calibrated_blend(parts: list[Validated], job: Job, prior: Array | None = None) -> Blend:
     """Weigh the parts so that their held-out scores have the least loss.
 
     For one classifier this is Platt's (1999) scaling. For several parts, the weights are positive
-    and drawn towards each other, as a hundred bags can't fix them freely.
+    and drawn towards the proportions `prior`, as a hundred bags can't fix them freely. The default
+    is equal ones.
     """
-    shares, bias = _weights(np.stack([part.held_out for part in parts], axis=-1), job)
+    prior = np.ones(len(parts)) if prior is None else prior
+    scores = np.stack([part.held_out for part in parts], axis=-1)
+    shares, bias = _weights(scores, job, prior / prior.sum())
     return Blend(parts=[part.model for part in parts], shares=shares, bias=bias)
 
 
-def _weights(scores: Array, job: Job) -> Weights:
+def calibrated_loss(held_out: Array, job: Job) -> float:
+    """Of one model's held-out scores, once they are calibrated. Zero if there are none."""
+    shares, bias = _weights(held_out[..., None], job, np.ones(1))
+    rows = np.intersect1d(job.labelled_rows, np.flatnonzero(np.isfinite(held_out).all(axis=1)))
+    outputs = np.vecdot(held_out[rows, :, None], shares) + bias
+    return (job.task.validation_loss(outputs, job.labels[rows]) or 0.0) if len(rows) else 0.0
+
+
+def _weights(scores: Array, job: Job, prior: Array) -> Weights:
     """`scores` are [bag, output, part]."""
     if isinstance(job.task, Multilabel):
-        return _of_labels(scores, job)
+        return _of_labels(scores, job, prior)
     rows = np.intersect1d(job.rows, np.flatnonzero(np.isfinite(scores).all(axis=(1, 2))))
     if not len(rows):
-        return np.full(scores.shape[-1], 1 / scores.shape[-1]), np.zeros(job.outputs)
-    return _WEIGHTS[type(job.task)](scores[rows], rows, job)
+        return prior, np.zeros(job.outputs)
+    return _WEIGHTS[type(job.task)](scores[rows], rows, job, prior)
 
 
-def _of_labels(scores: Array, job: Job) -> Weights:
+def _of_labels(scores: Array, job: Job, prior: Array) -> Weights:
     pairs = zip(scores.swapaxes(0, 1), job.of_each_label(), strict=True)
-    each = [_weights(np.stack([0 * odds, odds], axis=1), own) for odds, own in pairs]
+    each = [_weights(np.stack([0 * odds, odds], axis=1), own, prior) for odds, own in pairs]
     return np.array([shares for shares, _ in each]), np.array([b[1] - b[0] for _, b in each])
 
 
-def _of_classes(scores: Array, rows: Array, job: Job) -> Weights:
+def _of_classes(scores: Array, rows: Array, job: Job, prior: Array) -> Weights:
     scores = scores - scores.mean(axis=1, keepdims=True)
     centre = scores.mean(axis=0)
     spread = np.maximum((scores - centre).std(axis=(0, 1)), _MIN_SPREAD)
-    slopes, bias = _fit_softmax((scores - centre) / spread, rows, job)
+    slopes, bias = _fit_softmax((scores - centre) / spread, rows, job, prior)
     return slopes / spread, bias - centre @ (slopes / spread)
 
 
-def _of_numbers(scores: Array, rows: Array, job: Job) -> Weights:
-    """The parts share one unit, so the weights are drawn to a plain mean."""
+def _of_numbers(scores: Array, rows: Array, job: Job, prior: Array) -> Weights:
+    """The parts share one unit, so the weights are drawn to a weighted mean."""
     targets, count = job.labels[rows], scores.shape[-1]
     if job.weights is not None:  # a fit that ignores them would undo what they did to the parts
-        return np.full(count, 1 / count), np.zeros(1)
+        return prior, np.zeros(1)
     centre, mean = scores.mean(axis=0), job.task.output_scale(targets)[0]
 
     def loss(shares: Array) -> float:
         misfit = job.task.validation_loss((scores - centre) @ shares + mean, targets) or 0.0
-        return float(len(rows) * misfit + _PULL * count * np.sum((shares - 1 / count) ** 2))
+        return float(len(rows) * misfit + _PULL * count * np.sum((shares - prior) ** 2))
 
-    shares = minimize(loss, np.full(count, 1 / count), bounds=[(_MIN_SLOPE, None)] * count).x
+    shares = minimize(loss, prior, bounds=[(_MIN_SLOPE, None)] * count).x
     return shares, mean - centre @ shares
 
 
-def _of_risks(scores: Array, rows: Array, job: Job) -> Weights:
+def _of_risks(scores: Array, rows: Array, job: Job, prior: Array) -> Weights:
     """An overfitted part has the widest risks, so all are first brought to one spread."""
     spread = np.maximum(scores.std(axis=(0, 1)), _MIN_SPREAD)
-    shares, bias = _of_numbers(scores / spread, rows, job)
+    shares, bias = _of_numbers(scores / spread, rows, job, prior)
     return shares / spread, bias
 
 
-_WEIGHTS: dict[type[Task], Callable[[Array, Array, Job], Weights]] = {
+_WEIGHTS: dict[type[Task], Callable[[Array, Array, Job, Array], Weights]] = {
     Classification: _of_classes,
     Regression: _of_numbers,
     Survival: _of_risks,
 }
 
 
-def _fit_softmax(scores: Array, rows: Array, job: Job) -> tuple[Array, Array]:
+def _fit_softmax(scores: Array, rows: Array, job: Job, prior: Array) -> tuple[Array, Array]:
     labels, weights, count = job.labels[rows], job.bag_weights()[rows, None], scores.shape[-1]
     # Platt's softened targets keep the slopes finite when the classes separate.
     doubt = (1 / (job.class_counts()[labels] + 2))[:, None]
@@ -112,14 +123,14 @@ def _fit_softmax(scores: Array, rows: Array, job: Job) -> tuple[Array, Array]:
 
     def loss(parameters: Array) -> tuple[float, Array]:
         slopes, bias = parameters[:count], parameters[count:]
-        log_p, apart = log_softmax(scores @ slopes + bias), slopes - slopes.mean()
+        log_p, apart = log_softmax(scores @ slopes + bias), slopes - prior * slopes.sum()
         error = weights * (np.exp(log_p) - targets)
         value = _PULL * apart @ apart - (weights * targets * log_p).sum()
         return value, np.append(
-            np.tensordot(error, scores, 2) + 2 * _PULL * apart, error.sum(axis=0)
+            np.tensordot(error, scores, 2) + 2 * _PULL * (apart - apart @ prior), error.sum(axis=0)
         )
 
-    start = np.append(np.full(count, 1 / count), np.zeros(job.outputs))
+    start = np.append(prior, np.zeros(job.outputs))
     bounds = [(_MIN_SLOPE, None)] * count + [(None, None)] * job.outputs
     best = minimize(loss, start, jac=True, bounds=bounds).x
     return best[:count], best[count:]

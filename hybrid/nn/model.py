@@ -39,6 +39,12 @@ class Network(Model, kind="network"):
     def restore(cls, fields: dict[str, Any]) -> Self:
         return cls(**(fields if "outputs" in fields else _from_format_1(fields)))
 
+    def is_sound(self) -> bool:
+        """Our layers start from random weights, so a matrix that ends in zeros has been wiped."""
+        matrices = [] if self.settings.plugin else [w for w in self.weights.values() if w.ndim == 2]
+        is_decayed = self.settings["weight_decay"] > 0  # which can bring a dead unit's to zero
+        return all(own.any() and (is_decayed or own[-1].any()) for own in matrices)
+
     def logits(self, bags: Bags) -> Array:
         scaled = map(self.scaler.transform, bags.counted_chunks(_CHUNK))
         if covers(self.settings):

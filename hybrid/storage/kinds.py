@@ -21,3 +21,7 @@ class Storable:
     @classmethod
     def restore(cls, fields: dict[str, Any]) -> Self:
         return cls(**fields)
+
+    def is_sound(self) -> bool:
+        """Whether training could have given these fields. Asked of files with no checksum."""
+        return True

@@ -18,6 +18,13 @@ class Blend(Model, kind="blend"):
     shares: Array  # [part], or [label, part]
     bias: Array  # [output]
 
+    @property
+    def inner_models(self) -> list[Model]:
+        return self.parts
+
+    def is_sound(self) -> bool:
+        return bool(self.shares.shape[-1] == len(self.parts) and (self.shares > 0).all())
+
     def logits(self, bags: Bags) -> Array:
         return self._mix([part.logits(bags) for part in self.parts])
 
@@ -30,7 +37,8 @@ class Blend(Model, kind="blend"):
     def attention(self, part: BagSource) -> Array | None:
         each = [model.attention(part) for model in self.parts]
         found = [weights for weights in each if weights is not None]
-        return np.average(found, axis=0, weights=self.shares) if len(found) == len(each) else None
+        shares = np.atleast_2d(self.shares).mean(axis=0)
+        return np.average(found, axis=0, weights=shares) if len(found) == len(each) else None
 
     def _mix(self, logits: list[Array]) -> Array:
         return np.asarray(np.vecdot(np.stack(logits, axis=-1), self.shares) + self.bias)

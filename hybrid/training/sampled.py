@@ -19,6 +19,10 @@ class Sampled(Model, kind="sampled"):
     model: Model
     most: int
 
+    @property
+    def inner_models(self) -> list[Model]:
+        return [self.model]
+
     def logits(self, bags: Bags) -> Array:
         return self.part_logits(bags)
 

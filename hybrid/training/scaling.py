@@ -18,11 +18,11 @@ KNOTS = 201
 _UNIT_UNIFORM = np.linspace(-np.sqrt(3), np.sqrt(3), KNOTS)
 
 Scaling = Annotated[
-    Literal["none", "standard", "clipped", "rank"],
+    Literal["none", "standard", "clipped", "rank", "uniform"],
     Field(
-        description="none, standard, clipped or rank",
+        description="none, standard, clipped, rank or uniform",
         title='How features are scaled. The others are `"none"`, `"clipped"` (standardised and cut '
-        'at ±5) and `"rank"`.',
+        'at ±5), `"rank"` and `"uniform"` (all divided by one number, so zeros stay zero).',
     ),
 ]
 
@@ -50,8 +50,10 @@ class Scaler(Storable, kind="scaler"):
     def fit(cls, kind: str, source: BagSource, bags: Array) -> Self:
         """On the instances of these bags."""
         divides = kind in ("standard", "clipped")
-        mean, spread = source.moments(bags, with_spread=divides)
-        if divides and spread is not None:
+        mean, spread = source.moments(bags, with_spread=divides or kind == "uniform")
+        if kind == "uniform" and spread is not None:
+            spread = np.full_like(mean, max(np.sqrt(np.mean(mean**2 + spread**2)), 1e-30))
+        elif divides and spread is not None:
             spread[spread <= np.maximum(1e-7 * np.abs(mean), 1e-30)] = 1.0
         else:
             spread = np.ones_like(mean)
@@ -61,6 +63,14 @@ class Scaler(Storable, kind="scaler"):
             levels = np.linspace(0, 1, KNOTS)
             quantiles = np.stack([np.quantile(c if len(c) else [0], levels) for c in columns], 1)
         return cls(kind, mean.astype(np.float32), spread.astype(np.float32), quantiles)
+
+    @property
+    def centre(self) -> Array:
+        return np.zeros_like(self.mean) if self.kind == "uniform" else self.mean
+
+    def is_sound(self) -> bool:
+        is_rising = (np.diff(self.quantiles, axis=0) >= 0).all()
+        return bool(self.mean.shape == self.spread.shape and (self.spread > 0).all() and is_rising)
 
     @property
     def identity(self) -> tuple[str | bytes, ...]:
@@ -76,7 +86,7 @@ class Scaler(Storable, kind="scaler"):
         if self.kind == "rank":
             values = np.stack(list(map(_rank, values.T, self.quantiles.T)), axis=1)
         elif self.kind != "none":
-            values = np.subtract(values, self.mean, out=values if overwrite else None)
+            values = np.subtract(values, self.centre, out=values if overwrite else None)
             values /= self.spread
             if self.kind == "clipped":
                 np.clip(values, -CLIP, CLIP, out=values)
@@ -92,14 +102,14 @@ class Scaler(Storable, kind="scaler"):
     def _scaled(self, values: Array, columns: Array | slice) -> Array:
         values = np.where(np.isnan(values), self.mean[columns], values)
         if self.kind != "none":
-            values = (values - self.mean[columns]) / self.spread[columns]
+            values = (values - self.centre[columns]) / self.spread[columns]
         return values.clip(-CLIP, CLIP) if self.kind == "clipped" else values
 
     def inverse(self, values: Array) -> Array:
         if self.kind == "rank":
             pairs = zip(values.T, self.quantiles.T, strict=True)
             return np.stack([np.interp(v, *_ranks(knots)[::-1]) for v, knots in pairs], axis=1)
-        return values if self.kind == "none" else values * self.spread + self.mean
+        return values if self.kind == "none" else values * self.spread + self.centre
 
 
 def _ranks(knots: Array) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--method",
-        help="such as hdgm (default: auto for classes, else auto2; with --set, a network)",
+        help="such as hdgm (default: auto2; with --set of a network's settings, a network)",
     )
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, as in a study"
@@ -39,7 +39,7 @@ def _parse_setting(text: str) -> tuple[str, Any]:
         raise InputError(f"--set takes KEY=VALUE, as in --set xi=20, not {text!r}.")
     try:
         return key, json.loads(value)
-    except ValueError:
+    except (ValueError, RecursionError):
         return key, value
 
 

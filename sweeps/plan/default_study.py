@@ -65,7 +65,12 @@ def _for_memory(data: Dataset, is_first: bool) -> list[dict[str, Any]]:
     if is_first:
         return [*grids, {"method": "hybrid_vae", "nu": _FIRST_NUS}]
     nus = [_even_nu(data), 10 * _even_nu(data)]
-    return [*grids, {"method": "hybrid_vae", "nu": nus}, {"method": "bag_trees"}]
+    return [
+        *grids,
+        {"method": "hybrid_vae", "nu": nus},
+        {"method": "bag_trees"},
+        {"method": "auto2"},
+    ]
 
 
 def _for_slides(data: Dataset) -> list[dict[str, Any]]:
@@ -74,6 +79,7 @@ def _for_slides(data: Dataset) -> list[dict[str, Any]]:
         {"method": "hdgm", "network": ABMIL},
         {"method": "hybrid_vae", "network": ABMIL, "nu": 10 * _even_nu(data)},
         {"method": "bag_trees"},
+        {"method": "auto2"},
     ]
 
 

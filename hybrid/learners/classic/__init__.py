@@ -8,5 +8,6 @@ def refuse_survival(method: str, task: Task) -> None:
     if isinstance(task, Survival):
         raise InputError(
             f"{method} can't learn survival, as scikit-learn has no such form of it. Set method to "
-            "discriminative, abmil or auto2, or plug in an estimator from scikit-survival."
+            "bag_linear, discriminative, abmil or auto2, or plug in an estimator from "
+            "scikit-survival."
         )

@@ -62,18 +62,20 @@ def set_kernel(bags: Bags, reference: Bags, width: float) -> Array:
     """[bag, reference bag]: Σ exp(−‖x − y‖² / width) over all pairs of their instances."""
     result = np.zeros((len(bags), len(reference)))
     for numbers, block in _blocks(bags, reference):
-        similar = Bags(_similarity(block.instances, width), block.sizes)
+        similar = Bags(similarity(block.instances, width), block.sizes)
         result[numbers] += reference.reduce(np.add, np.array([s.sum(axis=0) for s in similar]).T).T
     return result
 
 
 def set_norms(bags: Bags, width: float) -> Array:
     """The root of each bag's set kernel with itself; 1 for an empty bag."""
-    own = [_similarity(squared_distances(bag, bag), width).sum(dtype=np.float64) for bag in bags]
+    if (bags.sizes <= 1).all():
+        return np.ones(len(bags))
+    own = [similarity(squared_distances(bag, bag), width).sum(dtype=np.float64) for bag in bags]
     return np.asarray(np.sqrt(np.maximum(own, 1)))
 
 
-def _similarity(distances: Array, width: float) -> Array:
+def similarity(distances: Array, width: float) -> Array:
     distances *= np.float32(-1 / width)
     # The floor keeps the exponential out of the denormals, which are slow.
     return np.asarray(np.exp(np.maximum(distances, -60, out=distances), out=distances))

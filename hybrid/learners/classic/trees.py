@@ -1,59 +1,38 @@
 """Extra trees (Geurts, Ernst and Wehenkel 2006) on each feature's minimum, maximum and mean."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from hybrid.data.bags import Bags
-from hybrid.data.folders.bags import LONG_VALUES
 from hybrid.data.limits import DENSE_VALUES
 from hybrid.data.source import BagSource
-from hybrid.data.sparse import SparseBags
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.classic import refuse_survival
+from hybrid.learners.classic.statistics import (
+    CHUNK,
+    OnStatistics,
+    bag_statistics,
+    part_statistics,
+    training_statistics,
+)
 from hybrid.options import Options, whole
 from hybrid.progress import tracked
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Classification, Multilabel, Regression, Task
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import READ_VALUES, DataSize, LabelOptions, Learner
+from hybrid.training.learner import READ_VALUES, DataSize, LabelOptions
 from hybrid.training.model import Model
 from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
 _SMOOTHING = 0.02  # keeps the logarithm of a unanimous vote finite
-_CHUNK = 20_000
+_WALKED = 50_000  # pairs of a bag and a tree at a time, which stay in the cache
 _TRIED_SHARE = 1 / 3  # of the statistics, at each node of a regression tree, as Breiman advises
-
-
-def bag_statistics(bags: Bags) -> Array:
-    extremes = [bags.reduce(operation, bags.instances) for operation in (np.minimum, np.maximum)]
-    mean = bags.mean(bags.instances.astype(np.float64))
-    return np.column_stack([*extremes, mean, np.log1p(bags.sizes)]).astype(np.float32)
-
-
-def sparse_statistics(bags: SparseBags, imputer: Scaler) -> sparse.csr_array:
-    imputed = SparseBags(imputer.transform_sparse(bags).matrix, bags.sizes)
-    sizes = sparse.csr_array(np.log1p(bags.sizes)[:, None])
-    joined = sparse.hstack([*imputed.statistics(), sizes], "csr", np.float32)
-    joined.indices, joined.indptr = sparse.safely_cast_index_arrays(joined)  # as the trees need
-    return joined
-
-
-def part_statistics(part: BagSource, imputer: Scaler) -> Array:
-    if isinstance(part, SparseBags):
-        return np.asarray(sparse_statistics(part, imputer).toarray())
-    if isinstance(part, Bags):
-        return np.concatenate([bag_statistics(imputer.transform(c)) for c in part.chunks(_CHUNK)])
-    pieces = [(bag_statistics(imputer.transform(p))[0], p.sizes[0]) for p in part.pieces()]
-    statistics, sizes = map(np.array, zip(*pieces, strict=True))
-    low, high, mean = np.split(statistics[:, :-1], 3, axis=1)
-    whole = [low.min(axis=0), high.max(axis=0), sizes @ mean / sizes.sum(), np.log1p(part.sizes)]
-    return np.concatenate(whole, dtype=np.float32)[None]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -69,8 +48,15 @@ class Forest(Model, kind="forest"):
     task: str = Classification.name
     labels: int = 1  # each has equally many trees of its own, one label's after the other's
 
+    def is_sound(self) -> bool:
+        own = np.arange(len(self.children))[:, None]
+        is_ordered = (self.children >= own).all() and (self.children < len(own)).all()
+        are_shares = self.task == Regression.name or np.allclose(self.votes.sum(axis=1), 1)
+        has_cuts = self.cut[self.children[:, 0] == own[:, 0]].all()  # a leaf's is −2
+        return bool(is_ordered and are_shares and has_cuts and (np.diff(self.roots) > 0).all())
+
     def logits(self, bags: Bags) -> Array:
-        chunks = (self.scaler.transform(chunk) for chunk in bags.counted_chunks(_CHUNK))
+        chunks = (self.scaler.transform(chunk) for chunk in bags.counted_chunks(CHUNK))
         return np.concatenate([self.outputs(bag_statistics(chunk)) for chunk in chunks])
 
     def part_logits(self, part: BagSource) -> Array:
@@ -78,8 +64,26 @@ class Forest(Model, kind="forest"):
             return self.logits(part)
         return self.outputs(part_statistics(part, self.scaler))
 
+    def compact(self) -> "Forest":
+        """In half the bytes."""
+        children, feature = self.children.astype(np.int32), self.feature.astype(np.int32)
+        cut = self.cut.astype(np.float32)
+        # Rounded down, a cut parts the statistics, which are float32, exactly as before.
+        cut = np.where(cut > self.cut, np.nextafter(cut, np.float32(-np.inf)), cut)
+        return replace(self, children=children, feature=feature, cut=cut)
+
     def outputs(self, statistics: Array) -> Array:
-        votes = self.votes[self._leaves(statistics).reshape(len(statistics), self.labels, -1)]
+        blocks = np.array_split(statistics, len(statistics) * len(self.roots) // _WALKED + 1)
+        return np.concatenate(
+            [self._outputs(own) for own in blocks if len(own) or not len(statistics)]
+        )
+
+    def _outputs(self, statistics: Array) -> Array:
+        votes = self.votes[
+            self._leaves(statistics).reshape(
+                len(statistics), self.labels, len(self.roots) // self.labels
+            )
+        ]
         means = votes.mean(axis=2, dtype=np.float64)  # [bag, label, class]
         if self.task == Regression.name:
             return np.asarray(means[:, 0])
@@ -87,12 +91,17 @@ class Forest(Model, kind="forest"):
         return np.asarray(np.diff(logs)[..., 0] if self.task == Multilabel.name else logs[:, 0])
 
     def _leaves(self, statistics: Array) -> Array:
-        nodes = np.tile(self.roots, (len(statistics), 1))
-        while True:
-            right = np.take_along_axis(statistics, self.feature[nodes], axis=1) > self.cut[nodes]
-            previous, nodes = nodes, self.children[nodes, right.astype(int)]
-            if (nodes == previous).all():
-                return nodes
+        """[bag · tree]."""
+        leaves, values = np.tile(self.roots, len(statistics)), statistics.ravel()
+        nodes, walking = leaves, np.arange(len(leaves))
+        starts = walking // len(self.roots) * statistics.shape[1]
+        while len(walking):
+            for _ in range(4):  # sorting out those that have arrived costs as much as a step
+                right = values.take(starts + self.feature.take(nodes)) > self.cut.take(nodes)
+                previous, nodes = nodes, self.children.take(2 * nodes + right).astype(np.intp)
+            leaves[walking], moved = nodes, np.flatnonzero(nodes != previous)
+            nodes, walking, starts = nodes[moved], walking[moved], starts[moved]
+        return leaves
 
 
 def to_forest(fitted: Sequence[Any], scaler: Scaler, task: Task) -> Forest:
@@ -124,24 +133,14 @@ def _votes(forest: Any, width: int) -> Array:
     return votes
 
 
-def _training_statistics(job: Job, scaler: Scaler) -> Any:
-    """[bag, statistic] for all of the job's bags. It stays sparse where it would be large."""
-    if isinstance(job.bags, SparseBags):
-        found = sparse_statistics(job.bags, scaler)
-        return found if np.prod(found.shape) > DENSE_VALUES else found.toarray()
-    statistics = np.zeros((len(job.bags), 3 * job.bags.features + 1), dtype=np.float32)
-    parts = job.bags.counted_parts(job.rows, "Reading bags")
-    statistics[job.rows] = np.concatenate([part_statistics(part, scaler) for part in parts])
-    return statistics
-
-
-def validated_forest(job: Job, trees: int) -> Validated:
+def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Validated:
     # Slow to import, and predictions don't need it.
     from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
     scaler = Scaler.fit("none", job.bags, job.rows)
-    statistics, seed = _training_statistics(job, scaler), derive_seed("trees", job.seed, job.init)
+    statistics, seed = training_statistics(job, scaler), derive_seed("trees", job.seed, job.init)
     questions = job.of_each_label() if isinstance(job.task, Multilabel) else [job]
+    growth = {"random_state": seed, "max_leaf_nodes": most_leaves}
 
     def grow_one(own: Job, rows: Array, count: int) -> Any:
         rows = rows[own.task.known(own.labels[rows])]
@@ -149,11 +148,11 @@ def validated_forest(job: Job, trees: int) -> Validated:
             return ExtraTreesClassifier(count).fit(np.zeros((2, 1)), [0, 1])
         targets, weights = own.labels[rows], own.bag_weights()[rows]
         if own.task.has_classes:
-            forest = ExtraTreesClassifier(count, random_state=seed)
+            forest = ExtraTreesClassifier(count, **growth)
             return forest.fit(statistics[rows], targets, weights)
         # Scaled, as the trees take a variance below 2e-16 for none.
         shift, scale = own.task.output_scale(targets)
-        forest = ExtraTreesRegressor(count, max_features=_TRIED_SHARE, random_state=seed)
+        forest = ExtraTreesRegressor(count, max_features=_TRIED_SHARE, **growth)
         for tree in forest.fit(statistics[rows], (targets - shift) / scale, weights).estimators_:
             tree.tree_.value[:] = shift + scale * tree.tree_.value
         return forest
@@ -176,7 +175,7 @@ class TreeOptions(Options):
     trees: int = whole(300, 1, 10_000, "The number of trees.")
 
 
-class BagTrees(Learner):
+class BagTrees(OnStatistics):
     name = "bag_trees"
     about = "Extra trees on each feature's minimum, maximum and mean in a bag, and the bag's size."
     option_groups = (TreeOptions, LabelOptions)
@@ -193,8 +192,3 @@ class BagTrees(Learner):
         forests = size.outputs if size.task == Multilabel.name else 1
         growing = forests * settings["trees"] * (2e-3 + 1e-6 * size.bags * tried)
         return float(growing + 6 * size.values / READ_VALUES)
-
-    def peak_bytes(self, settings: Settings, size: DataSize) -> int:
-        if size.on_disk:
-            return 20 * LONG_VALUES + 40 * size.bags * size.features
-        return super().peak_bytes(settings, size)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from hybrid.storage.cache import cache_dir
 
 # Kernels allocate nothing, so reference counting (_nrt) would only cost time.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_COMPILING = threading.RLock()  # numba's cache folder is one setting for all threads
 
 
 @cache
@@ -43,13 +45,14 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def cached_entry(function: Callable[..., None], name: str) -> Any:
     """A C function of one pointer. With no writable cache, each process compiles it."""
-    # Each gets an index of its own, so two processes that write one at once write the same.
-    function.__qualname__ = name
     folder = _kernel_folder()
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
-    try:
-        signature = numba.void(numba.types.CPointer(numba.int64))
-        return numba.cfunc(signature, cache=bool(folder), **_OPTIONS)(function)
-    finally:
-        config.CACHE_DIR = previous
+    with _COMPILING:
+        # Each gets an index of its own, so two processes that write one at once write the same.
+        function.__qualname__ = name
+        previous, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
+        try:
+            signature = numba.void(numba.types.CPointer(numba.int64))
+            return numba.cfunc(signature, cache=bool(folder), **_OPTIONS)(function)
+        finally:
+            config.CACHE_DIR = previous

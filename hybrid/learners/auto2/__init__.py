@@ -1,0 +1,73 @@
+"""`auto2`: one recipe for all data. Unlike models, chosen and blended on held-out training bags.
+
+Results are stored under this method's name, so a different recipe needs a different name.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydantic import Field
+
+from hybrid.learners.auto2 import members
+from hybrid.learners.auto2.weighing import blend_of
+from hybrid.learners.calibration import FOLDS
+from hybrid.learners.classic.trees import BagTrees
+from hybrid.options import Options
+from hybrid.progress import tracked
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import DataSize, LabelOptions, Learner, SampleOptions
+from hybrid.training.model import Model
+from hybrid.training.sampled import sample_size
+from hybrid.training.settings import Settings
+
+
+class SharingOptions(Options):
+    keep_instances: bool = Field(
+        True,
+        description="true or false",
+        title="With `false`, the members that hold training instances are left out, so that the "
+        "model can be [shared](models.md#sharing-a-model).",
+    )
+
+
+class Auto2(Learner):
+    name = "auto2"
+    about = (
+        "A blend of networks, extra trees, a linear model and support vector machines. Held-out "
+        "training bags decide which of them stay, and how much each weighs."
+    )
+    option_groups = (SharingOptions, SampleOptions, LabelOptions)
+    diagnostics: ClassVar = {"members": str, "sampled_instances": float}
+
+    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
+        each = tracked("Training", map(members.with_sample_size, jobs), len(jobs))
+        return [blend_of(members.fit_members(job, compute), job, sample_size(job)) for job in each]
+
+    def cautions(self, job: Job) -> list[str]:
+        most = None if job.settings["max_instances"] else sample_size(members.with_sample_size(job))
+        if most is None:
+            return []
+        return [
+            f"Some of auto2's members need their bags in memory, so they see {most:,} evenly "
+            "spaced instances of each. The setting max_instances changes that. Its abmil, trees "
+            "and linear model use whole bags."
+        ]
+
+    def seconds(self, settings: Settings, size: DataSize) -> float:
+        held, trees = _sampled(settings, size), BagTrees()
+        networks = sum(
+            one.learner.seconds(one, held) for one in members.NETWORKS[size.task].values()
+        )
+        attention = members.ATTENTION.learner.seconds(members.ATTENTION, size)
+        others = trees.seconds(trees.settings(), size) + super().seconds(settings, held)
+        return FOLDS * (networks + attention) + others
+
+    def peak_bytes(self, settings: Settings, size: DataSize) -> int:
+        attention = members.ATTENTION.learner.peak_bytes(members.ATTENTION, size)
+        return attention + super().peak_bytes(settings, _sampled(settings, size))
+
+
+def _sampled(settings: Settings, size: DataSize) -> DataSize:
+    fitting = max(members.SAMPLE_VALUES // (size.features * size.bags), members.FEWEST_SAMPLED)
+    most = settings["max_instances"] or (0 if size.nonzeros else fitting)
+    return size.sampled(most)._replace(on_disk=False)

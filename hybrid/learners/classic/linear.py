@@ -1,0 +1,116 @@
+"""A linear model on each feature's mean in a bag, under the task's own loss and a ridge penalty."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+
+from hybrid.data.bags import Bags
+from hybrid.data.source import BagSource
+from hybrid.learners.calibration import (
+    Validated,
+    calibrated_blend,
+    calibrated_loss,
+    calibration_folds,
+    no_scores,
+)
+from hybrid.learners.classic.statistics import (
+    OnStatistics,
+    means_in,
+    part_statistics,
+    training_statistics,
+)
+from hybrid.tasks.task import OWN_LOSS
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import FLOPS, READ_VALUES, DataSize
+from hybrid.training.model import Model
+from hybrid.training.scaling import Scaler
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+PENALTIES = (1e4, 1e3, 100.0, 10.0, 1.0)  # beside the loss's sum, so each is 1 / C
+_SEARCH = {"maxiter": 100, "ftol": 1e-7}
+
+
+@dataclass(eq=False, kw_only=True)
+class Linear(Model, kind="linear"):
+    imputer: Scaler
+    weights: Array  # [feature, output], of the unscaled means
+    bias: Array  # [output]
+
+    def logits(self, bags: Bags) -> Array:
+        return self.part_logits(bags)
+
+    def part_logits(self, part: BagSource) -> Array:
+        return np.asarray(means_in(part_statistics(part, self.imputer)) @ self.weights + self.bias)
+
+
+def validated_linear(job: Job, is_uniform: bool = False) -> Validated:
+    """With the penalty that does best on held-out bags. `is_uniform` scales all features alike."""
+    imputer = Scaler.fit("none", job.bags, job.rows)
+    means = means_in(training_statistics(job, imputer)).astype(np.float64)
+    held_out = {penalty: no_scores(job) for penalty in PENALTIES}
+    for fold in calibration_folds(job):
+        fitted = _ridge_path(means, fold.train, job, PENALTIES, is_uniform)
+        for scores, (weights, bias) in zip(held_out.values(), fitted, strict=True):
+            scores[fold.test] = means[fold.test] @ weights + bias
+    best = min(PENALTIES, key=lambda penalty: calibrated_loss(held_out[penalty], job))
+    *_, (weights, bias) = _ridge_path(
+        means, job.rows, job, [p for p in PENALTIES if p >= best], is_uniform
+    )
+    return Validated(Linear(imputer=imputer, weights=weights, bias=bias), held_out[best])
+
+
+def _ridge_path(
+    means: Any, rows: Array, job: Job, penalties: Sequence[float], is_uniform: bool
+) -> list[tuple[Array, Array]]:
+    """The weights and the bias at each penalty. Each search starts where the last one ended."""
+    import torch  # slow to import, and predictions don't need it
+
+    task, x = job.task, means[rows]
+    centre = x.mean(axis=0)
+    variance = (x * x).mean(axis=0) - centre**2 if sparse.issparse(x) else x.var(axis=0)
+    spread = np.sqrt(np.full_like(variance, variance.mean()) if is_uniform else variance.clip(0))
+    spread[spread <= np.maximum(1e-7 * abs(centre), 1e-30)] = np.inf  # which leaves a feature out
+    targets = torch.from_numpy(task.encoded(job.labels, rows)[rows])
+    bag_weights, name = torch.from_numpy(job.bag_weights()[rows]), task.loss_named(OWN_LOSS, True)
+
+    def unscaled(flat: Array) -> tuple[Array, Array]:
+        table = flat.reshape(-1, job.outputs)
+        weights = table[:-1] / spread[:, None]
+        return weights, table[-1] - centre @ weights
+
+    def loss(flat: Array, penalty: float) -> tuple[float, Array]:
+        weights, bias = unscaled(flat)
+        outputs = torch.tensor(x @ weights + bias, requires_grad=True)
+        value = task.loss(outputs, targets, bag_weights, name)
+        error, own = torch.autograd.grad(value, outputs)[0].numpy(), flat[: -job.outputs]
+        slopes = (x.T @ error - np.outer(centre, error.sum(axis=0))) / spread[:, None]
+        gradient = np.append(slopes.ravel() + penalty * own, error.sum(axis=0))
+        return value.item() + penalty / 2 * own @ own, gradient
+
+    flat, path = np.zeros((len(centre) + 1) * job.outputs), []
+    shift, scale = task.output_scale(job.labels[rows])
+    for penalty in penalties:
+        flat = minimize(loss, flat, (penalty,), "L-BFGS-B", True, options=_SEARCH).x
+        weights, bias = unscaled(flat)
+        path.append((scale * weights, shift + scale * bias))
+    return path
+
+
+class BagLinear(OnStatistics):
+    name = "bag_linear"
+    about = (
+        "A linear model on each feature's mean in a bag: logistic, ridge or Cox regression, with "
+        "the penalty that does best on held-out training bags."
+    )
+
+    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
+        return [calibrated_blend([validated_linear(job)], job) for job in jobs]
+
+    def seconds(self, settings: Settings, size: DataSize) -> float:
+        step = 3e-4 + 40 * size.bags * size.features * size.outputs / FLOPS
+        return float(1000 * step + 6 * size.values / READ_VALUES)
