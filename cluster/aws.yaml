@@ -1,4 +1,5 @@
-# An on-demand head and up to 8 spot workers on AWS. See docs/cluster.md.
+# An on-demand head and up to 8 spot workers on AWS. `ray up` needs the extra aws, which brings boto3.
+# See docs/cluster.md.
 cluster_name: hybrid-mil
 max_workers: 8
 idle_timeout_minutes: 3
@@ -30,7 +31,9 @@ available_node_types:
       InstanceMarketOptions: {MarketType: spot}
 
 initialization_commands:
-  - sudo apt-get update -qq && sudo apt-get install -y -qq python3-venv rsync
+  # The first boot runs apt too, and holds its locks.
+  - cloud-init status --wait || true
+  - sudo apt-get -o DPkg::Lock::Timeout=600 update -qq && sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv rsync
 
 file_mounts:
   ~/hybrid-mil-wheel: ./dist  # from `make wheel`; run `ray up` in the repository's root
@@ -39,17 +42,18 @@ setup_commands:
   - test -d ~/hybrid-mil-env || python3 -m venv ~/hybrid-mil-env
   # At the top, as .bashrc often returns early. `ray submit` needs this python and this ray.
   - touch ~/.bashrc && (grep -q hybrid-mil-env ~/.bashrc || (echo 'export PATH=~/hybrid-mil-env/bin:$PATH' | cat - ~/.bashrc > ~/.bashrc.new && mv ~/.bashrc.new ~/.bashrc))
-  - ~/hybrid-mil-env/bin/python -m pip install --quiet "$(ls ~/hybrid-mil-wheel/*.whl)[cluster]" -c ~/hybrid-mil-wheel/constraints.txt
+  # The usual torch brings several GB of GPU libraries. Remove this line for nodes with a GPU.
+  - ~/hybrid-mil-env/bin/python -m pip install --quiet --no-deps torch --index-url https://download.pytorch.org/whl/cpu -c ~/hybrid-mil-wheel/constraints.txt
+  - ~/hybrid-mil-env/bin/python -m pip install --quiet "$(ls ~/hybrid-mil-wheel/*.whl)[aws]" -c ~/hybrid-mil-wheel/constraints.txt
   # The version number can stay while the code changes.
   - ~/hybrid-mil-env/bin/python -m pip install --quiet --force-reinstall --no-deps ~/hybrid-mil-wheel/*.whl
 
-head_setup_commands:
-  - ~/hybrid-mil-env/bin/python -m pip install --quiet boto3
+head_setup_commands: []
 
 head_start_ray_commands:
   - ray stop
-  - RAY_AUTH_MODE=token ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  - ulimit -n 65536; RAY_AUTH_MODE=token ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
   - ray stop
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379
+  - ulimit -n 65536; RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379

@@ -14,6 +14,10 @@ class InputError(ValueError):
     details = ""  # further lines: the traceback of a plug-in's own exception
 
 
+class NoRoomError(InputError):
+    """A disk is full. It is caught as bad input is, but the command line tells the two apart."""
+
+
 class Notice(UserWarning):
     """A warning that the command line shows as one plain line."""
 

@@ -6,6 +6,7 @@ from typing import Any
 _HOMES = {
     "run": "sweeps.runner",
     "status": "sweeps.store.state",
+    "watch": "sweeps.watching",
     "write_report": "sweeps.report",
     "read_results": "sweeps.report.results",
     "compare": "sweeps.comparison",

@@ -10,6 +10,13 @@ Tell = Callable[[str], None]
 # The flag of each option that the running command has one for.
 FLAGS: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
+_UNITS = ((2 * 86400, 86400, "days"), (2 * 3600, 3600, "hours"), (120, 60, "minutes"))
+
+
+def duration(seconds: float) -> str:
+    unit, name = next(((u, n) for least, u, n in _UNITS if seconds >= least), (1, "seconds"))
+    return f"{max(float(f'{seconds / unit:.2g}'), 2):,.0f} {name}"
+
 
 def printable(text: str) -> str:
     """On one line, and with nothing that a terminal would obey."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from hybrid import allowance
 from hybrid.data.dataset import Dataset
 from hybrid.data.loading import load_dataset
 from hybrid.errors import InputError
@@ -75,11 +76,11 @@ def run(
     if dry_run:
         stored_ids = set(read_rows(store, manifest, [])[0]["trial_id"].to_pylist())
         if packs := plan_packs(manifest, cells, stored_ids, pack_size):
-            cores = max(1, (os.cpu_count() or 1) if workers is None else workers)
+            cores = max(1, allowance.cores() if workers is None else workers)
             tell(forecast(packs, cores, max(cohort.resident_bytes for cohort in cohorts.values())))
         return status_of(store, manifest)
 
-    with store.claim():
+    with store.claim(tell):
         if study.origin is None:
             manifest = replace(manifest, command=study.command(_saved(store, study, tell)))
         bag_ids = {

@@ -13,7 +13,7 @@ import sweeps
 from hybrid import BagClassifier
 from hybrid.estimator import BagEstimator
 from tests.catalogue import OTHER_TASKS, READING, target_bags, target_frame, witness_bags
-from tests.stores import fill, rows_of
+from tests.stores import VARYING, fill, rows_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
 STORES = sorted(
@@ -35,7 +35,7 @@ def test_a_store_resumes_and_its_trials_keep_their_ids_columns_and_numbers(fixtu
     assert sweeps.run(study, stored, dry_run=True).complete and sweeps.run(study, stored).complete
     old, new = rows_of(stored), rows_of(fill(study, tmp_path / "new"))
     assert list(old.index) == list(new.index)
-    for column in old.columns.drop(["seconds", "worker", "hardware", "versions"]):
+    for column in old.columns.difference(VARYING):
         if column == "test_logits":
             for before, now, method in zip(old[column], new[column], old["method"], strict=True):
                 # auto's ReLU networks grow rounding: float32 and float64 differ by 0.009 here.

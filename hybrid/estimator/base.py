@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from hybrid.arguments import SettingsAsArguments, stored_settings
 from hybrid.data import arrays, remembered
 from hybrid.data.arrays import BagList
+from hybrid.data.bags import Bags
 from hybrid.data.dataset import Dataset
 from hybrid.data.source import BagSource
 from hybrid.errors import InputError, Notice
@@ -155,7 +157,14 @@ class BagEstimator(SettingsAsArguments):
     def outputs(self, X: BagList) -> Array:
         """[bag, output]: the classes' logits, each label's log-odds, a number or a risk."""
         bags = self._bags(X)
-        return logits_of([self.model_], bags)[0]
+        (outputs,) = logits_of([self.model_], bags)
+        if len(broken := np.flatnonzero(~np.isfinite(outputs).all(axis=1))):
+            raise InputError(
+                f"the model gives no finite output for {len(broken):,} of the {len(bags):,} bags, "
+                f"the first being number {broken[0] + 1:,}. Check that their features are in the "
+                "units that it was trained on."
+            )
+        return outputs
 
     def scores_from(self, outputs: Array) -> Array:
         """One number for each row, or one for each class or label."""
@@ -202,7 +211,10 @@ class BagEstimator(SettingsAsArguments):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A model of a plug-in needs that plug-in: import it, or call `load_plugins`, first."""
         catalogue.refresh()
-        content = model_file.read(path, stored_settings)
+        return model_file.read(path, partial(cls._restored, path), stored_settings)
+
+    @classmethod
+    def _restored(cls, path: object, content: dict[str, Any], has_checksum: bool) -> Self:
         parameters = content["parameters"]
         if isinstance(parameters.get("class_weight"), list):
             parameters["class_weight"] = dict(parameters["class_weight"])
@@ -217,6 +229,10 @@ class BagEstimator(SettingsAsArguments):
         loaded.n_features_in_, loaded.feature_names_ = content["features"], content["feature_names"]
         loaded.read_options_ = content["read_options"]
         loaded.training_marks_ = content.get("training_marks")
+        if not has_checksum:
+            probe = np.random.default_rng(0).standard_normal((2, 3, loaded.n_features_in_))
+            outputs = loaded.model_.logits(Bags.from_arrays(probe))
+            model_file.require(outputs.shape == (2, task.outputs) and np.isfinite(outputs).all())
         return loaded
 
     def _bags(self, X: BagList) -> BagSource:

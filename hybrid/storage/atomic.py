@@ -1,12 +1,13 @@
 """Write a file whole or not at all."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, NoRoomError
 
 PARTIAL = ".partial"
 
@@ -30,10 +31,10 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"{path} can't be written ({error.strerror or error}). "
-            "Choose another place, or make room."
-        ) from None
+        cause = f"{path} can't be written ({error.strerror or error})."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise NoRoomError(f"{cause} Make room, or choose another place.") from None
+        raise InputError(f"{cause} Choose another place, or change its permissions.") from None
 
 
 def check_writable(path: Path) -> None:

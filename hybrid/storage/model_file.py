@@ -3,11 +3,12 @@
 Loading runs no code from the file. It builds only the kinds of `kinds.KINDS`.
 """
 
+import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -18,30 +19,54 @@ from hybrid.errors import InputError
 from hybrid.storage.atomic import write_output
 from hybrid.storage.kinds import KINDS, Storable
 
-FORMAT = 2
+FORMAT = 3
+_FIRST_WITH_CHECKSUM = 3
 _KEY = "hybrid-mil"
 
+T = TypeVar("T")
 Resolve = Callable[[dict[str, Any]], Any]
 
 
 def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "written_by": __version__, "content": _encode(content, arrays)}
-    write_output(Path(path), save(arrays, metadata={_KEY: json.dumps(header)}))
+    text = json.dumps(header)
+    metadata = {_KEY: json.dumps(header | {"sha256": _checksum(text, arrays)})}
+    write_output(Path(path), save(arrays, metadata=metadata))
 
 
-def read(path: str | os.PathLike[str], resolve: Resolve) -> dict[str, Any]:
-    """`resolve` turns stored settings into live ones, which takes the methods' code."""
+def read(
+    path: str | os.PathLike[str], build: Callable[[dict[str, Any], bool], T], resolve: Resolve
+) -> T:
+    """`build` gets the content, and whether a checksum vouches for it.
+
+    `resolve` turns stored settings into live ones, which takes the methods' code.
+    """
     if not Path(path).is_file():
         raise InputError(f"there is no model file at {path}. Fit a model and save it first.")
     try:
         with safe_open(path, framework="numpy") as file:
-            header = json.loads(file.metadata()[_KEY])
-            if header["format"] <= FORMAT:
-                return dict(_decode(header["content"], file, resolve))
+            header, arrays = (
+                json.loads(file.metadata()[_KEY]),
+                {name: file.get_tensor(name) for name in file.offset_keys()},
+            )
+        if (stated := header.pop("sha256", None)) is not None:
+            require(stated == _checksum(json.dumps(header), arrays))
+        if header["format"] <= FORMAT:
+            require(stated is not None or header["format"] < _FIRST_WITH_CHECKSUM)
+            content = _decode(header["content"], arrays, resolve, is_checked=stated is None)
+            return build(content, stated is not None)
     except InputError:
         raise
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError):
+    except (
+        SafetensorError,
+        OSError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RecursionError,
+    ):
         raise InputError(
             f"{path} is not a hybrid-mil model, or is damaged. Copy it again, or fit a new one."
         ) from None
@@ -49,6 +74,14 @@ def read(path: str | os.PathLike[str], resolve: Resolve) -> dict[str, Any]:
         f"{path} has format version {header['format']}, and this release reads up to {FORMAT}. "
         "Upgrade hybrid-mil."
     )
+
+
+def _checksum(header: str, arrays: Mapping[str, Any]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:
@@ -68,15 +101,25 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _decode(value: Any, file: Any, resolve: Resolve) -> Any:
+def _decode(value: Any, arrays: Mapping[str, Any], resolve: Resolve, is_checked: bool) -> Any:
     if isinstance(value, list):
-        return [_decode(item, file, resolve) for item in value]
+        return [_decode(item, arrays, resolve, is_checked) for item in value]
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
     if kind == "array":
-        return file.get_tensor(content)
+        return arrays[content]
     if kind == "settings":
         return resolve(content)
-    fields = {key: _decode(item, file, resolve) for key, item in content.items()}
-    return fields if kind == "dict" else KINDS[kind].restore(fields)
+    fields = {key: _decode(item, arrays, resolve, is_checked) for key, item in content.items()}
+    if kind == "dict":
+        return fields
+    restored = KINDS[kind].restore(fields)
+    require(not is_checked or restored.is_sound())
+    return restored
+
+
+def require(is_sound: object) -> None:
+    """For use while a file is read."""
+    if not is_sound:
+        raise ValueError("the file is damaged")

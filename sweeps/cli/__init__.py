@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from hybrid import __version__, progress
-from hybrid.errors import InputError, Notice
+from hybrid.errors import InputError, NoRoomError, Notice
 from sweeps import console
 from sweeps.cli import (
     demo,
@@ -86,14 +86,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _execute(arguments: argparse.Namespace) -> int:
     try:
         return arguments.execute(arguments) or COMPLETE
+    except (RunError, NoRoomError) as error:
+        console.tell(f"hybrid-mil: {error}")
+        return FAILED
     except InputError as error:
         if error.details:
             print(console.printable_lines(error.details), file=sys.stderr)
         console.tell(f"hybrid-mil: {error}")
         return BAD_INPUT
-    except RunError as error:
-        console.tell(f"hybrid-mil: {error}")
-        return FAILED
     except MemoryError:
         console.tell(
             "hybrid-mil: out of memory. Use fewer instances or features, or a larger machine."

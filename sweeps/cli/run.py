@@ -17,11 +17,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a built-in study, a TOML file, or data to compare the methods on",
     )
     parser.add_argument("--out", required=True, metavar="DIR", help="a folder, or an s3:// address")
+    add_options(parser)
+
+
+def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--workers",
         type=int,
         metavar="N",
-        help="packs at a time (default: one per core); 0 trains in this process, without Ray",
+        help="packs at a time (default: one per core that the job has); 0 trains in this "
+        "process, without Ray",
     )
     parser.add_argument("--address", metavar="ADDR", help="a Ray cluster: auto, or HOST:PORT")
     parser.add_argument(

@@ -52,7 +52,7 @@ def attempt(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table | Failure:
 
 
 def run_pack(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table:
-    started = time.perf_counter()
+    started, used = time.perf_counter(), time.process_time()
     places = {trial.place[:2]: trial.place for trial in pack.trials}
     splits = {key: cohort.split(place) for key, place in places.items()}
     for split, own in zip(splits.values(), places.values(), strict=True):
@@ -87,6 +87,7 @@ def run_pack(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table:
         "task": cohort.data.task.name,
         "split_scheme": cohort.plan.scheme(),
         "seconds": (time.perf_counter() - started) / len(rows),
+        "cpu_seconds": (time.process_time() - used) / len(rows),
         "worker": machine.worker_name(),
         "hardware": machine.hardware(terms.compute.device),
         "versions": machine.versions(),

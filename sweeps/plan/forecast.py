@@ -1,13 +1,7 @@
 """What a dry run says of the time and memory that the missing trials need."""
 
+from sweeps.console import duration
 from sweeps.plan.packs import Pack
-
-_UNITS = ((2 * 86400, 86400, "days"), (2 * 3600, 3600, "hours"), (120, 60, "minutes"))
-
-
-def duration(seconds: float) -> str:
-    unit, name = next(((u, n) for least, u, n in _UNITS if seconds >= least), (1, "seconds"))
-    return f"{max(float(f'{seconds / unit:.2g}'), 2):,.0f} {name}"
 
 
 def forecast(packs: list[Pack], workers: int, data_bytes: int) -> str:

@@ -15,7 +15,7 @@ _WANTED_PACKS = 64  # so that a small study still spreads over a cluster
 _SECONDS = (0.3, 10.0)  # shorter packs are mostly dispatch; longer ones lose too much in a fault
 _SHARING = 4  # trials; with more, reading is a small part of the time anyway
 _GPU_SPEEDUP = 100
-_WORKER_BYTES = 500 * 2**20
+WORKER_BYTES = 500 * 2**20
 _CUDA_BYTES = 2 * 2**30  # an allowance for its libraries, on the host
 
 
@@ -86,6 +86,6 @@ def plan_packs(
             ]
             own = {trial.cell: cells[trial.cell] for trial in trials}
             duration = sum(seconds[cell] for cell in trained)
-            needed = _WORKER_BYTES + gpu * _CUDA_BYTES + max(memory[cell] for cell in trained)
+            needed = WORKER_BYTES + gpu * _CUDA_BYTES + max(memory[cell] for cell in trained)
             packs.append(Pack(cells[trained[0]].dataset, trials, own, duration, needed))
     return sorted(packs, key=lambda pack: -pack.seconds)

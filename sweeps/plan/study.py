@@ -81,6 +81,18 @@ def load_study(
 
     `plugins` are files to load beside those that the study names.
     """
+    try:
+        return _load(source, plugins)
+    except RecursionError:
+        raise InputError(
+            f"{'the study' if isinstance(source, Mapping) else source} has lists or tables nested "
+            "too deeply to read. A study needs four levels at most, so remove the extra brackets."
+        ) from None
+
+
+def _load(
+    source: str | os.PathLike[str] | Mapping[str, Any], plugins: Sequence[str | os.PathLike[str]]
+) -> Study:
     if isinstance(source, Mapping):
         table = _plain(source)
         try:

@@ -18,8 +18,10 @@ def write_report(
     if "://" in str(target):
         raise InputError("a report is written to a local folder. Give one as --out.")
     results = load_results(out)
-    folder = Path(target or Path(out if results.store.is_local else ".", "report"))
-    if results.store.is_local and folder.resolve().is_relative_to(Path(out, "results").resolve()):
+    is_local = results.store.is_local
+    root = Path(results.store.root if "://" in str(out) else out) if is_local else Path()
+    folder = Path(target or root / "report")
+    if is_local and folder.resolve().is_relative_to((root / "results").resolve()):
         raise InputError(f"{folder} is for the trials alone. Choose another --out.")
     check_writable(folder / "index.html")
     write(compose(results, figures), folder)

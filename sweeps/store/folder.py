@@ -12,41 +12,24 @@ import json
 import os
 import uuid
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyarrow import fs
 
 from hybrid.errors import InputError
 from hybrid.storage import atomic
+from sweeps.console import Tell, silent
 from sweeps.errors import RunError
-from sweeps.store import schema
-from sweeps.store.manifest import Manifest, NewerFormatError, check_format
+from sweeps.store import lock, result_file, schema
+from sweeps.store.manifest import Manifest, NewerFormatError
+from sweeps.store.result_file import DamagedFileError
 
 RESULTS, SET_ASIDE, SUPERSEDED = "results", "set-aside", "superseded"
 _COLUMNS = "0-columns.parquet"  # sorts before every other name in results/
-# The logits are most of a file. They seldom repeat, but their bytes do, place by place.
-_ENCODING = {
-    "compression": "zstd",
-    "use_dictionary": [
-        "test_bag_ids.list.element",
-        "test_bags.list.element",
-        "test_labels.list.element",
-        "dataset",
-        "settings",
-        "card",
-    ],
-    "use_byte_stream_split": ["test_logits.list.element.list.element"],
-}
-
-
-class DamagedFileError(Exception):
-    """A file in results/ that is not a whole results file."""
 
 
 class Store:
@@ -62,14 +45,19 @@ class Store:
             raise InputError(
                 f"{self.location} can't be opened: {error}. Check the address."
             ) from None
-        self.root = root.rstrip("/")
+        self.root, self.is_local = root.rstrip("/"), isinstance(self.files, fs.LocalFileSystem)
 
     def names(self, folder: str = RESULTS) -> list[str]:
         """The entries that a Parquet reader would take for data."""
+        return sorted(self.written(folder))
+
+    def written(self, folder: str = RESULTS) -> dict[str, float]:
+        """When each of those was written, in seconds since 1970."""
         selector = fs.FileSelector(f"{self.root}/{folder}", allow_not_found=True)
         with self._reading():
-            found = [info.base_name for info in self.files.get_file_info(selector)]
-        return sorted(name for name in found if not name.startswith((".", "_")))
+            found = self.files.get_file_info(selector)
+        data = (info for info in found if not info.base_name.startswith((".", "_")))
+        return {info.base_name: (info.mtime_ns or 0) / 1e9 for info in data}
 
     def read(
         self, name: str, columns: Container[str] | None = None, folder: str = RESULTS
@@ -83,18 +71,9 @@ class Store:
                 if self.files.get_file_info(path).type != fs.FileType.Directory:
                     raise
                 raise DamagedFileError("it is a folder") from None
-        if content is None:
-            return None
-        try:
-            file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
-            found = (file.schema_arrow.metadata or {}).get(schema.FORMAT_KEY, b"")
-            if not found.isdigit():
-                raise DamagedFileError("hybrid-mil did not write it")
-            check_format(int(found), schema.FORMAT, f"{folder}/{name}")
-            wanted = [c for c in file.schema_arrow.names if columns is None or c in columns]
-            return file.read(wanted, use_threads=False).replace_schema_metadata()
-        except (pa.ArrowException, OSError, UnicodeError):
-            raise DamagedFileError("it is truncated, corrupt or not Parquet") from None
+        return (
+            None if content is None else result_file.decoded(content, columns, f"{folder}/{name}")
+        )
 
     def manifest(self) -> Manifest | None:
         try:
@@ -102,7 +81,7 @@ class Store:
             return None if stored is None else Manifest.from_json(stored)
         except NewerFormatError:
             raise
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(
                 f"{self.location}/study.json can't be used ({error}). Move it away and run the "
                 "study again; stored trials are kept."
@@ -119,32 +98,19 @@ class Store:
         return None if content is None else content.decode()
 
     @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Hold the folder for one run. The system frees the lock when the process dies.
+    def claim(self, tell: Tell = silent) -> Iterator[None]:
+        """Hold the folder for one run.
 
         Object stores have no locks. Two runs are safe there: a file's name follows from its trials.
         """
-        lock = filelock.FileLock(f"{self.root}/.lock", timeout=0) if self.is_local else None
-        try:
-            if lock:
-                Path(self.root, RESULTS).mkdir(parents=True, exist_ok=True)
-                lock.acquire()
-                for leftover in Path(self.root).glob(f".*{atomic.PARTIAL}"):
-                    leftover.unlink()
-        except filelock.Timeout:
-            raise InputError(
-                f"another run is using {self.location}. Wait for it, or choose another --out."
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"{self.location} can't be written ({error.strerror}). Choose another --out, or "
-                "change its permissions."
-            ) from None
-        try:
+        with ExitStack() as held:
+            if self.is_local:
+                with atomic.writing(Path(self.location)):
+                    Path(self.root, RESULTS).mkdir(parents=True, exist_ok=True)
+                    held.callback(lock.acquire(Path(self.root), tell).release)
+                    for leftover in Path(self.root).glob(f".*{atomic.PARTIAL}"):
+                        leftover.unlink()
             yield
-        finally:
-            if lock:
-                lock.release()
 
     def publish(self, rows: pa.Table) -> None:
         """As one file for each data set, since a data set's files move together when it changes."""
@@ -163,10 +129,7 @@ class Store:
             self.write_rows(_COLUMNS, columns.empty_table())
 
     def write_rows(self, name: str, rows: pa.Table) -> None:
-        marked = rows.replace_schema_metadata({schema.FORMAT_KEY: str(schema.FORMAT)})
-        sink = pa.BufferOutputStream()
-        pq.write_table(marked, sink, write_page_checksum=True, **_ENCODING)
-        self._write(f"{RESULTS}/{name}", sink.getvalue().to_pybytes())
+        self._write(f"{RESULTS}/{name}", result_file.encoded(rows))
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.write_text("study.json", json.dumps(manifest.to_json(), indent=1, ensure_ascii=False))

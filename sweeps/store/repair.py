@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sweeps.console import Tell
-from sweeps.store.folder import RESULTS, SET_ASIDE, SUPERSEDED, DamagedFileError, Store
+from sweeps.store.folder import RESULTS, SET_ASIDE, SUPERSEDED, Store
 from sweeps.store.manifest import Manifest
+from sweeps.store.result_file import DamagedFileError
 
 
 class Stored(NamedTuple):

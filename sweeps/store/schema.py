@@ -7,7 +7,7 @@ import pyarrow as pa
 from hybrid.tasks import TASKS
 from hybrid.tasks.multilabel import BY_LABEL
 
-FORMAT = 2
+FORMAT = 3
 FORMAT_KEY = b"hybrid-mil results format"
 
 _TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -38,7 +38,7 @@ _BAGS = {
     "test_logits": pa.list_(pa.list_(pa.float32())),
 }
 _ORIGIN = {
-    "seconds": pa.float64(),
+    **dict.fromkeys(("seconds", "cpu_seconds"), pa.float64()),
     **dict.fromkeys(("worker", "hardware", "versions"), pa.string()),
 }
 FIXED = _IDENTITY | _OUTCOME | _BAGS | _ORIGIN

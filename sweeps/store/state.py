@@ -12,8 +12,9 @@ import pyarrow as pa
 from hybrid.errors import InputError
 from sweeps.console import printable
 from sweeps.store import schema
-from sweeps.store.folder import RESULTS, DamagedFileError, Store
+from sweeps.store.folder import RESULTS, Store
 from sweeps.store.manifest import Manifest
+from sweeps.store.result_file import DamagedFileError
 
 
 @dataclass(frozen=True)

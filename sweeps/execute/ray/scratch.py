@@ -40,6 +40,22 @@ def environment(**variables: str) -> Iterator[None]:
                 os.environ[name] = value
 
 
+@contextmanager
+def children_deaf_to_sigterm() -> Iterator[None]:
+    """Processes that start meanwhile inherit the block.
+
+    A scheduler signals every process of a job. If Ray's died first, the driver would wait for them.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class Interruption:
     """Turns Ctrl-C and SIGTERM into a flag, so that a run stops between writes."""
 
@@ -56,7 +72,8 @@ class Interruption:
             signal.signal(number, self._handle)
 
     def _handle(self, number: int, frame: object) -> None:
-        if self.requested:
+        # A second Ctrl-C insists. `timeout` sends SIGTERM twice, and means it once.
+        if self.requested and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.requested = True
 

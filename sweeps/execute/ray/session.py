@@ -5,8 +5,9 @@ import os
 import secrets
 import socket
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,15 @@ import ray
 from ray._private import ray_constants, worker
 from ray.tune import TuneError
 
+from hybrid import allowance
 from hybrid.errors import InputError
 from sweeps.errors import RunError
-from sweeps.execute.ray.scratch import environment
+from sweeps.execute.ray.scratch import children_deaf_to_sigterm, environment
+from sweeps.plan.packs import WORKER_BYTES
 
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 _MIN_OBJECT_STORE = 200 * 2**20
+_PACKING = 1.1  # the data's size in the object store, against that of its arrays
 
 
 @contextmanager
@@ -44,7 +48,7 @@ def ray_session(
                 "stored: check `ray status`, and run the same command again."
             ) from error
         finally:
-            ray.shutdown()
+            _shut_down()
 
 
 @contextmanager
@@ -69,6 +73,13 @@ def _make_token() -> None:
 
 
 def _start_local(workers: int | None, scratch: str, data_bytes: int) -> None:
+    object_store = _MIN_OBJECT_STORE + int(_PACKING * data_bytes)
+    if (free := allowance.memory()) < object_store + WORKER_BYTES:
+        raise RunError(
+            f"a local Ray needs {(object_store + WORKER_BYTES) / 1e9:.1f} GB for its copy of the "
+            f"data and one worker, but {free / 1e9:.1f} GB are free. Set `workers` to 0, which "
+            "makes no copy, or save each bag as a file of its own, which is read on demand."
+        )
     _make_token()
     # Ray has no option for either of these, so a test watches the sockets. Single-node mode binds
     # to loopback. An unusable proxy fails the head's requests to cloud metadata addresses before
@@ -79,20 +90,47 @@ def _start_local(workers: int | None, scratch: str, data_bytes: int) -> None:
         **dict.fromkeys(("http_proxy", "HTTP_PROXY"), "http://"),
         **dict.fromkeys(("no_proxy", "NO_PROXY", "grpc_proxy"), ""),
     )
+    # Ray refuses a large object store that it takes to be slow, but each worker reads ours once.
+    # And at its niceness of 15, workers starve beside other work.
+    tuned = environment(
+        RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE="1",
+        RAY_ENABLE_MAC_LARGE_OBJECT_STORE="1",
+        RAY_worker_niceness=os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
+    )
     # This process read the variable when it imported Ray.
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
-        with private:
+        with private, tuned, children_deaf_to_sigterm():
             ray.init(
                 address="local",
-                num_cpus=workers,
+                num_cpus=workers or allowance.cores(),
                 include_dashboard=False,
-                object_store_memory=_MIN_OBJECT_STORE + 2 * data_bytes,
+                object_store_memory=object_store,
+                _memory=free - object_store,
                 _temp_dir=scratch,
                 **_QUIET,
             )
+    except SystemExit:  # from the handler of SIGTERM that Ray installs as it starts
+        raise KeyboardInterrupt from None
+    except Exception as error:  # a slow start raises no narrower kind
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise RunError(
+            f"the local Ray did not start ({cause}). The machine may be too busy: run the same "
+            "command again, or set `workers` to 0, which needs no Ray."
+        ) from error
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def _shut_down() -> None:
+    """A local Ray is deaf to SIGTERM, so Ray would wait in vain for each of its processes."""
+    if node := worker._global_node:
+        node.kill_all_processes = partial(_kill_at_once, node.kill_all_processes)
+    ray.shutdown()
+
+
+def _kill_at_once(kill: Callable[..., None], **options: Any) -> None:
+    kill(**options | {"allow_graceful": False})
 
 
 def _connect(address: str) -> None:

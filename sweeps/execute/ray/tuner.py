@@ -44,7 +44,7 @@ class _NotSaved:
 
 
 class _Relay(_NotSaved, tune.Callback):
-    def __init__(self, packs: list[Pack], listener: Listener, needs: str) -> None:
+    def __init__(self, packs: list[Pack], listener: Listener, needs: dict[str, int]) -> None:
         self.packs, self.listener, self.needs = packs, listener, needs
         self.fatal: Exception | None = None
         self.lost: list[tuple[Pack, str]] = []  # with retries left, which Tune won't use
@@ -55,7 +55,7 @@ class _Relay(_NotSaved, tune.Callback):
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if self.waiting_since and time.monotonic() - self.waiting_since > _PATIENCE:
-            self.listener.tell(f"Waiting for a node with {self.needs} free. See `ray status`.")
+            self.listener.tell(why_waiting(self.needs, ray.nodes()))
             self.waiting_since = None
 
     def on_trial_result(
@@ -95,6 +95,16 @@ class _Relay(_NotSaved, tune.Callback):
             method(*arguments)
         except Exception as error:  # raised again once Tune has stopped, without its wrapping
             self.fatal = self.fatal or error
+
+
+def why_waiting(needs: Mapping[str, int], nodes: list[dict[str, Any]]) -> str:
+    offers = [node["Resources"] for node in nodes if node["Alive"]]
+    if any(all(own.get(key, 0) >= n for key, n in needs.items()) for own in offers):
+        return "No worker has started yet. There is a node for one, but it is busy with other work."
+    return (
+        f"Waiting for a node with a core{', a GPU' * ('GPU' in needs)} and "
+        f"{needs['memory'] / _GIB:.1f} GiB, as none of the cluster's has that. See `ray status`."
+    )
 
 
 class _Stop(_NotSaved, tune.Stopper):
@@ -181,8 +191,7 @@ def _tune(
     resources = resources_for(packs, compute)
     if not placement.on_cluster:  # no larger node will come, and the estimate may be too high
         resources["memory"] = min(resources["memory"], int(cluster["memory"]))
-    needs = f"a core{', a GPU' * ('GPU' in resources)} and {resources['memory'] / _GIB:.1f} GiB"
-    relay = _Relay(packs, listener, needs)
+    relay = _Relay(packs, listener, resources)
     trainable = tune.with_parameters(make_trainable(), shared=shared)
     # Pending trials are what an autoscaler sees, but each costs the driver time.
     pending = max(int(cluster.get("CPU", 0)) + 2, 64 if placement.on_cluster else 0)
