@@ -1,13 +1,13 @@
 #!/bin/bash
 # One study in a Slurm allocation. With hybrid-mil's environment active and a shared folder for DIR:
 #   sbatch cluster/slurm.sh STUDY --out DIR
-# Flags of sbatch, before the script's name, replace the lines below. After a time limit, submit the
-# job again: it resumes.
+# Flags of sbatch, before the script's name, replace the lines below. Ask for memory with --mem.
+# After a time limit, submit the job again: it resumes.
 #SBATCH --job-name=hybrid-mil
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=16
-#SBATCH --mem-per-cpu=2G
+#SBATCH --mem=16G
 #SBATCH --time=01:00:00
 set -euo pipefail
 

@@ -1,9 +1,9 @@
 """A running study as seen from its store alone: how far, how fast, and which settings lead."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from time import sleep, time
 from typing import Any
 
 import pandas as pd
@@ -68,7 +68,7 @@ class Snapshot:
 class Watch:
     """Each file is read once, so that looking again costs little, on S3 too."""
 
-    def __init__(self, out: str | os.PathLike[str], clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, out: str | os.PathLike[str], clock: Callable[[], float] = time) -> None:
         self.store, self.clock = Store(out), clock
         self.files: dict[tuple[str, float], pd.DataFrame | None] = {}  # None if it is damaged
 
@@ -159,4 +159,4 @@ def watch(out: str | os.PathLike[str], every: float = 10) -> Iterator[Snapshot]:
         yield (snapshot := watcher.look())
         if snapshot.is_over:
             return
-        time.sleep(every)
+        sleep(every)

@@ -32,6 +32,11 @@ def rows_of(out):
     return pd.read_parquet(f"{out}/results").set_index("trial_id").sort_index()
 
 
+def hosts(out):
+    stored = any(out.glob("results/*"))
+    return set(rows_of(out)["worker"].str.partition(":")[0]) if stored else set()
+
+
 def assert_undisturbed(out, reference):
     """Exactly one row for each trial, with the very numbers of the reference."""
     pd.testing.assert_frame_equal(

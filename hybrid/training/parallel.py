@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -47,6 +47,10 @@ def run_all(title: str, fits: Sequence[Callable[[], T]], threads: int) -> list[T
             return list(map(run, fits))
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
             try:
-                return list(pool.map(run, fits))
+                running = [pool.submit(run, fit) for fit in fits]
+                for ended in as_completed(running):
+                    ended.result()  # so that an error needn't wait for the fits before it
+                return [one.result() for one in running]
             finally:
                 stopped.set()
+                pool.shutdown(cancel_futures=True)

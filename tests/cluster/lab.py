@@ -1,7 +1,7 @@
 """A laptop, a head and two workers on one machine, with no route out.
 
 Each has its own network, mount, PID and host-name namespaces, and its own home, /tmp and /dev/shm.
-All share the read-only libraries of this environment, but hybrid-mil reaches the nodes as a wheel.
+All share the read-only libraries of this environment.
 """
 
 import os
@@ -10,16 +10,13 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
 import psutil
-import yaml
 
-from tests.stores import FAULTS, wait_for
+from tests.stores import wait_for
 
-ROOT = Path(__file__).parents[2]
 ADDRESSES = {
     "laptop": "10.77.0.1",
     "head": "10.77.0.2",
@@ -28,15 +25,10 @@ ADDRESSES = {
 }
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 NAMESPACES = ["--net", "--mount", "--pid", "--uts"]
-# So that a lost node is noticed, and started again, in seconds.
-IMPATIENCE = (
-    "RAY_health_check_period_ms=1000 RAY_health_check_timeout_ms=4000 "
-    "RAY_health_check_failure_threshold=3 AUTOSCALER_UPDATE_INTERVAL_S=2"
-)
 
 
-def why_not_here():
-    for program in ("unshare", "nsenter", "ip", "sshd", "ssh", "rsync"):
+def why_not_here(*programs):
+    for program in ("unshare", "nsenter", "ip", *programs):
         if not shutil.which(program, path=SYSTEM_PATH):
             return f"needs {program}"
     probe = subprocess.run(
@@ -56,10 +48,8 @@ class Lab:
         return self.folder / node / "home"
 
     def build(self):
-        key = self.folder / "key"
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
         for node in ADDRESSES:
-            self._furnish(node, key)
+            self._furnish(node)
             self._boot(node)
         self.network("laptop", "link add bridge type bridge")
         self.network("laptop", f"address add {ADDRESSES['laptop']}/24 dev bridge")
@@ -71,8 +61,6 @@ class Lab:
             self.network("laptop", f"link set {node} master bridge up")
             self.network(node, f"address add {ADDRESSES[node]}/24 dev eth0")
             self.network(node, "link set eth0 up")
-            self.run(node, f"$(command -v sshd) -f {self.folder}/sshd_config")
-        self._equip_laptop(key)
 
     def close(self):
         for holder in self.holders.values():
@@ -127,34 +115,15 @@ class Lab:
                 continue
         return found
 
-    def _furnish(self, node, key):
+    def _furnish(self, node):
         own, home, user = self.folder / node, self.home(node), pwd.getpwuid(os.getuid())
-        for folder in (own / "tmp", home / "faults"):
+        for folder in (own / "tmp", home):
             folder.mkdir(parents=True)
-        shutil.copy(key, own / "host_key")
-        shutil.copy(f"{key}.pub", own / "authorized_keys")
         (own / "hosts").write_text(
             "127.0.0.1 localhost\n" + "".join(f"{ip} {name}\n" for name, ip in ADDRESSES.items())
         )
         entry = f"{user.pw_name}:x:{user.pw_uid}:{user.pw_gid}::{self.folder}/home:/bin/bash\n"
         (own / "passwd").write_text(entry + Path("/etc/passwd").read_text())
-        (own / "sshd_config").write_text(
-            f"HostKey {self.folder}/host_key\nAuthorizedKeysFile {self.folder}/authorized_keys\n"
-            "StrictModes no\nUsePAM yes\nPasswordAuthentication no\nPidFile none\n"
-            "SetEnv PIP_NO_INDEX=1 PIP_CONFIG_FILE=/dev/null\n"
-        )
-        (home / ".bash_profile").write_text(f"export PATH={SYSTEM_PATH}\n")
-        environment = home / "hybrid-mil-env"
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
-        (packages,) = environment.glob("lib/*/site-packages")
-        (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-        shutil.copy(FAULTS / "sitecustomize.py", packages)
-        ray = environment / "bin/ray"
-        ray.write_text(
-            f"#!{self.folder}/home/hybrid-mil-env/bin/python\nfrom ray.scripts.scripts import "
-            "main\nmain()\n"
-        )
-        ray.chmod(0o755)
 
     def _boot(self, node):
         own = shlex.quote(str(self.folder / node))
@@ -184,33 +153,3 @@ class Lab:
         )
         wait_for((self.folder / node / "tmp/up").exists, 30)
         (self.inits[node],) = psutil.Process(self.holders[node].pid).children()
-
-    def _equip_laptop(self, key):
-        """What a user has: the wheel, the script, and cluster/local.yaml with their machines."""
-        home = self.home("laptop")
-        build = [
-            sys.executable,
-            "-m",
-            "build",
-            "--wheel",
-            "--no-isolation",
-            "--outdir",
-            home / "dist",
-            ROOT,
-        ]
-        subprocess.run(build, check=True, capture_output=True)
-        (home / "dist/constraints.txt").write_text("")
-        shutil.copy(key, home / "key")
-        shutil.copy(ROOT / "cluster/submit.py", home)
-        config = yaml.safe_load((ROOT / "cluster/local.yaml").read_text())
-        config["provider"] |= {
-            "head_ip": ADDRESSES["head"],
-            "worker_ips": list(ADDRESSES.values())[2:],
-        }
-        config["auth"] = {"ssh_user": pwd.getpwuid(os.getuid()).pw_name, "ssh_private_key": "~/key"}
-        for commands, cores in (("head_start_ray_commands", 0), ("worker_start_ray_commands", 1)):
-            config[commands][-1] = (
-                f"{IMPATIENCE} {config[commands][-1]} --num-cpus={cores} "
-                "--object-store-memory=200000000"
-            )
-        (home / "cluster.yaml").write_text(yaml.safe_dump(config))

@@ -11,9 +11,10 @@ import tomli_w
 import yaml
 
 import sweeps
+from tests.cluster import launcher
 from tests.cluster.lab import ADDRESSES, Lab, why_not_here
 from tests.plugins import EXAMPLES
-from tests.stores import assert_undisturbed, fill, rows_of, wait_for
+from tests.stores import assert_undisturbed, fill, hosts, rows_of, wait_for
 
 WORKERS = ("worker1", "worker2")
 STUDY = {
@@ -28,11 +29,12 @@ RUN = (
 
 @pytest.fixture(scope="module")
 def lab(data_dir):
-    if reason := why_not_here():
+    if reason := why_not_here(*launcher.PROGRAMS):
         pytest.skip(reason)
     lab = Lab()
     try:
         lab.build()
+        launcher.prepare(lab)
         for name in ("Musk1", "Fox"):
             shutil.copytree(
                 data_dir / name, lab.home("laptop") / "study" / name, copy_function=shutil.copyfile
@@ -53,12 +55,6 @@ def reference(lab, tmp_path_factory):
 def set_faults(lab, node, **faults):
     (lab.home(node) / "faults/next").write_text(json.dumps(faults))
     (lab.home(node) / "faults/next").replace(lab.home(node) / "faults/faults.json")
-
-
-def hosts(out):
-    return (
-        set(rows_of(out)["worker"].str.partition(":")[0]) if any(out.glob("results/*")) else set()
-    )
 
 
 def start_with_both_workers_busy(lab, node, command, out):

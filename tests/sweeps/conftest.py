@@ -39,6 +39,7 @@ def s3(tmp_path, monkeypatch):
     with subprocess.Popen([*serve, "--certs-dir", tmp_path / "certs"]) as server:
         try:
             wait_for(is_up)
-            yield f"s3://bucket/out?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
+            # As docs/cluster.md gives it: with no &, at which `ray submit` would cut it.
+            yield f"s3://bucket/out?endpoint_override=http://127.0.0.1:{port}"
         finally:
             server.kill()

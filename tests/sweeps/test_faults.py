@@ -12,7 +12,7 @@ import pytest
 
 import sweeps
 from tests.catalogue import long_frame
-from tests.stores import assert_undisturbed, fill, finish, rows_of, small_study, wait_for
+from tests.stores import COMMAND, assert_undisturbed, fill, finish, rows_of, small_study, wait_for
 
 
 def is_running(process):
@@ -39,8 +39,11 @@ def test_a_driver_that_is_stopped_in_every_way_loses_nothing_and_leaves_nothing(
             assert_a_live_run_is_partial_and_exclusive(bench)
             os.killpg(driver.pid, stop)  # as a terminal sends it
         elif stop:
-            driver.send_signal(stop)
-        assert finish(driver).returncode == status
+            assert {p.nice() for p in started if is_running(p)} == {os.nice(0)}
+            for process in [driver, *filter(is_running, started), driver]:
+                process.send_signal(stop)  # to all, as Slurm does, and twice, as `timeout` does
+        done = finish(driver)
+        assert done.returncode == status and "GCS" not in done.stderr
         wait_for(
             lambda s=started, folder=scratch: not folder.exists() and not any(map(is_running, s)),
             60,
@@ -105,7 +108,10 @@ def test_damaged_files_and_edited_data_are_kept_but_never_used(bench):
 def test_a_full_or_read_only_disk_stops_the_run_clearly(bench):
     if subprocess.run("unshare --mount true", shell=True, capture_output=True).returncode:
         pytest.skip("mount namespaces are not allowed here")
-    run = shlex.join(bench.command("--pack-size", "2"))
+    run, command = (
+        shlex.join(bench.command("--pack-size", "2", "--workers", "0")),
+        shlex.join(COMMAND),
+    )
     script = f"""
         mkdir out && mount -t tmpfs -o ro,size=64k none out
         {run} 2>read-only.txt; echo $? >>codes
@@ -113,12 +119,15 @@ def test_a_full_or_read_only_disk_stops_the_run_clearly(bench):
         {run} 2>full.txt; echo $? >>codes; ls out/results >kept
         mount -o remount,size=9m out
         {run}; echo $? >>codes; cp -r out copy
+        cat /dev/zero >out/filler
+        {command} report out 2>>full.txt; echo $? >>codes
+        {command} fit digits --method bag_trees --out out/model 2>>full.txt; echo $? >>codes
     """
     subprocess.run(["unshare", "--mount", "sh", "-c", script], cwd=bench.folder, check=True)
     codes, read_only, full, kept = (
         (bench.folder / n).read_text() for n in ("codes", "read-only.txt", "full.txt", "kept")
     )
-    assert codes.split() == ["2", "1", "0"] and 0 < len(kept.split()) < 6
-    assert "Read-only file system" in read_only and "No space left" in full
+    assert codes.split() == ["2", "1", "0", "1", "1"] and 0 < len(kept.split()) < 6
+    assert "Read-only file system" in read_only and full.count("No space left") == 3
     assert "Traceback" not in read_only + full
     assert_undisturbed(bench.folder / "copy", fill(bench.study, bench.folder / "reference"))

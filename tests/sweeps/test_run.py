@@ -98,6 +98,7 @@ def test_the_manual_s_commands_take_a_semicolon_csv_to_predictions(tmp_path):
         "hdgm",
         "hybrid_vae",
         "bag_trees",
+        "auto2",
     }
     assert sweeps.run(
         tmp_path / "runs/bags/study.toml", tmp_path / "runs/bags", dry_run=True

@@ -1,7 +1,12 @@
+import fcntl
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,6 +14,8 @@ from sklearn.metrics import roc_auc_score
 
 import sweeps
 from hybrid import BagClassifier, InputError, Splits, load_dataset
+from sweeps.store import lock
+from sweeps.store.result_file import DamagedFileError, decoded
 from sweeps.store.schema import FORMAT_KEY
 from tests.catalogue import METHODS, long_frame, quick_settings
 from tests.stores import assert_undisturbed, fill, rows_of, small_study
@@ -72,13 +79,75 @@ def test_a_narrowed_study_keeps_its_other_rows_and_export_drops_them(tmp_path):
     assert len(list(tmp_path.glob("copy/results/*"))) == 1
 
 
-def test_a_flipped_bit_is_noticed(tmp_path):
+def with_flipped_bits(content):
+    for place in range(0, len(content), 7):
+        flipped = bytearray(content)
+        flipped[place] ^= 1 << place % 8
+        yield bytes(flipped)
+
+
+def test_any_flipped_bit_of_a_new_file_is_noticed(tmp_path):
     (path,) = fill(small_study(2), tmp_path, pack_size=9).glob("results/*")
-    content = bytearray(path.read_bytes())
-    ids = pq.read_metadata(path).row_group(0).column(0)
-    content[ids.data_page_offset + ids.total_compressed_size - 3] ^= 1
-    path.write_bytes(content)
-    assert sweeps.status(tmp_path).damaged == [f"results/{path.name}"]
+    for flipped in with_flipped_bits(path.read_bytes()):
+        with pytest.raises(DamagedFileError):
+            decoded(flipped, ["trial_id"], path.name)
+    path.write_bytes(flipped)
+    status = sweeps.status(tmp_path)
+    assert (status.damaged, status.complete) == ([f"results/{path.name}"], False)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_file_is_checked_against_its_schema(version):
+    path = min(Path(__file__).parents[1].glob(f"fixtures/store-{version}/results/*"))
+    rows = pq.read_table(path)
+    assert decoded(path.read_bytes(), None, path.name).equals(rows)
+    names, place = rows.column_names, rows.column_names.index("test_auc")
+    for changed in (
+        rows.rename_columns([name.replace("test_auc", "test_aua") for name in names]),
+        rows.set_column(place, "test_auc", pa.array([1] * len(rows))),
+        rows.set_column(names.index("n_test"), "n_test", pa.array([3] * len(rows))),
+    ):
+        sink = pa.BufferOutputStream()
+        pq.write_table(changed.replace_schema_metadata(rows.schema.metadata), sink)
+        with pytest.raises(DamagedFileError, match=r"columns are not|rows are not"):
+            decoded(sink.getvalue().to_pybytes(), None, path.name)
+
+
+def test_a_file_address_is_a_local_folder(tmp_path):
+    folder = tmp_path / "new folder/deeper"
+    fill(small_study(2), folder.as_uri())
+    assert len(rows_of(folder)) == 4
+    assert sweeps.write_report(folder.as_uri(), figures=False).parent == folder / "report"
+
+
+WITHOUT_FLOCK = """
+import errno, fcntl, sys, time
+
+def refuse(*arguments):
+    raise OSError(errno.ENOSYS, "Function not implemented")
+
+fcntl.flock = refuse
+"""
+
+
+def test_without_flock_a_live_run_is_named_and_a_dead_one_gives_way(tmp_path, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", fcntl.flock)  # so that it is put back
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 2.0)
+    exec(WITHOUT_FLOCK, {})
+    hold = (
+        "from sweeps.store import folder, lock; lock.LEASE_SECONDS = 2.0\n"
+        "with folder.Store(sys.argv[1]).claim(): print(flush=True); time.sleep(300)"
+    )
+    command = [sys.executable, "-c", WITHOUT_FLOCK + hold, tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as other:
+        try:
+            other.stdout.readline()
+            with pytest.raises(InputError, match=f"another run .* holds {tmp_path}/.lease"):
+                fill(small_study(1), tmp_path)
+        finally:
+            other.kill()
+    assert (tmp_path / ".lease").exists()
+    assert len(rows_of(fill(small_study(1), tmp_path))) == 2
 
 
 def test_a_later_release_s_store_is_refused_and_left_alone(tmp_path):

@@ -181,7 +181,7 @@ def _references(job: Job, rows: Array, scaling: str, most_instances: int) -> Ref
     chunks = (chunk for part in job.bags.parts(rows) for chunk in part.in_memory().chunks(_ROWS))
     thinned = [distances.thin(scaler.transform(chunk), cap).instances for chunk in chunks]
     bags = Bags(np.concatenate(thinned), sizes.clip(max=cap))
-    spread = 2 * float(bags.instances.var(axis=0, dtype=np.float64).sum()) or 1.0
+    spread = distances.spread_of(bags)
     references = References(scaler, bags, cap, spread, distances.set_norms(bags, _WIDTH * spread))
     apart = [references.match(chunk, {"chamfer"})["chamfer"] for chunk in bags.chunks(_ROWS)]
     return replace(references, reach=float(np.median(np.concatenate(apart))) or 1.0)

@@ -67,6 +67,11 @@ def set_kernel(bags: Bags, reference: Bags, width: float) -> Array:
     return result
 
 
+def spread_of(bags: Bags) -> float:
+    """The mean squared distance between two of their instances, or 1 if all are the same."""
+    return 2 * float(bags.instances.var(axis=0, dtype=np.float64).sum()) or 1.0
+
+
 def set_norms(bags: Bags, width: float) -> Array:
     """The root of each bag's set kernel with itself; 1 for an empty bag."""
     if (bags.sizes <= 1).all():

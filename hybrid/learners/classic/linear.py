@@ -90,7 +90,7 @@ def _ridge_path(
         error, own = torch.autograd.grad(value, outputs)[0].numpy(), flat[: -job.outputs]
         slopes = (x.T @ error - np.outer(centre, error.sum(axis=0))) / spread[:, None]
         gradient = np.append(slopes.ravel() + penalty * own, error.sum(axis=0))
-        return value.item() + penalty / 2 * own @ own, gradient
+        return float(value.item() + penalty / 2 * own @ own), gradient
 
     flat, path = np.zeros((len(centre) + 1) * job.outputs), []
     shift, scale = task.output_scale(job.labels[rows])

@@ -40,6 +40,9 @@ class View(Storable, kind="view"):
     cap: int  # the most instances that a reference bag kept
     spread: float  # the mean squared distance between reference instances
 
+    def is_sound(self) -> bool:
+        return bool(np.isclose(self.spread, distances.spread_of(self.reference), rtol=1e-4))
+
     def embed(self, bags: Bags) -> Array:
         """[bag, column], from raw bags."""
         scaled = (self.scaler.transform(chunk) for chunk in bags.chunks(_CHUNK))
@@ -98,8 +101,7 @@ def validated_machine(job: Job, settings: Settings) -> Validated:
     reference = Bags(
         np.concatenate([p.instances for p in thinned]), job.bags.sizes[rows].clip(max=cap)
     )
-    spread = 2 * float(reference.instances.var(axis=0, dtype=np.float64).sum()) or 1.0
-    view = View(settings.method, scaler, reference, cap, spread)
+    view = View(settings.method, scaler, reference, cap, distances.spread_of(reference))
     embedded = np.concatenate([view.embed(part.in_memory()) for part in job.bags.parts(rows)])
     held_out, cost = no_scores(job), settings["cost"]
     kept_as = None if settings.method == "set_kernel" else np.float32

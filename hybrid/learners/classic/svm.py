@@ -13,6 +13,7 @@ from hybrid.tasks import Multilabel, Regression
 from hybrid.training.job import Job
 from hybrid.types import Array
 
+_LEAST_SCALE = 1e-6
 _TUBE = 0.1  # errors within this many of the target's standard deviations cost nothing
 
 
@@ -27,9 +28,10 @@ class Svm(Storable, kind="svm"):
     intercepts: Array  # [output]
 
     def is_sound(self) -> bool:
-        """A standardised column has a mean of zero."""
-        is_centred = not self.support.size or np.allclose(self.support.mean(axis=0), 0, atol=1e-3)
-        return bool((self.scale > 0).all() and is_centred)
+        """A standardised column has a mean square of one."""
+        varying = self.support.T[self.scale > _LEAST_SCALE]
+        is_standard = not varying.size or np.allclose((varying**2).mean(axis=1), 1, atol=1e-2)
+        return bool((self.scale > 0).all() and is_standard)
 
     def kernel(self, embedded: Array) -> Array:
         if not self.centre.size:
@@ -63,7 +65,7 @@ def fit_svm(embedded: Array, rows: Array, job: Job, cost: float, kept_as: type |
 
     centre = scale = support = np.empty(0)
     if kept_as:
-        centre, scale = embedded.mean(axis=0), np.maximum(embedded.std(axis=0), 1e-6)
+        centre, scale = embedded.mean(axis=0), np.maximum(embedded.std(axis=0), _LEAST_SCALE)
         support = ((embedded - centre) / scale).astype(kept_as)
     svm = Svm(centre, scale, support, np.zeros((len(rows), job.outputs)), np.zeros(job.outputs))
     gram = svm.kernel(embedded)

@@ -1,0 +1,60 @@
+"""A local Ray on a machine that is not ours alone."""
+
+import pytest
+import ray
+
+import sweeps
+from sweeps.cli import main
+from sweeps.errors import RunError
+from sweeps.execute.ray.scratch import scratch_folder
+from sweeps.execute.ray.session import ray_session
+from sweeps.execute.ray.tuner import why_waiting
+from tests.stores import small_study
+
+GIB = 2**30
+
+
+def test_ray_gets_the_job_s_share_and_not_the_machine(monkeypatch):
+    monkeypatch.setattr("hybrid.allowance.cores", lambda: 1)
+    monkeypatch.setattr("hybrid.allowance.memory", lambda: 2 * GIB)
+    with scratch_folder() as scratch, ray_session(None, None, scratch, 0):
+        offer = ray.cluster_resources()
+    assert offer["CPU"] == 1
+    assert offer["memory"] + offer["object_store_memory"] == pytest.approx(2 * GIB, rel=0.01)
+
+
+def test_data_that_ray_has_no_room_to_copy_is_refused_before_it_starts(tmp_path, monkeypatch):
+    monkeypatch.setattr("hybrid.allowance.memory", lambda: 11 * 10**9)
+    monkeypatch.setattr("sweeps.plan.cohorts.Cohort.resident_bytes", 12 * 10**9)
+    with pytest.raises(RunError, match=r"needs 13.9 GB .* 11.0 GB are free. Set `workers` to 0"):
+        sweeps.run(small_study(1), tmp_path)
+    assert not ray.is_initialized()
+
+
+def test_a_start_that_takes_too_long_ends_with_a_remedy(bench, monkeypatch, capsys):
+    def give_up(*arguments):
+        raise Exception("The current node timed out during startup. This could happen because")
+
+    monkeypatch.setattr("ray._private.services.get_node", give_up)  # once its processes run
+    assert main(["run", str(bench.study), "--out", str(bench.out)]) == 1
+    told = capsys.readouterr().err
+    assert "timed out during startup). The machine" in told and "--workers to 0" in told
+
+
+def test_a_wait_is_blamed_on_memory_only_if_no_node_has_enough():
+    needs, node = (
+        {"CPU": 1, "memory": GIB},
+        {"Alive": True, "Resources": {"CPU": 2, "memory": 2e10}},
+    )
+    assert "busy with other work" in why_waiting(needs, [node])
+    assert "1.0 GiB, as none" in why_waiting(needs, [node | {"Alive": False}])
+    assert "30.0 GiB, as none" in why_waiting(needs | {"memory": 30 * GIB}, [node])
+
+
+@pytest.mark.parametrize(
+    "value", ["[" * 3000 + "]" * 3000, "{a=" * 3000 + "1" + "}" * 3000], ids=len
+)
+def test_a_study_nested_3000_deep_gets_a_message(value, tmp_path, capsys):
+    (path := tmp_path / "study.toml").write_text(f'datasets = ["digits"]\n[[grid]]\nxi = {value}')
+    assert main(["run", str(path), "--out", str(tmp_path / "out")]) == 2
+    assert "nested too deeply" in capsys.readouterr().err
