@@ -85,7 +85,7 @@ def test_the_chamfer_distance_and_the_sum_of_machines_are_the_plain_ones():
 def test_with_few_positives_it_finds_them_and_its_probabilities_add_up():
     def rare(count, seed):
         random, labels = np.random.default_rng(seed), np.arange(count) % 12 == 0
-        return [random.normal(size=(3, 4)) + [0.9 * y, 0, 0, 0] for y in labels], labels
+        return [random.normal([0.9 * y, 0, 0, 0], size=(3, 4)) for y in labels], labels
 
     model, (bags, labels) = BagClassifier("auto2").fit(*rare(240, 0)), rare(1200, 1)
     chances, called = model.predict_proba(bags)[:, 1], model.predict(bags)

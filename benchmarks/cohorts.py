@@ -1,18 +1,34 @@
-"""The default methods on public data of each further task. docs/tasks.md names the sources."""
+"""auto2 and the baselines on public cohorts of every task. docs/tasks.md names the sources.
+
+Their licences don't let us publish each bag's scores, so only the summary goes into reports/.
+"""
 
 import argparse
 from pathlib import Path
 from typing import Any
 
-import sweeps
-from benchmarks.measure import print_header, print_row
+import pandas as pd
 
-METHODS = ("discriminative", "bag_trees", "auto2")
+import sweeps
+from benchmarks.standings import METHODS, standings
+
+SUMMARY = Path(__file__).parents[1] / "reports/cohorts.csv"
+UNFIT = {"KIRC": ("auto", "bag_trees")} | dict.fromkeys(("pKi", "Birds", "Scene"), ("auto",))
 
 
 def data_sets(folder: Path) -> dict[str, dict[str, Any]]:
+    def subtypes(cohort: str) -> dict[str, Any]:
+        return {
+            "path": folder / cohort / "pt_files",
+            "labels": folder / cohort / f"{cohort}_subset.csv.zip",
+            "label_column": "oncotree_code",
+            "split_files": folder / cohort / "splits",
+        }
+
     kidney = folder / "tcga_kidney"
     return {
+        "BRCA": subtypes("tcga_brca") | {"classes": ["IDC", "ILC"]},
+        "Kidney": subtypes("tcga_kidney"),
         "pKi": {
             "path": folder / "molecules/chembl1862_atoms.parquet",
             "task": "regression",
@@ -38,19 +54,17 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="for the stores, which resume")
     parser.add_argument("--workers", type=int, default=0)
     arguments = parser.parse_args()
-    print_header("Data", "Metric", *(f"`{method}`" for method in METHODS))
+    tables = []
     for name, data in data_sets(arguments.folder).items():
-        methods = [one for one in METHODS if one != "bag_trees" or "time_column" not in data]
         study = {
             "datasets": [data | {"name": name}],
             "splits": {"kind": "kfold", "folds": 5, "repeats": 1},  # unless the data has its own
-            "grid": [{"method": methods}],
+            "grid": [{"method": [one for one in METHODS if one not in UNFIT.get(name, ())]}],
         }
         sweeps.run(study, arguments.out / name, workers=arguments.workers, quiet=True)
-        results = sweeps.read_results(arguments.out / name)
-        metric = results.main_metric
-        means = results.trials.groupby("method")[metric.column].mean().reindex(METHODS)
-        print_row([name, metric.heading, *map(metric.show, means)])
+        tables.append(standings(arguments.out / name))
+        print(tables[-1].to_string(index=False), flush=True)
+    pd.concat(tables).to_csv(SUMMARY, index=False)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,36 @@
+"""Each method's mean score and CPU time in a study, and the verdict on auto2 against it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import sweeps
+from hybrid.learners.registry import resolve
+
+LEADER, BASELINES = "auto2", ("bag_trees", "bag_linear", "abmil")
+METHODS = (LEADER, "auto", *BASELINES, "discriminative")
+
+
+def standings(store: Path) -> pd.DataFrame:
+    """As text, in the unit in which the metric is shown."""
+    results = sweeps.read_results(store)
+    return pd.DataFrame(row for name in results.datasets for row in _rows(results, name))
+
+
+def _rows(results: Any, dataset: str) -> Iterator[dict[str, Any]]:
+    metric, trials = results.main_metric, results.trials[results.trials["dataset"] == dataset]
+    texts = {method: resolve({"method": method}).text for method in METHODS}
+    leader = results.predictions(dataset=dataset, settings=texts[LEADER])
+    for method, text in texts.items():
+        if (own := trials[trials["settings"] == text]).empty:
+            continue
+        row = {"dataset": dataset, "metric": metric.heading, "method": method}
+        row |= {"score": metric.show(own[metric.column].mean())}
+        row |= {"cpu_seconds": f"{own['cpu_seconds'].mean():.2f}"}
+        if method != LEADER:
+            found = sweeps.compare(leader, results.predictions(dataset=dataset, settings=text))
+            ends = map(metric.show, (found.difference, found.low, found.high))
+            row |= {"difference": "{} ({} to {})".format(*ends), "verdict": found.verdict}
+        yield row
