@@ -1,24 +1,31 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test lint cluster-test benchmark install wheel pins
+.PHONY: run test slow-test cluster-test slurm-test lint benchmark install wheel pins
 
 run: install  ## the quickstart study and its report
 	$(BIN)/hybrid-mil run quickstart --out runs/quickstart
 	$(BIN)/hybrid-mil report runs/quickstart
 
 test: install
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not slow'
+
+slow-test: install  ## all the other tests: faults, long runs, and the next two targets
+	$(PYTEST) -m slow
+
+cluster-test: install  ## ray up and ray submit, on three nodes made of namespaces
+	$(BIN)/python -m pytest tests/cluster/test_cluster.py -v
+
+slurm-test: install  ## cluster/slurm.sh under a real Slurm, on two such nodes
+	$(BIN)/python -m pytest tests/cluster/test_slurm.py -v
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-
-cluster-test: install  ## ray up and ray submit, on three nodes made of namespaces
-	$(BIN)/python -m pytest tests/cluster -v
 
 benchmark: install
 	$(BIN)/python -m benchmarks.trainer

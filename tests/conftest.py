@@ -15,8 +15,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel processes
 
 def pytest_collection_modifyitems(items):
     """Slow files go first, so that no process is left alone with one at the end."""
-    slow = {"test_cluster.py", "test_faults.py", "test_run.py", "test_slides.py", "test_tasks.py"}
-    items.sort(key=lambda item: item.path.name not in slow)
+    slow = ("cluster", "faults", "slurm", "run", "plugins", "settings", "slides", "tasks")
+    places = {f"test_{name}.py": place for place, name in enumerate(slow)}
+    items.sort(key=lambda item: places.get(item.path.name, len(slow)))
 
 
 def _folder(path, probe, reason):

@@ -16,6 +16,7 @@ from tests.cluster.lab import ADDRESSES, Lab, why_not_here
 from tests.plugins import EXAMPLES
 from tests.stores import assert_undisturbed, fill, hosts, rows_of, wait_for
 
+pytestmark = pytest.mark.slow
 WORKERS = ("worker1", "worker2")
 STUDY = {
     "datasets": ["Musk1/", "Fox/"],

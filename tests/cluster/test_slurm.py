@@ -12,6 +12,7 @@ from hybrid.storage.cache import cache_dir
 from tests.cluster.lab import Lab, why_not_here
 from tests.stores import FAULTS, Bench, hosts, rows_of, small_study, wait_for
 
+pytestmark = pytest.mark.slow
 SCRIPT = Path(__file__).parents[2] / "cluster/slurm.sh"
 NODES = ("worker1", "worker2")
 JOB_MEGABYTES = 3000

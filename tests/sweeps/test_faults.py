@@ -14,6 +14,8 @@ import sweeps
 from tests.catalogue import long_frame
 from tests.stores import COMMAND, assert_undisturbed, fill, finish, rows_of, small_study, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def is_running(process):
     try:

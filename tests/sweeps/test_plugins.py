@@ -34,6 +34,7 @@ def study_of(source, path, **grid):
     }
 
 
+@pytest.mark.slow
 def test_the_examples_run_on_ray_as_in_this_process_and_outlive_their_files(tmp_path):
     folder = shutil.copytree(EXAMPLES, tmp_path / "examples")
     (folder / "study.toml").write_text((folder / "study.toml").read_text().replace("150", "10"))

@@ -72,7 +72,9 @@ def test_a_local_ray_listens_on_loopback_and_connects_nowhere_else(bench):
 def test_from_python_it_runs_and_leaves_the_process_as_it_was(tmp_path):
     script = f"""
 import os, signal, sweeps, ray
-watched = lambda: (os.environ.get("http_proxy"), signal.getsignal(signal.SIGTERM), os.getcwd())
+variables = lambda: [os.environ.get(name) for name in ("http_proxy", "PYTHONBREAKPOINT")]
+signals = lambda: (signal.getsignal(signal.SIGTERM), signal.pthread_sigmask(signal.SIG_BLOCK, []))
+watched = lambda: (variables(), signals(), os.getcwd())
 before = watched()
 status = sweeps.run({small_study(2)!r}, "out", workers=1, quiet=True)
 print(status.complete, status.stored, watched() == before, ray.is_initialized())
@@ -83,6 +85,7 @@ print(status.complete, status.stored, watched() == before, ray.is_initialized())
     assert (done.stdout, done.stderr) == ("True 4 True False\n", "")
 
 
+@pytest.mark.slow
 def test_the_manual_s_commands_take_a_semicolon_csv_to_predictions(tmp_path):
     """Runs the first block of commands in docs/your-data.md as it stands."""
     for name, seed in (("bags.csv", 0), ("new.csv", 1)):

@@ -36,7 +36,7 @@ def test_the_default_study_suits_slides_and_a_dry_run_estimates_it(tmp_path, on_
     assert main(command) == 0
     assert "ABMIL + HDGM" in capsys.readouterr().out
     rows = rows_of(tmp_path / "out")
-    assert set(rows["method"]) == {"abmil", "hdgm", "hybrid_vae", "bag_trees"}
+    assert set(rows["method"]) == {"abmil", "hdgm", "hybrid_vae", "bag_trees", "auto2"}
     assert rows.groupby("method")["train_auc"].mean().min() > 0.8
     assert set(rows.query("method == 'hdgm'")["network"]) == {"abmil"}
 
@@ -48,6 +48,7 @@ def test_a_store_that_was_begun_in_memory_resumes_that_way(tmp_path, request):
     assert sweeps.run(study_of(tmp_path / "f"), tmp_path / "out", dry_run=True).complete
 
 
+@pytest.mark.slow
 def test_workers_read_a_bucket_through_a_bounded_cache(s3, tmp_path, on_disk, monkeypatch):
     monkeypatch.setenv("HYBRID_MIL_CACHE_GB", "3e-5")
     write_slides(tmp_path / "f")
@@ -67,6 +68,7 @@ def test_workers_read_a_bucket_through_a_bounded_cache(s3, tmp_path, on_disk, mo
         load_dataset(s3.replace("/out", "/absent"))
 
 
+@pytest.mark.slow
 def test_a_long_pack_reports_its_progress_from_the_worker(bench, plugins, monkeypatch):
     from sweeps.execute.recorder import Recorder
 
@@ -262,4 +264,4 @@ def test_the_default_study_samples_bags_that_would_fill_a_batch_alone(tmp_path):
     for number in range(4):
         np.save(tmp_path / f"s{number}.npy", np.random.default_rng(number).random((110_000, 2)))
     (tmp_path / "labels.csv").write_text("slide,label\ns0,0\ns1,1\ns2,0\ns3,1")
-    assert sweeps.run(tmp_path, tmp_path / "out", dry_run=True).wanted == 4 * 2 * 2
+    assert sweeps.run(tmp_path, tmp_path / "out", dry_run=True).wanted == 5 * 2 * 2

@@ -209,6 +209,7 @@ def test_the_default_study_has_the_methods_that_serve_the_task(task, methods, tm
     assert sweeps.run(path, tmp_path / "out", dry_run=True, **READING[task]).wanted == 10 * methods
 
 
+@pytest.mark.slow
 def test_sparse_bags_with_a_number_run_on_ray_as_in_this_process(tmp_path):
     frame, options = target_frame("regression", 40)
     wide = frame.join(pd.DataFrame(0, frame.index, [f"bit{n}" for n in range(50)]))
@@ -222,6 +223,7 @@ def test_sparse_bags_with_a_number_run_on_ray_as_in_this_process(tmp_path):
     assert_allclose(rows_of(tmp_path / "ray")["test_rmse"], here["test_rmse"])
 
 
+@pytest.mark.slow
 def test_the_example_goes_from_smiles_to_the_atoms_that_matter(tmp_path, monkeypatch):
     pytest.importorskip("rdkit")
     rings = [f"C1{'C' * size}{atom}1" for size in range(2, 7) for atom in "CNO"]

@@ -20,9 +20,11 @@ def scratch_folder() -> Iterator[str]:
     folder = tempfile.mkdtemp(prefix="hybrid-mil-", dir="/tmp" if too_long else base)
     command = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), folder]
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-    ):
+    with children_deaf_to_sigterm():
+        janitor = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+        )
+    with janitor:
         yield folder
 
 

@@ -31,7 +31,8 @@ def ray_session(
     address: str | None, workers: int | None, scratch: str, data_bytes: int
 ) -> Iterator[None]:
     """A Ray that the caller has already started is used as it is, and left running."""
-    with _without_ray_s_chatter():
+    # Ray points breakpoint() at its own debugger, and never back.
+    with _without_ray_s_chatter(), environment(PYTHONBREAKPOINT=os.getenv("PYTHONBREAKPOINT", "")):
         if ray.is_initialized():
             yield
             return

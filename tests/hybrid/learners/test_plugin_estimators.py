@@ -111,8 +111,9 @@ def test_one_that_needs_a_pickle_is_refused_before_it_trains(plugins, tmp_path, 
     assert capsys.readouterr().out == "fitting 40\n" * 2 and not list(tmp_path.glob("*model*"))
 
 
-def test_a_file_can_name_no_class_but_those_allowed(plugins, tmp_path):
+def test_a_file_can_name_no_class_but_those_allowed(plugins, tmp_path, monkeypatch):
     plugins(SOURCE.format("Wrapper()"))
+    monkeypatch.setattr("hybrid.storage.model_file._checksum", lambda *_: "")  # anyone can mend it
     BagClassifier("mine").fit(BAGS, LABELS).save(path := tmp_path / "model")
     path.write_bytes(path.read_bytes().replace(b"Wrapper", b"Counter"))
     with pytest.raises(InputError, match="doesn't fit"):

@@ -15,8 +15,8 @@ from hybrid import BagClassifier
 from hybrid.data.source import size_cap
 from hybrid.learners import nested
 from hybrid.learners.calibration import Validated, calibrated_blend
-from hybrid.learners.classic import distances, machines, trees
-from hybrid.learners.registry import resolve
+from hybrid.learners.classic import distances, trees
+from hybrid.learners.classic.svm import fit_svm
 from hybrid.tasks import Classification
 from hybrid.tasks.metrics import best_threshold
 from tests.catalogue import awkward_bags, job_of, witness_bags
@@ -74,9 +74,7 @@ def test_exported_trees_vote_like_scikit_learn_s():
 def test_the_exported_svm_decides_like_scikit_learn_s():
     x = np.random.default_rng(0).normal(3, 2, size=(80, 5))
     labels = (x[:50, 0] > 3).astype(int)
-    svm = machines._fit_svm(
-        x[:50], np.arange(50), job_of(labels, labels), resolve({"method": "mind"})
-    )
+    svm = fit_svm(x[:50], np.arange(50), job_of(labels, labels), 10, np.float32)
     standard = (x - x[:50].mean(0)) / x[:50].std(0)
     expected = SVC(C=10, gamma=1 / 5).fit(standard[:50], labels).decision_function(standard[50:])
     assert_allclose(svm.scores(x[50:])[:, 1], expected, atol=5e-3)

@@ -53,6 +53,7 @@ VALUES = {
     "contrast_bags": [3],
     "halving": [10],
     "nu": [10.0],
+    "keep_instances": [False],
 }
 
 

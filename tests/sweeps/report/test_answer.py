@@ -8,6 +8,7 @@ import tomllib
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -20,6 +21,8 @@ from sweeps.cli import main
 from sweeps.report import answer
 from sweeps.report.analysis import Analysis
 from sweeps.report.results import load_results
+from sweeps.store import format_1
+from sweeps.store.schema import FORMAT_KEY, conformed
 from tests.catalogue import long_frame
 from tests.made_up import separated
 from tests.stores import fill, small_study
@@ -156,7 +159,8 @@ def as_format_1(out, target):
     """With no record of the groups, as the release wrote it."""
     shutil.copytree(out, target, ignore=shutil.ignore_patterns("report"))
     for path in target.glob("results/*"):
-        pq.write_table(pq.read_table(path).drop_columns(["test_groups", "card"]), path)
+        rows = conformed(pq.read_table(path), pa.schema(format_1.columns()))
+        pq.write_table(rows.replace_schema_metadata({FORMAT_KEY: "1"}), path)
     manifest = json.loads((target / "study.json").read_text())
     del manifest["datasets"]["bags"]["group_of_bag"]
     (target / "study.json").write_text(json.dumps(manifest))
@@ -192,7 +196,7 @@ def test_a_dictionary_is_rerun_by_the_command_that_its_report_prints(tmp_path, m
 
 
 def test_the_default_study_fits_the_data_but_a_released_folder_keeps_its_own(tmp_path):
-    assert sweeps.run("digits", tmp_path / "new", dry_run=True).wanted == 7 * 20
+    assert sweeps.run("digits", tmp_path / "new", dry_run=True).wanted == 8 * 20
     old = shutil.copytree(FIXTURES / "default-1", tmp_path / "old")
     long_frame(4).to_csv(tmp_path / "bags.csv", index=False)
     status = sweeps.run(tmp_path / "bags.csv", old)
