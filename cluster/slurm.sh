@@ -26,6 +26,7 @@ RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN
 # Not /tmp/ray, which another user may own. Sockets lie in it, so its name must be short.
 export RAY_TMPDIR=/tmp/hybrid-mil-$SLURM_JOB_ID
+rm -rf "$RAY_TMPDIR"  # a requeued job keeps its id
 
 # Nodes may be shared, with another Ray too, so no port is fixed.
 read -r port client_port < <(python -c '

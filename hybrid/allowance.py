@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -28,10 +29,19 @@ def memory() -> int:
     own = int(psutil.Process().memory_info().rss)
     limits = [int(psutil.virtual_memory().available) + own]
     for folder in _control_groups("memory"):
-        limits += _read(folder, "memory.max", "memory.limit_in_bytes")
+        others = max(_unreclaimable(folder) - own, 0)
+        limits += [most - others for most in _read(folder, "memory.max", "memory.limit_in_bytes")]
     per_core = _numbers(os.environ.get("SLURM_MEM_PER_CPU"))
     megabytes = _numbers(os.environ.get("SLURM_MEM_PER_NODE")) or [n * cores() for n in per_core]
     return max(min(limits + [n * 2**20 for n in megabytes]) - own, 0)
+
+
+def _unreclaimable(folder: Path) -> int:
+    """What a group's processes hold. Its stated usage also counts the cache of files."""
+    with suppress(OSError):
+        found = re.search(r"^(?:anon|total_rss) (\d+)", (folder / "memory.stat").read_text(), re.M)
+        return int(found[1]) if found else 0
+    return 0
 
 
 def _control_groups(controller: str) -> Iterator[Path]:

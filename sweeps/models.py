@@ -87,8 +87,9 @@ def fit(
 
 
 def _default_method(given: Mapping[str, Any], kind: type[BagEstimator]) -> str:
-    """Settings that a network reads ask for one."""
-    return DEFAULT_RECIPE if not given or "keep_instances" in given else str(kind().method)
+    """Settings that the recipe doesn't read ask for a network."""
+    read = registry.built_in()[DEFAULT_RECIPE].defaults()
+    return DEFAULT_RECIPE if given.keys() <= read.keys() else str(kind().method)
 
 
 def _best_settings(results: Results, dataset: Dataset, tell: Tell) -> dict[str, Any]:

@@ -28,6 +28,7 @@ class Leader:
     setting: str
     score: float
     trials: int
+    left_out: int  # the data set's settings that have too few trials to be compared
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Snapshot:
         lines += [
             f"  {one.dataset}: {self.metric.show(one.score)}  {one.setting} (n={one.trials})"
             for one in self.leaders
+        ]
+        behind = {one.dataset: one.left_out for one in self.leaders if one.left_out}
+        lines += [
+            f"  {name}: {n} more have too few trials to compare" for name, n in behind.items()
         ]
         return "\n".join([str(self.status), *map(printable, lines)])
 
@@ -131,8 +136,8 @@ def _wanted(manifest: Manifest) -> pd.DataFrame:
 
 
 def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Leader]:
-    """Among the settings that have come half as far as the furthest, on the splits they share."""
-    cells, leaders = manifest.cells, []
+    """Among the settings that are done or half as far as the furthest, on the splits they share."""
+    cells, leaders, stored = manifest.cells, [], rows["cell"].value_counts()
     given = {cell.settings.text: cell.name for cell in reversed(cells) if cell.name}
     names = name_all({cell.settings.text: cell.settings for cell in cells}, given)
     for dataset, own in rows.dropna(subset=metric.column).groupby("dataset", sort=False):
@@ -141,12 +146,15 @@ def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Lea
         is_shared = pd.Series(True, scores.index)
         compared: list[int] = []
         for cell in counts.index:
-            if 2 * (kept := is_shared & scores[cell].notna()).sum() >= counts.max():
+            is_done = stored[cell] == len(manifest.places(cells[cell]))
+            least = 1 if is_done else min(counts.max() / 2, is_shared.sum())
+            if (kept := is_shared & scores[cell].notna()).sum() >= least:
                 is_shared, compared = kept, [*compared, cell]
         shared = scores.loc[is_shared, compared]
         means = shared.mean().sort_values(ascending=metric.sign < 0, kind="stable")
+        left_out = sum(cell.dataset == dataset for cell in cells) - len(compared)
         leaders += [
-            Leader(dataset, names[cells[cell].settings.text], float(score), len(shared))
+            Leader(dataset, names[cells[cell].settings.text], float(score), len(shared), left_out)
             for cell, score in means.head(_LEADERS).items()
         ]
     return leaders

@@ -230,7 +230,7 @@ class BagEstimator(SettingsAsArguments):
         loaded.read_options_ = content["read_options"]
         loaded.training_marks_ = content.get("training_marks")
         if not has_checksum:
-            probe = np.random.default_rng(0).standard_normal((2, 3, loaded.n_features_in_))
+            probe = np.full((2, 3, loaded.n_features_in_), np.nan)  # read as the training mean
             outputs = loaded.model_.logits(Bags.from_arrays(probe))
             model_file.require(outputs.shape == (2, task.outputs) and np.isfinite(outputs).all())
         return loaded

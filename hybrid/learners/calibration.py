@@ -39,6 +39,33 @@ def no_scores(job: Job) -> Array:
     return np.full((len(job.bags), job.outputs), np.nan)
 
 
+def telling(held_out: Array, job: Job) -> Array:
+    """Without the scores of bags whose class their fold never saw, which point the wrong way."""
+    if not isinstance(job.task, Classification):
+        return held_out
+    kept, rows = np.full_like(held_out, np.nan), _telling_rows(job)
+    kept[rows] = held_out[rows]
+    return kept
+
+
+def _telling_rows(job: Job) -> Array:
+    each = [
+        f.test[np.isin(job.labels[f.test], job.labels[f.train])] for f in calibration_folds(job)
+    ]
+    rows = np.concatenate([job.rows[:0], *each])
+    return rows if len(np.unique(job.labels[rows])) > 1 else rows[:0]
+
+
+def calibration_cautions(job: Job) -> list[str]:
+    if not isinstance(job.task, Classification) or len(_telling_rows(job)):
+        return []
+    units = "bags" if job.groups is None else "groups"
+    return [
+        f"Fewer than two classes have two training {units} each, so no model can be checked on "
+        f"held-out {units}, and probabilities are not calibrated. Add {units} of the rare classes."
+    ]
+
+
 def calibrated_blend(parts: list[Validated], job: Job, prior: Array | None = None) -> Blend:
     """Weigh the parts so that their held-out scores have the least loss.
 
@@ -47,13 +74,14 @@ def calibrated_blend(parts: list[Validated], job: Job, prior: Array | None = Non
     is equal ones.
     """
     prior = np.ones(len(parts)) if prior is None else prior
-    scores = np.stack([part.held_out for part in parts], axis=-1)
+    scores = telling(np.stack([part.held_out for part in parts], axis=-1), job)
     shares, bias = _weights(scores, job, prior / prior.sum())
     return Blend(parts=[part.model for part in parts], shares=shares, bias=bias)
 
 
 def calibrated_loss(held_out: Array, job: Job) -> float:
     """Of one model's held-out scores, once they are calibrated. Zero if there are none."""
+    held_out = telling(held_out, job)
     shares, bias = _weights(held_out[..., None], job, np.ones(1))
     rows = np.intersect1d(job.labelled_rows, np.flatnonzero(np.isfinite(held_out).all(axis=1)))
     outputs = np.vecdot(held_out[rows, :, None], shares) + bias

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from hybrid.errors import InputError, NoRoomError
 
 PARTIAL = ".partial"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def replace(path: Path, content: bytes, staging: Path | None = None) -> None:
@@ -32,13 +34,15 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         cause = f"{path} can't be written ({error.strerror or error})."
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in NO_ROOM:
             raise NoRoomError(f"{cause} Make room, or choose another place.") from None
         raise InputError(f"{cause} Choose another place, or change its permissions.") from None
 
 
 def check_writable(path: Path) -> None:
     """Fail now, not after the training."""
+    if path.parts and re.fullmatch(r"\w\w+:", path.parts[0]):
+        raise InputError(f"this output can't go to a {path.parts[0]}// address. Give a plain path.")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_dir():

@@ -50,6 +50,10 @@ class EachLabel(Model, kind="each_label"):
 
     parts: list[Model]
 
+    @property
+    def inner_models(self) -> list[Model]:
+        return self.parts
+
     def logits(self, bags: Bags) -> Array:
         return _log_odds([part.logits(bags) for part in self.parts])
 

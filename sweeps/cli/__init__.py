@@ -15,6 +15,7 @@ from typing import Any
 
 from hybrid import __version__, progress
 from hybrid.errors import InputError, NoRoomError, Notice
+from hybrid.storage.atomic import NO_ROOM
 from sweeps import console
 from sweeps.cli import (
     demo,
@@ -85,7 +86,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _execute(arguments: argparse.Namespace) -> int:
     try:
-        return arguments.execute(arguments) or COMPLETE
+        status = arguments.execute(arguments) or COMPLETE
+        sys.stdout.flush()
+        return status
     except (RunError, NoRoomError) as error:
         console.tell(f"hybrid-mil: {error}")
         return FAILED
@@ -103,7 +106,11 @@ def _execute(arguments: argparse.Namespace) -> int:
         resumes = " Finished trials are stored: run the same command to go on."
         console.tell("Interrupted." + resumes * (arguments.command == "run"))
         return INTERRUPTED
-    except BrokenPipeError:  # as under `| head`
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            console.tell(f"hybrid-mil: the output can't be written ({error.strerror}). Make room.")
+        elif not isinstance(error, BrokenPipeError):  # as under `| head`
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
 

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--method",
-        help="such as hdgm (default: auto2; with --set of a network's settings, a network)",
+        help="such as hdgm (default: auto2; with --set of a key that it doesn't read, a network)",
     )
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, as in a study"

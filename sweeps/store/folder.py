@@ -88,8 +88,13 @@ class Store:
             ) from None
 
     def failures(self) -> list[dict[str, Any]]:
-        with suppress(ValueError):
-            return list(self._read_json("failures.json") or [])
+        """No result depends on this file, so a damaged one counts as empty."""
+        with suppress(ValueError, TypeError, LookupError, AttributeError):
+            return [
+                {key: str(value) for key, value in own.items()}
+                | {"dataset": own["dataset"], "cause": own["cause"], "trials": int(own["trials"])}
+                for own in self._read_json("failures.json") or []
+            ]
         return []
 
     def read_text(self, name: str) -> str | None:

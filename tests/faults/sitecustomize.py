@@ -32,6 +32,7 @@ def patch_worker(module):
     run_pack = module.run_pack
 
     def faulty(pack, *arguments):
+        assert signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [])  # for plug-ins
         seeds = {trial.place.split_seed for trial in pack.trials}
         time.sleep(faults().get("delay", 0))
         while faults().get("hold") in seeds:

@@ -47,6 +47,11 @@ def test_the_tightest_group_above_the_process_counts(node):
     assert granted() == (4, 8)
 
 
+def test_what_others_in_the_group_hold_is_not_free_but_cached_files_are(node):
+    node("0::/\n", {"memory.max": 8 * GIB, "memory.stat": f"file {2 * GIB}\nanon {5 * GIB}\n"})
+    assert allowance.memory() == 3 * GIB
+
+
 def test_so_it_does_with_the_first_version_of_control_groups(node):
     quotas = {"slurm/job/cpu.cfs_quota_us": 600000, "slurm/cpu.cfs_quota_us": -1}
     periods = {name.replace("quota", "period"): 100000 for name in quotas}

@@ -62,3 +62,13 @@ def test_predict_writes_nothing_from_a_damaged_model(tmp_path, monkeypatch, caps
     long_frame().to_csv("bags.csv", index=False)
     assert main(["predict", "model", "bags.csv", "--out", "p.csv"]) == 2
     assert "Copy it again" in capsys.readouterr().err and not Path("p.csv").exists()
+
+
+def test_an_old_model_of_features_in_tiny_units_is_not_taken_for_damaged(tmp_path):
+    bags, labels = witness_bags(16)
+    model = BagClassifier("mind").fit(bags := [1e-20 * bag for bag in bags], labels)
+    model.save(path := tmp_path / "model")
+    with safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()[KEY]) | {"format": 2, "sha256": None}
+    save_file(load_file(path), path, {KEY: json.dumps(header)})
+    assert (BagClassifier.load(path).predict_proba(bags) == model.predict_proba(bags)).all()

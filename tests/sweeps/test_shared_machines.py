@@ -1,5 +1,8 @@
 """A local Ray on a machine that is not ours alone."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 import ray
 
@@ -9,7 +12,7 @@ from sweeps.errors import RunError
 from sweeps.execute.ray.scratch import scratch_folder
 from sweeps.execute.ray.session import ray_session
 from sweeps.execute.ray.tuner import why_waiting
-from tests.stores import small_study
+from tests.stores import COMMAND, fill, small_study
 
 GIB = 2**30
 
@@ -46,7 +49,7 @@ def test_a_wait_is_blamed_on_memory_only_if_no_node_has_enough():
         {"CPU": 1, "memory": GIB},
         {"Alive": True, "Resources": {"CPU": 2, "memory": 2e10}},
     )
-    assert "busy with other work" in why_waiting(needs, [node])
+    assert "busy or slow" in why_waiting(needs, [node])
     assert "1.0 GiB, as none" in why_waiting(needs, [node | {"Alive": False}])
     assert "30.0 GiB, as none" in why_waiting(needs | {"memory": 30 * GIB}, [node])
 
@@ -58,3 +61,12 @@ def test_a_study_nested_3000_deep_gets_a_message(value, tmp_path, capsys):
     (path := tmp_path / "study.toml").write_text(f'datasets = ["digits"]\n[[grid]]\nxi = {value}')
     assert main(["run", str(path), "--out", str(tmp_path / "out")]) == 2
     assert "nested too deeply" in capsys.readouterr().err
+
+
+def test_a_full_log_and_an_address_for_a_model_get_a_message(tmp_path, capsys):
+    command = [*COMMAND, "status", fill(small_study(1), tmp_path)]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and done.stderr.endswith("No space left on device). Make room.\n")
+    assert main(["fit", "digits", "--out", (tmp_path / "model").as_uri()]) == 2
+    assert "Give a plain path" in capsys.readouterr().err

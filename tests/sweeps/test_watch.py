@@ -50,6 +50,23 @@ def test_leaders_are_ranked_on_the_splits_that_they_share(half_done):
     assert [one.score for one in Watch(half_done).look().leaders] == sorted(shared, reverse=True)
 
 
+def test_a_setting_with_few_repeats_takes_part_once_it_is_done_and_is_counted_before(tmp_path):
+    study = small_study(5, alpha=1.0)
+    study["grid"].append({"method": "mind", "repeats": 2})
+    fill(study, tmp_path, pack_size=1)
+    assert [one.trials for one in Watch(tmp_path).look().leaders] == [2, 2]
+    next(
+        path for path in tmp_path.glob("results/*") if "mind" in pd.read_parquet(path)["method"][0]
+    ).unlink()
+    assert "digits: 1 more have too few trials" in str(Watch(tmp_path).look())
+
+
+@pytest.mark.parametrize("text", ["5", '[{"dataset": "digits"}]', "[1]"])
+def test_a_damaged_list_of_failures_counts_as_empty(half_done, text):
+    (half_done / "failures.json").write_text(text)
+    assert not Watch(half_done).look().status.failures
+
+
 def test_a_run_that_has_died_promises_no_end(half_done):
     seen = Watch(half_done, lambda: BEGAN + 120 + 3600).look()
     assert seen.seconds_left is None and "Nothing has arrived for 60 minutes" in str(seen)

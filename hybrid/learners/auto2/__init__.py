@@ -10,7 +10,7 @@ from pydantic import Field
 
 from hybrid.learners.auto2 import members
 from hybrid.learners.auto2.weighing import blend_of
-from hybrid.learners.calibration import FOLDS
+from hybrid.learners.calibration import FOLDS, calibration_cautions
 from hybrid.learners.classic.trees import BagTrees
 from hybrid.options import Options
 from hybrid.progress import tracked
@@ -46,11 +46,12 @@ class Auto2(Learner):
     def cautions(self, job: Job) -> list[str]:
         most = None if job.settings["max_instances"] else sample_size(members.with_sample_size(job))
         if most is None:
-            return []
+            return calibration_cautions(job)
         return [
+            *calibration_cautions(job),
             f"Some of auto2's members need their bags in memory, so they see {most:,} evenly "
             "spaced instances of each. The setting max_instances changes that. Its abmil, trees "
-            "and linear model use whole bags."
+            "and linear model use whole bags.",
         ]
 
     def seconds(self, settings: Settings, size: DataSize) -> float:

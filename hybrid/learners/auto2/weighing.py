@@ -6,7 +6,7 @@ import numpy as np
 
 from hybrid.learners.auto2.matching import Matching, References, weighted_sum
 from hybrid.learners.auto2.members import Member
-from hybrid.learners.calibration import calibrated_blend, calibrated_loss
+from hybrid.learners.calibration import calibrated_blend, calibrated_loss, telling
 from hybrid.tasks import Classification
 from hybrid.tasks.metrics import log_softmax
 from hybrid.training.blend import Blend
@@ -22,7 +22,7 @@ def blend_of(members: list[Member], job: Job, sampled: int | None) -> Blend:
     """`sampled` is the most instances of a bag that the sampled members saw."""
     kept, prior = chosen(members, job)
     blend = calibrated_blend([member.validated for member in kept], job, prior)
-    scores = np.stack([member.validated.held_out for member in kept], axis=-1)
+    scores = telling(np.stack([member.validated.held_out for member in kept], axis=-1), job)
     parts, shares = _parts(kept, blend.shares, sampled)
     return Blend(
         parts=parts,
@@ -76,7 +76,7 @@ def _threshold(held_out: Array, job: Job) -> float:
     For calibrated scores that cut has the best balanced accuracy, and it is far steadier than the
     best cut of a few bags. Weights are meant to move the decisions, so with them it is one half.
     """
-    is_weighted = job.weights is not None or job.settings["class_weight"] != "none"
+    is_weighted = np.ptp(job.bag_weights()[job.labelled_rows]) > 0
     logits = held_out[np.isfinite(held_out).all(axis=1)]
     if job.task != Classification(2) or is_weighted or not len(logits):
         return 0.0

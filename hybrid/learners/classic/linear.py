@@ -45,19 +45,30 @@ class Linear(Model, kind="linear"):
         return self.part_logits(bags)
 
     def part_logits(self, part: BagSource) -> Array:
-        return np.asarray(means_in(part_statistics(part, self.imputer)) @ self.weights + self.bias)
+        means = _filled(means_in(part_statistics(part, self.imputer)), part.sizes, self.imputer)
+        return np.asarray(means @ self.weights + self.bias)
+
+
+def _filled(means: Any, sizes: Array, imputer: Scaler) -> Any:
+    """An empty bag counts as an average instance, as zero may lie far from all the data."""
+    if sizes.all():
+        return means
+    filling = sparse.csr_array((sizes == 0)[:, None]) @ sparse.csr_array(imputer.mean[None])
+    return means + filling
 
 
 def validated_linear(job: Job, is_uniform: bool = False) -> Validated:
     """With the penalty that does best on held-out bags. `is_uniform` scales all features alike."""
     imputer = Scaler.fit("none", job.bags, job.rows)
-    means = means_in(training_statistics(job, imputer)).astype(np.float64)
+    means = _filled(means_in(training_statistics(job, imputer)), job.bags.sizes, imputer)
+    means = means.astype(np.float64)
     held_out = {penalty: no_scores(job) for penalty in PENALTIES}
     for fold in calibration_folds(job):
         fitted = _ridge_path(means, fold.train, job, PENALTIES, is_uniform)
         for scores, (weights, bias) in zip(held_out.values(), fitted, strict=True):
             scores[fold.test] = means[fold.test] @ weights + bias
-    best = min(PENALTIES, key=lambda penalty: calibrated_loss(held_out[penalty], job))
+    losses = {penalty: calibrated_loss(scores, job) for penalty, scores in held_out.items()}
+    best = min(losses, key=losses.__getitem__) if any(losses.values()) else min(PENALTIES)
     *_, (weights, bias) = _ridge_path(
         means, job.rows, job, [p for p in PENALTIES if p >= best], is_uniform
     )
@@ -86,7 +97,8 @@ def _ridge_path(
     def loss(flat: Array, penalty: float) -> tuple[float, Array]:
         weights, bias = unscaled(flat)
         outputs = torch.tensor(x @ weights + bias, requires_grad=True)
-        value = task.loss(outputs, targets, bag_weights, name)
+        with torch.enable_grad():  # whatever the caller has set
+            value = task.loss(outputs, targets, bag_weights, name)
         error, own = torch.autograd.grad(value, outputs)[0].numpy(), flat[: -job.outputs]
         slopes = (x.T @ error - np.outer(centre, error.sum(axis=0))) / spread[:, None]
         gradient = np.append(slopes.ravel() + penalty * own, error.sum(axis=0))

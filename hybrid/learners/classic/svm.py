@@ -31,7 +31,9 @@ class Svm(Storable, kind="svm"):
         """A standardised column has a mean square of one."""
         varying = self.support.T[self.scale > _LEAST_SCALE]
         is_standard = not varying.size or np.allclose((varying**2).mean(axis=1), 1, atol=1e-2)
-        return bool((self.scale > 0).all() and is_standard)
+        has_centre = not varying.size or self.centre.any()  # as no column is ever negative
+        is_fitted = self.coefficients.any() or (abs(self.intercepts) == 1).any()
+        return bool((self.scale > 0).all() and is_standard and has_centre and is_fitted)
 
     def kernel(self, embedded: Array) -> Array:
         if not self.centre.size:

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import signal
 import threading
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
@@ -65,6 +66,8 @@ def make_trainable() -> Any:
                 return f"{error}. Make it readable at that place"
 
             def train(result: Future[Any]) -> None:
+                if hasattr(signal, "pthread_sigmask"):  # a plug-in's children must be stoppable
+                    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
                 try:
                     with (
                         redirect_stdout(io.StringIO()) as out,

@@ -100,7 +100,7 @@ class _Relay(_NotSaved, tune.Callback):
 def why_waiting(needs: Mapping[str, int], nodes: list[dict[str, Any]]) -> str:
     offers = [node["Resources"] for node in nodes if node["Alive"]]
     if any(all(own.get(key, 0) >= n for key, n in needs.items()) for own in offers):
-        return "No worker has started yet. There is a node for one, but it is busy with other work."
+        return "No worker has started yet. There is a node for one, but it is busy or slow."
     return (
         f"Waiting for a node with a core{', a GPU' * ('GPU' in needs)} and "
         f"{needs['memory'] / _GIB:.1f} GiB, as none of the cluster's has that. See `ray status`."

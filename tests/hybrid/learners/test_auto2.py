@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file
 from scipy.spatial.distance import cdist
@@ -13,7 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from hybrid import BagClassifier, Bags, progress
+from hybrid import BagClassifier, BagRegressor, Bags, progress
+from hybrid.errors import Notice
 from hybrid.learners.auto2 import members, weighing
 from hybrid.learners.auto2.matching import VIEWS, validated_machines, weighted_sum
 from hybrid.learners.calibration import Validated
@@ -161,3 +163,39 @@ def test_a_fit_that_raises_ends_those_beside_it():
 
     with pytest.raises(ZeroDivisionError):
         run_all("Blending", [endless, broken], 2)
+
+
+@pytest.mark.parametrize("method", ["auto2", "bag_linear", "bag_trees"])
+def test_a_class_in_one_group_does_not_flatten_the_model(method):
+    def shifted(seed):
+        labels = np.arange(36) % 3
+        return list(
+            np.random.default_rng(seed).normal(4 * np.eye(3)[labels, None], size=(36, 3, 3))
+        ), labels
+
+    (bags, labels), new = shifted(0), shifted(1)
+    confined = np.where(labels == 2, -1, np.arange(36))
+    assert BagClassifier(method).fit(bags, labels, groups=confined).score(*new) > 0.9
+    with pytest.warns(Notice, match="not calibrated. Add groups"):
+        assert BagClassifier(method).fit(bags, labels, groups=labels).score(*new) > 0.9
+
+
+def test_an_empty_bag_is_average_to_the_linear_model_and_a_wild_number_is_told():
+    random = np.random.default_rng(0)
+    bags = [random.normal(1000, size=(3, 2)) for _ in range(40)]
+    targets, empty = np.array([bag[:, 0].mean() - 1000 for bag in bags]), np.empty((0, 2))
+    with torch.no_grad():
+        model = BagRegressor("bag_linear").fit([*bags, empty], [*targets, 0])
+    assert model.score(bags, targets) > 0.95
+    assert model.predict([empty]) == pytest.approx(targets.mean(), abs=0.05)
+    with pytest.warns(Notice, match="1 of the 2 predictions .* bag number 2"):
+        model.predict([bags[0], bags[1] * 10])
+
+
+def test_equal_weights_move_no_decision():
+    (bags, labels), rows = witness_bags(24), [*range(0, 24, 2), 1, 3, 5]
+    few = [bags[row] for row in rows], labels[rows]
+    cuts = [
+        BagClassifier("auto2").fit(*few, sample_weight=w).model_.threshold for w in (None, [2] * 15)
+    ]
+    assert cuts[0] < -0.5 and cuts[1] == pytest.approx(cuts[0], abs=0.05)
