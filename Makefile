@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+PROCESSES ?= 2
+MARKS ?= not slow
+PYTEST := $(BIN)/python -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test slow-test cluster-test slurm-test lint benchmark install wheel pins
 
@@ -9,8 +11,8 @@ run: install  ## the quickstart study and its report
 	$(BIN)/hybrid-mil run quickstart --out runs/quickstart
 	$(BIN)/hybrid-mil report runs/quickstart
 
-test: install
-	$(PYTEST) -m 'not slow'
+test: install  ## with MARKS= it runs the slow tests too
+	$(PYTEST) -m '$(MARKS)'
 
 slow-test: install  ## all the other tests: faults, long runs, and the next two targets
 	$(PYTEST) -m slow

@@ -56,7 +56,7 @@ def test_a_driver_that_is_stopped_in_every_way_loses_nothing_and_leaves_nothing(
     assert len(stored) == 7
     bench.set_faults()
     bench.executed()
-    assert bench.run().returncode == 0
+    assert bench.run("--workers", "0").returncode == 0
     assert bench.executed() == sorted(set(rows_of(bench.out).index) - stored)
     assert not list(bench.out.glob(".*.partial"))
     bench.assert_complete()
@@ -80,7 +80,7 @@ def test_failing_packs_spare_the_others_and_are_retried(bench):
     assert "MemoryError: no room for this pack" in status and "worker died" in status
 
     bench.set_faults()
-    assert bench.run().returncode == 0
+    assert bench.run("--workers", "0").returncode == 0
     assert not sweeps.status(bench.out).failures
     bench.assert_complete()
 
@@ -95,7 +95,7 @@ def test_damaged_files_and_edited_data_are_kept_but_never_used(bench):
     data.to_parquet(bench.out / "results/foreign.parquet")
     data.assign(f1=data["f1"] + 1).to_csv(bench.folder / "bags.csv", index=False)
 
-    done = bench.run()
+    done = bench.run("--workers", "0")
     assert done.returncode == 0 and len(bench.executed()) == 3 + 6
     assert all(text in done.stderr for text in (cut.name, "foreign.parquet", "bags has changed"))
     assert (bench.out / "set-aside" / cut.name).read_bytes() == stump
