@@ -15,7 +15,7 @@ from sweeps.store.state import require_manifest
 
 ROOT = Path(__file__).parents[1]
 REPORTS = ROOT / "reports"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(REPORTS.glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(REPORTS.glob("*.md"))]
 
 
 @pytest.mark.parametrize("name", ["thesis", "follow-up", "variance", "few-labels", "leaderboard"])

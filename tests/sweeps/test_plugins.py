@@ -174,14 +174,3 @@ def test_data_with_a_plug_in_goes_to_a_study_a_model_and_predictions(capsys):
     )
     assert main(f"predict model digits --out p.csv {flag}".split()) == 0
     assert (pd.read_csv("p.csv")["class"] == load_dataset("digits").labels).mean() > 0.8
-
-
-def test_the_manual_s_example_runs_as_it_stands(tmp_path):
-    manual = (EXAMPLES.parent / "docs/plugins.md").read_text()
-    for language, name in (("python", "top_k.py"), ("toml", "study.toml"), ("sh", "commands")):
-        (tmp_path / name).write_text(manual.split(f"```{language}\n")[1].split("```")[0])
-    with (tmp_path / "study.toml").open("a") as study:
-        study.write("steps = 100\nlearning_rate = 0.02\nrepeats = 2")  # to be quick
-    for line in (tmp_path / "commands").read_text().splitlines():
-        assert main(line.split()[1:] + ["--workers", "0"] * (" run " in line)) == 0
-    assert (pd.read_csv("predictions.csv")["class"] == load_dataset("digits").labels).mean() > 0.9

@@ -4,18 +4,14 @@ import ipaddress
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import sweeps
 from sweeps.cli import main
-from tests.catalogue import long_frame
 from tests.stores import COMMAND, assert_undisturbed, fill, rows_of, small_study, wait_for
 
 
@@ -83,32 +79,6 @@ print(status.complete, status.stored, watched() == before, ray.is_initialized())
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("True 4 True False\n", "")
-
-
-@pytest.mark.slow
-def test_the_manual_s_commands_take_a_semicolon_csv_to_predictions(tmp_path):
-    """Runs the first block of commands in docs/your-data.md as it stands."""
-    for name, seed in (("bags.csv", 0), ("new.csv", 1)):
-        frame = long_frame(40, ("inactive", "active"), seed).rename(columns={"bag": "Molecule"})
-        frame.drop(columns=["label"] * seed).to_csv(
-            tmp_path / name, sep=";", decimal=",", index=False
-        )
-    manual = (Path(__file__).parents[2] / "docs/your-data.md").read_text()
-    for line in manual.split("```sh\n")[1].split("```")[0].splitlines():
-        subprocess.run([*COMMAND, *shlex.split(line, comments=True)[1:]], cwd=tmp_path, check=True)
-    assert set(rows_of(tmp_path / "runs/bags")["method"]) == {
-        "discriminative",
-        "hdgm",
-        "hybrid_vae",
-        "bag_trees",
-        "auto2",
-    }
-    assert sweeps.run(
-        tmp_path / "runs/bags/study.toml", tmp_path / "runs/bags", dry_run=True
-    ).complete
-    predicted = pd.read_csv(tmp_path / "predictions.csv", dtype={"bag": str})
-    assert predicted["bag"].tolist() == [f"{n:03}" for n in range(40)]
-    assert (predicted["class"] == ["inactive", "active"] * 20).mean() > 0.85
 
 
 def test_results_can_live_in_s3(s3, bench, capsys, monkeypatch):

@@ -1,10 +1,8 @@
 """Regression, survival and several labels, from a file to a verdict, a model and an explanation."""
 
 import json
-import runpy
 import shutil
 import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -19,7 +17,6 @@ from sweeps.cli import main
 from sweeps.report.score_figures import Scores
 from sweeps.report.target_figures import risk_groups
 from tests.catalogue import OTHER_TASKS, READING, target_bags, target_frame
-from tests.plugins import EXAMPLES
 from tests.stores import COMMAND, fill, rows_of
 
 MAIN = {"regression": "rmse", "survival": "c_index", "multilabel": "auc"}
@@ -221,23 +218,3 @@ def test_sparse_bags_with_a_number_run_on_ray_as_in_this_process(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "Test RMSE" in done.stdout, done.stderr
     assert_allclose(rows_of(tmp_path / "ray")["test_rmse"], here["test_rmse"])
-
-
-@pytest.mark.slow
-def test_the_example_goes_from_smiles_to_the_atoms_that_matter(tmp_path, monkeypatch):
-    pytest.importorskip("rdkit")
-    rings = [f"C1{'C' * size}{atom}1" for size in range(2, 7) for atom in "CNO"]
-    smiles = [
-        f"{end}{'C' * length}{ring}" for ring in rings for end in ("Cl", "C") for length in (1, 2)
-    ]
-    potencies = [5 + 3 * ("Cl" in one) + len(one) / 50 for one in smiles]
-    pd.DataFrame({"smiles": smiles, "pKi": potencies}).to_csv(tmp_path / "table.csv")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["", "table.csv", "--target=pKi", "--out=out", "--workers=0"])
-    runpy.run_path(str(EXAMPLES / "molecules/potency.py"), run_name="__main__")
-    assert sweeps.read_results("out/study").trials["test_r2"].min() > 0.8
-    atoms = pd.read_parquet("out/explained/instances.parquet").query("bag.str.contains('Cl')")
-    highest = atoms.loc[atoms.groupby("bag")["score"].idxmax()]
-    assert (
-        len(highest) == 6 and (highest["atom_id"] <= 1).all()
-    )  # chlorine, or the carbon beside it

@@ -1,0 +1,81 @@
+"""Each walk-through's files are saved, and its commands run, as they stand on its page."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import sweeps
+from hybrid import load_dataset
+from sweeps.cli import main
+from tests.plugins import EXAMPLES
+
+PAGES = Path(__file__).parents[1] / "docs/walkthroughs"
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch, capsys, plugins):
+    """Returns the page, and all that its commands print. They train without Ray, to be quick."""
+    monkeypatch.chdir(tmp_path)
+
+    def execute(program, *words):
+        words = [*words, *["--workers", "0"] * (words[0] in ("run", "potency.py"))]
+        if program == "python":
+            monkeypatch.setattr(sys, "argv", words)
+            runpy.run_path(words[0], run_name="__main__")
+        else:
+            assert (program, main(words)) == ("hybrid-mil", 0)
+
+    def follow(name):
+        page = (PAGES / f"{name}.md").read_text()
+        for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+            if language in ("python", "toml"):
+                Path(block.split()[1]).write_text(block)
+            for line in block.splitlines() if language == "sh" else ():
+                execute(*shlex.split(line))
+        return page, capsys.readouterr().out
+
+    return follow
+
+
+def test_a_table(follow):
+    page, printed = follow("table")
+    assert set(page.split("```text\n")[1].split("```")[0].splitlines()) < set(printed.splitlines())
+    row = r"^(\S.*?) +(\d\d\.\d) ± "
+    shown, found = (dict(re.findall(row, text, re.MULTILINE)) for text in (page, printed))
+    assert list(found) == list(shown) and len(shown) == 8
+    assert [*map(float, found.values())] == pytest.approx([*map(float, shown.values())], abs=1)
+    assert "can't tell whether the generative term of HDGM" in printed and "use auto2" in printed
+    assert pd.read_csv("predictions.csv")["class"].tolist() == ["clean", "infected"] * 3
+    assert sweeps.run("runs/hosts/study.toml", "runs/hosts", dry_run=True).complete
+
+
+def test_slides(follow):
+    _, printed = follow("slides")
+    assert re.search("group column +case_id", printed)
+    assert sweeps.read_results("runs/slides").trials["test_auc"].mean() > 0.95
+    patches = pd.read_parquet("explained/instances.parquet").query("bag == 'theirs-s2'")
+    top = patches.nlargest(5, "attention")
+    assert max(top["x"].max() - top["x"].min(), top["y"].max() - top["y"].min()) < 1400
+
+
+def test_molecules(follow):
+    pytest.importorskip("rdkit")
+    shutil.copy(EXAMPLES / "molecules/potency.py", ".")
+    follow("molecules")
+    assert sweeps.read_results("potency/study").trials["test_r2"].min() > 0.8
+    atoms = pd.read_parquet("potency/explained/instances.parquet").query("bag.str.contains('Cl')")
+    highest = atoms.loc[atoms.groupby("bag")["score"].idxmax()]
+    assert len(highest) == 6 and (highest["atom_id"] <= 1).all()
+
+
+def test_your_own_model(follow):
+    _, printed = follow("own-model")
+    assert "the generative term of HDGM" in printed
+    assert (pd.read_csv("predictions.csv")["class"] == load_dataset("digits").labels).mean() > 0.9
