@@ -22,7 +22,7 @@ from tests.plain import PlainRun, member_for
 
 SETS = ["musk2", "fox", "tiger", "musk1"]
 GRID: dict[str, list[Any]] = {"alpha": [1.0, 0.5], "xi": [5, 10, 15], "scaling": ["none"]}
-SPLITS = 36  # for each worker, so that a run lasts minutes
+SPLITS = 80  # for each worker, so that a run lasts five minutes
 
 
 def usual() -> float:
@@ -68,7 +68,7 @@ def packed(workers: int) -> float:
 
 
 def main() -> None:
-    print_header("Approach", "Trials a second", "Against the usual", "Against one worker")
+    print_header("Approach", "Trials per second", "Against the usual", "Against one worker")
     two, one, base = packed(2), packed(1), usual()
     print_row(["The usual, 2 workers", f"{base:.2f}", "1×", "–"])
     for name, rate in (("Packs, 1 worker", one), ("Packs, 2 workers", two)):

@@ -48,8 +48,8 @@ def measure(trials: int) -> list[str]:
 def main() -> None:
     print_header(
         "Trials",
-        "Driver CPU a trial",
-        "A pack",
+        "Driver CPU per trial",
+        "Per pack",
         "Driver's peak",
         "Resume",
         "Report",

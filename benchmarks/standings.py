@@ -31,6 +31,6 @@ def _rows(results: Any, dataset: str) -> Iterator[dict[str, Any]]:
         row |= {"cpu_seconds": f"{own['cpu_seconds'].mean():.2f}"}
         if method != LEADER:
             found = sweeps.compare(leader, results.predictions(dataset=dataset, settings=text))
-            ends = map(metric.show, (found.difference, found.low, found.high))
+            ends = (metric.show(end, "+") for end in (found.difference, found.low, found.high))
             row |= {"difference": "{} ({} to {})".format(*ends), "verdict": found.verdict}
         yield row

@@ -154,8 +154,8 @@ def standings_blocks() -> Iterator[Block]:
     )
     yield Text(
         "These figures are somewhat optimistic for both recipes. auto was developed on the five "
-        "classic sets, and auto2 on every set here except Kidney. Development used other splits "
-        "than these, but the same bags."
+        "classic sets, and auto2 on every set here except Kidney. Development saw the same bags, "
+        "though on the first nine sets it used other split seeds."
     )
     yield by_method("The mean test score. Only for the RMSE is lower better.", "score", METHODS)
     yield Heading("Verdicts")
