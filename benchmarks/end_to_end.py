@@ -22,7 +22,7 @@ from tests.plain import PlainRun, member_for
 
 SETS = ["musk2", "fox", "tiger", "musk1"]
 GRID: dict[str, list[Any]] = {"alpha": [1.0, 0.5], "xi": [5, 10, 15], "scaling": ["none"]}
-SPLITS = 80  # for each worker, so that a run lasts five minutes
+SPLITS = 104  # for each worker, so that a run lasts five minutes
 
 
 def usual() -> float:
