@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 
 from hybrid.seeds import derive_seed
 from hybrid.splits import Split
@@ -19,6 +19,7 @@ FOLDS = 5
 _MIN_SLOPE = 0.005  # per standard deviation; a useless score keeps its order and little weight
 _MIN_SPREAD = 1e-3  # so that a score that hardly varies isn't blown up
 _PULL = 4.0
+_TEMPERATURES = (1e-2, 1e3)
 
 Weights = tuple[Array, Array]  # a blend's shares and bias
 
@@ -88,6 +89,19 @@ def calibrated_loss(held_out: Array, job: Job) -> float:
     return (job.task.validation_loss(outputs, job.labels[rows]) or 0.0) if len(rows) else 0.0
 
 
+def fitted_temperature(held_out: Array, job: Job) -> float:
+    """The divisor of a classifier's held-out logits that gives them the least cross-entropy."""
+    scored = np.flatnonzero(np.isfinite(telling(held_out, job)).all(axis=1))
+    if not len(rows := np.intersect1d(job.labelled_rows, scored)):
+        return 1.0
+    targets = job.bag_weights()[rows, None] * _softened_targets(rows, job)
+
+    def loss(log_temperature: float) -> float:
+        return float(-(targets * log_softmax(held_out[rows] / np.exp(log_temperature))).sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURES)).x))
+
+
 def _weights(scores: Array, job: Job, prior: Array) -> Weights:
     """`scores` are [bag, output, part]."""
     if isinstance(job.task, Multilabel):
@@ -141,13 +155,16 @@ _WEIGHTS: dict[type[Task], Callable[[Array, Array, Job, Array], Weights]] = {
 }
 
 
-def _fit_softmax(scores: Array, rows: Array, job: Job, prior: Array) -> tuple[Array, Array]:
-    labels, weights, count = job.labels[rows], job.bag_weights()[rows, None], scores.shape[-1]
-    # Platt's softened targets keep the slopes finite when the classes separate.
+def _softened_targets(rows: Array, job: Job) -> Array:
+    """Platt's, [bag, class]. They keep a fit finite when the classes separate."""
+    labels = job.labels[rows]
     doubt = (1 / (job.class_counts()[labels] + 2))[:, None]
-    targets = np.where(
-        labels[:, None] == np.arange(job.outputs), 1 - doubt, doubt / (job.outputs - 1)
-    )
+    return np.where(labels[:, None] == np.arange(job.outputs), 1 - doubt, doubt / (job.outputs - 1))
+
+
+def _fit_softmax(scores: Array, rows: Array, job: Job, prior: Array) -> tuple[Array, Array]:
+    weights, count = job.bag_weights()[rows, None], scores.shape[-1]
+    targets = _softened_targets(rows, job)
 
     def loss(parameters: Array) -> tuple[float, Array]:
         slopes, bias = parameters[:count], parameters[count:]

@@ -23,7 +23,7 @@ from hybrid.nn.member import CLASSIFIER, Member, ScaledBags
 from hybrid.nn.rehearsal import KEEPS_MORE_THAN_WEIGHTS
 
 # These act before the engine or around it, so the members of a stack may differ in them.
-_OUTSIDE = {"scaling", "class_weight", "ensemble", "validation_fraction", "patience"}
+_OUTSIDE = {"scaling", "class_weight", "ensemble", "calibration", "validation_fraction", "patience"}
 _CHECKED_INSTANCES = 1000  # of a bag
 _ONE_BLOCK = 10**6  # as slack: a module that mixes bags should see them all, memory permitting
 

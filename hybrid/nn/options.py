@@ -81,6 +81,12 @@ class NetworkOptions(Options):
         "validation loss.",
     )
     ensemble: int = whole(1, 1, 1000, "The number of initialisations whose logits are averaged.")
+    calibration: Literal["none", "temperature"] = Field(
+        "none",
+        description="none or temperature",
+        title='With `"temperature"`, a classifier\'s logits are divided by [one fitted number]'
+        "(methods.md#a-fitted-temperature), which tempers overconfident probabilities.",
+    )
 
 
 class BatchOptions(Options):

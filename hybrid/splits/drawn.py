@@ -21,13 +21,27 @@ from hybrid.types import Array
 
 
 class Splits(Options, SplitPlan):
-    kind: Literal["holdout", "kfold"] = Field("holdout", description="holdout or kfold")
-    repeats: int = whole(10, 1, 10**6)
-    test_fraction: float = number(0.2, 0.01, 0.95)
-    folds: int = whole(10, 2, 10**4)
-    stratify: bool = Field(True, description="true or false")
-    first_seed: int = whole(0, 0, 10**9)
-    inits: int = whole(1, 1, 10**4)
+    kind: Literal["holdout", "kfold"] = Field(
+        "holdout",
+        description="holdout or kfold",
+        title='`"holdout"` tests on a random share of the bags. `"kfold"` divides the bags into '
+        "folds, and tests on each fold in turn.",
+    )
+    repeats: int = whole(10, 1, 10**6, "How many times the bags are divided, each with a new seed.")
+    test_fraction: float = number(
+        0.2, 0.01, 0.95, "For hold-out, the share of the labelled bags to test on, rounded down."
+    )
+    folds: int = whole(10, 2, 10**4, "For k-fold, the number of folds.")
+    stratify: bool = Field(
+        True,
+        description="true or false",
+        title="Whether every part keeps the shares of the classes, or of "
+        "[another task's strata](tasks.md#reading-the-target).",
+    )
+    first_seed: int = whole(0, 0, 10**9, "The seed of the first repeat. The others count up.")
+    inits: int = whole(
+        1, 1, 10**4, "How many times each split is trained, each time from other random weights."
+    )
 
     @property
     def folds_per_repeat(self) -> int:

@@ -9,14 +9,14 @@ HELP = "score a saved model on labelled bags, with intervals"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from `fit`")
+    parser.add_argument("model", metavar="MODEL", help="a model file that `fit` wrote")
     parser.add_argument("data", metavar="DATA", help=shared.DATA)
     parser.add_argument("--by", metavar="COLUMN", help="add a row for each value of this column")
     parser.add_argument("--against", metavar="MODEL", help="compare with a second model")
     parser.add_argument(
-        "--margin", type=float, metavar="M", help="of equivalence for --against, as in a study"
+        "--margin", type=float, metavar="M", help="with --against, the largest difference that counts as equivalent, as in a study"
     )
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     shared.add_plugins(parser)
     shared.add_reading(parser)
 

@@ -8,7 +8,7 @@ HELP = "write each instance's score and attention, with heat maps and a page"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from `fit`")
+    parser.add_argument("model", metavar="MODEL", help="a model file that `fit` wrote")
     parser.add_argument("data", metavar="DATA", help=shared.DATA)
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     parser.add_argument(

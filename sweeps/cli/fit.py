@@ -18,16 +18,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--method",
-        help="such as hdgm (default: auto2; with --set of a key that it doesn't read, a network)",
+        metavar="NAME",
+        help="the method to train (default: auto2, or a network if you --set a key that auto2 "
+        "doesn't read)",
     )
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, as in a study"
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="set one of a study's grid keys; may be repeated"
     )
     parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="of the random streams (default: 0)"
+        "--seed", type=int, default=0, metavar="N", help="the seed of all random choices (default: 0)"
     )
     parser.add_argument(
-        "--device", default="cpu", choices=("cpu", "cuda"), help="where to train networks"
+        "--device", default="cpu", choices=("cpu", "cuda"), help="where to train networks (default: cpu)"
     )
     shared.add_plugins(parser)
     shared.add_reading(parser)

@@ -10,7 +10,7 @@ HELP = "show what is understood of a data set"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=shared.DATA)
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     shared.add_reading(parser)
 
 

@@ -8,7 +8,7 @@ HELP = "write each bag's class and probabilities, number or risk"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from `fit`")
+    parser.add_argument("model", metavar="MODEL", help="a model file that `fit` wrote")
     parser.add_argument("data", metavar="DATA", help=shared.DATA)
     parser.add_argument("--out", required=True, metavar="FILE.csv", help="the file to write")
     parser.add_argument(

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="STUDY",
         help="a built-in study, a TOML file, or data to compare the methods on",
     )
-    parser.add_argument("--out", required=True, metavar="DIR", help="a folder, or an s3:// address")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the store for the results: a folder, or an s3:// address")
     add_options(parser)
 
 
@@ -25,15 +25,15 @@ def add_options(parser: ArgumentParser) -> None:
         "--workers",
         type=int,
         metavar="N",
-        help="packs at a time (default: one per core that the job has); 0 trains in this "
-        "process, without Ray",
+        help="how many packs of trials train at once (default: one per core that the job has); "
+        "0 trains in this process, without Ray",
     )
-    parser.add_argument("--address", metavar="ADDR", help="a Ray cluster: auto, or HOST:PORT")
+    parser.add_argument("--address", metavar="ADDR", help="run on this Ray cluster: auto, or HOST:PORT")
     parser.add_argument(
-        "--pack-size", type=int, metavar="N", help="trials in a pack (default: by their cost)"
+        "--pack-size", type=int, metavar="N", help="the number of trials per pack (default: chosen from their cost)"
     )
     parser.add_argument(
-        "--device", default="cpu", choices=("cpu", "cuda"), help="cuda asks for a GPU per pack"
+        "--device", default="cpu", choices=("cpu", "cuda"), help="where to train networks (default: cpu); cuda asks for one GPU per pack"
     )
     parser.add_argument(
         "--dry-run", action="store_true", help="only count the trials, and estimate time and memory"
@@ -41,7 +41,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--external",
         metavar="DATA",
-        help="with data as STUDY: also test every model on this cohort",
+        help="if STUDY is data, also test every model on this cohort",
     )
     parser.add_argument("--external-labels", metavar="FILE", help="that cohort's table of labels")
     shared.add_plugins(parser)

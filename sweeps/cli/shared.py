@@ -6,21 +6,21 @@ from typing import Any
 COMPLETE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 DATA = "a built-in data set's name, a file, a folder or an s3:// address of one"
-STORE = "the --out of a run"
+STORE = "the store: what you gave to `run` as --out"
 READ_OPTIONS = {
     "bag_column": ("NAME", "the column of bag ids"),
-    "label_column": ("NAME", "the column of labels or numbers, or none; several, with commas"),
-    "task": ("TASK", "classification (the default), multilabel, regression or survival"),
+    "label_column": ("NAME", "the column to predict, or none; separate several with commas"),
+    "task": ("TASK", "what to predict: classification (the default), multilabel, regression or survival"),
     "time_column": ("NAME", "for survival: the column of times"),
     "event_column": ("NAME", "for survival: a column in which 1 is an event"),
-    "censored_column": ("NAME", "in its place: a column in which 1 is censored"),
+    "censored_column": ("NAME", "for survival: a column in which 1 is censored"),
     "group_column": ("NAME", "the column of groups that no split cuts, or none"),
-    "ignore_columns": ("NAMES", "columns that are no features, separated by commas"),
+    "ignore_columns": ("NAMES", "columns that are not features, separated by commas"),
     "feature_columns": ("NAMES", "the only columns to train on, separated by commas"),
     "labels": ("FILE", "a second table that gives each bag's label"),
     "positive_class": ("NAME", "the positive one of two classes"),
-    "sheet": ("NAME", "the sheet of a workbook"),
-    "decimal": ("MARK", "the decimal mark: . or ,"),
+    "sheet": ("NAME", "the sheet to read from a workbook"),
+    "decimal": ("MARK", "the decimal mark, which is a point or a comma"),
     "classes": ("NAMES", "keep only the bags of these classes, separated by commas"),
     "file_column": ("NAME", "with a folder: the column that names files"),
     "file_table": ("FILE", "a table that joins files to the patients of --labels"),
@@ -29,7 +29,7 @@ READ_OPTIONS = {
     "split_files": ("PATH", "a file, a folder or a pattern of split files"),
     "leave_out": ("NAME", "test on each value of this column in turn, such as each hospital"),
     "drop_overlap": ("", "with given splits: never train on a tested patient's other bags"),
-    "in_memory": ("", "read a large folder of bags into memory, and not on demand"),
+    "in_memory": ("", "hold a large folder, or sparse data, in memory as a dense array"),
     "group_copies": ("", "keep exact copies of a bag on one side of every split"),
 }
 

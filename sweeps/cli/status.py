@@ -13,14 +13,14 @@ _CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="DIR", help=shared.STORE)
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument(
         "--watch",
         action="store_true",
         help="keep looking until the study ends, with its rate, the time left and the leaders",
     )
     parser.add_argument(
-        "--every", type=float, metavar="SECONDS", help=f"between two looks (default: {_EVERY})"
+        "--every", type=float, metavar="SECONDS", help=f"with --watch, the pause between two looks (default: {_EVERY})"
     )
 
 

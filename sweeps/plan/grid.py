@@ -27,19 +27,52 @@ class Range(Options):
 
 
 class Selection(SelectionOptions):
-    compare: bool | None = Field(None, description="true or false")
+    compare: bool | None = Field(
+        None,
+        description="true or false",
+        title="Whether each candidate also runs alone, so that the report shows the optimistic "
+        "figure beside the honest one. Unless you set it, it is on only without `halving`.",
+    )
 
 
 class GridOptions(Options):
     """The keys of a grid that are no settings of a model."""
 
-    name: str | None = Field(None, min_length=1, description="text")
-    datasets: list[str] | None = Field(None, min_length=1, description="a list of data set names")
-    repeats: int | None = Field(None, ge=1, le=10**6, description="a whole number from 1 up")
-    samples: int = whole(16, 1, MAX_SETTINGS)
-    sampler: Literal["halton", "random"] = Field("halton", description="halton or random")
-    sampler_seed: int = whole(0, 0, 10**9)
-    select: dict[str, Any] | bool = Field(False, description="true, or a table of selection keys")
+    name: str | None = Field(
+        None, min_length=1, description="text", title="The name of this grid's rows in the report."
+    )
+    datasets: list[str] | None = Field(
+        None,
+        min_length=1,
+        description="a list of data set names",
+        title="The data sets that this grid runs on, if not on all of the study's.",
+    )
+    repeats: int | None = Field(
+        None,
+        ge=1,
+        le=10**6,
+        description="a whole number from 1 up",
+        title="This grid's number of repeats, in place of the one in `[splits]`.",
+    )
+    samples: int = whole(
+        16,
+        1,
+        MAX_SETTINGS,
+        "How many points are drawn from the ranges. Each is crossed with the lists. A larger "
+        "number keeps the earlier points, and so their trials.",
+    )
+    sampler: Literal["halton", "random"] = Field(
+        "halton",
+        description="halton or random",
+        title='`"halton"` spreads the points evenly, and `"random"` draws them independently.',
+    )
+    sampler_seed: int = whole(0, 0, 10**9, "The seed of those points.")
+    select: dict[str, Any] | bool = Field(
+        False,
+        description="true, or a table of selection keys",
+        title="`true`, or a table of keys, adds a trial that "
+        "[chooses among the grid's settings](#choosing-a-setting-without-leaks).",
+    )
 
 
 class Grid(NamedTuple):

@@ -20,11 +20,22 @@ S = TypeVar("S", bound=StoredSettings, covariant=True)
 
 
 class ReportOptions(Options):
-    # Within it two methods count as equivalent. It is in the main metric's unit as shown, and a
-    # study that sets none gets its task's.
-    margin: float = Field(2.0, ge=0, description="a number from 0 up")
-    level: float = number(0.05, 0.0001, 0.5)
-    baseline: dict[str, str | int | float] = Field({}, description="a table of settings")
+    margin: float = Field(
+        2.0,
+        ge=0,
+        description="a number from 0 up",
+        title="The largest difference that still counts as equivalent, in AUC points. "
+        "[Other tasks](tasks.md#verdicts) have their own unit and default.",
+    )
+    level: float = number(
+        0.05, 0.0001, 0.5, "The accepted chance of a false verdict. At 0.05, the intervals are 95%."
+    )
+    baseline: dict[str, str | int | float] = Field(
+        {},
+        description="a table of settings",
+        title='The setting that all others are compared with, such as `{ method = "bag_trees" }`. '
+        "Without it, [the report chooses](reports.md#what-is-compared).",
+    )
 
     def check_margin(self, metric: Metric) -> None:
         """Half of a metric's whole range would make nearly anything equivalent."""

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 from hybrid.data.folders.bags import LONG_VALUES
 from hybrid.errors import InputError
+from hybrid.learners.calibration import FOLDS, calibration_cautions
+from hybrid.learners.networks.temperature import temper
 from hybrid.learners.plugins import catalogue
 from hybrid.nn import costs, poolings
 from hybrid.nn.batching import Batching
@@ -23,6 +25,7 @@ from hybrid.nn.options import (
     marked,
 )
 from hybrid.options import Options
+from hybrid.tasks import Classification
 from hybrid.tasks.task import OWN_LOSS, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import DataSize, LabelOptions, Learner, SampleOptions
@@ -36,7 +39,7 @@ NETWORK_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
 class NetworkLearner(Learner):
     objective: ClassVar[type[Objective]]
     option_groups: ClassVar[tuple[type[Options], ...]] = NETWORK_OPTIONS
-    diagnostics: ClassVar = {"steps_trained": float}
+    diagnostics: ClassVar = {"steps_trained": float, "fitted_temperature": float}
 
     def __init__(self, recipe: str = THESIS) -> None:
         """`recipe` is the built-in network whose defaults count. Plug-ins take the thesis's."""
@@ -57,13 +60,22 @@ class NetworkLearner(Learner):
         from hybrid.nn import trainer  # importing torch takes seconds
 
         learners: list[Any] = [job.settings.learner for job in jobs]
-        return trainer.fit(jobs, [learner.objective for learner in learners], compute)
+        models = trainer.fit(jobs, [learner.objective for learner in learners], compute)
+        for model, job in zip(models, jobs, strict=True):
+            if _is_tempered(job.settings):
+                temper(model, job, compute)
+        return models
 
     def check_task(self, settings: Settings, task: Task) -> None:
         super().check_task(settings, task)
         if settings["loss"] not in (OWN_LOSS, *task.losses):
             remedy = f"Use {' or '.join(task.losses)}" if task.losses else "Remove it"
             raise InputError(f"the loss {settings['loss']} is not one for {task.name}. {remedy}.")
+        if _is_tempered(settings) and not isinstance(task, Classification):
+            raise InputError(
+                f"calibration is for classification, not {task.name}. Remove it, or set method to "
+                "auto2, which calibrates itself."
+            )
 
     def needs_dense_bags(self, settings: Settings) -> bool:
         """A built-in network only multiplies the instances by its first weights."""
@@ -73,12 +85,14 @@ class NetworkLearner(Learner):
     def cautions(self, job: Job) -> list[str]:
         batching = Batching(job, (job.seed, job.init, 0))
         self.objective(job.settings, job.task).check(batching)
-        if batching.steps >= batching.count:
-            return []
-        return [
-            f"The training bags form {batching.count:,} batches, but steps is {batching.steps:,}, "
-            "so some bags are never trained on. Raise steps, or set epochs."
-        ]
+        cautions = calibration_cautions(job) if _is_tempered(job.settings) else []
+        if batching.steps < batching.count:
+            cautions.append(
+                f"The training bags form {batching.count:,} batches, but steps is "
+                f"{batching.steps:,}, so some bags are never trained on. Raise steps, or set "
+                "epochs."
+            )
+        return cautions
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
         if job.settings.plugin:
@@ -87,7 +101,8 @@ class NetworkLearner(Learner):
             rehearse(job.settings, job.bags.features, job.task)
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
-        return costs.seconds(settings, self.objective.has_vae, size)
+        fits = FOLDS if _is_tempered(settings) else 1  # the folds cost as much as FOLDS − 1 fits
+        return fits * costs.seconds(settings, self.objective.has_vae, size)
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
         own = costs.stacked_bytes(settings, self.objective.has_vae, size)
@@ -117,6 +132,10 @@ class NetworkLearner(Learner):
             if pooling not in takers:
                 idle[key] = f"the pooling {' or '.join(takers)}"
         return idle
+
+
+def _is_tempered(settings: Settings) -> bool:
+    return bool(settings["calibration"] == "temperature")
 
 
 @cache

@@ -20,7 +20,7 @@ _NETWORK: dict[str, tuple[str, ...] | None] = {
     **dict.fromkeys(("steps", "epochs", "learning_rate", "weight_decay"), _ANY),
     **dict.fromkeys(("batch_instances", "batch_bags", "max_instances"), _ANY),
     **dict.fromkeys(("scaling", "labelled_fraction", "class_weight"), _ANY),
-    **dict.fromkeys(("validation_fraction", "patience", "ensemble"), _ANY),
+    **dict.fromkeys(("validation_fraction", "patience", "ensemble", "calibration"), _ANY),
 }
 _VAE = _NETWORK | dict.fromkeys(("beta", "hidden", "latent"), _ANY)
 _ALLOWED = {
