@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("data", help="bags of two classes")
     shared.add_reading(parser)
     arguments = parser.parse_args()
-    data = load_dataset(arguments.data, **shared.read_options(arguments))
+    data = load_dataset(arguments.data, arguments.data_dir, **shared.read_options(arguments))
     if data.splits is None:
         parser.error("give the splits, as with --split-files")
     print_header("Split", "abmil: AUC", "CPU seconds", "torchmil: AUC", "CPU seconds")

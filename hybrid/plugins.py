@@ -38,7 +38,7 @@ def register_network(name: str) -> Callable[[Factory], Factory]:
 
 
 def register_estimator(name: str) -> Callable[[Factory], Factory]:
-    """`factory(…)` makes a scikit-learn classifier of a list of unscaled arrays."""
+    """`factory(…)` makes a scikit-learn estimator of a list of unscaled arrays."""
     return _decorator("estimator", name)
 
 

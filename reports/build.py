@@ -17,7 +17,8 @@ from hybrid.tasks.classification import AUC
 from sweeps.report import render, write_report
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Document, Gallery, Heading, Picture, Table, Text
-from sweeps.report.results import CELL, load_results
+from sweeps.report.loading import load_results
+from sweeps.report.results import CELL
 from sweeps.report.summary import mean_and_std, pooled_auc, summarise
 
 FOLDER = Path(__file__).parent

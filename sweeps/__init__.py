@@ -8,16 +8,16 @@ _HOMES = {
     "status": "sweeps.store.state",
     "watch": "sweeps.watching",
     "write_report": "sweeps.report",
-    "read_results": "sweeps.report.results",
+    "read_results": "sweeps.report.loading",
     "compare": "sweeps.comparison",
     "load_study": "sweeps.plan.study",
     "export": "sweeps.store.state",
     "fetch": "hybrid.data.loading",
     "inspect": "sweeps.inspection",
-    "fit": "sweeps.models",
+    "fit": "sweeps.fitting",
     "evaluate": "sweeps.evaluation",
     "explain": "sweeps.explanation",
-    "predict": "sweeps.models",
+    "predict": "sweeps.prediction",
 }
 __all__ = list(_HOMES)
 

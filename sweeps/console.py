@@ -27,6 +27,14 @@ def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.splitlines()))
 
 
+def aligned(table: list[list[str]]) -> list[str]:
+    """Lines for a terminal. The first row is the header."""
+    rows = [[printable(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def with_flags(message: str) -> str:
     """The library names an option as `key`. On the command line that is a flag."""
     flags = FLAGS.get() or {}

@@ -15,9 +15,9 @@ from hybrid.plugins import load_plugins
 from hybrid.tasks import Classification, Metric, Multilabel, Task, task_named
 from hybrid.tasks.classification import AUC
 from hybrid.types import Array
-from sweeps.console import printable
-from sweeps.models import PathLike, load_for, loaded
-from sweeps.report.summary import aligned
+from sweeps.console import aligned, printable
+from sweeps.outputs import PathLike
+from sweeps.prediction import load_for, loaded
 from sweeps.report.wording import span
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import Design, Evidence
@@ -63,6 +63,11 @@ def evaluate(
     # Each model reads the data as it read its own, so they may use different features.
     sets = [load_for(one, data, data_dir, read_options, classes, by) for one in estimators]
     dataset, warnings = sets[0], list(sets[0].notices)
+    if sets[-1].bag_ids != dataset.bag_ids:
+        raise InputError(
+            "the two models divide this data into different bags, such as patients and slides, so "
+            "their scores can't be paired. Name the bags for both with `bag_column`."
+        )
     warnings += unit_warnings(estimators[0].read_options_, dataset)
     rows = _rows_to_score(dataset, warnings)
     scored = []
@@ -70,7 +75,9 @@ def evaluate(
         ("the model", "the second model"), estimators, sets, strict=False
     ):
         scored.append(_scored(estimator, own, _names(estimators[0])))
-        if not task.has_classes and not np.array_equal(own.labels, dataset.labels, equal_nan=True):
+        if not isinstance(task, Multilabel) and not np.array_equal(
+            own.labels, dataset.labels, equal_nan=True
+        ):
             raise InputError(
                 "the models were fitted on different targets. Name the columns to score both on."
             )

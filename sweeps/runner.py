@@ -19,6 +19,7 @@ from sweeps import console
 from sweeps.console import Tell
 from sweeps.execute.executor import Executor, Terms
 from sweeps.execute.recorder import Recorder
+from sweeps.outputs import PathLike
 from sweeps.plan.columns import schema_of
 from sweeps.plan.default_study import default_study
 from sweeps.plan.forecast import forecast
@@ -30,8 +31,6 @@ from sweeps.store.folder import Store
 from sweeps.store.manifest import Manifest
 from sweeps.store.repair import repair
 from sweeps.store.state import Status, read_rows, status_of
-
-PathLike = str | os.PathLike[str]
 
 
 def run(
@@ -63,13 +62,13 @@ def run(
         data = load_dataset(study, data_dir, **as_begun(earlier, name_of(study)) | own)
         study = load_study(default_study(study, data, read_options, plugins, earlier))
         datasets[study.sources[0].name] = data
-    elif read_options:
-        raise InputError(
-            f"{', '.join(read_options)} can't be set for a study here. Put it into the study's "
-            'entry for that data set: { path = "FILE", KEY = "VALUE" }.'
-        )
     else:
         study = study if isinstance(study, Study) else load_study(study, plugins)
+        if read_options:
+            raise InputError(
+                f"{', '.join(read_options)} can't be set for a study here. Put it into the study's "
+                'entry for that data set: { path = "FILE", KEY = "VALUE" }.'
+            )
     manifest, cells, cohorts = resolve(study, datasets, data_dir, tell, earlier)
     rehearse_plugins(study, cohorts)
     _tell_of_edited_plugins(earlier, manifest, tell)

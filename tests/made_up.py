@@ -8,7 +8,7 @@ from sweeps.console import silent
 from sweeps.plan.columns import schema_of
 from sweeps.plan.study import load_study
 from sweeps.plan.trials import resolve
-from sweeps.report.results import load_results
+from sweeps.report.loading import load_results
 from sweeps.store.folder import Store
 
 

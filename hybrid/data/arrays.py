@@ -16,7 +16,7 @@ from hybrid.data.sparse import SparseBags
 from hybrid.data.tables.names import LIKE_CENSORING
 from hybrid.errors import InputError, Notice, listing
 from hybrid.tasks import Classification, Task
-from hybrid.tasks.classification import UNLABELLED
+from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
 BagList = BagSource | Iterable[Any]
@@ -27,8 +27,8 @@ def training_bags(bags: BagList, task: str) -> tuple[BagSource, list[str] | None
     if isinstance(bags, BagSource):
         return bags, None
     bags = list(bags)
-    named = bags and isinstance(bags[0], pd.DataFrame)
-    names = [str(column) for column in bags[0].columns] if named else None
+    frame = next((bag for bag in bags if isinstance(bag, pd.DataFrame)), None)
+    names = None if frame is None else [str(column) for column in frame.columns]
     return _joined(bags, names, None, task), names
 
 

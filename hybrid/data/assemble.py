@@ -12,19 +12,16 @@ from hybrid.data.dataset import Dataset
 from hybrid.data.features import chosen_features, column_names
 from hybrid.data.folders.bags import FolderBags
 from hybrid.data.labels import in_model_s_order, of_classes, resolve_labels
-from hybrid.data.leaks import leak_cautions
 from hybrid.data.limits import RESIDENT_VALUES, check_size
-from hybrid.data.raw import FILE_COLUMN, Annotation, Raw, ReadOptions
+from hybrid.data.raw import FILE_COLUMN, Annotation, Raw
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.sparse import SparseBags
 from hybrid.data.targets import targets_of, task_read
+from hybrid.data.value_checks import AnyBags, missing_notices, value_cautions
 from hybrid.errors import InputError, listing
 from hybrid.tasks import Classification, Multilabel
-from hybrid.tasks.classification import UNLABELLED
+from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
-
-_CHECKED_FEATURES = 500  # of sparse bags; a feature that is seldom filled gives nothing away
-
-AnyBags = Bags | FolderBags | SparseBags
 
 
 def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = True) -> Dataset:
@@ -49,26 +46,10 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = Tr
         kept = chosen_features(raw, bags, labels, options)
         if kept != list(range(bags.features)):
             bags, names = _with_columns(bags, kept), [names[c] for c in kept]
-    if isinstance(bags, Bags):
-        _note_missing(_count_missing(bags, raw.bag_ids, names), names, raw.notices)
-        cautions += leak_cautions(bags, task, labels, names) + _cautions(bags, names, coarse)
-    elif isinstance(bags, SparseBags):
-        if place := bags.first_infinite():
-            raise _infinite(bags, *place, raw.bag_ids, names)
-        _note_missing(bags.missing(), names, raw.notices)
-        extremes, columns = bags.extremes(_CHECKED_FEATURES)
-        cautions += leak_cautions(extremes, task, labels, [names[c] for c in columns])
-        cautions += _cautions(extremes, names, coarse)
-    elif survey:
-        bags = bags.surveyed()
-        _note_missing(bags.missing(), names, raw.notices)
-        if (exact := bags.exact_rows()) is not None:
-            coarse = {names[c] for c in checks.coarse_features(exact)}
-        # These checks depend only on each feature's range in each bag.
-        extremes = bags.extremes()
-        cautions += leak_cautions(extremes, task, labels, names) + _cautions(
-            extremes, names, coarse
-        )
+    if survey or not isinstance(bags, FolderBags):
+        bags = bags.surveyed() if isinstance(bags, FolderBags) else bags
+        raw.notices += missing_notices(bags, raw.bag_ids, names)
+        cautions += value_cautions(bags, task, labels, names, coarse)
     _check_labels(labels, classes, raw.notices)
     groups, group_names = _groups(raw.groups, raw.bag_ids, raw.notices)
     return Dataset(
@@ -151,35 +132,6 @@ def _labels(raw: Raw, options: ReadOptions) -> tuple[Array, tuple[str, ...]]:
     return in_model_s_order(labels, classes, of_model) if of_model else (labels, classes)
 
 
-def _count_missing(bags: Bags, bag_ids: list[str], names: list[str]) -> Array:
-    """For each feature. An infinite value is refused."""
-    if np.isfinite(bags.instances).all():
-        return np.zeros(bags.features, int)
-    for row, column in np.argwhere(np.isinf(bags.instances)):
-        raise _infinite(bags, row, column, bag_ids, names)
-    return np.asarray(np.isnan(bags.instances).sum(axis=0))
-
-
-def _infinite(
-    bags: AnyBags, row: int, column: int, bag_ids: list[str], names: list[str]
-) -> InputError:
-    bag = bags.owners[row]
-    return InputError(
-        f"bag {bag_ids[bag]!r}, instance {row - bags.offsets[bag] + 1}, feature "
-        f"{names[column]!r} is infinite or above 3e38. Give a finite number, or leave it empty."
-    )
-
-
-def _note_missing(missing: Array, names: list[str], notices: list[str]) -> None:
-    if not missing.any():
-        return
-    notices.append(
-        f"{missing.sum():,} values are missing, in the features "
-        f"{listing((names[c] for c in np.flatnonzero(missing)), 5)}. Each is imputed with its "
-        "feature's mean over the training bags."
-    )
-
-
 def _check_labels(labels: Array, classes: tuple[str, ...], notices: list[str]) -> None:
     if len(classes) == 1:
         notices.append(f"There is only one class, {classes[0]!r}. Training needs at least two.")
@@ -188,18 +140,6 @@ def _check_labels(labels: Array, classes: tuple[str, ...], notices: list[str]) -
             f"{(labels == UNLABELLED).sum()} of the bags have no label. They are never tested on, "
             "and only the method semi_supervised trains on them."
         )
-
-
-def _cautions(bags: Bags, names: list[str], coarse: set[str]) -> list[str]:
-    cautions = []
-    if too_coarse := [name for name in names if name in coarse]:
-        cautions.append(
-            f"The features {listing(too_coarse)} vary so little beside their size that float32 "
-            "loses their differences. Subtract their offset in the file."
-        )
-    elif len(bags.instances) > 1 and checks.is_constant(bags):
-        cautions.append("All features are constant, so only a bag's size can tell it from another.")
-    return cautions
 
 
 def _distinct(column: Annotation) -> Annotation:

@@ -4,7 +4,8 @@ import numpy as np
 
 from hybrid.data import checks
 from hybrid.data.bags import Bags
-from hybrid.data.raw import Expected, Raw, ReadOptions
+from hybrid.data.raw import Raw
+from hybrid.data.read_options import Expected, ReadOptions
 from hybrid.data.source import BagSource
 from hybrid.data.sparse import SparseBags
 from hybrid.data.tables.names import key

@@ -7,7 +7,7 @@ import numpy as np
 
 from hybrid.data.dataset import Dataset
 from hybrid.data.ids import find_ids
-from hybrid.data.raw import SPLIT_OPTIONS, ReadOptions
+from hybrid.data.read_options import SPLIT_OPTIONS, ReadOptions
 from hybrid.data.readers.split_files import (
     IdKind,
     Listed,

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from hybrid.data.limits import MAX_CLASSES
 from hybrid.data.raw import Annotation
 from hybrid.errors import InputError, listing
-from hybrid.tasks.classification import UNLABELLED
+from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
 _OF_TCGA = ("not available", "not applicable", "not evaluated", "unknown", "discrepancy")
@@ -59,7 +60,7 @@ def resolve_labels(
 ) -> tuple[Array, tuple[str, ...]]:
     """Each bag's class number, and the classes' names. A model's classes keep their order."""
     codes, written = pd.factorize(labels.texts)
-    names = _merge_spellings([spelling(text) for text in written], notices)
+    names = _merge_spellings(list(written), notices)
     if not of_model:
         bags = len(np.unique(labels.owners[np.array(names, dtype=object)[codes] != ""]))
         notices += check_not_measured(set(names) - {""}, bags, "set `task` to regression")
@@ -133,12 +134,13 @@ def _essence(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
-def _merge_spellings(names: list[str], notices: list[str]) -> list[str]:
+def _merge_spellings(written: list[str], notices: list[str]) -> list[str]:
     first: dict[str, str] = {}
-    merged = [first.setdefault(_essence(name), name) for name in names]
-    for name, kept in sorted(set(zip(names, merged, strict=True))):
-        if name != kept:
-            notices.append(f"The label {name!r} is read as {kept!r}.")
+    merged = [first.setdefault(_essence(name), name) for name in map(spelling, written)]
+    spellings = Counter(merged)
+    for text, kept in sorted(zip(written, merged, strict=True)):
+        if kept and text != kept and spellings[kept] > 1:
+            notices.append(f"The label {text!r} is read as {kept!r}.")
     return merged
 
 
@@ -168,8 +170,7 @@ def check_not_measured(names: Collection[str], bags: int, remedy: str) -> list[s
 
 def order_classes(names: set[str], positive: str | int | None, notices: list[str]) -> list[str]:
     classes = sorted(names, key=lambda name: (_number(name), name.casefold()))
-    fractions = sum(_number(name) % 1 > 0 for name in classes)
-    if len(classes) > MAX_CLASSES or fractions > 20:
+    if len(classes) > MAX_CLASSES:
         raise InputError(
             f"the labels take {len(classes):,} different values ({listing(classes, 3)}), too many "
             "to be classes. Check the label column. Measurements need the task regression."

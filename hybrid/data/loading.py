@@ -16,7 +16,7 @@ from hybrid.data.dataset import Dataset
 from hybrid.data.folders.location import Bucket, is_address, without_query
 from hybrid.data.given_splits import with_given_splits
 from hybrid.data.labels import in_model_s_order
-from hybrid.data.raw import PATH_OPTIONS, ReadOptions
+from hybrid.data.read_options import PATH_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside, suggestion
 
 _DIGITS = re.compile(r"digits(?:-(\d))?")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hybrid.data.dataset import Dataset
-from hybrid.data.raw import Expected
+from hybrid.data.read_options import Expected
 from hybrid.errors import listing
 from hybrid.tasks import Classification
 from hybrid.types import Array

@@ -1,4 +1,4 @@
-"""Where the bags are. Training reaches them only through this interface."""
+"""Where the bags are. But for the fast paths of sparse bags, training uses only this interface."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.raw import Raw
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.data.tables.targets import labels_as_targets
 from hybrid.errors import InputError, listing

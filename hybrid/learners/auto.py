@@ -15,9 +15,9 @@ from hybrid.learners.networks.discriminative import Discriminative
 from hybrid.progress import tracked
 from hybrid.tasks import Classification, Task
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize
 from hybrid.training.model import Model
 from hybrid.training.settings import Settings
+from hybrid.training.size import DataSize
 
 NETWORK = Discriminative().settings(
     xi=64,

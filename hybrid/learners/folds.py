@@ -1,4 +1,4 @@
-"""A network for each fold. They serve twice: for the held-out scores, and as the ensemble."""
+"""A network for each fold. They give the held-out scores, and can then serve as an ensemble."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
+from hybrid.learners.calibration import calibration_cautions
 from hybrid.options import Options
 from hybrid.progress import tracked
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize, LabelOptions, Learner, SampleOptions
+from hybrid.training.learner import LabelOptions, Learner, SampleOptions
 from hybrid.training.model import Model
 from hybrid.training.sampled import fit_in_memory, sample_size
 from hybrid.training.settings import Settings
+from hybrid.training.size import DataSize
 
 IN_MEMORY_OPTIONS = (SampleOptions, LabelOptions)
 
@@ -19,6 +21,7 @@ IN_MEMORY_OPTIONS = (SampleOptions, LabelOptions)
 class InMemoryLearner(Learner):
     option_groups: ClassVar[tuple[type[Options], ...]] = IN_MEMORY_OPTIONS
     diagnostics: ClassVar = {"sampled_instances": float}
+    calibrates: ClassVar[bool] = True
 
     @abstractmethod
     def fit_one(self, job: Job, compute: Compute) -> Model:
@@ -30,13 +33,15 @@ class InMemoryLearner(Learner):
 
     def cautions(self, job: Job) -> list[str]:
         most = None if job.settings["max_instances"] else sample_size(job)
+        cautions = calibration_cautions(job) if self.calibrates else []
         if most is None:
-            return []
+            return cautions
         megabytes = 4 * len(job.rows) * job.bags.features * 1000 / 1e6
         return [
+            *cautions,
             f"{self.name} needs its bags in memory, so it sees about {most:,} instances of each, "
             "evenly spaced. The setting max_instances changes that; 1,000 instances of each bag "
-            f"take {megabytes:,.0f} MB."
+            f"take {megabytes:,.0f} MB.",
         ]
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:

@@ -15,9 +15,10 @@ from hybrid.seeds import derive_seed
 from hybrid.splits import Split
 from hybrid.tasks import TASKS, Task
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize, LabelOptions, Learner, fit_pack
+from hybrid.training.learner import LabelOptions, Learner, fit_pack
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
+from hybrid.training.size import DataSize
 from hybrid.types import Array
 
 Outcome = tuple[Array, Array]  # the logits and the labels of one inner split's held-out bags

@@ -29,7 +29,7 @@ class Architecture(nn.Module):
         return {}
 
     def forward(self, bags: Blocks, draws: Draws) -> Tensor:
-        """Logits, [bag, class]."""
+        """Logits, [bag, output]."""
         return self.decide(self.embed(bags.x), bags, draws)
 
     def embed(self, x: Tensor) -> Tensor:
@@ -132,9 +132,8 @@ class OwnNetwork(Architecture):
 
 def new_architecture(settings: Settings, features: int, outputs: int, dtype: str) -> Architecture:
     """Call it within `running`. Its dense layers are zeros until they are drawn or loaded."""
-    own = settings.plugin is not None and settings.plugin.kind == "network"
     built_in = AttentionNetwork if settings["network"] == ABMIL else ThesisNetwork
-    module = (OwnNetwork if own else built_in)(settings, features, outputs)
+    module = (OwnNetwork if settings.has_own_network else built_in)(settings, features, outputs)
     return module if dtype == "float32" else module.to(getattr(torch, dtype))
 
 

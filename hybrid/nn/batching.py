@@ -32,7 +32,7 @@ def pace(settings: Settings, bags: int, instances: int, sparse_features: int = 0
         batches = min(math.ceil(bags / wanted), bags // min(wanted, 2))
     else:
         most = settings["batch_instances"]
-        if sparse_features and settings.learner.needs_dense_bags(settings):
+        if sparse_features and settings.needs_dense_bags:
             most = min(most, DENSE_VALUES // sparse_features)
         batches = min(math.ceil(instances / most), bags)
     batches = max(batches, 1)
@@ -54,9 +54,7 @@ class Batching:
         self.instances = int(self.sizes[job.rows].sum())
         sparse_features = job.bags.features * job.bags.is_sparse
         self.count, self.steps = pace(job.settings, len(job.rows), self.instances, sparse_features)
-        self.stays_sparse = job.bags.is_sparse and not job.settings.learner.needs_dense_bags(
-            job.settings
-        )
+        self.stays_sparse = job.bags.is_sparse and not job.settings.needs_dense_bags
         self.samples = self.instances < job.bags.sizes[job.rows].sum()
         self.shuffles = bool(job.settings["batch_bags"]) and self.count > 1
         self._shuffled: tuple[int, list[Array]] = (-1, [])

@@ -4,8 +4,8 @@ from hybrid.nn.batching import pace
 from hybrid.nn.fused.coverage import covers
 from hybrid.nn.options import ABMIL
 from hybrid.tasks import Multilabel
-from hybrid.training.learner import FLOPS, READ_VALUES, DataSize
 from hybrid.training.settings import Settings
+from hybrid.training.size import FLOPS, READ_VALUES, DataSize
 
 _TORCH_STEP = 3e-4  # seconds of overhead
 _STREAMED_STEP = 2e-3  # the same in either engine, where each step has a batch of its own
@@ -13,7 +13,7 @@ _GUESSED_WIDTH = 64  # of a plug-in network
 
 
 def _width_and_depth(settings: Settings) -> tuple[int, int]:
-    if settings.plugin and settings.plugin.kind == "network":
+    if settings.has_own_network:
         return _GUESSED_WIDTH, 1
     return settings["xi"], 2 if settings["network"] == ABMIL else settings["depth"]
 
@@ -26,7 +26,7 @@ def _batch_and_steps(settings: Settings, size: DataSize) -> tuple[int, int]:
 
 
 def _is_streamed(settings: Settings, size: DataSize) -> bool:
-    is_made_dense = size.nonzeros and settings.learner.needs_dense_bags(settings)
+    is_made_dense = size.nonzeros and settings.needs_dense_bags
     return bool(
         size.on_disk or is_made_dense or settings["batch_bags"] or settings["max_instances"]
     )
@@ -34,7 +34,7 @@ def _is_streamed(settings: Settings, size: DataSize) -> bool:
 
 def _as_read(settings: Settings, size: DataSize) -> DataSize:
     """A sparse product costs about what a dense one does with ten times its entries."""
-    if not size.nonzeros or settings.learner.needs_dense_bags(settings):
+    if not size.nonzeros or settings.needs_dense_bags:
         return size
     return size._replace(features=min(10 * size.nonzeros // size.instances + 1, size.features))
 

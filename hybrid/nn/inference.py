@@ -67,9 +67,7 @@ class Modules:
 
     def _embedded(self, part: BagSource) -> Bags:
         scaled: Iterable[Bags | ShiftedBags] = map(self.scaler.transform, part.pieces())
-        if isinstance(part, SparseBags) and not self.settings.learner.needs_dense_bags(
-            self.settings
-        ):
+        if isinstance(part, SparseBags) and not self.settings.needs_dense_bags:
             scaled = [self.scaler.transform_sparse(part)]
         rows = (as_rows(bags, int(bags.sizes.sum()), self.dtype, "cpu") for bags in scaled)
         pieces = list(map(self.classifier.embed, rows))

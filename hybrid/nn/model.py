@@ -31,7 +31,7 @@ class Network(Model, kind="network"):
     outputs: int
     dtype: str
     seed: int  # for a plug-in that draws random numbers even as it predicts
-    # From the last layer to the target's own unit.
+    # From the last layer to the target's own unit. For classes, `scale` is 1 / any temperature.
     shift: float = 0.0
     scale: float = 1.0
 

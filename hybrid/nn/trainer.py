@@ -26,8 +26,8 @@ from hybrid.progress import counting
 from hybrid.seeds import derive_seed
 from hybrid.training.blend import average
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize
 from hybrid.training.model import Model, logits_of
+from hybrid.training.size import DataSize
 
 VALIDATION_INTERVAL = 10
 # The most that a run goes through between two reports of its progress.

@@ -16,7 +16,7 @@ from hybrid.errors import InputError
 from hybrid.options import Options, number, whole
 from hybrid.seeds import stream
 from hybrid.splits.plan import Place, Split, SplitPlan
-from hybrid.tasks.classification import UNLABELLED
+from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
 

@@ -16,7 +16,7 @@ from hybrid.types import Array
 
 @dataclass(frozen=True)
 class Compute:
-    """How to compute. None of it changes the mathematics."""
+    """How to compute. None of it changes the mathematics, which tests check by varying it."""
 
     device: str = "cpu"
     dtype: Literal["float32", "float64"] = "float32"

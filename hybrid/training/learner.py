@@ -4,22 +4,19 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from hybrid.data.limits import DENSE_VALUES, FEWEST_SAMPLED, RESIDENT_VALUES
 from hybrid.errors import InputError
 from hybrid.options import Options, whole
-from hybrid.tasks import Classification, Task
+from hybrid.tasks import Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
+from hybrid.training.size import FLOPS, DataSize
 from hybrid.training.stored import PLUGIN_CHECKSUM, Card
-
-FLOPS = 4e10  # of one core, for estimates
-READ_VALUES = 3e8  # that one core reads and scales in a second
 
 
 class LabelOptions(Options):
@@ -43,30 +40,9 @@ class SampleOptions(Options):
         0,
         10**9,
         "The most instances to use from each bag. A network draws them anew at each step, and "
-        "predicts from the whole bag. Other methods always take an even sample. 0 sets no limit.",
+        "predicts from the whole bag. Other methods take an even sample, in prediction too, if "
+        "any training bag is longer than this. 0 sets no limit.",
     )
-
-
-class DataSize(NamedTuple):
-    instances: int
-    features: int
-    outputs: int
-    bags: int
-    on_disk: bool = False
-    nonzeros: int = 0  # of bags that are kept sparse
-    task: str = Classification.name
-
-    @property
-    def values(self) -> int:
-        """About how many float32 a copy of the bags takes, with any dense part of sparse ones."""
-        dense = self.instances * self.features
-        return min(dense, 3 * self.nonzeros + DENSE_VALUES) if self.nonzeros else dense
-
-    def sampled(self, most: int) -> "DataSize":
-        """What a method holds that takes at most `most` instances of each bag into memory."""
-        if not most and self.on_disk:
-            most = max(RESIDENT_VALUES // self.features // self.bags, FEWEST_SAMPLED)
-        return self._replace(instances=min(self.instances, most * self.bags or self.instances))
 
 
 class Learner(ABC):
@@ -78,7 +54,7 @@ class Learner(ABC):
     option_groups: ClassVar[tuple[type[Options], ...]] = (LabelOptions,)
     diagnostics: ClassVar[dict[str, type]] = {}  # result columns that its models fill
     uses_unlabelled: ClassVar[bool] = False
-    term_weight: ClassVar[str | None] = None  # the setting that sets that term's influence
+    term_weight: ClassVar[str | None] = None  # the setting that weighs its generative term
 
     @property
     def twin(self) -> "Learner | None":

@@ -26,6 +26,14 @@ class Settings(StoredSettings, Storable, kind="settings"):
         return own + [plugin for one in self.candidates for plugin in one.plugins]
 
     @property
+    def has_own_network(self) -> bool:
+        return self.plugin is not None and self.plugin.kind == "network"
+
+    @property
+    def needs_dense_bags(self) -> bool:
+        return self.learner.needs_dense_bags(self)
+
+    @property
     def plugin_arguments(self) -> dict[str, Any]:
         return {key: self[key] for key in self.plugin.parameters} if self.plugin else {}
 

@@ -41,7 +41,7 @@ _COMMANDS = (run, status, report, export, inspect, fetch, fit, predict, evaluate
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hybrid-mil",
-        description="Multiple-instance classifiers with a generative term, swept on Ray Tune.",
+        description="Multiple-instance models with a generative term, swept on Ray Tune.",
         epilog="Start with: hybrid-mil run quickstart --out runs/quickstart",
     )
     parser.add_argument("--version", action="version", version=f"hybrid-mil {__version__}")

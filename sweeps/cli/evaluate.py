@@ -14,7 +14,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--by", metavar="COLUMN", help="add a row for each value of this column")
     parser.add_argument("--against", metavar="MODEL", help="compare with a second model")
     parser.add_argument(
-        "--margin", type=float, metavar="M", help="with --against, the largest difference that counts as equivalent, as in a study"
+        "--margin",
+        type=float,
+        metavar="M",
+        help="with --against, the largest difference that counts as equivalent, as in a study",
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     shared.add_plugins(parser)

@@ -7,7 +7,9 @@ HELP = "download benchmark sets for use offline"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("names", nargs="+", metavar="NAME", help="a built-in data set, such as musk1 or fox")
+    parser.add_argument(
+        "names", nargs="+", metavar="NAME", help="a built-in data set, such as musk1 or fox"
+    )
     shared.add_data_dir(parser)
 
 

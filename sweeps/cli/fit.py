@@ -23,13 +23,24 @@ def add_arguments(parser: ArgumentParser) -> None:
         "doesn't read)",
     )
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="set one of a study's grid keys; may be repeated"
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="set one of a study's grid keys; may be repeated",
     )
     parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="the seed of all random choices (default: 0)"
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the seed of all random choices (default: 0)",
     )
     parser.add_argument(
-        "--device", default="cpu", choices=("cpu", "cuda"), help="where to train networks (default: cpu)"
+        "--device",
+        default="cpu",
+        choices=("cpu", "cuda"),
+        help="where to train networks (default: cpu)",
     )
     shared.add_plugins(parser)
     shared.add_reading(parser)

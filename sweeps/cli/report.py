@@ -8,7 +8,11 @@ HELP = "write the HTML page, Markdown, CSV, LaTeX and figures"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="DIR", help=shared.STORE)
-    parser.add_argument("--out", metavar="DIR", help="the folder to write (default: report, inside the store)")
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        help="the folder to write (default: report, inside a local store or else here)",
+    )
     parser.add_argument("--no-figures", action="store_true", help="write only text and tables")
 
 

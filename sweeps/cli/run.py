@@ -16,7 +16,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="STUDY",
         help="a built-in study, a TOML file, or data to compare the methods on",
     )
-    parser.add_argument("--out", required=True, metavar="DIR", help="the store for the results: a folder, or an s3:// address")
+    parser.add_argument(
+        "--out",
+        required=True,
+        metavar="DIR",
+        help="the store for the results: a folder, or an s3:// address",
+    )
     add_options(parser)
 
 
@@ -28,12 +33,20 @@ def add_options(parser: ArgumentParser) -> None:
         help="how many packs of trials train at once (default: one per core that the job has); "
         "0 trains in this process, without Ray",
     )
-    parser.add_argument("--address", metavar="ADDR", help="run on this Ray cluster: auto, or HOST:PORT")
     parser.add_argument(
-        "--pack-size", type=int, metavar="N", help="the number of trials per pack (default: chosen from their cost)"
+        "--address", metavar="ADDR", help="run on this Ray cluster: auto, or HOST:PORT"
     )
     parser.add_argument(
-        "--device", default="cpu", choices=("cpu", "cuda"), help="where to train networks (default: cpu); cuda asks for one GPU per pack"
+        "--pack-size",
+        type=int,
+        metavar="N",
+        help="the number of trials per pack (default: chosen from their cost)",
+    )
+    parser.add_argument(
+        "--device",
+        default="cpu",
+        choices=("cpu", "cuda"),
+        help="where to train networks (default: cpu); cuda asks for one GPU per pack",
     )
     parser.add_argument(
         "--dry-run", action="store_true", help="only count the trials, and estimate time and memory"
@@ -71,7 +84,7 @@ def execute(arguments: Namespace) -> int:
         print(console.printable(status.counts()))
         return shared.COMPLETE
     from sweeps.report.compose import printed
-    from sweeps.report.results import load_results
+    from sweeps.report.loading import load_results
 
     print(printed(load_results(arguments.out)), flush=True)
     if not status.complete:

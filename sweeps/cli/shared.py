@@ -10,7 +10,10 @@ STORE = "the store: what you gave to `run` as --out"
 READ_OPTIONS = {
     "bag_column": ("NAME", "the column of bag ids"),
     "label_column": ("NAME", "the column to predict, or none; separate several with commas"),
-    "task": ("TASK", "what to predict: classification (the default), multilabel, regression or survival"),
+    "task": (
+        "TASK",
+        "what to predict: classification (the default), multilabel, regression or survival",
+    ),
     "time_column": ("NAME", "for survival: the column of times"),
     "event_column": ("NAME", "for survival: a column in which 1 is an event"),
     "censored_column": ("NAME", "for survival: a column in which 1 is censored"),

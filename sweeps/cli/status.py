@@ -20,7 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="keep looking until the study ends, with its rate, the time left and the leaders",
     )
     parser.add_argument(
-        "--every", type=float, metavar="SECONDS", help=f"with --watch, the pause between two looks (default: {_EVERY})"
+        "--every",
+        type=float,
+        metavar="SECONDS",
+        help=f"with --watch, the pause between two looks (default: {_EVERY})",
     )
 
 

@@ -30,7 +30,7 @@ def read_classes(
         if named and not set(frames[other]["label"]) <= set(map(str, range(len(named)))):
             orders[own] = words = [spelling(name) for name in named]
             frames[own]["label"] = frames[own]["label"].astype(int).map(words.__getitem__)
-            positive_class = named[1] if len(named) == 2 else None
+            positive_class = _positive_of_study(named, positive_class)
     rows = joined(frames)
     check_not_measured(set(rows["label"]), rows["bag"].nunique(), 'set metric to "rmse"')
     notices: list[str] = []
@@ -45,6 +45,17 @@ def read_classes(
         with inside(name):
             scores.append(_log_odds(frame, found_classes, order, metric not in (AUC, PR_AUC)))
     return rows, pd.Index(found_classes).get_indexer(rows["label"]), np.concatenate(scores)
+
+
+def _positive_of_study(classes: Sequence[str], asked: Any) -> str | None:
+    if len(classes) != 2:
+        return None
+    if asked is not None and spelling(asked).casefold() != spelling(classes[1]).casefold():
+        raise InputError(
+            f"the study's scores are high for {classes[1]!r}, not for {asked!r}. Turn the other "
+            "frame's scores around, so that they are too, and remove `positive_class`."
+        )
+    return classes[1]
 
 
 def _order_in_arrays(frame: pd.DataFrame, classes: Sequence[Any] | None) -> list[str] | None:

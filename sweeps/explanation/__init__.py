@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.data.raw import PATH_OPTIONS
+from hybrid.data.read_options import PATH_OPTIONS
 from hybrid.data.remembered import unit_warnings
 from hybrid.errors import InputError
 from hybrid.estimator import BagEstimator
@@ -18,7 +18,8 @@ from sweeps.explanation import page
 from sweeps.explanation.files import FIXED, Files
 from sweeps.explanation.instances import InstanceFile, explained_bags
 from sweeps.explanation.places import Places
-from sweeps.models import PathLike, check_output, load_for, loaded, predictions, write_csv
+from sweeps.outputs import PathLike, check_output, write_csv
+from sweeps.prediction import load_for, loaded, predictions
 
 
 def explain(

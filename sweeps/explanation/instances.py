@@ -17,7 +17,7 @@ from hybrid.storage.atomic import PARTIAL, writing
 from hybrid.types import Array
 from sweeps.explanation.colours import ScoreScale
 from sweeps.explanation.places import Place, Places
-from sweeps.models import with_own_columns
+from sweeps.prediction import with_own_columns
 from sweeps.readouts import read_out
 
 _WRITTEN_ROWS = 200_000

@@ -16,7 +16,7 @@ from hybrid.data.tables import names
 from hybrid.errors import InputError, listing
 from hybrid.progress import tracked
 from hybrid.types import Array
-from sweeps.models import own_instance_columns
+from sweeps.prediction import own_instance_columns
 
 
 class Place(NamedTuple):

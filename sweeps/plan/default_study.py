@@ -114,6 +114,5 @@ def _splits(data: Dataset, slides: bool) -> dict[str, Any]:
     known = data.task.known(data.labels)
     kinds = [data.labels == c for c in range(len(data.classes))] or [known]
     folds = max(2, min(_FOLDS, *(len(np.unique(units[kind])) for kind in kinds)))
-    # Their default studies have the slower methods.
     repeats = 2 if slides or data.other_task else 4
     return {"kind": "kfold", "folds": folds, "repeats": repeats}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from hybrid.splits import Place
 from hybrid.tasks import task_of
-from hybrid.training.learner import DataSize
 from hybrid.training.settings import Settings
+from hybrid.training.size import DataSize
 from sweeps.store.manifest import Cell, Manifest, Trial
 
 MOST_TRIALS = 256

@@ -7,7 +7,7 @@ from typing import Any
 
 from hybrid.data.folders.location import is_address, without_query
 from hybrid.data.loading import is_built_in
-from hybrid.data.raw import PATH_OPTIONS, SPLIT_OPTIONS, ReadOptions
+from hybrid.data.read_options import PATH_OPTIONS, SPLIT_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside
 
 # What an external set takes from its data set. Its columns are found as a model would find them.

@@ -140,8 +140,9 @@ def _study(
 ) -> Study:
     with inside(origin or "the study"):
         outline = _Outline.parse({"name": Path(origin or "study").stem, **table})
+        notices: list[str] = []
         with inside("[splits]"):
-            splits = _splits(outline.splits)
+            splits = _splits(outline.splits, notices)
         with inside("[report]"):
             report = ReportOptions.parse(outline.report)
         with inside("datasets"):
@@ -150,7 +151,6 @@ def _study(
         loaded = load_plugins(
             *(folder / Path(file).expanduser() for file in outline.plugins), *plugins
         )
-        notices: list[str] = []
         cells = _cells(outline.grid, [source.name for source in sources], splits, notices)
         asked = report.baseline.items()
         if asked and not any(asked <= cell.settings.values.items() for cell in cells):
@@ -178,11 +178,12 @@ def _files_loaded_elsewhere(cells: Iterable[Cell[Settings]], loaded: list[Plugin
     return sorted(e.file for e in entries if e.file and e.text and is_own_file(e.file))
 
 
-def _splits(table: dict[str, Any]) -> Splits:
+def _splits(table: dict[str, Any], notices: list[str]) -> Splits:
     splits = Splits.parse(table)
-    for key, kind in (("folds", "kfold"), ("test_fraction", "holdout")):
-        if key in table and splits.kind != kind and "kind" not in table:
-            raise InputError(f'{key} has no effect on {splits.kind}. Add kind = "{kind}".')
+    if "folds" in table and "kind" not in table:
+        raise InputError(f'folds has no effect on {splits.kind}. Add kind = "kfold".')
+    if (idle := "test_fraction" if splits.kind == "kfold" else "folds") in table:
+        notices.append(f"[splits]: {idle} has no effect on {splits.kind}.")
     return splits
 
 

@@ -12,8 +12,8 @@ def write_report(
     """Report on the store `out`, into `target`: by default its folder report. Returns the page."""
     from hybrid.storage.atomic import check_writable
     from sweeps.report.compose import compose
+    from sweeps.report.loading import load_results
     from sweeps.report.render import write
-    from sweeps.report.results import load_results
 
     if "://" in str(target):
         raise InputError("a report is written to a local folder. Give one as --out.")
@@ -24,5 +24,5 @@ def write_report(
     if is_local and folder.resolve().is_relative_to((root / "results").resolve()):
         raise InputError(f"{folder} is for the trials alone. Choose another --out.")
     check_writable(folder / "index.html")
-    write(compose(results, figures), folder)
+    write(compose(results, figures), folder, is_ours=is_local and folder == root / "report")
     return folder / "index.html"

@@ -1,4 +1,4 @@
-"""The report's first sentences: the answer, what to use, and what to do next."""
+"""The report's first sentences: the answer, and what to use."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,7 @@ from hybrid.tasks import Metric
 from sweeps.report import naming
 from sweeps.report.analysis import Analysis
 from sweeps.report.terms import missing_twins
-from sweeps.report.wording import confidence, difference, joined, roughly, span
+from sweeps.report.wording import confidence, difference, joined, span
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
 
 MOST_SENTENCES = 2  # more of a kind become a table
@@ -24,7 +24,7 @@ def headline(analysis: Analysis) -> list[str]:
         found = [_of_term(analysis, rows) for _, rows in terms.groupby("method", sort=False)]
         return [
             f"{where}, {text}"
-            if number == 0 or where != found[0][0]
+            if number == 0 or where != found[number - 1][0]
             else text[0].upper() + text[1:]
             for number, (where, text) in enumerate(found)
         ]
@@ -201,54 +201,3 @@ def _of_leader(analysis: Analysis, row: Any) -> str:
         f"On {row.dataset}, {row.setting} has {best}. It is not shown to beat {row.baseline} "
         f"({gain}), {conclusion}.{picked}"
     )
-
-
-def open_questions(analysis: Analysis) -> pd.DataFrame:
-    """The headline's and the advice's comparisons that ended in "can't tell"."""
-    terms, leaders = analysis.terms(analysis.results.main_metric), analysis.leaders()
-    questions = [
-        terms.assign(question=[f"{method} against its twins" for method in terms["method"]]),
-        leaders.assign(
-            question=[f"{r.setting} against {r.baseline}" for r in leaders.itertuples()]
-        ),
-    ]
-    table = questions[0] if len(terms) else questions[1]
-    return table[(table["verdict"] == UNCLEAR) & table["low"].notna() & (table["dataset"] != "")]
-
-
-def next_steps(analysis: Analysis) -> list[str]:
-    metric, lines = analysis.results.main_metric, []
-    for row in open_questions(analysis).itertuples():
-        line = (
-            f"For {row.question} on {row.dataset}, the smallest difference that this study could "
-            f"show is {metric.show(row.smallest)}{metric.unit}. "
-        )
-        if not row.repeats:
-            line += (
-                "Its splits are fixed, so less takes more bags, or more inits if training is noisy."
-            )
-        elif math.isnan(row.repeats_needed):
-            line += "Run at least 4 repeats, to see whether more would help."
-        elif math.isfinite(row.repeats_needed):
-            line += (
-                "More repeats would help: if the difference stays as it is, a verdict takes about "
-                f"{roughly(row.repeats_needed)} repeats in all."
-            )
-        elif math.isfinite(row.repeats_worthwhile):
-            line += (
-                f"More repeats would help: about {roughly(row.repeats_worthwhile)} in all would "
-                f"bring that near {metric.show(row.smallest_ever)}. A smaller difference takes "
-                "more bags."
-            )
-        else:
-            bags = (
-                f", about {roughly(row.times_the_bags)} times as many"
-                if math.isfinite(row.times_the_bags)
-                else ""
-            )
-            line += (
-                f"More repeats would bring that no lower than {metric.show(row.smallest_ever)}, so "
-                f"only more bags would decide it{bags}."
-            )
-        lines.append(line)
-    return lines

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from hybrid.tasks import Metric
-from sweeps.report import answer, naming
+from sweeps.report import naming
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Table
-from sweeps.report.wording import confidence, next_step, span
+from sweeps.report.outlook import next_step, open_questions
+from sweeps.report.wording import confidence, span, with_interval
 
 MEAN_OVER_DATA = "Mean of all"
 
@@ -43,9 +44,7 @@ def leaders(analysis: Analysis) -> Iterator[Table]:
     shown = {
         "Data": judged.pop("Data"),
         "Highest setting": data["setting"],
-        metric.title: [
-            f"{metric.show(m)} ({span(metric, a, b, '')})" for m, a, b in data[ends].to_numpy()
-        ],
+        metric.title: [with_interval(metric, *row) for row in data[ends].to_numpy()],
         "Against": data["baseline"].where(data["settings"] != data["baseline_settings"], ""),
     }
     caption = "What to use on each data set. These scores are optimistic: picked on test scores."
@@ -54,7 +53,7 @@ def leaders(analysis: Analysis) -> Iterator[Table]:
 
 
 def outlook(analysis: Analysis) -> Iterator[Table]:
-    metric, data = analysis.results.main_metric, answer.open_questions(analysis)
+    metric, data = analysis.results.main_metric, open_questions(analysis)
     shown = {
         "Comparison": data["question"],
         "Data": data["dataset"],
@@ -102,7 +101,7 @@ def of_terms(analysis: Analysis) -> Iterator[Table]:
 
 
 def of_settings(analysis: Analysis) -> Iterator[Table]:
-    main = analysis.results.main_metric
+    main, loss = analysis.results.main_metric, analysis.results.loss_metric
     for metric in analysis.metrics:
         data = analysis.differences(metric)
         shown = {
@@ -115,7 +114,7 @@ def of_settings(analysis: Analysis) -> Iterator[Table]:
         caption = f"Each setting against its baseline: differences in {_in_units(metric)}"
         name = f"differences-{file_name(metric)}"
         yield Table(name, caption, pd.DataFrame(shown), data, folded=metric != main)
-        if metric == main and len(data := analysis.overall(metric)):
+        if metric in (main, loss) and len(data := analysis.overall(metric)):
             shown = {"Setting": list(data["setting"]), **_judged(analysis, metric, data)}
             shown = pd.DataFrame(shown | {"Baseline": list(data["baseline"])}).drop(columns="Data")
             caption = f"The same, on average over all the data sets, in {_in_units(metric)}"

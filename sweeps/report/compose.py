@@ -6,6 +6,7 @@ from sweeps.console import printable
 from sweeps.report import answer, cautions, comparison_tables, tables
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Bullets, Document, Heading, Text
+from sweeps.report.outlook import next_steps
 from sweeps.report.provenance import describe_methods, describe_splits, describe_targets, provenance
 from sweeps.report.results import Results
 from sweeps.report.summary import printed_table
@@ -38,7 +39,7 @@ def _answer(analysis: Analysis, figures: bool) -> Iterator[Block]:
     if len(analysis.results.datasets) > answer.MOST_SENTENCES:
         yield from comparison_tables.leaders(analysis)
     yield from map(Text, [*cautions.unranked(analysis), *cautions.overfitting(analysis)])
-    if steps := answer.next_steps(analysis):
+    if steps := next_steps(analysis):
         yield Heading("What to do next")
         yield from (
             map(Text, steps)

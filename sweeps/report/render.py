@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
+from hybrid.errors import InputError
 from hybrid.storage.atomic import write_output, writing
 from sweeps.report import escape
 from sweeps.report.document import Block, Bullets, Document, Gallery, Heading, Table, Text
@@ -122,8 +123,11 @@ def csv_table(table: Table) -> str:
     )
 
 
-def write(document: Document, folder: Path) -> None:
-    """Write every format, and remove what an earlier report wrote there and this one doesn't."""
+def write(document: Document, folder: Path, is_ours: bool) -> None:
+    """Write every format, and remove what an earlier report wrote there and this one doesn't.
+
+    Unless the folder `is_ours`, only an earlier report's files may be replaced.
+    """
     texts = {
         "index.html": html(document),
         "report.md": markdown(document),
@@ -139,9 +143,15 @@ def write(document: Document, folder: Path) -> None:
         }
     with writing(folder):
         earlier = (folder / _INDEX).read_text().split() if (folder / _INDEX).is_file() else []
+        foreign = sorted(name for name in files.keys() - earlier if (folder / name).exists())
+        if foreign and not is_ours:
+            raise InputError(
+                f"{folder / foreign[0]} is not from an earlier report, and would be overwritten. "
+                "Move it, or choose another --out."
+            )
         for name in set(earlier) - set(files):
             if re.fullmatch(r"(figures/)?[\w-]+\.\w+", name):
                 (folder / name).unlink(missing_ok=True)
-    files[_INDEX] = "\n".join(files).encode()
-    for name, content in files.items():
+    # The list comes first, so that an interrupted report's files are still known as ours.
+    for name, content in {_INDEX: "\n".join(files).encode(), **files}.items():
         write_output(folder / name, content)

@@ -35,7 +35,7 @@ class Scores:
     labels: Array
     sizes: Array  # [trial]
     thresholds: Array  # [trial]
-    bags: Array | None = None  # their positions in the data set
+    bags: Array  # their positions in the data set
 
     @property
     def scored_classes(self) -> range:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from hybrid.tasks import Metric
 from hybrid.tasks.metrics import one_against_rest, roc_auc
-from sweeps.console import printable
+from sweeps.console import aligned
 from sweeps.report.naming import shared_settings
 from sweeps.report.results import CELL, Results
 
@@ -104,14 +104,6 @@ def across_data_sets(summary: pd.DataFrame, cell: Callable[[Any], str]) -> pd.Da
     table = texts.pivot(index="setting", columns="dataset", values="text")
     table = table.loc[summary["setting"].unique(), summary["dataset"].unique()].fillna("")
     return table.rename_axis(index="Setting", columns=None).reset_index(allow_duplicates=True)
-
-
-def aligned(table: list[list[str]]) -> list[str]:
-    """Lines for a terminal. The first row is the header."""
-    rows = [[printable(cell) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def printed_table(results: Results, summary: pd.DataFrame) -> str:

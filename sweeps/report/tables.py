@@ -13,7 +13,7 @@ from sweeps.report.comparison_tables import file_name
 from sweeps.report.document import Table
 from sweeps.report.results import CELL, Results
 from sweeps.report.summary import across_data_sets, mean_and_std, pooled_auc, wide_table
-from sweeps.report.wording import confidence, span
+from sweeps.report.wording import confidence, with_interval
 
 
 def text(values: pd.Series, pattern: str, scale: float = 1) -> pd.Series:
@@ -25,8 +25,7 @@ def paper_table(analysis: Analysis) -> Iterator[Table]:
     columns = [f"{metric.column}_{part}" for part in ("mean", "low", "high")]
 
     def cell(row: Any) -> str:
-        mean, low, high = (getattr(row, column) for column in columns)
-        return metric.show(mean) + ("" if np.isnan(low) else f" ({span(metric, low, high, '')})")
+        return with_interval(metric, *(getattr(row, column) for column in columns))
 
     caption = (
         f"Test {metric.heading}, with each score's own {confidence(analysis.level)} interval. Two "

@@ -33,7 +33,7 @@ def of_numbers(shown: dict[str, Scores], about: Subject) -> Drawn:
 
 def _draw_fit(axes: Axes, scores: Scores) -> None:
     # A mean over trials would be an ensemble, and look better than the setting is.
-    first = np.unique(np.asarray(scores.bags), return_index=True)[1]
+    first = np.unique(scores.bags, return_index=True)[1]
     true, predicted = scores.labels[first], scores.logits[first, 0]
     ends = [min(true.min(), predicted.min()), max(true.max(), predicted.max())]
     axes.plot(ends, ends, ":", color="grey", linewidth=1)
@@ -44,7 +44,7 @@ def _draw_fit(axes: Axes, scores: Scores) -> None:
 def risk_groups(scores: Scores) -> dict[str, Array]:
     """The targets of each group. A bag is in the one that most of its trials put it into."""
     above = scores.logits[:, 0] > np.repeat(scores.thresholds, scores.sizes)
-    _, first, bag = np.unique(np.asarray(scores.bags), return_index=True, return_inverse=True)
+    _, first, bag = np.unique(scores.bags, return_index=True, return_inverse=True)
     votes = np.bincount(bag, np.where(above, 1, -1))
     is_high = np.where(votes == 0, above[first], votes > 0)
     return {"low risk": scores.labels[first][~is_high], "high risk": scores.labels[first][is_high]}

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from hybrid.tasks import Metric
-from sweeps.statistics.intervals import UNCLEAR
 
 
 def joined(words: Iterable[str]) -> str:
@@ -47,18 +46,6 @@ def roughly(number: float) -> str:
     return f"{math.ceil(number / step) * step:,}"
 
 
-def next_step(row: Any) -> str:
-    """In a few words, for a table."""
-    if row.verdict != UNCLEAR or math.isnan(row.low) or not row.dataset:
-        return ""
-    if row.repeats and math.isnan(row.repeats_needed):
-        return "more repeats, to see"
-    if math.isfinite(row.repeats_needed):
-        return f"about {roughly(row.repeats_needed)} repeats"
-    if math.isfinite(row.repeats_worthwhile):
-        return f"about {roughly(row.repeats_worthwhile)} repeats and more bags"
-    return (
-        f"about {roughly(row.times_the_bags)} times the bags"
-        if math.isfinite(row.times_the_bags)
-        else "more bags"
-    )
+def with_interval(metric: Metric, mean: float, low: float, high: float) -> str:
+    """85.0 (80.1 to 89.9)."""
+    return metric.show(mean) + ("" if math.isnan(low) else f" ({span(metric, low, high, '')})")

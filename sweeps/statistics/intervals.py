@@ -75,7 +75,7 @@ def of_scores(estimates: Estimates, level: float, metric: Metric) -> Intervals:
     return Intervals(found.value, *(end.clip(*metric.bounds) for end in (found.low, found.high)))
 
 
-def verdicts(found: Intervals, margin: float, sign: int = 1) -> Array:
+def verdicts(found: Intervals, margin: float, sign: int) -> Array:
     """Read off the interval alone. `sign` is −1 where lower is better."""
     low, high = (found.low, found.high) if sign > 0 else (-found.high, -found.low)
     cases = [low > _NOTHING, high < -_NOTHING, (low >= -margin) & (high <= margin)]

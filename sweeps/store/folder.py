@@ -1,6 +1,6 @@
-"""The output folder, local or remote. This is the only module that writes to it.
+"""The output folder, local or remote.
 
-results/      one immutable Parquet file a pack: the only state that a run resumes from
+results/      one Parquet file per pack and data set: the only state that a run resumes from
 study.json    which trials are wanted
 failures.json why packs of the latest run failed
 set-aside/    files from results/ that were damaged, foreign or repeated

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from hybrid import BagClassifier, load_dataset
+import sweeps
+from hybrid import BagClassifier, InputError, load_dataset
 from sweeps.cli import main
 from tests.catalogue import long_frame
 from tests.stores import fill
@@ -109,9 +110,42 @@ def test_fit_takes_the_best_setting_of_a_finished_sweep(capsys):
     assert "optimistic" in capsys.readouterr().err
 
 
+def test_fit_ranks_only_the_settings_with_the_most_labels():
+    grids = [{"steps": 1}, {"steps": 700, "labelled_fraction": 0.9}]
+    fill({"datasets": ["bags.csv"], "splits": {"repeats": 4}, "grid": grids}, "out")
+    scores = sweeps.read_results("out").trials.groupby("steps")["test_auc"].mean()
+    assert scores[700] > scores[1] and sweeps.fit("bags.csv", "model", sweep="out").steps == 1
+
+
+def test_models_of_different_bags_are_not_paired():
+    halves = FRAME.assign(part=FRAME["bag"] + (FRAME.index % 2).astype(str))
+    whole = sweeps.fit(halves, "whole", {"steps": 5}, bag_column="bag", ignore_columns=["part"])
+    half = sweeps.fit(halves, "half", {"steps": 5}, bag_column="part", ignore_columns=["bag"])
+    with pytest.raises(InputError, match="different bags"):
+        sweeps.evaluate(whole, halves, against=half)
+
+
+def test_a_report_overwrites_no_file_of_the_user_s(capsys):
+    fill({"datasets": ["bags.csv"], "splits": {"repeats": 2}, "grid": [{"steps": 1}]}, "out")
+    Path("paper.tex").write_text("mine")
+    assert cli("report out --out . --no-figures") == 2 and "paper.tex" in capsys.readouterr().err
+    assert Path("paper.tex").read_text() == "mine" and not Path("index.html").exists()
+    assert [cli("report out --out fresh --no-figures") for _ in range(2)] == [0, 0]
+
+
+def test_a_study_s_positive_class_is_not_silently_swapped_for_another_tool_s():
+    fill({"datasets": ["bags.csv"], "splits": {"repeats": 2}, "grid": [{"steps": 50}]}, "out")
+    ours = sweeps.read_results("out").predictions()
+    theirs = pd.DataFrame(ours.to_dict("list")).replace({"label": {0: "=no", 1: "yes"}})
+    assert sweeps.compare(ours, theirs, positive_class="yes").difference == 0
+    with pytest.raises(InputError, match="high for 'yes'"):
+        sweeps.compare(ours, theirs.assign(score=-theirs["score"]), positive_class="=no")
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
+        ("run bgas.csv --label-column label --out out", "neither a file nor"),
         ("fit bags.csv --out bags.csv", "would overwrite"),
         ("fit bags.csv --out bags.csv/model", "can't be written"),
         ("fit bags.csv --out m --set xi", "KEY=VALUE"),

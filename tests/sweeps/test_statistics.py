@@ -141,7 +141,12 @@ def test_the_verdict_is_read_off_the_interval():
     low, high = np.array([[0.1, -3, -1, -1, np.nan], [9, -0.1, 2, 2.1, np.nan]])
     found = intervals.Intervals(low, low, high)
     unclear = ["can't tell"] * 2
-    assert intervals.verdicts(found, 2).tolist() == ["better", "worse", "equivalent", *unclear]
+    assert intervals.verdicts(found, 2, sign=1).tolist() == [
+        "better",
+        "worse",
+        "equivalent",
+        *unclear,
+    ]
     assert intervals.verdicts(found, 2, sign=-1).tolist() == [
         "worse",
         "better",

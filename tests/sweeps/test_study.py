@@ -167,3 +167,10 @@ def test_light_commands_import_neither_torch_nor_ray(command, tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "sweeps.cli" in imported and not imported & {"torch", "ray", "numba"}
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(("kind", "idle"), [("kfold", "test_fraction"), ("holdout", "folds")])
+def test_a_key_of_the_other_kind_of_splits_gets_a_notice(kind, idle):
+    splits = {"kind": kind, "test_fraction": 0.3, "folds": 5}
+    study = load_study({"datasets": ["digits"], "splits": splits, "grid": [{}]})
+    assert study.notices == (f"[splits]: {idle} has no effect on {kind}.",)

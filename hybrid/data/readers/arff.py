@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.raw import Raw
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.readers.long_table import read_long_table
 from hybrid.data.tables import names
 from hybrid.data.tables.files import split_columns

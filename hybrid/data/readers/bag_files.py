@@ -1,6 +1,7 @@
 """A folder with one instances × features file per bag."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -10,7 +11,8 @@ from hybrid.data.folders import matrices
 from hybrid.data.folders.bags import FolderBags
 from hybrid.data.folders.location import Folder, LocalFolder
 from hybrid.data.limits import check_size
-from hybrid.data.raw import FILE_COLUMN, Raw, ReadOptions
+from hybrid.data.raw import FILE_COLUMN, Raw
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.rows import from_bags
 from hybrid.data.tables import numbers
 from hybrid.data.tables.files import read_table
@@ -21,6 +23,7 @@ from hybrid.progress import tracked
 from hybrid.types import Array
 
 _TEXT_SUFFIXES = (".csv", ".tsv")
+_MOST_NOTICES = 5
 _TABLE_SUFFIXES = (*_TEXT_SUFFIXES, ".xlsx", ".parquet")
 
 
@@ -79,24 +82,39 @@ def _bag_ids(names: Iterable[str]) -> list[str]:
 
 def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> Raw:
     ids, arrays, beside, instances, header = _bag_ids(names), [], [], 0, None
-    notices: list[str] = []
+    first_with, numbered = dict[str, str](), list[str]()
     for name, bag in tracked("Reading bags", zip(names, ids, strict=True), len(names)):
         with inside(name), folder.local(name, folder.stamp(name)) as (path, _):
-            table = _below_numbered_header(read_table(path, ReadOptions()))
+            table = _below_numbered_header(written := read_table(path, ReadOptions()))
             values, header, unused = _text_bag(table, bag, options, header)
+        numbered += [name] * (table is not written)
         arrays.append(values)
         instances += len(values)
         check_size(instances, values.shape[1])
         if options.expected:
-            told = len(table.notices)
             own = instance_columns(table, unused, options)
             own = own.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
             beside.append(own.assign(**{FILE_COLUMN: bag}))
-            notices = notices or [f"{name}: {notice}" for notice in table.notices[told:]]
+        for notice in table.notices:
+            first_with.setdefault(notice, name)
     raw = from_bags(arrays, ids, None)
-    raw.feature_names, raw.notices = header, notices
+    raw.feature_names, raw.notices = header, _notices(first_with, numbered, len(names))
     raw.instance_columns = pd.concat(beside, ignore_index=True) if beside else None
     return raw
+
+
+def _notices(first_with: dict[str, str], numbered: list[str], files: int) -> list[str]:
+    """`first_with` names each notice's first file. `numbered` have lost a row of 0, 1, 2, …."""
+    each = [f"{name}: {notice}" for notice, name in first_with.items()]
+    notices = each[:_MOST_NOTICES]
+    if len(each) > _MOST_NOTICES:
+        notices.append(f"Later files have {len(each) - _MOST_NOTICES:,} more such notices.")
+    if 0 < len(numbered) < files:
+        notices.append(
+            f"Only {listing(numbered, 3)} begin with the row 0, 1, …, which is read as a header. "
+            "If it is an instance, give every file a header of names."
+        )
+    return notices
 
 
 def _text_bag(
@@ -104,6 +122,8 @@ def _text_bag(
 ) -> tuple[Array, list[str] | None, list[int]]:
     """The values in the order of `header`, that header, and the columns that are no features."""
     places = {name: place for place, name in enumerate(table.names) if name}  # an index has none
+    if repeated := [name for name in places if len(table.places[name]) > 1]:
+        raise InputError(f"several columns are called {listing(repeated)}. Rename or remove them.")
     if header and set(header) != set(places):
         raise InputError(
             f"its columns differ from the other files' in {listing(set(header) ^ set(places))}."
@@ -131,4 +151,4 @@ def _below_numbered_header(table: Table) -> Table:
     if table.has_header or first[start:] != [str(n) for n in range(len(first) - start)]:
         return table
     columns = [column[1:] for column in table.columns[start:]]
-    return Table(table.names[: len(columns)], columns, table.rows[1:], False, table.delimiter)
+    return replace(table, names=table.names[: len(columns)], columns=columns, rows=table.rows[1:])

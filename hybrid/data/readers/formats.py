@@ -8,7 +8,8 @@ import pandas as pd
 from hybrid.data.built_in import benchmarks
 from hybrid.data.folders import matrices
 from hybrid.data.folders.location import Bucket, Folder, LocalFolder
-from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.raw import Raw
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.readers import bag_files
 from hybrid.data.readers.arff import read_arff
 from hybrid.data.readers.label_table import attach_labels
@@ -85,7 +86,7 @@ def _read_file(path: Path, options: ReadOptions) -> Raw:
     if suffix == ".mat":
         from hybrid.data.readers.matlab import read_mat
 
-        return read_mat(path, options)
+        return read_mat(path)
     if suffix == ".arff":
         return read_arff(path, options)
     if suffix == ".svm":

@@ -7,11 +7,12 @@ import pandas as pd
 import pyarrow as pa
 
 from hybrid.data.ids import find_ids
-from hybrid.data.raw import Annotation, Raw, ReadOptions
+from hybrid.data.raw import Annotation, Raw
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.readers.long_table import bag_ids_of
 from hybrid.data.tables import names
 from hybrid.data.tables.files import is_workbook, read_table
-from hybrid.data.tables.roles import find, matching, named
+from hybrid.data.tables.roles import find, find_group, matching, named
 from hybrid.data.tables.table import Table
 from hybrid.data.tables.targets import attach_targets
 from hybrid.errors import InputError, inside, listing
@@ -193,13 +194,7 @@ def _label_and_group(
         raise InputError(
             f"{table.names[label or 0]!r} can't be both the bag and the label. Name another."
         )
-    group = find(table, "group", group_column, names.GROUP, [*taken, label])
-    if group is not None and group_column is None:
-        table.notices.append(
-            f"Column {table.names[group]!r} is read as the group, which no split cuts. "
-            "Set `group_column` to none if it is not."
-        )
-    return label, group
+    return label, find_group(table, group_column, [*taken, label])
 
 
 def _merge_files(raw: Raw, bags: Annotation, column: str) -> None:

@@ -10,7 +10,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from hybrid.data.limits import SPARSE_SHARE, check_size
-from hybrid.data.raw import Annotation, Expected, Raw, ReadOptions
+from hybrid.data.raw import Annotation, Raw
+from hybrid.data.read_options import Expected, ReadOptions
 from hybrid.data.rows import number_bags, some_rows
 from hybrid.data.tables import names, numbers
 from hybrid.data.tables.instance_columns import instance_columns
@@ -42,11 +43,13 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
     of_splits += [options.leave_out] if options.leave_out else []
     splitting = {n for name in of_splits for n in matching(table, name)}
     of_target = _target_places(table, options, chosen)
-    if options.labels:  # the named label and group may be in that table instead
-        elsewhere = {"label_column": None}
-        if options.group_column and not matching(table, options.group_column):
-            elsewhere["group_column"] = None
-        options = options.model_copy(update=elsewhere)
+    # The named label and group may be in the table of labels instead.
+    group_is_elsewhere = bool(
+        options.labels and options.group_column and not matching(table, options.group_column)
+    )
+    if options.labels:
+        group = "none" if group_is_elsewhere else options.group_column
+        options = options.model_copy(update={"label_column": None, "group_column": group})
     roles = find_roles(table, options, {*chosen, *ignored, *splitting, *of_target})
     if options.labels and roles.label is not None:
         table.notices.append(
@@ -67,6 +70,11 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         left_out[name := table.names[roles.label]] = "named like a label"
         table.notices.append(f"Column {name!r} is left out: it is named like a label.")
         roles = replace(roles, label=None)
+    if group_is_elsewhere and not chosen:
+        for column in [n for n in others if names.is_group(table.names[n])]:
+            others.remove(column)
+            left_out[name := table.names[column]] = "named like a group"
+            table.notices.append(f"Column {name!r} is left out: it is named like a group.")
     decimal = numbers.decimal_mark(table, chosen or others, options.decimal)
     if chosen:
         unused = sorted(set(others) - set(chosen))

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from hybrid.data.labels import leaning, spelling
 from hybrid.data.limits import check_size, check_sparse_size
-from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.raw import Raw
 from hybrid.data.rows import from_bags, from_rows
 from hybrid.data.tables.names import LABEL, key
 from hybrid.errors import InputError, listing
@@ -23,7 +23,7 @@ _EXPORT = (
 )
 
 
-def read_mat(path: Path, options: ReadOptions) -> Raw:
+def read_mat(path: Path) -> Raw:
     try:
         with warnings.catch_warnings(action="ignore"):
             content = scipy.io.loadmat(path)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from hybrid.data.labels import spelling
-from hybrid.data.raw import ReadOptions
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.data.tables.files import read_table
 from hybrid.data.tables.roles import find

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hybrid.data.limits import check_sparse_size
-from hybrid.data.raw import Raw, ReadOptions
+from hybrid.data.raw import Raw
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.rows import from_rows
 from hybrid.data.tables.text import read_text
 from hybrid.errors import InputError

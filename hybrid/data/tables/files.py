@@ -14,7 +14,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from hybrid.data.limits import check_size
-from hybrid.data.raw import ReadOptions
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.data.tables.table import (
     HEAD,

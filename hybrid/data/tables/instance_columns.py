@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 import pyarrow as pa
 
-from hybrid.data.raw import ReadOptions
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names, numbers
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from hybrid.data.raw import ReadOptions
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError, listing, suggestion
@@ -63,6 +63,16 @@ def find(
     return None
 
 
+def find_group(table: Table, given: str | None, taken: Collection[int | None]) -> int | None:
+    group = find(table, "group", given, names.GROUP, taken)
+    if group is not None and given is None:
+        table.notices.append(
+            f"Column {table.names[group]!r} is read as the group, which no split cuts. "
+            "Set `group_column` to none if it is not."
+        )
+    return group
+
+
 def find_roles(table: Table, options: ReadOptions, reserved: Collection[int] = ()) -> Roles:
     """`reserved` columns have another use, and are passed over when guessing."""
     if not table.has_header and options.bag_column is None and options.label_column is None:
@@ -79,14 +89,9 @@ def find_roles(table: Table, options: ReadOptions, reserved: Collection[int] = (
             "Name it with `bag_column`."
         )
     label = find(table, "label", options.label_column, names.LABEL, [*taken, bag])
-    group = find(table, "group", options.group_column, names.GROUP, [*taken, bag, label])
+    group = find_group(table, options.group_column, [*taken, bag, label])
     if label == bag:
         raise InputError(f"{table.names[bag]!r} can't be both the bag and the label. Name another.")
-    if group is not None and options.group_column is None:
-        table.notices.append(
-            f"Column {table.names[group]!r} is read as the group, which no split cuts. "
-            "Set `group_column` to none if it is not."
-        )
     return Roles(bag, label, group)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybrid.data.labels import MISSING
-from hybrid.data.raw import ReadOptions
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.errors import InputError, listing
 from hybrid.types import Array

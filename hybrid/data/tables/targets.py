@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from hybrid.data.labels import spelling
-from hybrid.data.raw import TARGET_OPTIONS, Annotation, Raw, ReadOptions
+from hybrid.data.raw import Annotation, Raw
+from hybrid.data.read_options import TARGET_OPTIONS, ReadOptions
 from hybrid.data.tables import numbers
 from hybrid.data.tables.roles import named
 from hybrid.data.tables.table import Table

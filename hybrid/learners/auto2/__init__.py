@@ -15,10 +15,11 @@ from hybrid.learners.classic.trees import BagTrees
 from hybrid.options import Options
 from hybrid.progress import tracked
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize, LabelOptions, Learner, SampleOptions
+from hybrid.training.learner import LabelOptions, Learner, SampleOptions
 from hybrid.training.model import Model
 from hybrid.training.sampled import sample_size
 from hybrid.training.settings import Settings
+from hybrid.training.size import DataSize
 
 
 class SharingOptions(Options):
@@ -69,6 +70,6 @@ class Auto2(Learner):
 
 
 def _sampled(settings: Settings, size: DataSize) -> DataSize:
-    fitting = max(members.SAMPLE_VALUES // (size.features * size.bags), members.FEWEST_SAMPLED)
+    fitting = max(members.SAMPLE_VALUES // (size.features * size.bags), members.LEAST_SAMPLE)
     most = settings["max_instances"] or (0 if size.nonzeros else fitting)
     return size.sampled(most)._replace(on_disk=False)

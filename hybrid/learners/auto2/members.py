@@ -22,7 +22,7 @@ from hybrid.training.parallel import allowed_threads, run_all
 from hybrid.training.sampled import in_memory
 from hybrid.training.settings import Settings
 
-SAMPLE_VALUES, FEWEST_SAMPLED = 2**24, 16  # for the members that need their bags in memory
+SAMPLE_VALUES, LEAST_SAMPLE = 2**24, 16  # for the members that need their bags in memory
 _MOSTLY_ZERO = 0.8
 _FOREST_BYTES, _NETWORK_BYTES, _REFERENCE_BYTES = 8e6, 7e6, 8e6
 _FEWEST_TREES, _FEWEST_LEAVES, _NARROWEST, _FEWEST_REFERENCES = 100, 8, 8, 100
@@ -60,7 +60,7 @@ def with_sample_size(job: Job) -> Job:
     if job.settings["max_instances"] or job.bags.is_sparse:
         return job
     fitting = size_cap(job.bags.sizes[job.rows], SAMPLE_VALUES // job.bags.features)
-    most = max(fitting, FEWEST_SAMPLED)
+    most = max(fitting, LEAST_SAMPLE)
     return replace(job, settings=job.settings.with_values(max_instances=most))
 
 

@@ -25,10 +25,10 @@ from hybrid.learners.classic.statistics import (
 )
 from hybrid.tasks.task import OWN_LOSS
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import FLOPS, READ_VALUES, DataSize
 from hybrid.training.model import Model
 from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
+from hybrid.training.size import FLOPS, READ_VALUES, DataSize
 from hybrid.types import Array
 
 PENALTIES = (1e4, 1e3, 100.0, 10.0, 1.0)  # beside the loss's sum, so each is 1 / C

@@ -12,9 +12,10 @@ from hybrid.data.source import BagSource
 from hybrid.data.sparse import SparseBags
 from hybrid.learners.calibration import calibration_cautions
 from hybrid.training.job import Job
-from hybrid.training.learner import DataSize, Learner
+from hybrid.training.learner import Learner
 from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
+from hybrid.training.size import DataSize
 from hybrid.types import Array
 
 CHUNK = 20_000  # instances

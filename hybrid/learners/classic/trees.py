@@ -24,10 +24,11 @@ from hybrid.progress import tracked
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Classification, Multilabel, Regression, Task
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import READ_VALUES, DataSize, LabelOptions
+from hybrid.training.learner import LabelOptions
 from hybrid.training.model import Model
 from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
+from hybrid.training.size import READ_VALUES, DataSize
 from hybrid.types import Array
 
 _SMOOTHING = 0.02  # keeps the logarithm of a unanimous vote finite

@@ -28,10 +28,11 @@ from hybrid.options import Options
 from hybrid.tasks import Classification
 from hybrid.tasks.task import OWN_LOSS, Task
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import DataSize, LabelOptions, Learner, SampleOptions
+from hybrid.training.learner import LabelOptions, Learner, SampleOptions
 from hybrid.training.model import Model
 from hybrid.training.plugin import Kind, Plugin
 from hybrid.training.settings import Settings
+from hybrid.training.size import DataSize
 
 NETWORK_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
 
@@ -79,8 +80,7 @@ class NetworkLearner(Learner):
 
     def needs_dense_bags(self, settings: Settings) -> bool:
         """A built-in network only multiplies the instances by its first weights."""
-        is_own = settings.plugin is not None and settings.plugin.kind == "network"
-        return is_own or self.objective.has_vae or settings["scaling"] == "rank"
+        return settings.has_own_network or self.objective.has_vae or settings["scaling"] == "rank"
 
     def cautions(self, job: Job) -> list[str]:
         batching = Batching(job, (job.seed, job.init, 0))

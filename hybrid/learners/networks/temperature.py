@@ -8,7 +8,7 @@ from hybrid.training.model import Model
 
 
 def temper(model: Model, job: Job, compute: Compute) -> None:
-    """The folds' networks only choose the temperature, so the model itself stays what it was."""
+    """The folds' networks only choose the temperature, so the model's weights stay as they are."""
     fits = network_fits(job, job.settings.with_values(calibration="none"), compute)
     temperature = fitted_temperature(ensemble([fit() for fit in fits]).held_out, job)
     for network in model.inner_models or [model]:

@@ -162,6 +162,7 @@ def _weight_argument(estimator: Any, plugin: Plugin) -> str:
 
 class EstimatorLearner(InMemoryLearner):
     about = "A plug-in estimator."
+    calibrates = False  # unless it gives no probabilities, which only fitting shows
 
     def __init__(self, plugin: Plugin) -> None:
         self.plugin, self.name = plugin, plugin.name

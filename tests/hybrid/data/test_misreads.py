@@ -316,3 +316,50 @@ def test_a_vae_whose_loss_overflows_has_diverged():
     assert sweeps.run(study, "out", workers=0).diverged == 1
     with pytest.raises(InputError, match="diverged"):
         BagClassifier(**grid).fit_dataset(load_dataset("huge.csv"))
+
+
+def test_a_group_named_in_the_table_of_labels_is_not_displaced_by_one_in_the_data():
+    LONG.drop(columns="label").assign(patient=np.arange(120) // 6).to_csv("data.csv", index=False)
+    labels = LONG[["bag", "label"]].drop_duplicates().assign(hospital=np.arange(40) // 10)
+    labels.to_csv("hospitals.csv", index=False)
+    data = load_dataset("data.csv", labels="hospitals.csv", group_column="hospital")
+    assert_array_equal(data.groups, np.arange(40) // 10)
+    assert data.feature_names == ("f1", "f2", "f3")
+    assert load_dataset("data.csv", labels="hospitals.csv", group_column="none").groups is None
+    with pytest.raises(InputError, match="no column 'hosptal'"):
+        load_dataset("data.csv", labels="hospitals.csv", group_column="hosptal")
+
+
+def write_text_bags(tmp_path, usual, odd):
+    for name in IDS:
+        (tmp_path / f"bags/{name}.csv").write_text(odd if name == "s3" else usual)
+
+
+@pytest.mark.parametrize(
+    ("usual", "first_row", "told"),
+    [
+        ("1.5,2,3,4\n2,3,4,5.5\n", "1.5,,,2.5\n", "s3.csv: Skipped"),
+        ("1.5,2\n2,3.5\n", "0,1\n", "Only 's3.csv' begin"),
+    ],
+)
+def test_a_bag_s_file_loses_no_row_without_a_word(tmp_path, usual, first_row, told):
+    write_text_bags(tmp_path, usual, first_row + usual)
+    assert any(told in notice for notice in load_dataset("bags", labels="labels.csv").notices)
+
+
+def test_a_bag_s_file_with_two_columns_of_one_name_is_refused(tmp_path):
+    write_text_bags(tmp_path, *["a,a,b\n1,2,3\n4,5,6\n"] * 2)
+    with pytest.raises(InputError, match="several columns are called 'a'"):
+        load_dataset("bags", labels="labels.csv")
+
+
+def test_labels_that_are_one_number_are_merged_aloud():
+    written = np.repeat(np.resize(["1.1", "1.10", "2"], 40), 3)
+    assert "The label '1.10' is read as '1.1'." in load_dataset(LONG.assign(label=written)).notices
+
+
+def test_frames_are_matched_by_name_even_if_the_first_bag_is_an_array():
+    frames = [pd.DataFrame(bag, columns=["a", "b", "c"]) for bag in BAGS]
+    shuffled = [BAGS[0], frames[1], *(frame[["c", "a", "b"]] for frame in frames[2:])]
+    mixed, plain = (BagClassifier(steps=5).fit(bags, LABELS) for bags in (shuffled, BAGS))
+    assert_allclose(mixed.decision_function(frames), plain.decision_function(BAGS), atol=1e-6)

@@ -165,7 +165,7 @@ def test_a_fit_that_raises_ends_those_beside_it():
         run_all("Blending", [endless, broken], 2)
 
 
-@pytest.mark.parametrize("method", ["auto2", "bag_linear", "bag_trees"])
+@pytest.mark.parametrize("method", ["auto2", "bag_linear", "bag_trees", "mind"])
 def test_a_class_in_one_group_does_not_flatten_the_model(method):
     def shifted(seed):
         labels = np.arange(36) % 3

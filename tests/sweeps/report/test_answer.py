@@ -20,7 +20,7 @@ from hybrid.tasks.metrics import log_odds
 from sweeps.cli import main
 from sweeps.report import answer
 from sweeps.report.analysis import Analysis
-from sweeps.report.results import load_results
+from sweeps.report.loading import load_results
 from sweeps.store import format_1
 from sweeps.store.schema import FORMAT_KEY, conformed
 from tests.catalogue import long_frame

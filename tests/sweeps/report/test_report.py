@@ -17,7 +17,7 @@ from hybrid.tasks.classification import AUC
 from sweeps.report import breakdowns, escape, score_figures
 from sweeps.report.analysis import Analysis
 from sweeps.report.compose import printed
-from sweeps.report.results import load_results
+from sweeps.report.loading import load_results
 from sweeps.report.summary import pooled_auc, summarise
 from tests.catalogue import long_frame
 from tests.made_up import made_up, separated
@@ -219,7 +219,9 @@ def test_curves_from_stored_scores_agree_with_scikit_learn():
     random = np.random.default_rng(0)
     labels = np.arange(2000) % 2
     odds = random.normal(2 * labels - 1, 2)
-    scores = score_figures.Scores(np.c_[0 * odds, odds], labels, np.array([2000]), np.array([1.0]))
+    scores = score_figures.Scores(
+        np.c_[0 * odds, odds], labels, np.array([2000]), np.array([1.0]), np.arange(2000)
+    )
     assert metrics.auc(*score_figures.mean_roc(scores)) == pytest.approx(
         metrics.roc_auc_score(labels, odds), abs=2e-3
     )
