@@ -82,12 +82,12 @@ def studies() -> str:
 
 def commands() -> dict[str, ArgumentParser]:
     (choice,) = (one for one in build_parser()._actions if one.dest == "command")
-    return dict(choice.choices)
+    return dict(choice.choices or {})
 
 
 def arguments(actions: Iterable[Action]) -> str:
     def row(one: Action) -> list[str]:
-        value = one.metavar or "\\|".join(one.choices or ())
+        value = str(one.metavar or "") or "\\|".join(one.choices or ())
         usage = " ".join([*one.option_strings, value]).strip()
         text = re.sub(r"(--[a-z-]+|\$\w+|s3://)", r"`\1`", str(one.help))
         return [f"`{usage}`", f"{text[0].upper()}{text[1:]}."]
@@ -97,8 +97,8 @@ def arguments(actions: Iterable[Action]) -> str:
 
 def tables() -> dict[str, str]:
     made = {"methods": methods(), "settings": settings(), "recipe": recipe(), "studies": studies()}
-    groups = {"splits": Splits, "grid": GridOptions, "select": Selection, "report": ReportOptions}
-    made |= {name: keys(options) for name, options in groups.items()}
+    made |= {"splits": keys(Splits), "grid": keys(GridOptions)}
+    made |= {"select": keys(Selection), "report": keys(ReportOptions)}
     reading = {*READ_OPTIONS, "data_dir"}
     for name, parser in commands().items():
         own = (one for one in parser._actions if one.dest not in {"help", *reading})

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from hybrid.tasks import Metric
 from sweeps.report.analysis import Analysis
 from sweeps.report.canvas import COLOURS, file_names, picture, short
 from sweeps.report.comparison_tables import MEAN_OVER_DATA
@@ -18,9 +19,9 @@ MOST_ROWS = 16
 _COLOURS = {BETTER: COLOURS[2], WORSE: COLOURS[1], EQUIVALENT: COLOURS[0]}
 
 
-def _draw(axes: Axes, rows: pd.DataFrame, analysis: Analysis, against: str) -> None:
-    metric = analysis.results.main_metric
-    scale, margin = metric.scale, metric.scale * analysis.results.margin(metric)
+def draw_intervals(axes: Axes, rows: pd.DataFrame, metric: Metric, margin: float) -> None:
+    """A line for each row, with its `label`. A mean over data sets gets a diamond."""
+    scale, margin = metric.scale, metric.scale * margin
     axes.axvspan(-margin, margin, color="#eef0f3", linewidth=0)
     axes.axvline(0, color="black", linewidth=0.8)
     for place, row in enumerate(rows.itertuples()):
@@ -31,8 +32,13 @@ def _draw(axes: Axes, rows: pd.DataFrame, analysis: Analysis, against: str) -> N
         )
         beside = axes.get_yaxis_transform()
         axes.text(1.02, place, row.verdict, transform=beside, color=colour, va="center", fontsize=8)
-    axes.set_yticks(np.arange(len(rows)), [short(name, 26) for name in rows["label"]], fontsize=8)
+    axes.set_yticks(np.arange(len(rows)), rows["label"], fontsize=8)
     axes.set_ylim(len(rows) - 0.5, -0.5)
+
+
+def _draw(axes: Axes, rows: pd.DataFrame, analysis: Analysis, against: str) -> None:
+    metric, labels = analysis.results.main_metric, [short(name, 26) for name in rows["label"]]
+    draw_intervals(axes, rows.assign(label=labels), metric, analysis.results.margin(metric))
     axes.set_xlabel(f"{metric.title}{metric.unit} against {against}")
 
 

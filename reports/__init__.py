@@ -1,0 +1,1 @@
+"""The published findings, and the scripts that make their pages."""

@@ -1,0 +1,1 @@
+"""What reports/build.py is made of."""

@@ -1,0 +1,135 @@
+"""The comparisons that the three questions' study files name, as rows of one table.
+
+The intervals of one family and one data set hold together.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hybrid.tasks import Metric
+from hybrid.tasks.classification import AUC, CROSS_ENTROPY
+from reports.scripts.shared import canonical
+from sweeps.report.evidence import StoredScores, judged
+from sweeps.report.loading import load_results
+from sweeps.report.results import Results
+from sweeps.statistics.estimates import Estimates, mean_over_data_sets
+from sweeps.statistics.intervals import simultaneous_level
+
+MEAN = "Mean"
+Pair = tuple[str, str]
+Rows = dict[str, list[Pair]]  # each row is the mean of its pairs' differences
+_COLUMNS = ["splits", "difference", "low", "high", "verdict"]
+_TERMS = {"HDGM": "hdgm", "hybrid VAE": "hybrid_vae"}
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    metric: Metric
+    rows: Rows
+    with_mean: bool = False  # over the data sets
+
+
+def _against_d(method: str, own: dict[str, Any] | None = None, **shared: Any) -> Pair:
+    first = canonical(method=method, **(own or {}), **shared)
+    return first, canonical(method="discriminative", **shared)
+
+
+def _terms(name: str, networks: dict[str, dict[str, Any]]) -> list[Family]:
+    rows = {
+        f"{term}, {network}": [_against_d(method, **settings)]
+        for network, settings in networks.items()
+        for term, method in _TERMS.items()
+    }
+    return [Family(name, metric, rows) for metric in (AUC, CROSS_ENTROPY)]
+
+
+def _regularisation() -> Iterator[Family]:
+    tempered: dict[str, Any] = {"calibration": "temperature"}
+    remedies: dict[str, dict[str, Any]] = {
+        **{f"weight decay {d:g}": {"weight_decay": d} for d in (0.001, 0.01, 0.1)},
+        "early stopping": {"validation_fraction": 0.2},
+        "a temperature": tempered,
+    }
+    for scaling in ("none", "standard"):
+        hdgm = canonical(method="hdgm", scaling=scaling)
+        rows = {
+            f"D with {name}": [(hdgm, canonical(method="discriminative", scaling=scaling, **own))]
+            for name, own in remedies.items()
+        }
+        for metric in (CROSS_ENTROPY, AUC):
+            yield Family(f"remedies, {scaling}", metric, rows, with_mean=True)
+    rows = {
+        f"{features} features, {name}": [_against_d("hdgm", scaling=scaling, **own)]
+        for features, scaling in (("Raw", "none"), ("Standardised", "standard"))
+        for name, own in (("no temperature", {}), ("each with a temperature", tempered))
+    }
+    yield Family("twins", CROSS_ENTROPY, rows, with_mean=True)
+
+
+def _unlabelled(shares: list[float], controls: Rows, **shared: Any) -> list[Family]:
+    each = {
+        f"Semi-supervised, {share:.0%} of the labels": [
+            _against_d("semi_supervised", labelled_fraction=share, **shared)
+        ]
+        for share in shares
+    }
+    main = {"Semi-supervised": [pair for (pair,) in each.values()]}
+    return [Family("unlabelled", AUC, main), Family("shares", AUC, each | controls)]
+
+
+def _without_unlabelled(share: float, **shared: Any) -> Rows:
+    pair = _against_d("hybrid_vae", labelled_fraction=share, **shared)
+    return {f"Control: the VAE on the labelled bags alone, {share:.0%}": [pair]}
+
+
+def of_classic_sets() -> dict[str, list[Family]]:
+    controls = _without_unlabelled(0.1) | _without_unlabelled(0.25)
+    return {
+        "regularisation": list(_regularisation()),
+        "few-labels": _unlabelled([0.1, 0.25], controls),
+    }
+
+
+def of_slides() -> dict[str, list[Family]]:
+    batches = {"batch_bags": 64}
+    no_term = _against_d("semi_supervised", {"nu": 1e15}, labelled_fraction=0.05, **batches)
+    controls = _without_unlabelled(0.05, **batches)
+    controls["Control: the unlabelled bags with next to no term, 5%"] = [no_term]
+    return {
+        "terms": _terms("terms", {"thesis's network": batches, "abmil": {"network": "abmil"}}),
+        "full-batch": _terms("full batch", {"thesis's network": {}}),
+        "few-labels": _unlabelled([0.05, 0.1, 0.25], controls, **batches),
+    }
+
+
+def _estimates(scores: StoredScores, family: Family) -> Estimates:
+    pairs = [pair for own in family.rows.values() for pair in own]
+    ends = np.cumsum([len(own) for own in family.rows.values()])
+    averages = np.split(np.arange(len(pairs)), ends[:-1])
+    return scores.evidence(family.metric).differences(scores.numbered(pairs), averages)
+
+
+def _judged(results: Results, family: Family, dataset: str, found: Estimates) -> pd.DataFrame:
+    level = simultaneous_level(found, results.options.level)
+    about = {"family": family.name, "metric": family.metric.key, "dataset": dataset}
+    numbers = judged(results, family.metric, found, level, 0)[_COLUMNS]
+    return pd.DataFrame(about | {"row": list(family.rows)}).join(numbers)
+
+
+def compared(store: Path, families: list[Family]) -> pd.DataFrame:
+    results, tables = load_results(store), []
+    if results.missing:
+        raise SystemExit(f"{store} lacks {results.missing} trials. Run its study to the end.")
+    scores = {dataset: StoredScores(results, dataset) for dataset in results.datasets}
+    for family in families:
+        found = {dataset: _estimates(own, family) for dataset, own in scores.items()}
+        if family.with_mean:
+            found[MEAN] = mean_over_data_sets(list(found.values()))
+        tables += [_judged(results, family, *item) for item in found.items()]
+    return pd.concat(tables, ignore_index=True)

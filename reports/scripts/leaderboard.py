@@ -1,0 +1,103 @@
+"""leaderboard.md: auto2 against the baselines and against published results."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.standings import LEADER, METHODS, standings
+from hybrid.learners import auto
+from hybrid.tasks.classification import AUC
+from reports.scripts.shared import FOLDER, PUBLISHED, canonical, table
+from sweeps.report.analysis import Analysis
+from sweeps.report.document import Block, Heading, Table, Text
+from sweeps.report.loading import load_results
+from sweeps.report.results import CELL
+from sweeps.report.summary import pooled_auc, summarise
+
+
+def standings_blocks() -> Iterator[Block]:
+    sets, cohorts = (
+        standings(FOLDER / "leaderboard"),
+        pd.read_csv(FOLDER / "cohorts.csv", dtype=str),
+    )
+    rows = pd.concat([sets, cohorts]).assign(
+        lead=lambda own: own["difference"] + ", " + own["verdict"]
+    )
+
+    def by_method(caption: str, column: str, methods: Sequence[str]) -> Table:
+        wide = rows.pivot(index=["dataset", "metric"], columns="method", values=column)
+        order = pd.MultiIndex.from_frame(rows[["dataset", "metric"]].drop_duplicates())
+        shown = wide.loc[order, list(methods)].fillna("–").reset_index()
+        return table(caption, ["Data", "Metric", *methods], shown.to_numpy().tolist())
+
+    yield Text(
+        "The first nine sets come from one run of the study leaderboard. It has 10 repeats of "
+        "10-fold cross-validation on the five classic sets, and 3 repeats on the next four. The "
+        "other six rows come from one run of python -m benchmarks.cohorts, on the published splits "
+        "of BRCA, Kidney, pKi and KIRC, and on five folds of Birds and Scene. The last column is "
+        "the thesis's network without a generative term, on standardised features."
+    )
+    yield Text(
+        "These figures are somewhat optimistic for both recipes. auto was developed on the five "
+        "classic sets, and auto2 on every set here except Kidney. Development saw the same bags, "
+        "though on the first nine sets it used other split seeds."
+    )
+    yield by_method("The mean test score. Only for the RMSE is lower better.", "score", METHODS)
+    yield Heading("Verdicts")
+    caption = (
+        f"{LEADER} minus each other method, with a 95% interval and the verdict on {LEADER}. Each "
+        "interval stands alone, with no allowance for the number of comparisons."
+    )
+    yield by_method(caption, "lead", METHODS[1:])
+    yield Heading("CPU time")
+    caption = "CPU seconds to train and score one split, on one core of an AMD EPYC (Zen 4)."
+    yield by_method(caption, "cpu_seconds", METHODS)
+
+
+def blocks() -> Iterator[Block]:
+    results, survey = load_results(FOLDER / "leaderboard"), PUBLISHED["survey"]
+    sets = survey["sets"]
+    network = auto.NETWORK.changed
+    entries = {
+        **{name: canonical(method=name) for name in (LEADER, "auto")},
+        **{
+            name: canonical(method=name, scaling="clipped")
+            for name in ("miles", "mind", "set_kernel")
+        },
+        "auto's network": canonical(**network),
+    }
+
+    def row(name: str, values: list[float]) -> list[str]:
+        return [name, *(f"{value:.1f}" for value in [*values, np.mean(values)])]
+
+    def ours(scores: pd.Series) -> list[list[str]]:
+        return [row(name, [100 * scores[s, key] for s in sets]) for name, key in entries.items()]
+
+    theirs = [row(f"published: {name}", values) for name, values in survey["auc"].items()]
+    theirs.append(
+        row("published: best of each", np.max(list(survey["auc"].values()), axis=0).tolist())
+    )
+    columns = ["Method", *sets, "Mean"]
+    yield from standings_blocks()
+    yield Heading("Beside published results")
+    yield Text(
+        "These are AUCs in % by 10×10-fold cross-validation. miles, mind and set_kernel are "
+        "parts of auto. Published figures are from the supplement of Carbonneau, "
+        "Cheplygina, Granger and Gagnon, Multiple Instance Learning: A Survey of Problem "
+        "Characteristics and Applications (Table 4, 16 methods). They come from other splits, so "
+        "a gap of about a point says little."
+    )
+    means = summarise(results).set_index(CELL)["test_auc_mean"]
+    yield table("The mean of the folds' AUC.", columns, ours(means) + theirs)
+    yield table("The AUC of each repeat's folds pooled.", columns, ours(pooled_auc(results)))
+    yield Heading("What the generative terms add to the strongest network")
+    differences, rows = Analysis(results, [AUC]).differences(AUC).set_index(CELL), []
+    for name, method in (("HDGM, α=0.5", "hdgm"), ("hybrid VAE, ν=1e5", "hybrid_vae")):
+        found = [differences.loc[s, canonical(**network | {"method": method})] for s in sets]
+        cells = [
+            f"{100 * d.difference:+.1f} ({100 * d.low:+.1f} to {100 * d.high:+.1f}), {d.verdict}"
+            for d in found
+        ]
+        rows.append([name, *cells])
+    yield table("AUC points against auto's network, with 95% intervals.", ["Term", *sets], rows)

@@ -1,0 +1,145 @@
+"""questions.md and its figure: every comparison behind the three answers."""
+
+import io
+from collections.abc import Iterator
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hybrid.tasks import Metric
+from hybrid.tasks.classification import AUC, CROSS_ENTROPY
+from reports.scripts.comparisons import MEAN, compared, of_classic_sets
+from reports.scripts.shared import FOLDER, table
+from sweeps.report.analysis import Analysis
+from sweeps.report.canvas import STYLE
+from sweeps.report.document import Block, Heading, Table, Text
+from sweeps.report.interval_figures import draw_intervals
+from sweeps.report.loading import load_results
+from sweeps.report.wording import span
+from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
+from sweeps.store.manifest import ReportOptions
+
+OF_SLIDES = FOLDER / "slides/comparisons.csv"
+
+
+class Questions:
+    def __init__(self) -> None:
+        classic = [compared(FOLDER / name, own) for name, own in of_classic_sets().items()]
+        self.rows = pd.concat([*classic, pd.read_csv(OF_SLIDES)], ignore_index=True)
+
+    def of(self, family: str, metric: Metric) -> pd.DataFrame:
+        return self.rows[(self.rows["family"] == family) & (self.rows["metric"] == metric.key)]
+
+    def table(self, caption: str, heading: str, family: str, metric: Metric) -> Table:
+        rows = self.of(family, metric)
+        cells = {
+            (r.row, r.dataset): f"{metric.show(r.difference, '+')} "
+            f"({span(metric, r.low, r.high)}), {r.verdict}"
+            for r in rows.itertuples()
+        }
+        sets = list(rows["dataset"].unique())
+        body = [
+            [row, *(cells.get((row, one), "–") for one in sets)] for row in rows["row"].unique()
+        ]
+        return table(caption, [heading, *sets], body)
+
+    def blocks(self) -> Iterator[Block]:
+        yield Text(
+            "Each cell has a difference, its 95% interval and the verdict on the first of the two "
+            "settings. Every comparison has 50 splits. The intervals in one column of a table hold "
+            "all together. Differences in AUC are in points, and in cross-entropy lower is better."
+        )
+        yield from self._terms()
+        yield from self._regularisation()
+        yield from self._unlabelled()
+        yield from _verdicts_of_follow_up()
+
+    def _terms(self) -> Iterator[Block]:
+        yield Heading("1. Does either term help where there are enough bags?")
+        caption = "Main comparison: the AUC with the term, minus that without it."
+        yield self.table(caption, "Term and network", "terms", AUC)
+        yield self.table("The same in cross-entropy.", "Term and network", "terms", CROSS_ENTROPY)
+        for metric in (AUC, CROSS_ENTROPY):
+            caption = f"The same in {metric.title}, with every training slide in every step."
+            yield self.table(caption, "Term and network", "full batch", metric)
+
+    def _regularisation(self) -> Iterator[Block]:
+        yield Heading("2. Is HDGM's lower cross-entropy more than regularisation?")
+        for caption, scaling, metric in (
+            (
+                "Main comparison, in the last column: HDGM's cross-entropy minus that of D with a "
+                "remedy, on raw features.",
+                "none",
+                CROSS_ENTROPY,
+            ),
+            ("The same in AUC.", "none", AUC),
+            ("The same in cross-entropy, on standardised features.", "standard", CROSS_ENTROPY),
+            ("The same in AUC, on standardised features.", "standard", AUC),
+        ):
+            yield self.table(caption, "HDGM against", f"remedies, {scaling}", metric)
+        caption = "HDGM's cross-entropy minus D's, when both are treated alike."
+        yield self.table(caption, "Both have", "twins", CROSS_ENTROPY)
+
+    def _unlabelled(self) -> Iterator[Block]:
+        yield Heading("3. Do unlabelled bags help when labels are few?")
+        caption = (
+            "Main comparison: the AUC minus that of D with the same labels. It is averaged over "
+            "10% and 25% of the labels, and on the slides also over 5%."
+        )
+        yield self.table(caption, "Model", "unlabelled", AUC)
+        yield self.table("The same for each share, and for the controls.", "Model", "shares", AUC)
+
+    def figure(self) -> bytes:
+        """The three main comparisons."""
+        terms, unlabelled = self.of("terms", AUC), self.of("unlabelled", AUC)
+        remedies = self.of("remedies, none", CROSS_ENTROPY).query(f"dataset == '{MEAN}'")
+        panels = [
+            (
+                "1. Does either term help on about 900 slides?",
+                "AUC points, with the term minus without it",
+                AUC,
+                terms.assign(label=terms["dataset"] + ": " + terms["row"]),
+            ),
+            (
+                "2. Does HDGM beat ordinary remedies for overfitting?",
+                "Cross-entropy, HDGM minus the remedy (left of zero favours HDGM)",
+                CROSS_ENTROPY,
+                remedies.assign(label=remedies["row"]),
+            ),
+            (
+                "3. Do unlabelled bags help when labels are few?",
+                "AUC points, semi-supervised minus D",
+                AUC,
+                unlabelled.assign(label=unlabelled["dataset"]),
+            ),
+        ]
+        with mpl.rc_context(STYLE):
+            figure = Figure(figsize=(7.2, 6.4), layout="constrained")
+            every = figure.subplots(3, height_ratios=[len(rows) for *_, rows in panels])
+            for axes, (title, unit, metric, rows) in zip(every, panels, strict=True):
+                draw_intervals(axes, rows, metric, ReportOptions().margin_of(metric))
+                axes.set_title(title, loc="left", fontweight="bold", fontsize=10)
+                axes.set_xlabel(unit)
+            figure.savefig(png := io.BytesIO(), format="png", dpi=130)
+        return png.getvalue()
+
+
+def _verdicts_of_follow_up() -> Iterator[Block]:
+    yield Heading("How much the follow-up study decides")
+    rows = Analysis(load_results(FOLDER / "follow-up"), [AUC]).differences(AUC)
+    verdicts = [BETTER, WORSE, EQUIVALENT, UNCLEAR]
+
+    def counts(name: str, own: pd.DataFrame) -> list[str]:
+        unclear = own[own["verdict"] == UNCLEAR]
+        needs_bags = unclear["smallest_ever"] > ReportOptions().margin_of(AUC)
+        found = [len(own), *((own["verdict"] == one).sum() for one in verdicts), needs_bags.sum()]
+        return [name, *map(str, found)]
+
+    body = [counts(*item) for item in rows.groupby("dataset", sort=False)]
+    yield table(
+        "The verdicts of its comparisons in AUC. The last column counts the open ones whose "
+        "interval would stay wider than the margin with any number of splits.",
+        ["Data", "Comparisons", *map(str.capitalize, verdicts), "Of those, limited by the bags"],
+        [*body, counts("All", rows)],
+    )
