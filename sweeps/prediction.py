@@ -30,7 +30,7 @@ def predict(
     tell: Tell = silent,
     **read_options: Any,
 ) -> pd.DataFrame:
-    """A row a bag: its id and its prediction, in the task's columns. Written to `out`, if given."""
+    """Each bag's id and prediction, in the task's columns. Written to `out`, if given."""
     for path in filter(None, (out, instance_scores)):
         check_output(
             path,

@@ -4,7 +4,7 @@ The intervals of one family and one data set hold together.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ from sweeps.statistics.intervals import simultaneous_level
 MEAN = "Mean"
 Pair = tuple[str, str]
 Rows = dict[str, list[Pair]]  # each row is the mean of its pairs' differences
+# The four classic sets are two related pairs, which can at most double the variance of their mean.
+_OF_RELATED_SETS = 2
 _COLUMNS = ["splits", "difference", "low", "high", "verdict"]
 _TERMS = {"HDGM": "hdgm", "hybrid VAE": "hybrid_vae"}
 
@@ -83,28 +85,29 @@ def _unlabelled(shares: list[float], controls: Rows, **shared: Any) -> list[Fami
     return [Family("unlabelled", AUC, main), Family("shares", AUC, each | controls)]
 
 
-def _without_unlabelled(share: float, **shared: Any) -> Rows:
-    pair = _against_d("hybrid_vae", labelled_fraction=share, **shared)
-    return {f"Control: the VAE on the labelled bags alone, {share:.0%}": [pair]}
+def _controls(share: float, **shared: Any) -> Rows:
+    shared |= {"labelled_fraction": share}
+    return {
+        f"Control with no unlabelled bags, {share:.0%}": [_against_d("hybrid_vae", **shared)],
+        f"Control with next to no term, {share:.0%}": [
+            _against_d("semi_supervised", {"nu": 1e15}, **shared)
+        ],
+    }
 
 
 def of_classic_sets() -> dict[str, list[Family]]:
-    controls = _without_unlabelled(0.1) | _without_unlabelled(0.25)
     return {
         "regularisation": list(_regularisation()),
-        "few-labels": _unlabelled([0.1, 0.25], controls),
+        "few-labels": _unlabelled([0.1, 0.25], _controls(0.1) | _controls(0.25)),
     }
 
 
 def of_slides() -> dict[str, list[Family]]:
     batches = {"batch_bags": 64}
-    no_term = _against_d("semi_supervised", {"nu": 1e15}, labelled_fraction=0.05, **batches)
-    controls = _without_unlabelled(0.05, **batches)
-    controls["Control: the unlabelled bags with next to no term, 5%"] = [no_term]
     return {
         "terms": _terms("terms", {"thesis's network": batches, "abmil": {"network": "abmil"}}),
         "full-batch": _terms("full batch", {"thesis's network": {}}),
-        "few-labels": _unlabelled([0.05, 0.1, 0.25], controls, **batches),
+        "few-labels": _unlabelled([0.05, 0.1, 0.25], _controls(0.05, **batches), **batches),
     }
 
 
@@ -130,6 +133,7 @@ def compared(store: Path, families: list[Family]) -> pd.DataFrame:
     for family in families:
         found = {dataset: _estimates(own, family) for dataset, own in scores.items()}
         if family.with_mean:
-            found[MEAN] = mean_over_data_sets(list(found.values()))
+            mean = mean_over_data_sets(list(found.values()))
+            found[MEAN] = replace(mean, influence=np.sqrt(_OF_RELATED_SETS) * mean.influence)
         tables += [_judged(results, family, *item) for item in found.items()]
     return pd.concat(tables, ignore_index=True)

@@ -66,6 +66,10 @@ class Questions:
 
     def _regularisation(self) -> Iterator[Block]:
         yield Heading("2. Is HDGM's lower cross-entropy more than regularisation?")
+        yield Text(
+            "Fox and Tiger share bags, and the two Musk sets describe related molecules. So the "
+            "bags' variance is doubled for the mean, which covers any dependence in each pair."
+        )
         for caption, scaling, metric in (
             (
                 "Main comparison, in the last column: HDGM's cross-entropy minus that of D with a "

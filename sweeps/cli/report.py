@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         metavar="DIR",
-        help="the folder to write (default: report, inside a local store or else here)",
+        help="the folder to write (default: report in the store, or ./report for an S3 store)",
     )
     parser.add_argument("--no-figures", action="store_true", help="write only text and tables")
 

@@ -37,7 +37,8 @@ class Meter:
             self.bar.update(share - self.bar.n)
         elif not self.quiet and self._is_due(now, share):
             self.logged = now, share
-            print(", ".join([counts, f"{share:.0%}", *times, *doing]), file=sys.stderr, flush=True)
+            parts = [counts, f"{share:.0%} of the work", *times, *doing]
+            print(", ".join(parts), file=sys.stderr, flush=True)
 
     def close(self) -> None:
         self.bar.close()

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,6 +104,20 @@ def load_cohort(
     marks = marks_of(data, np.arange(len(data.bags))) if source.external else {}
     external = {one.name: _load_external(one, data, marks, data_dir) for one in source.external}
     return Cohort(source.name, data.with_cautions(*untested), plan, external)
+
+
+def with_shared_bags_noted(cohort: Cohort, others: Iterable[Cohort]) -> Cohort:
+    bags, shared = cohort.data.bags, []
+    for other in others:
+        if count := (np.isin(bags.digests(), other.data.bags.digests()) & (bags.sizes > 0)).sum():
+            shared.append(f"{count:,} are also in {other.name}")
+    if not shared:
+        return cohort
+    caution = (
+        f"Of its {len(bags):,} bags, {' and '.join(shared)}. A mean over data sets takes them to "
+        "be unrelated, so its interval can be too narrow. Each data set's own interval holds."
+    )
+    return replace(cohort, data=cohort.data.with_cautions(caution))
 
 
 def _load_external(

@@ -31,7 +31,7 @@ class Selection(SelectionOptions):
         None,
         description="true or false",
         title="Whether each candidate also runs alone, so that the report shows the optimistic "
-        "figure beside the honest one. Unless you set it, it is on only without `halving`.",
+        "figure beside the honest one. The default is true, or false with `halving`.",
     )
 
 

@@ -10,7 +10,7 @@ from hybrid.data.limits import RESIDENT_VALUES
 from hybrid.errors import InputError, inside
 from hybrid.training.settings import Settings
 from sweeps.console import Tell
-from sweeps.plan.cohorts import Cohort, load_cohort
+from sweeps.plan.cohorts import Cohort, load_cohort, with_shared_bags_noted
 from sweeps.plan.study import Study
 from sweeps.store.manifest import Cell, Manifest, ReportOptions
 
@@ -44,6 +44,7 @@ def resolve(
                 f"{source.name}: The folder is read into memory, as it was for the stored trials. "
                 "To read it on demand, and train them anew, choose another `out`."
             )
+        cohort = with_shared_bags_noted(cohort, cohorts.values())
         cohort = cohorts[source.name] = _with_methods_cautions(cohort, study.cells)
         for name, data in cohort.sets.items():
             if (twin := names_by_checksum.setdefault(cohort.checksum(name), name)) != name:

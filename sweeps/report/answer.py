@@ -93,7 +93,7 @@ def _of_term(analysis: Analysis, rows: pd.DataFrame) -> tuple[str, str]:
     }[row.verdict]
     most = max(metric.sign * row.low, metric.sign * row.high)
     if row.verdict == UNCLEAR and most <= analysis.results.margin(metric):
-        finding += f", but any gain is under {margin}"
+        finding += f", but any gain is at most {margin}"
     apart = [
         f"{verdict} on {joined(names)}"
         for verdict in (BETTER, WORSE)

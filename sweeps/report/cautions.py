@@ -7,6 +7,7 @@ from typing import Any
 
 import tomli_w
 
+from hybrid.tasks import Classification
 from hybrid.tasks.regression import RMSE
 from hybrid.training.stored import PLUGIN_CHECKSUM, canonical
 from sweeps.report.analysis import Analysis
@@ -70,6 +71,7 @@ def overfitting(analysis: Analysis) -> Iterator[str]:
     on_train, on_test = ((score - perfect) / (chance - perfect) for score in (train, test))
     gross = summary[(on_test > 1) & (on_train < 1 / 2)]
     of_odds = analysis.results.task.has_classes
+    is_of_classes = analysis.results.task is Classification
     if len(gross):
         worst, names = on_test[gross.index].idxmax(), gross["dataset"].unique()
         wrong, article = (
@@ -84,6 +86,7 @@ def overfitting(analysis: Analysis) -> Iterator[str]:
             f"in testing, where guessing has {loss.show(chance[worst])}."
             + " They may still rank bags well." * of_odds
             + " For networks, try weight_decay, dropout or validation_fraction."
+            + ' To mend only the probabilities, set calibration = "temperature".' * is_of_classes
         )
 
 

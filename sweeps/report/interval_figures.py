@@ -54,7 +54,7 @@ def _gallery(analysis: Analysis, subject: str, pictures: list[Picture]) -> Itera
     if pictures:
         yield Gallery(
             f"{subject}, with {confidence(analysis.level)} intervals. The shaded strip is the "
-            "margin within which two settings count as equivalent.",
+            "margin. Two settings are equivalent if their interval lies inside it and spans zero.",
             pictures,
         )
 

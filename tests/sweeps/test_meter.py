@@ -19,9 +19,9 @@ def test_a_short_run_s_log_shows_its_tenths_and_its_end(capsys):
 def test_a_slow_start_does_not_count_towards_the_time_left(capsys):
     lines = logged(capsys, [(0, 0), (100, 0.01), (100.1, 0.12), (120.2, 0.34)])
     assert lines[1:] == [
-        "some trials, 1%, 01:40 gone",
-        "some trials, 12%, 01:40 gone",
-        "some trials, 34%, 02:00 gone, 00:40 left",
+        "some trials, 1% of the work, 01:40 gone",
+        "some trials, 12% of the work, 01:40 gone",
+        "some trials, 34% of the work, 02:00 gone, 00:40 left",
     ]
 
 

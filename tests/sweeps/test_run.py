@@ -29,7 +29,7 @@ def test_a_study_runs_on_both_workers_quietly_and_only_what_is_missing(bench):
     assert re.search(rf"HDGM α=0.5 +{auc.mean():.1f} ± {auc.std():.1f} \(n=6\)", out)
     assert out.startswith("Test AUC") and "the generative term of HDGM" in out
     assert all(
-        re.match(r"small: |\d+/12 trials, \d+%, .* gone|For the full report|$", line)
+        re.match(r"small: |\d+/12 trials, \d+% of the work, .* gone|For the full report|$", line)
         for line in err.splitlines()
     ), err
 

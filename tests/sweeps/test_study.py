@@ -13,6 +13,7 @@ from sweeps.plan.packs import plan_packs
 from sweeps.plan.study import built_in_studies, load_study
 from sweeps.plan.trials import resolve
 from sweeps.store import format_1
+from tests.catalogue import long_frame
 from tests.stores import fill, small_study
 
 
@@ -174,3 +175,15 @@ def test_a_key_of_the_other_kind_of_splits_gets_a_notice(kind, idle):
     splits = {"kind": kind, "test_fraction": 0.3, "folds": 5}
     study = load_study({"datasets": ["digits"], "splits": splits, "grid": [{}]})
     assert study.notices == (f"[splits]: {idle} has no effect on {kind}.",)
+
+
+def test_data_sets_that_share_bags_get_a_caution(tmp_path):
+    frame = long_frame()
+    first_ten = frame["bag"].isin(frame["bag"].unique()[:10])
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.assign(f1=frame["f1"] + ~first_ten).to_csv(tmp_path / "b.csv", index=False)
+    found = manifest_of(
+        {"datasets": [tmp_path / "a.csv", tmp_path / "b.csv"], "grid": [{}]}
+    ).datasets
+    assert "bags, 10 are also in a." in found["b"]["cautions"][-1]
+    assert "also in" not in str(found["a"]["cautions"])

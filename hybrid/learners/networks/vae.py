@@ -19,7 +19,13 @@ class VaeOptions(Options):
 
 
 class CouplingOptions(Options):
-    nu: float = number(1e5, 0, 1e15, "ν, the cross-entropy's weight against the VAE's terms.")
+    nu: float = number(
+        1e5,
+        0,
+        1e15,
+        "ν, the cross-entropy's weight against the VAE's terms. Those are sums over the training "
+        "instances, so try 1 to 10 times their number. A far larger ν gives D again.",
+    )
 
 
 class WeightingOptions(Options):
