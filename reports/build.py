@@ -6,10 +6,8 @@ The trials on slides can't be published, so their tables change only if you give
 import argparse
 from pathlib import Path
 
-import pandas as pd
-
 from reports.scripts import comparisons, leaderboard
-from reports.scripts.questions import OF_SLIDES, Questions
+from reports.scripts.questions import Questions
 from reports.scripts.shared import FOLDER
 from reports.scripts.thesis import Thesis
 from sweeps.report import render
@@ -34,19 +32,21 @@ def pages() -> dict[str, str]:
     return {name: render.markdown(document) for name, document in documents.items()}
 
 
-def write_slides(stores: Path) -> None:
-    studies = comparisons.of_slides()
-    tables = [comparisons.compared(stores / name, own) for name, own in studies.items()]
-    pd.concat(tables).to_csv(OF_SLIDES, index=False, float_format="%.6g")
-    for name in studies:
-        (FOLDER / f"slides/{name}.md").write_text(report_of(stores / name), encoding="utf-8")
+def write_slides(stores: list[Path]) -> None:
+    for store in stores:
+        if (families := comparisons.of_slides().get(store.name)) is None:
+            raise SystemExit(f"Name {store} after its study: {', '.join(comparisons.of_slides())}.")
+        table = comparisons.compared(store, families)
+        table.to_csv(FOLDER / f"slides/{store.name}.csv", index=False, float_format="%.6g")
+        (FOLDER / f"slides/{store.name}.md").write_text(report_of(store), encoding="utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--slides", type=Path, help="with a store for each study in slides/")
-    if stores := parser.parse_args().slides:
-        write_slides(stores)
+    parser.add_argument(
+        "--slides", type=Path, nargs="+", default=[], help="stores of the studies in slides/"
+    )
+    write_slides(parser.parse_args().slides)
     reports = {f"{name}/report.md": report_of(FOLDER / name) for name in STUDIES}
     for name, text in (reports | pages()).items():
         (FOLDER / name).write_text(text, encoding="utf-8")

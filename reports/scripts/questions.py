@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from hybrid.tasks import Metric
 from hybrid.tasks.classification import AUC, CROSS_ENTROPY
-from reports.scripts.comparisons import MEAN, compared, of_classic_sets
+from reports.scripts.comparisons import MEAN, compared, of_classic_sets, of_slides
 from reports.scripts.shared import FOLDER, table
 from sweeps.report.analysis import Analysis
 from sweeps.report.canvas import STYLE
@@ -20,13 +20,12 @@ from sweeps.report.wording import span
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
 from sweeps.store.manifest import ReportOptions
 
-OF_SLIDES = FOLDER / "slides/comparisons.csv"
-
 
 class Questions:
     def __init__(self) -> None:
         classic = [compared(FOLDER / name, own) for name, own in of_classic_sets().items()]
-        self.rows = pd.concat([*classic, pd.read_csv(OF_SLIDES)], ignore_index=True)
+        slides = [pd.read_csv(FOLDER / f"slides/{name}.csv") for name in of_slides()]
+        self.rows = pd.concat([*classic, *slides], ignore_index=True)
 
     def of(self, family: str, metric: Metric) -> pd.DataFrame:
         return self.rows[(self.rows["family"] == family) & (self.rows["metric"] == metric.key)]

@@ -33,7 +33,8 @@ def resolve(
     """Load and check the data that is not `loaded` yet."""
     for notice in study.notices:
         tell(notice)
-    cohorts, names_by_checksum = {}, dict[str, str]()
+    cohorts: dict[str, Cohort] = {}
+    names_by_checksum: dict[str, str] = {}
     for source in study.sources:
         begun = as_begun(earlier, source.name)
         resumed = begun.keys() - source.options.keys()

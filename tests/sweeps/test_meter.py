@@ -12,7 +12,7 @@ def logged(capsys, moments):
 def test_a_short_run_s_log_shows_its_tenths_and_its_end(capsys):
     lines = logged(capsys, [(n / 64, n / 64) for n in range(65)])
     assert [line.split(", ")[1] for line in lines] == [
-        f"{n / 64:.0%}" for n in (*range(0, 64, 7), 64)
+        f"{n / 64:.0%} of the work" for n in (*range(0, 64, 7), 64)
     ]
 
 
