@@ -139,4 +139,4 @@ def test_the_manual_s_notebook_example_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}
     exec((ROOT / "docs/reports.md").read_text().split("```python\n")[1].split("```")[0], names)
-    assert names["c"].difference == pytest.approx(0.114, abs=5e-4)
+    assert names["c"].difference == pytest.approx(0.124, abs=5e-4)

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -134,15 +135,16 @@ def _verdicts_of_follow_up() -> Iterator[Block]:
     verdicts = [BETTER, WORSE, EQUIVALENT, UNCLEAR]
 
     def counts(name: str, own: pd.DataFrame) -> list[str]:
-        unclear = own[own["verdict"] == UNCLEAR]
-        needs_bags = unclear["smallest_ever"] > ReportOptions().margin_of(AUC)
-        found = [len(own), *((own["verdict"] == one).sum() for one in verdicts), needs_bags.sum()]
-        return [name, *map(str, found)]
+        needed = own.loc[own["verdict"] == UNCLEAR, "repeats_needed"]
+        found = [len(own), *((own["verdict"] == one).sum() for one in verdicts)]
+        splits = ", ".join(f"{n:.0f}" for n in sorted(needed[np.isfinite(needed)]))
+        return [name, *map(str, found), str(np.isinf(needed).sum()), splits]
 
     body = [counts(*item) for item in rows.groupby("dataset", sort=False)]
     yield table(
-        "The verdicts of its comparisons in AUC. The last column counts the open ones whose "
-        "interval would stay wider than the margin with any number of splits.",
-        ["Data", "Comparisons", *map(str.capitalize, verdicts), "Of those, limited by the bags"],
+        "The verdicts of its comparisons in AUC. The last two columns divide the open ones into "
+        "those that no number of splits would settle, and the others. Both assume that the "
+        "differences stay as they are.",
+        ["Data", "Comparisons", *map(str.capitalize, verdicts), "Need more bags", "Splits needed"],
         [*body, counts("All", rows)],
     )

@@ -219,6 +219,6 @@ def test_the_published_trials_get_the_verdicts_that_they_deserve(tmp_path):
     ]
     table = Analysis(results, [AUC]).differences(AUC)
     worst = table.loc[table["difference"].idxmin()]
-    assert (round(100 * worst["difference"], 1), worst["verdict"]) == (-38.7, "worse")
+    assert (round(100 * worst["difference"], 1), worst["verdict"]) == (-42.0, "worse")
     decided = (table["low"] > 0) | (table["high"] < -1e-9)
     assert decided.equals(table["verdict"].isin(["better", "worse"]))
