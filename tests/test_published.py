@@ -49,11 +49,15 @@ def test_every_interval_in_the_findings_is_in_a_generated_table():
 
 
 @pytest.mark.parametrize("name", comparisons.of_slides())
-def test_a_study_of_slides_has_the_settings_that_are_compared_and_published(name):
+def test_a_study_of_slides_has_the_settings_that_are_compared(name):
     study = load_study(REPORTS / f"slides/{name}.toml")
     pairs = [p for one in comparisons.of_slides()[name] for own in one.rows.values() for p in own]
     assert {text for pair in pairs for text in pair} == {cell.settings.text for cell in study.cells}
-    assert study.text in (REPORTS / f"slides/{name}.md").read_text()
+
+
+@pytest.mark.parametrize("table", sorted(REPORTS.glob("slides/*.csv")), ids=lambda path: path.stem)
+def test_a_table_of_slides_is_from_the_study_file_as_it_stands(table):
+    assert load_study(table.with_suffix(".toml")).text in table.with_suffix(".md").read_text()
 
 
 def test_a_question_s_comparison_is_what_compare_gives():

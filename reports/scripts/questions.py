@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from hybrid.tasks import Metric
 from hybrid.tasks.classification import AUC, CROSS_ENTROPY
-from reports.scripts.comparisons import MEAN, compared, of_classic_sets, of_slides
+from reports.scripts.comparisons import MEAN, compared, of_classic_sets
 from reports.scripts.shared import FOLDER, table
 from sweeps.report.analysis import Analysis
 from sweeps.report.canvas import STYLE
@@ -25,7 +25,7 @@ from sweeps.store.manifest import ReportOptions
 class Questions:
     def __init__(self) -> None:
         classic = [compared(FOLDER / name, own) for name, own in of_classic_sets().items()]
-        slides = [pd.read_csv(FOLDER / f"slides/{name}.csv") for name in of_slides()]
+        slides = [pd.read_csv(path) for path in sorted(FOLDER.glob("slides/*.csv"))]
         self.rows = pd.concat([*classic, *slides], ignore_index=True)
 
     def of(self, family: str, metric: Metric) -> pd.DataFrame:
@@ -61,6 +61,8 @@ class Questions:
         yield self.table(caption, "Term and network", "terms", AUC)
         yield self.table("The same in cross-entropy.", "Term and network", "terms", CROSS_ENTROPY)
         for metric in (AUC, CROSS_ENTROPY):
+            if self.of("full batch", metric).empty:
+                continue
             caption = f"The same in {metric.title}, with every training slide in every step."
             yield self.table(caption, "Term and network", "full batch", metric)
 
@@ -89,7 +91,7 @@ class Questions:
         yield Heading("3. Do unlabelled bags help when labels are few?")
         caption = (
             "Main comparison: the AUC minus that of D with the same labels. It is averaged over "
-            "10% and 25% of the labels, and on the slides also over 5%."
+            "the shares of labels in the next table."
         )
         yield self.table(caption, "Model", "unlabelled", AUC)
         yield self.table("The same for each share, and for the controls.", "Model", "shares", AUC)
@@ -109,7 +111,7 @@ class Questions:
                 "2. Does HDGM beat ordinary remedies for overfitting?",
                 "Cross-entropy, HDGM minus the remedy (left of zero favours HDGM)",
                 CROSS_ENTROPY,
-                remedies.assign(label=remedies["row"]),
+                remedies.assign(label="HDGM against " + remedies["row"]),
             ),
             (
                 "3. Do unlabelled bags help when labels are few?",
@@ -119,7 +121,7 @@ class Questions:
             ),
         ]
         with mpl.rc_context(STYLE):
-            figure = Figure(figsize=(7.2, 6.4), layout="constrained")
+            figure = Figure(figsize=(7.8, 6.4), layout="constrained")
             every = figure.subplots(3, height_ratios=[len(rows) for *_, rows in panels])
             for axes, (title, unit, metric, rows) in zip(every, panels, strict=True):
                 draw_intervals(axes, rows, metric, ReportOptions().margin_of(metric))
