@@ -95,10 +95,20 @@ def _controls(share: float, **shared: Any) -> Rows:
     }
 
 
+def _term_alone(shares: list[float], **shared: Any) -> Family:
+    """The semi-supervised model against its control, which has the same bags and scaling."""
+    each = [shared | {"method": "semi_supervised", "labelled_fraction": one} for one in shares]
+    pairs = [(canonical(**own), canonical(nu=1e15, **own)) for own in each]
+    return Family("term alone", AUC, {"Semi-supervised": pairs})
+
+
 def of_classic_sets() -> dict[str, list[Family]]:
     return {
         "regularisation": list(_regularisation()),
-        "few-labels": _unlabelled([0.1, 0.25], _controls(0.1) | _controls(0.25)),
+        "few-labels": [
+            *_unlabelled([0.1, 0.25], _controls(0.1) | _controls(0.25)),
+            _term_alone([0.1, 0.25]),
+        ],
     }
 
 
@@ -107,7 +117,10 @@ def of_slides() -> dict[str, list[Family]]:
     return {
         "terms": _terms("terms", {"thesis's network": batches, "abmil": {"network": "abmil"}}),
         "full-batch": _terms("full batch", {"thesis's network": {}}),
-        "few-labels": _unlabelled([0.05, 0.1, 0.25], _controls(0.05, **batches), **batches),
+        "few-labels": [
+            *_unlabelled([0.05, 0.1, 0.25], _controls(0.05, **batches), **batches),
+            _term_alone([0.05], **batches),
+        ],
     }
 
 

@@ -48,7 +48,9 @@ class Questions:
         yield Text(
             "Each cell has a difference, its 95% interval and the verdict on the first of the two "
             "settings. Every comparison has 50 splits. The intervals in one column of a table hold "
-            "all together. Differences in AUC are in points, and in cross-entropy lower is better."
+            "all together. Differences in AUC are in points, and in cross-entropy lower is better. "
+            "A study's own page groups its comparisons differently, so its intervals can be a "
+            "little wider or narrower. The tables here are the ones that the answers rest on."
         )
         yield from self._terms()
         yield from self._regularisation()
@@ -95,6 +97,11 @@ class Questions:
         )
         yield self.table(caption, "Model", "unlabelled", AUC)
         yield self.table("The same for each share, and for the controls.", "Model", "shares", AUC)
+        caption = (
+            "The term alone: the AUC minus that of the control with next to no term, averaged over "
+            "the control's shares of labels."
+        )
+        yield self.table(caption, "Model", "term alone", AUC)
 
     def figure(self) -> bytes:
         """The three main comparisons."""
