@@ -63,8 +63,6 @@ class Questions:
         yield self.table(caption, "Term and network", "terms", AUC)
         yield self.table("The same in cross-entropy.", "Term and network", "terms", CROSS_ENTROPY)
         for metric in (AUC, CROSS_ENTROPY):
-            if self.of("full batch", metric).empty:
-                continue
             caption = f"The same in {metric.title}, with every training slide in every step."
             yield self.table(caption, "Term and network", "full batch", metric)
 
