@@ -135,10 +135,11 @@ def _text_bag(
         if name not in ignored and name in (options.feature_columns or places)
     ]
     decimal, columns = numbers.decimal_mark(table, used, options.decimal), []
+    bag_ids = np.full(len(table.rows), bag, dtype=object)
     for name in header or places:
         values, wrong = numbers.parse_column(table, places[name], decimal)
         if places[name] in used:
-            numbers.check_column(table, places[name], values, wrong, np.full(len(values), bag))
+            numbers.check_column(table, places[name], values, wrong, bag_ids)
         columns.append(values)
     header = header or (list(places) if table.has_header else None)
     return np.stack(columns, axis=1), header, sorted(set(places.values()) - set(used))

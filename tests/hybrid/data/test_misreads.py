@@ -353,6 +353,12 @@ def test_a_bag_s_file_with_two_columns_of_one_name_is_refused(tmp_path):
         load_dataset("bags", labels="labels.csv")
 
 
+def test_a_wrong_cell_of_a_bag_s_file_is_named_with_its_bag(tmp_path):
+    write_text_bags(tmp_path, *["a,b\n1,2\n4,about 5\n"] * 2)
+    with pytest.raises(InputError, match=r"'about 5', which is not a number \(bag '\w+'\)"):
+        load_dataset("bags", labels="labels.csv")
+
+
 def test_labels_that_are_one_number_are_merged_aloud():
     written = np.repeat(np.resize(["1.1", "1.10", "2"], 40), 3)
     assert "The label '1.10' is read as '1.1'." in load_dataset(LONG.assign(label=written)).notices
