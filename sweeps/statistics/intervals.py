@@ -21,6 +21,12 @@ class Intervals(NamedTuple):
     high: Array
 
 
+def _symmetric_root(covariance: Array) -> Array:
+    """The one root that rounding can't change when rows are dependent, so processors agree."""
+    variances, directions = np.linalg.eigh(covariance)
+    return (directions * np.sqrt(variances.clip(min=0))) @ directions.T
+
+
 def simultaneous_level(estimates: Estimates, level: float) -> float:
     """The level for each interval at which all of them hold together at `level`.
 
@@ -34,7 +40,7 @@ def simultaneous_level(estimates: Estimates, level: float) -> float:
     error = np.sqrt(varying.variance)[:, None]
     loadings = varying.influence / error
     if loadings.shape[1] > count:  # the same correlation, from fewer sources
-        loadings = np.transpose(np.linalg.qr(loadings.T, mode="r"))
+        loadings = _symmetric_root(loadings @ loadings.T)
     own = np.sqrt(varying.training_noise)[:, None] / error
     draws = int(np.clip(_MOST_NUMBERS / count, 2000, _MOST_DRAWS))
     if level * draws < 20:  # too few would lie that far out

@@ -161,6 +161,15 @@ def test_copies_of_a_question_cost_nothing_and_independent_ones_cost_sidak_s_pri
     assert intervals.simultaneous_level(independent, 0.05) == pytest.approx(1 - 0.95**0.05, rel=0.1)
 
 
+def test_another_processor_s_rounding_does_not_move_the_level_of_dependent_questions():
+    random = np.random.default_rng(0)
+    influence = random.normal(size=(4, 60))[[0, 0, 1, 2, 2, 3]]
+    rounded = [influence * (1 + 1e-15 * random.normal(size=influence.shape)) for _ in range(3)]
+    levels = [intervals.simultaneous_level(estimates_of(one), 0.05) for one in rounded]
+    assert levels == pytest.approx([levels[0]] * 3, rel=1e-5)
+    assert levels[0] == pytest.approx(1 - 0.95**0.25, rel=0.1)
+
+
 def test_the_mean_over_data_sets_by_hand():
     mean = mean_over_data_sets(
         [estimates_of(np.array([[3.0]]), 1, 10), estimates_of(np.array([[0, 4.0]]), 3, 5)]
