@@ -55,9 +55,10 @@ def test_a_study_of_slides_has_the_settings_that_are_compared(name):
     assert {text for pair in pairs for text in pair} == {cell.settings.text for cell in study.cells}
 
 
-@pytest.mark.parametrize("table", sorted(REPORTS.glob("slides/*.csv")), ids=lambda path: path.stem)
-def test_a_table_of_slides_is_from_the_study_file_as_it_stands(table):
-    assert load_study(table.with_suffix(".toml")).text in table.with_suffix(".md").read_text()
+@pytest.mark.parametrize("name", comparisons.of_slides())
+def test_a_table_of_slides_is_from_the_study_file_as_it_stands(name):
+    page = (REPORTS / f"slides/{name}.md").read_text()
+    assert load_study(REPORTS / f"slides/{name}.toml").text in page
 
 
 def test_a_question_s_comparison_is_what_compare_gives():
