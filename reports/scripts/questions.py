@@ -11,13 +11,12 @@ from matplotlib.figure import Figure
 from hybrid.tasks import Metric
 from hybrid.tasks.classification import AUC, CROSS_ENTROPY
 from reports.scripts.comparisons import MEAN, compared, of_classic_sets
-from reports.scripts.shared import FOLDER, table
+from reports.scripts.shared import FOLDER, table, verdict_table
 from sweeps.report.analysis import Analysis
 from sweeps.report.canvas import STYLE
 from sweeps.report.document import Block, Heading, Table, Text
 from sweeps.report.interval_figures import draw_intervals
 from sweeps.report.loading import load_results
-from sweeps.report.wording import span
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
 from sweeps.store.manifest import ReportOptions
 
@@ -27,22 +26,13 @@ class Questions:
         classic = [compared(FOLDER / name, own) for name, own in of_classic_sets().items()]
         slides = [pd.read_csv(path) for path in sorted(FOLDER.glob("slides/*.csv"))]
         self.rows = pd.concat([*classic, *slides], ignore_index=True)
+        self.cohorts = set(pd.concat(slides)["dataset"])
 
     def of(self, family: str, metric: Metric) -> pd.DataFrame:
         return self.rows[(self.rows["family"] == family) & (self.rows["metric"] == metric.key)]
 
     def table(self, caption: str, heading: str, family: str, metric: Metric) -> Table:
-        rows = self.of(family, metric)
-        cells = {
-            (r.row, r.dataset): f"{metric.show(r.difference, '+')} "
-            f"({span(metric, r.low, r.high)}), {r.verdict}"
-            for r in rows.itertuples()
-        }
-        sets = list(rows["dataset"].unique())
-        body = [
-            [row, *(cells.get((row, one), "–") for one in sets)] for row in rows["row"].unique()
-        ]
-        return table(caption, [heading, *sets], body)
+        return verdict_table(caption, heading, self.of(family, metric), metric)
 
     def blocks(self) -> Iterator[Block]:
         yield Text(
@@ -91,10 +81,14 @@ class Questions:
         yield Heading("3. Do unlabelled bags help when labels are few?")
         caption = (
             "Main comparison: the AUC minus that of D with the same labels. It is averaged over "
-            "the shares of labels in the next table."
+            "the shares of labels in the next two tables."
         )
         yield self.table(caption, "Model", "unlabelled", AUC)
-        yield self.table("The same for each share, and for the controls.", "Model", "shares", AUC)
+        shares = self.of("shares", AUC)
+        for of_slides, rows in shares.groupby(shares["dataset"].isin(self.cohorts)):
+            data = "cohorts" if of_slides else "small sets"
+            caption = f"The same for each share, and for the controls, on the {data}."
+            yield verdict_table(caption, "Model", rows, AUC)
         caption = (
             "The term alone: the AUC minus that of the control with next to no term, averaged over "
             "the control's shares of labels."
