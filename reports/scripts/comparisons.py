@@ -1,4 +1,4 @@
-"""The comparisons that the three questions' study files name, as rows of one table.
+"""The comparisons that the study files name, as rows of one table.
 
 The intervals of one family and one data set hold together.
 """
@@ -21,6 +21,7 @@ from sweeps.statistics.estimates import Estimates, mean_over_data_sets
 from sweeps.statistics.intervals import simultaneous_level
 
 MEAN = "Mean"
+NUS = [1.25e9 * 2**doublings for doublings in range(10)]  # those of the thesis's Table 4.5
 Pair = tuple[str, str]
 Rows = dict[str, list[Pair]]  # each row is the mean of its pairs' differences
 # The four classic sets are two related pairs, which can at most double the variance of their mean.
@@ -122,6 +123,11 @@ def of_slides() -> dict[str, list[Family]]:
             _term_alone([0.05], **batches),
         ],
     }
+
+
+def of_hybrid_vae() -> Family:
+    pairs = [_against_d("hybrid_vae", {"nu": nu, "beta": 1000}, scaling="none") for nu in NUS]
+    return Family("Table 4.5", AUC, {"Hybrid VAE": pairs})
 
 
 def _estimates(scores: StoredScores, family: Family) -> Estimates:

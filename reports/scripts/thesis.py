@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hybrid.tasks.classification import AUC
-from reports.scripts.shared import FOLDER, PUBLISHED, canonical, table
+from reports.scripts.comparisons import NUS, compared, of_hybrid_vae
+from reports.scripts.shared import FOLDER, PUBLISHED, canonical, table, verdict_table
 from sweeps.report.document import Block, Document, Gallery, Heading, Picture, Text
 from sweeps.report.loading import load_results
 from sweeps.report.results import CELL
@@ -14,19 +16,21 @@ from sweeps.report.summary import mean_and_std, summarise
 from sweeps.report.sweep_figures import curve_galleries
 
 WIDTHS, ALPHAS = range(1, 21), [tenth / 10 for tenth in range(11)]
+MAIN, VAE = "thesis", "thesis-vae"
 
 
 class Thesis:
     """Tables 4.1 to 4.5, with the thesis's own figures in brackets."""
 
     def __init__(self) -> None:
-        self.results = load_results(FOLDER / "thesis")
-        self.summary = summarise(self.results).set_index(CELL)
+        self.results = {name: load_results(FOLDER / name) for name in (MAIN, VAE)}
+        self.summary = {name: summarise(own).set_index(CELL) for name, own in self.results.items()}
         self.printed = PUBLISHED["thesis"]
         self.sets: list[str] = self.printed["sets"]
 
     def row(self, dataset: str, **settings: Any) -> pd.Series:
-        return self.summary.loc[dataset, canonical(scaling="none", **settings)]
+        study = VAE if "nu" in settings else MAIN
+        return self.summary[study].loc[dataset, canonical(scaling="none", **settings)]
 
     def auc(self, dataset: str, printed: list[float], **settings: Any) -> str:
         row = self.row(dataset, **settings)
@@ -67,15 +71,20 @@ class Thesis:
         ]
 
     def by_nu(self) -> list[list[str]]:
+        vae: dict[str, Any] = {"method": "hybrid_vae", "beta": 1000}
         rows = []
-        for doublings, printed in enumerate(self.printed["vae_auc"]):
-            settings = {"method": "hybrid_vae", "nu": 1.25e9 * 2**doublings, "beta": 1000}
+        for nu, printed in zip(NUS, self.printed["vae_auc"], strict=True):
             cells = [
-                self.auc(name, own, **settings)
+                self.auc(name, own, nu=nu, **vae)
                 for name, own in zip(self.sets, printed, strict=True)
             ]
-            rows.append([f"{settings['nu']:.3g}", *cells])
-        return rows
+            rows.append([f"{nu:.3g}", *cells])
+        means = []
+        for number, name in enumerate(self.sets):
+            ours = np.mean([self.row(name, nu=nu, **vae)["test_auc_mean"] for nu in NUS])
+            theirs = np.mean([printed[number][0] for printed in self.printed["vae_auc"]])
+            means.append(f"{AUC.show(ours)} ({theirs:.1f})")
+        return [*rows, ["Mean", *means]]
 
     def figures(self, caption: str, stem: str) -> Gallery:
         return Gallery(caption, [Picture(f"{stem}-{name}", name, b"", b"") for name in self.sets])
@@ -83,13 +92,16 @@ class Thesis:
     def pictures(self) -> dict[str, bytes]:
         """The PNG files that the page shows, by name."""
         shown = {picture.name for picture in Document("", list(self.blocks())).pictures}
-        drawn = Document("", list(curve_galleries(self.results, summarise(self.results))))
-        return {picture.name: picture.png for picture in drawn.pictures if picture.name in shown}
+        # Both studies draw the AUC over ν. The later one's picture, with more splits, is kept.
+        galleries: list[Block] = [
+            one for own in self.results.values() for one in curve_galleries(own, summarise(own))
+        ]
+        return {one.name: one.png for one in Document("", galleries).pictures if one.name in shown}
 
     def blocks(self) -> Iterator[Block]:
         yield Text(
             "Each cell has our figure, then in brackets the one printed in Bureš (2022). "
-            "Features are unscaled. Ours are means over 100 splits (10 for the hybrid VAE), each "
+            "Features are unscaled. Ours are means over 100 splits (50 for the hybrid VAE), each "
             "with a fresh initialisation. Every 'best' is picked on test error, so is optimistic."
         )
         columns = ["Data", "Best ξ", "Its test cross-entropy", "At ξ=10"]
@@ -114,7 +126,12 @@ class Thesis:
             "The hybrid VAE's AUC in %. The thesis's figures are 10 initialisations on one split."
         )
         yield table(caption, ["ν", *self.sets], self.by_nu())
+        caption = (
+            "Our AUC minus that of D on the same splits, averaged over these values of ν, with its "
+            "95% interval and the verdict."
+        )
+        yield verdict_table(caption, "Model", compared(FOLDER / VAE, [of_hybrid_vae()]), AUC)
         yield Heading("Figures")
         yield self.figures("Figures 4.3 and 4.5: cross-entropy over ξ.", "ce-xi")
         yield self.figures("Figure 4.4: cross-entropy over α.", "ce-alpha")
-        yield self.figures("Figure 4.6: the hybrid VAE's AUC over ν.", "auc-nu")
+        yield self.figures("Figure 4.6: the hybrid VAE's AUC over ν, here down to ν=1.", "auc-nu")
