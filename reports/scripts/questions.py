@@ -39,8 +39,9 @@ class Questions:
             "Each cell has a difference, its 95% interval and the verdict on the first of the two "
             "settings. Every comparison has 50 splits. The intervals in one column of a table hold "
             "all together. Differences in AUC are in points, and in cross-entropy lower is better. "
-            "A study's own page groups its comparisons differently, so its intervals can be a "
-            "little wider or narrower. The tables here are the ones that the answers rest on."
+            "A study's own page groups its comparisons differently, and its headline averages "
+            "over the controls and the data sets too. So its estimates, intervals and verdicts "
+            "can differ. The tables here are the ones that the answers rest on."
         )
         yield from self._terms()
         yield from self._regularisation()
@@ -85,13 +86,13 @@ class Questions:
         )
         yield self.table(caption, "Model", "unlabelled", AUC)
         shares = self.of("shares", AUC)
-        for of_slides, rows in shares.groupby(shares["dataset"].isin(self.cohorts)):
-            data = "cohorts" if of_slides else "small sets"
+        for is_cohort, rows in shares.groupby(shares["dataset"].isin(self.cohorts)):
+            data = "cohorts" if is_cohort else "small sets"
             caption = f"The same for each share, and for the controls, on the {data}."
             yield verdict_table(caption, "Model", rows, AUC)
         caption = (
-            "The term alone: the AUC minus that of the control with next to no term, averaged over "
-            "the control's shares of labels."
+            "The term alone: the AUC minus that of the control with next to no term. It is averaged "
+            "over 10% and 25% of the labels on the small sets. The cohorts have 5% alone."
         )
         yield self.table(caption, "Model", "term alone", AUC)
 

@@ -16,20 +16,20 @@ from sweeps.report.summary import mean_and_std, summarise
 from sweeps.report.sweep_figures import curve_galleries
 
 WIDTHS, ALPHAS = range(1, 21), [tenth / 10 for tenth in range(11)]
-MAIN, VAE = "thesis", "thesis-vae"
+GRID, VAE = "thesis", "thesis-vae"  # both vary ν, and the second has more splits for it
 
 
 class Thesis:
     """Tables 4.1 to 4.5, with the thesis's own figures in brackets."""
 
     def __init__(self) -> None:
-        self.results = {name: load_results(FOLDER / name) for name in (MAIN, VAE)}
+        self.results = {name: load_results(FOLDER / name) for name in (GRID, VAE)}
         self.summary = {name: summarise(own).set_index(CELL) for name, own in self.results.items()}
         self.printed = PUBLISHED["thesis"]
         self.sets: list[str] = self.printed["sets"]
 
     def row(self, dataset: str, **settings: Any) -> pd.Series:
-        study = VAE if "nu" in settings else MAIN
+        study = VAE if "nu" in settings else GRID
         return self.summary[study].loc[dataset, canonical(scaling="none", **settings)]
 
     def auc(self, dataset: str, printed: list[float], **settings: Any) -> str:
@@ -92,11 +92,13 @@ class Thesis:
     def pictures(self) -> dict[str, bytes]:
         """The PNG files that the page shows, by name."""
         shown = {picture.name for picture in Document("", list(self.blocks())).pictures}
-        # Both studies draw the AUC over ν. The later one's picture, with more splits, is kept.
-        galleries: list[Block] = [
-            one for own in self.results.values() for one in curve_galleries(own, summarise(own))
-        ]
-        return {one.name: one.png for one in Document("", galleries).pictures if one.name in shown}
+
+        def drawn(study: str) -> dict[str, bytes]:
+            galleries = curve_galleries(self.results[study], summarise(self.results[study]))
+            pictures = Document("", list(galleries)).pictures
+            return {picture.name: picture.png for picture in pictures if picture.name in shown}
+
+        return drawn(GRID) | drawn(VAE)
 
     def blocks(self) -> Iterator[Block]:
         yield Text(
