@@ -91,8 +91,8 @@ class Questions:
             caption = f"The same for each share, and for the controls, on the {data}."
             yield verdict_table(caption, "Model", rows, AUC)
         caption = (
-            "The term alone: the AUC minus that of the control with next to no term. It is averaged "
-            "over 10% and 25% of the labels on the small sets. The cohorts have 5% alone."
+            "The term alone: the AUC minus that of the control with next to no term. It is "
+            "averaged over 10% and 25% of the labels on the small sets. The cohorts have 5% alone."
         )
         yield self.table(caption, "Model", "term alone", AUC)
 
