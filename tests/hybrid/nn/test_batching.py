@@ -194,8 +194,9 @@ def test_a_method_that_needs_memory_says_what_it_samples(slides, monkeypatch, tm
         BagClassifier("mind").fit_dataset(lazy).save(tmp_path / "model")
     model, thinned = BagClassifier.load(tmp_path / "model"), held.bags.thinned(np.arange(12), 40)
     expected = BagClassifier("mind").fit(thinned, held.labels, held.groups).predict_proba(thinned)
-    assert_allclose(model.predict_proba(lazy.bags), expected)
-    assert_allclose(model.predict_proba(held.bags), expected)
+    # Some processors round a row of a float32 product by its place in the block.
+    assert_allclose(model.predict_proba(lazy.bags), expected, atol=1e-5)
+    assert_allclose(model.predict_proba(held.bags), expected, atol=1e-5)
     assert model.model_.diagnostics["sampled_instances"] == 40
 
 
