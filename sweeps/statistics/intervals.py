@@ -22,7 +22,7 @@ class Intervals(NamedTuple):
 
 
 def _symmetric_root(covariance: Array) -> Array:
-    """The one root that rounding can't change when rows are dependent, so processors agree."""
+    """This root is unique even when rows are dependent, so different processors agree on it."""
     variances, directions = np.linalg.eigh(covariance)
     return (directions * np.sqrt(variances.clip(min=0))) @ directions.T
 
