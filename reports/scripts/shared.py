@@ -23,7 +23,7 @@ def verdict_table(caption: str, heading: str, rows: pd.DataFrame, metric: Metric
         for r in rows.itertuples()
     }
     sets = list(rows["dataset"].unique())
-    body = [[row, *(cells.get((row, one), "–") for one in sets)] for row in rows["row"].unique()]
+    body = [[row, *(cells[row, one] for one in sets)] for row in rows["row"].unique()]
     return table(caption, [heading, *sets], body)
 
 

@@ -94,7 +94,7 @@ class Thesis:
         shown = {picture.name for picture in Document("", list(self.blocks())).pictures}
 
         def drawn(study: str) -> dict[str, bytes]:
-            galleries = curve_galleries(self.results[study], summarise(self.results[study]))
+            galleries = curve_galleries(self.results[study], self.summary[study].reset_index())
             pictures = Document("", list(galleries)).pictures
             return {picture.name: picture.png for picture in pictures if picture.name in shown}
 
