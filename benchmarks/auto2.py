@@ -18,7 +18,7 @@ from benchmarks.slides import linked
 from hybrid import BagClassifier, load_dataset
 from hybrid.types import Array
 
-METHODS = ("auto2", "auto")
+METHODS = ("auto2",)
 SHUFFLES, DRAWS, SLIDES = 10, 5, 14
 
 

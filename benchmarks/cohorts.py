@@ -13,7 +13,7 @@ import sweeps
 from benchmarks.standings import METHODS, standings
 
 SUMMARY = Path(__file__).parents[1] / "reports/cohorts.csv"
-UNFIT = {"KIRC": ("auto", "bag_trees")} | dict.fromkeys(("pKi", "Birds", "Scene"), ("auto",))
+UNFIT = {"KIRC": ("bag_trees",)}
 
 
 def data_sets(folder: Path) -> dict[str, dict[str, Any]]:

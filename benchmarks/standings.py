@@ -10,7 +10,7 @@ import sweeps
 from hybrid.learners.registry import resolve
 
 LEADER, BASELINES = "auto2", ("bag_trees", "bag_linear", "abmil")
-METHODS = (LEADER, "auto", *BASELINES, "discriminative")
+METHODS = (LEADER, *BASELINES, "discriminative")
 
 
 def standings(store: Path) -> pd.DataFrame:

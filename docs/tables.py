@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hybrid.learners import registry
 from hybrid.learners.networks.base import NetworkLearner
-from hybrid.nn.options import ABMIL_RECIPE, OF_THESIS, SHAPE, marked
+from hybrid.nn.options import ABMIL, OF_ABMIL, OF_THESIS, PRESETS, SHAPE, marked
 from hybrid.options import Options
 from hybrid.splits import Splits
 from sweeps.cli import build_parser
@@ -41,9 +41,10 @@ def methods() -> str:
 def readers(key: str) -> str:
     names, every = registry.readers_of(key), registry.built_in()
     networks = [name for name, one in every.items() if isinstance(one, NetworkLearner)]
-    names += ["abmil"] * (key == "network")  # which is that setting's value by another name
     if len(names) == len(every):
         return "all"
+    if key in marked(OF_ABMIL):
+        return "the network `abmil`"
     if key in marked(SHAPE):
         return "the thesis's network" if key in marked(OF_THESIS) else "built-in networks"
     others = [f"`{name}`" for name in names if name not in networks]
@@ -68,7 +69,7 @@ def keys(options: type[Options]) -> str:
 
 
 def recipe() -> str:
-    return table([f"`{key}`" for key in ABMIL_RECIPE], [[*map(shown, ABMIL_RECIPE.values())]])
+    return table([f"`{key}`" for key in PRESETS[ABMIL]], [[*map(shown, PRESETS[ABMIL].values())]])
 
 
 def studies() -> str:
@@ -88,7 +89,7 @@ def commands() -> dict[str, ArgumentParser]:
 def arguments(actions: Iterable[Action]) -> str:
     def row(one: Action) -> list[str]:
         value = str(one.metavar or "") or "\\|".join(one.choices or ())
-        usage = " ".join([*one.option_strings, value]).strip()
+        usage = " ".join([", ".join(one.option_strings), value]).strip()
         text = re.sub(r"(--[a-z-]+|\$\w+|s3://)", r"`\1`", str(one.help))
         return [f"`{usage}`", f"{text[0].upper()}{text[1:]}."]
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hybrid.data.bags import Bags
     from hybrid.data.dataset import Dataset
-    from hybrid.data.loading import load_dataset
     from hybrid.errors import InputError
     from hybrid.estimator import BagClassifier, BagRegressor, BagSurvival
+    from hybrid.loading import load_dataset
     from hybrid.plugins import (
         load_plugins,
         register_estimator,
@@ -41,7 +41,7 @@ _HOMES = {
     "Dataset": "data.dataset",
     "InputError": "errors",
     "Splits": "splits",
-    "load_dataset": "data.loading",
+    "load_dataset": "loading",
     "load_plugins": "plugins",
     "register_estimator": "plugins",
     "register_network": "plugins",

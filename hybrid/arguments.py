@@ -1,22 +1,22 @@
 """The methods' settings as the arguments of a scikit-learn estimator."""
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from inspect import Parameter, Signature
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from hybrid.errors import InputError, Notice
+from hybrid.errors import InputError
 from hybrid.learners import registry
 from hybrid.learners.plugins import catalogue
+from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.training.plugin import NAMED_BY
 from hybrid.training.settings import Settings
 from hybrid.training.stored import PLUGIN_CHECKSUM
 
-_RUNNING = {"random_state": 0, "init": 0, "device": "cpu"}
+_RUNNING = {"random_state": 0, "init": 0, "device": "cpu", "allow_shift": False}
 _DEFAULTS = {
     **{key: field.default for key, field in registry.fields().items()},
     "class_weight": None,
@@ -25,35 +25,30 @@ _DEFAULTS = {
 }
 
 
-def with_default_method(default: str) -> Callable[..., None]:
-    """An estimator's `__init__`, whose signature shows scikit-learn every setting."""
-
-    def store(self: Any, method: str = default, **settings: Any) -> None:
-        self.__dict__.update(method=method, **settings)
-        self._passed = list(settings)
-
-    store.__signature__ = Signature(  # type: ignore[attr-defined]
-        [
-            Parameter("self", Parameter.POSITIONAL_OR_KEYWORD),
-            Parameter("method", Parameter.POSITIONAL_OR_KEYWORD, default=default),
-            *(Parameter(k, Parameter.KEYWORD_ONLY, default=v) for k, v in _DEFAULTS.items()),
-            Parameter("plugin_parameters", Parameter.VAR_KEYWORD),
-        ]
-    )
-    return store
-
-
 class SettingsAsArguments(BaseEstimator):
     """Stores only what is given, as a plug-in may have its own default under the same name."""
 
     _passed: list[str]
-    __init__ = with_default_method(registry.DEFAULT_METHOD)
+
+    def __init__(self, method: str | None = None, **settings: Any) -> None:
+        self.__dict__.update(method=method, **settings)
+        self._passed = list(settings)
+
+    # It shows scikit-learn every setting.
+    __init__.__signature__ = Signature(  # type: ignore[attr-defined]
+        [
+            Parameter("self", Parameter.POSITIONAL_OR_KEYWORD),
+            Parameter("method", Parameter.POSITIONAL_OR_KEYWORD, default=None),
+            *(Parameter(k, Parameter.KEYWORD_ONLY, default=v) for k, v in _DEFAULTS.items()),
+            Parameter("plugin_parameters", Parameter.VAR_KEYWORD),
+        ]
+    )
 
     def __getattr__(self, name: str) -> Any:
         """The default of a setting that was not given."""
         defaults = {}
         if not name.startswith("_"):
-            defaults = _DEFAULTS | registry.recipe_of(vars(self)) | self._plugin_defaults()
+            defaults = _DEFAULTS | registry.preset_of(vars(self)) | self._plugin_defaults()
         if name not in defaults:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return defaults[name]
@@ -109,7 +104,9 @@ class SettingsAsArguments(BaseEstimator):
         }
         if isinstance(values.get("class_weight", ""), Mapping | None):
             del values["class_weight"]
-        return _warning_of_edits(values, registry.resolve(values))
+        settings = registry.resolve(values)
+        _notify_of_edits(values, settings)
+        return settings
 
 
 def stored_settings(values: Mapping[str, Any]) -> Settings:
@@ -122,15 +119,15 @@ def stored_settings(values: Mapping[str, Any]) -> Settings:
                 f"this model needs the plug-in {kind} {name!r}, whose code it does not hold. Give "
                 "the file that registers it with `plugins`; in Python, call hybrid.load_plugins."
             )
-    return _warning_of_edits(values, registry.resolve(values))
-
-
-def _warning_of_edits(values: Mapping[str, Any], settings: Settings) -> Settings:
-    if settings.plugin and values.get(PLUGIN_CHECKSUM) not in (None, settings.plugin.checksum):
-        warnings.warn(
-            f"The code of {settings.plugin}, or Python's version, has changed since this setting "
-            "was trained, so its results may differ.",
-            Notice,
-            stacklevel=4,
-        )
+    settings = registry.resolve(values)
+    _notify_of_edits(values, settings)
     return settings
+
+
+def _notify_of_edits(values: Mapping[str, Any], settings: Settings) -> None:
+    if settings.plugin and values.get(PLUGIN_CHECKSUM) not in (None, settings.plugin.checksum):
+        notify(
+            f"The code of {settings.plugin}, or Python's version, has changed since this setting "
+            "was trained.",
+            is_caution=True,
+        )

@@ -18,10 +18,6 @@ class NoRoomError(InputError):
     """A disk is full. It is caught as bad input is, but the command line tells the two apart."""
 
 
-class Notice(UserWarning):
-    """A warning that the command line shows as one plain line."""
-
-
 @contextmanager
 def inside(place: object) -> Iterator[None]:
     """Say where the bad input was."""

@@ -1,11 +1,10 @@
 """A base for groups of options that users write, whose errors name the key and what is allowed."""
 
 from collections.abc import Iterable, Mapping
-from copy import copy
 from functools import cache
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hybrid.errors import InputError, suggestion
 
@@ -37,16 +36,6 @@ class Options(BaseModel):
     @cache
     def defaults(cls) -> dict[str, Any]:
         return {key: field.default for key, field in cls.model_fields.items()}
-
-    @classmethod
-    def with_defaults(cls, defaults: Mapping[str, Any]) -> type[Self]:
-        """The same options, with other defaults for those that `defaults` names."""
-        fields: dict[str, Any] = {}
-        for key in defaults.keys() & cls.model_fields.keys():
-            field = copy(cls.model_fields[key])
-            field.default = defaults[key]
-            fields[key] = field.annotation, field
-        return create_model(cls.__name__, __base__=cls, **fields)
 
 
 def unknown_key(key: str, known: Iterable[str]) -> InputError:

@@ -22,7 +22,7 @@ from hybrid.training.stored import PLUGIN_CHECKSUM
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
-_RESERVED = ("method", "candidates", "init", "device", PLUGIN_CHECKSUM)
+_RESERVED = ("method", "candidates", "init", "device", "allow_shift", PLUGIN_CHECKSUM)
 _neighbours: set[str] = set()  # the modules that the latest load imported from beside its files
 _loading: ContextVar[object | None] = ContextVar("loading", default=None)
 
@@ -104,10 +104,13 @@ def load_plugins(*files: str | os.PathLike[str]) -> list[Plugin]:
     token = _loading.set(load)
     try:
         for path in dict.fromkeys(Path(file).expanduser().resolve() for file in files):
-            before = dict(ENTRIES)
+            before, known = dict(ENTRIES), set(_neighbours)
             with inside(path.name):
                 _run(path)
-            if all(entry is before.get(key) for key, entry in ENTRIES.items()):
+            new = [entry for key, entry in ENTRIES.items() if entry is not before.get(key)]
+            for entry in new:
+                entry.imported = tuple(_neighbours - known)
+            if not new:
                 raise InputError(
                     f"{path} registers no plug-in. Put @hybrid.register_pooling, register_network "
                     "or register_estimator above a class or a function."

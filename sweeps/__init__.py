@@ -12,7 +12,7 @@ _HOMES = {
     "compare": "sweeps.comparison",
     "load_study": "sweeps.plan.study",
     "export": "sweeps.store.state",
-    "fetch": "hybrid.data.loading",
+    "fetch": "hybrid.loading",
     "inspect": "sweeps.inspection",
     "fit": "sweeps.fitting",
     "evaluate": "sweeps.evaluation",

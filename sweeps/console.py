@@ -2,10 +2,12 @@
 
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 
-Tell = Callable[[str], None]
+from tqdm import tqdm
+
+from hybrid.notices import Notice
 
 # The flag of each option that the running command has one for.
 FLAGS: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
@@ -38,12 +40,12 @@ def aligned(table: list[list[str]]) -> list[str]:
 def with_flags(message: str) -> str:
     """The library names an option as `key`. On the command line that is a flag."""
     flags = FLAGS.get() or {}
-    return re.sub(r"`(\w+)`", lambda found: flags.get(found[1], found[0]), message)
+    return re.sub(r"`(\w+(?: = false)?)`", lambda found: flags.get(found[1], found[0]), message)
 
 
 def tell(message: str) -> None:
-    print(printable(with_flags(message)), file=sys.stderr)
+    tqdm.write(printable(with_flags(message)), file=sys.stderr)  # above any bar of progress
 
 
-def silent(message: str) -> None:
-    pass
+def show(notice: Notice) -> None:
+    tell(notice.text)

@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from hybrid.checks.seen import unseen_rows
+from hybrid.checks.shift import Screening
+from hybrid.checks.targets import check_errors_can_be_averaged
 from hybrid.data.dataset import Dataset
-from hybrid.data.remembered import overlap_warnings, unit_warnings
 from hybrid.errors import InputError, listing
 from hybrid.estimator import BagEstimator
+from hybrid.notices import collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.tasks import Classification, Metric, Multilabel, Task, task_named
 from hybrid.tasks.classification import AUC
 from hybrid.types import Array
 from sweeps.console import aligned, printable
 from sweeps.outputs import PathLike
-from sweeps.prediction import load_for, loaded
+from sweeps.prediction import load_for, loaded, screened
 from sweeps.report.wording import span
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import Design, Evidence
@@ -47,7 +50,23 @@ def evaluate(
     groups where there are groups. `margin` is that of a study's `[report]`.
     """
     load_plugins(*plugins)
-    estimators = [loaded(one) for one in (model, against) if one is not None]
+    with collected(pass_on=True) as notices:
+        estimators = [loaded(one) for one in (model, against) if one is not None]
+        found = _evaluated(estimators, data, by, margin, data_dir, read_options)
+    return found | {
+        "warnings": [notice.text for notice in notices],
+        "cautions": [notice.text for notice in notices if notice.is_caution],
+    }
+
+
+def _evaluated(
+    estimators: list[BagEstimator],
+    data: Any,
+    by: str | None,
+    margin: float | None,
+    data_dir: PathLike | None,
+    read_options: dict[str, Any],
+) -> dict[str, Any]:
     task = estimators[0].task_
     if estimators[-1].task_.name != task.name:
         raise InputError(
@@ -62,32 +81,37 @@ def evaluate(
         )
     # Each model reads the data as it read its own, so they may use different features.
     sets = [load_for(one, data, data_dir, read_options, classes, by) for one in estimators]
-    dataset, warnings = sets[0], list(sets[0].notices)
+    dataset = sets[0]
     if sets[-1].bag_ids != dataset.bag_ids:
         raise InputError(
             "the two models divide this data into different bags, such as patients and slides, so "
             "their scores can't be paired. Name the bags for both with `bag_column`."
         )
-    warnings += unit_warnings(estimators[0].read_options_, dataset)
-    rows = _rows_to_score(dataset, warnings)
-    scored = []
+    check_errors_can_be_averaged(dataset, read_options.get("trust_columns", []))
+    rows, scored = _rows_to_score(dataset), []
     for name, estimator, own in zip(
         ("the model", "the second model"), estimators, sets, strict=False
     ):
-        scored.append(_scored(estimator, own, _names(estimators[0])))
+        screening = screened(estimator, own, read_options, "are not scored")
+        if not len(rows := rows[screening.withheld[rows] == ""]):
+            raise InputError("no labelled bag gets a prediction, so there is nothing to score.")
+        scored.append(_scored(estimator, own, screening, _names(estimators[0])))
         if not isinstance(task, Multilabel) and not np.array_equal(
             own.labels, dataset.labels, equal_nan=True
         ):
             raise InputError(
                 "the models were fitted on different targets. Name the columns to score both on."
             )
-        if estimator.training_marks_ is None:
-            warnings.append(
-                f"Version 0.1.0 saved {name}, so its training bags can't be recognised."
+        if estimator.marks_ is None:
+            notify(
+                f"There is no file of marks beside {name}, so all of these bags are taken to be "
+                "new to it.",
+                is_caution=True,
             )
         else:
-            warnings += overlap_warnings(
-                estimator.training_marks_, own, rows, f"{name}'s training data"
+            drops_overlap = read_options.get("drop_overlap", True)
+            rows = unseen_rows(
+                estimator.marks_, own, rows, f"{name}'s training data", drops_overlap
             )
     default = task.default_margin(dataset.labels[rows])
     options = ReportOptions.parse({"margin": default if margin is None else margin})
@@ -101,13 +125,12 @@ def evaluate(
         }
     return found | {
         "task": task.name,
-        **({"margin": options.margin} if against is not None else {}),
+        **({"margin": options.margin} if len(estimators) > 1 else {}),
         "positive_class": classes[1] if len(classes) == 2 else None,
-        "warnings": warnings,
     }
 
 
-def _rows_to_score(data: Dataset, warnings: list[str]) -> Array:
+def _rows_to_score(data: Dataset) -> Array:
     rows = np.flatnonzero(data.task.known(data.labels))
     if data.splits:
         if len(data.splits.folds) > 1:
@@ -117,7 +140,7 @@ def _rows_to_score(data: Dataset, warnings: list[str]) -> Array:
             )
         (split,) = data.splits.folds.values()
         rows = split.test
-        warnings.append(f"Only the {len(rows):,} bags of the split's test part are scored.")
+        notify(f"Only the {len(rows):,} bags of the split's test part are scored.")
     if not len(rows):
         raise InputError(
             "no bag has a label, so there is nothing to score. Name the label column with "
@@ -130,16 +153,15 @@ def _names(estimator: BagEstimator) -> list[str]:
     return list(map(str, getattr(estimator, "classes_", ())))
 
 
-def _scored(estimator: BagEstimator, data: Dataset, names: list[str]) -> _Scored:
+def _scored(
+    estimator: BagEstimator, data: Dataset, screening: Screening, names: list[str]
+) -> _Scored:
     """With the outputs in the order of `names`, the first model's classes or labels."""
     own = _names(estimator)
     if sorted(own) != sorted(names):
         raise InputError(f"the models' classes differ: {listing(names)} against {listing(own)}.")
-    outputs = estimator.outputs(data.bags)[:, [own.index(name) for name in names] or [0]]
-    if not np.isfinite(outputs).all():
-        raise InputError(
-            "the model gives no finite score for some bags. Check their features' scale."
-        )
+    outputs = estimator.screened_outputs(data.bags, screening)
+    outputs = outputs[:, [own.index(name) for name in names] or [0]]
     return _Scored(outputs, estimator.model_.threshold * (1 if own == names else -1))
 
 
@@ -236,4 +258,5 @@ def describe(found: dict[str, Any]) -> str:
             "",
             *aligned([header, *rows]),
         ]
-    return "\n".join(lines)
+    cautions = [printable(text) for text in found["cautions"]]
+    return "\n".join([*lines, "", *cautions] if cautions else lines)

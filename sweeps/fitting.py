@@ -4,18 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hybrid.data.dataset import Dataset
-from hybrid.data.loading import load_dataset
 from hybrid.data.read_options import PATH_OPTIONS
 from hybrid.errors import InputError, listing
 from hybrid.estimator import BagEstimator
+from hybrid.estimator.base import marks_path
 from hybrid.learners import registry
+from hybrid.loading import load_dataset
+from hybrid.notices import notify
 from hybrid.plugins import load_plugins
-from sweeps.console import Tell, silent
+from hybrid.training.stored import StoredSettings
 from sweeps.outputs import PathLike, check_output
 from sweeps.report.loading import load_results
 from sweeps.report.results import SPLIT, Results
 
-DEFAULT_RECIPE = "auto2"
+_CHOICES = ("method", "network")
 
 
 def fit(
@@ -28,7 +30,6 @@ def fit(
     device: str = "cpu",
     data_dir: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
-    tell: Tell = silent,
     **read_options: Any,
 ) -> BagEstimator:
     """Train on all of `data` and save the model.
@@ -37,7 +38,8 @@ def fit(
     With neither, the method is auto2.
     """
     given = dict(settings or {})
-    check_output(out, data, *map(read_options.get, PATH_OPTIONS), *plugins)
+    for path in (out, marks_path(out)):
+        check_output(path, data, *map(read_options.get, PATH_OPTIONS), *plugins)
     load_plugins(*plugins)
     dataset = load_dataset(data, data_dir, **read_options)
     results = load_results(sweep) if sweep else None
@@ -47,42 +49,36 @@ def fit(
             f"{dataset.task.name}. Give the study's reading options here too, such as `task`."
         )
     dataset.require_targets()
-    for notice in dataset.notices:
-        tell(notice)
     if dataset.splits:
         one = "Training on the split's training part only."
-        tell(
+        notify(
             one
             if len(dataset.splits.folds) == 1
             else "There are several splits, so the model is trained on all of their bags."
         )
-    kind = BagEstimator.for_task(dataset.task)
-    base = (
-        _best_settings(results, dataset, tell)
-        if results
-        else {"method": _default_method(given, kind)}
-    )
-    registry.resolve(base | given)
-    registry.check_keys_are_read(given, [base | given])
-    for notice in registry.idle_notices([base | given]):
-        tell(notice)
-    estimator = kind(**base | given, random_state=seed, device=device)
+    values = _with_the_best(given, _best_settings(results, dataset)) if results else given
+    values = values | {"method": registry.method_of(values)}
+    registry.resolve(values)
+    registry.check_keys_are_read(given, [values])
+    registry.notify_of_idle_keys([{"method": values["method"], **given}] if not results else [])
+    estimator = BagEstimator.for_task(dataset.task)(**values, random_state=seed, device=device)
     estimator.fit_dataset(dataset, saving=True).save(out)
     if estimator.model_.reveals_instances():
-        tell(
-            f"{out} holds training instances, so sharing it shares data. The method auto2 with the "
-            "setting keep_instances=false makes a model without any."
-        )
+        notify(f"{out} holds training instances, as keep_instances is set. Sharing it shares data.")
     return estimator
 
 
-def _default_method(given: Mapping[str, Any], kind: type[BagEstimator]) -> str:
-    """Settings that the recipe doesn't read ask for a network."""
-    read = registry.built_in()[DEFAULT_RECIPE].defaults()
-    return DEFAULT_RECIPE if given.keys() <= read.keys() else str(kind().method)
+def _with_the_best(given: Mapping[str, Any], best: StoredSettings) -> dict[str, Any]:
+    """The model gets every label, and keeps instances only if that is asked for here."""
+    is_other = any(given.get(key, best.named.get(key)) != best.named.get(key) for key in _CHOICES)
+    values = dict(best.changed if is_other else best.named)  # another method has its own defaults
+    values.pop("keep_instances", None)
+    if "epochs" in given:
+        values.pop("min_steps", None)
+    return values | {"labelled_fraction": 1.0} | dict(given)
 
 
-def _best_settings(results: Results, dataset: Dataset, tell: Tell) -> dict[str, Any]:
+def _best_settings(results: Results, dataset: Dataset) -> StoredSettings:
     sweep = results.store.location
     if results.missing:
         raise InputError(
@@ -90,11 +86,15 @@ def _best_settings(results: Results, dataset: Dataset, tell: Tell) -> dict[str, 
         )
     own = {name: data for name, data in results.datasets.items() if "external_to" not in data}
     names = [name for name, data in own.items() if data["checksum"] == dataset.fingerprint]
-    names = names or [name for name, data in own.items() if _same_but_for_groups(data, dataset)]
+    names = names or [
+        name
+        for name, data in own.items()
+        if _same_sizes(data, dataset) and not _is_flipped(data, dataset)
+    ]
     if not names:
-        names = [name for name, data in own.items() if _same_but_flipped(data, dataset)]
+        names = [name for name, data in own.items() if _same_sizes(data, dataset)]
         if names:
-            tell(
+            notify(
                 f"The study's positive class is {dataset.classes[0]!r}, but this model's will be "
                 f"{dataset.classes[1]!r}. Set `positive_class` to keep the study's."
             )
@@ -105,7 +105,9 @@ def _best_settings(results: Results, dataset: Dataset, tell: Tell) -> dict[str, 
                 "Give one of those, read with the same options."
             )
         names = list(own)
-        tell(f"These are not the bags that the study ran on, {names[0]!r}. Using its best setting.")
+        notify(
+            f"These are not the bags that the study ran on, {names[0]!r}. Using its best setting."
+        )
     trials, metric = results.trials[results.trials["dataset"] == names[0]], results.main_metric
     trials = trials[~trials["settings"].isin(trials["settings"][trials["status"] != "ok"])]
     shares = trials["settings"].map(lambda text: results.values[text]["labelled_fraction"])
@@ -116,30 +118,20 @@ def _best_settings(results: Results, dataset: Dataset, tell: Tell) -> dict[str, 
         raise InputError(f"no setting in {sweep} has a score without diverging. See its report.")
     means = scores[trials["settings"].unique()].mean()
     best = (metric.sign * means).idxmax()
-    tell(
+    notify(
         f"Using {results.names[best]}, whose mean {metric.title} was the best, "
         f"{metric.show(means[best])}, over the {len(scores):,} trials that all settings share. "
         "That figure is optimistic, as it was picked on test scores."
     )
-    return {**results.settings[best].changed, "labelled_fraction": 1.0}
+    return results.settings[best]
 
 
-def _same_but_for_groups(stored: Mapping[str, Any], dataset: Dataset) -> bool:
-    # A store of format 1 has no such checksum, and a folder has another on disk than in memory.
-    held = stored.get("on_disk", False), bool(stored.get("nonzeros"))
-    if "checksum_without_groups" in stored and held == (
-        dataset.bags.on_disk,
-        dataset.bags.is_sparse,
-    ):
-        return bool(stored["checksum_without_groups"] == dataset.fingerprint_without_groups)
-    return _same_sizes(stored, dataset)
-
-
-def _same_but_flipped(stored: Mapping[str, Any], dataset: Dataset) -> bool:
-    return stored.get("positive_class") in dataset.classes[:1] and _same_sizes(stored, dataset)
+def _is_flipped(stored: Mapping[str, Any], dataset: Dataset) -> bool:
+    return stored.get("positive_class") in dataset.classes[:1]
 
 
 def _same_sizes(stored: Mapping[str, Any], dataset: Dataset) -> bool:
+    """The same bags have another checksum with other groups, or in another kind of storage."""
     now = dataset.summary()
     return all(
         stored.get(key) == now[key] for key in ("instances", "features", "classes", "bag_sizes")

@@ -3,8 +3,9 @@
 import os
 from typing import Any
 
-from hybrid.data.loading import outline_dataset
 from hybrid.errors import listing
+from hybrid.loading import outline_dataset
+from hybrid.notices import collected
 from sweeps.console import printable, with_flags
 
 
@@ -15,7 +16,8 @@ def inspect(
 
     Of a folder that stays on disk only the headers are read, so it has no checksum here.
     """
-    return outline_dataset(data, data_dir, **read_options).summary()
+    with collected():  # they are part of the result
+        return outline_dataset(data, data_dir, **read_options).summary()
 
 
 def describe(summary: dict[str, Any]) -> str:
@@ -34,6 +36,7 @@ def describe(summary: dict[str, Any]) -> str:
         "groups": summary["groups"],
         "bag sizes": f"{sizes['min']} to {sizes['max']}, median {sizes['median']:g}",
         **{f"{role} column": columns.get(role) for role in ("bag", "label", "group")},
+        "patients": columns.get("patients"),
         "label columns": listing(target.pop("label_columns", columns.get("labels", []))),
         **{key.replace("_", " "): name for key, name in target.items()},
         "splits": summary["splits"]
@@ -49,7 +52,7 @@ def describe(summary: dict[str, Any]) -> str:
     cautions = set(map(with_flags, summary["cautions"]))
     lines = [f"{name:<17}{value}" for name, value in facts.items() if value]
     lines += [
-        f"{'Warning' if with_flags(text) in cautions else 'Note'}: {with_flags(text)}"
+        f"{'Caution' if with_flags(text) in cautions else 'Note'}: {with_flags(text)}"
         for text in summary["warnings"]
     ]
     return "\n".join(map(printable, lines))

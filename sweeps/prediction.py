@@ -1,20 +1,22 @@
 """From a saved model to predictions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hybrid.checks.shift import Screening, notify_of_withheld
 from hybrid.data.arrays import bags_like
 from hybrid.data.dataset import Dataset
-from hybrid.data.loading import load_dataset
 from hybrid.data.read_options import PATH_OPTIONS
-from hybrid.data.remembered import expected_from, unit_warnings
+from hybrid.data.remembered import expected_from, notify_of_other_units
 from hybrid.estimator import BagEstimator
+from hybrid.loading import load_dataset
+from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.types import Array
-from sweeps.console import Tell, silent
 from sweeps.outputs import PathLike, check_output, write_csv
 from sweeps.readouts import read_out
 
@@ -27,7 +29,6 @@ def predict(
     instance_scores: PathLike | None = None,
     data_dir: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
-    tell: Tell = silent,
     **read_options: Any,
 ) -> pd.DataFrame:
     """Each bag's id and prediction, in the task's columns. Written to `out`, if given."""
@@ -43,22 +44,44 @@ def predict(
     load_plugins(*plugins)
     estimator = loaded(model)
     dataset = load_for(estimator, data, data_dir, read_options)
-    for notice in (*dataset.notices, *unit_warnings(estimator.read_options_, dataset)):
-        tell(notice)
-    frame = predictions(estimator, dataset.bag_ids, estimator.outputs(dataset.bags))
+    screening = screened(estimator, dataset, read_options, "get no prediction")
+    outputs = estimator.screened_outputs(dataset.bags, screening)
+    frame = predictions(estimator, dataset.bag_ids, outputs, screening)
     if out:
         write_csv(frame, out)
     if instance_scores:
-        write_csv(_instance_scores(estimator, dataset), instance_scores)
+        write_csv(_instance_scores(estimator, dataset, screening), instance_scores)
     return frame
 
 
-def predictions(estimator: BagEstimator, bag_ids: Sequence[str], outputs: Array) -> pd.DataFrame:
-    return pd.DataFrame({"bag": bag_ids, **read_out(estimator).columns(outputs)})
+def screened(
+    estimator: BagEstimator, data: Dataset, options: Mapping[str, Any], effect: str
+) -> Screening:
+    """`effect` is what happens to the bags that are withheld."""
+    if estimator.familiar_ is None:
+        notify(
+            "This model is from a release that kept no summary of its training bags, so new bags "
+            "are not checked against them. Fit it again to have that."
+        )
+    screening = estimator.screen(data.bags, options.get("allow_shift", False))
+    notify_of_withheld(screening, data.bag_ids, effect)
+    return screening
 
 
-def _instance_scores(estimator: BagEstimator, data: Dataset) -> pd.DataFrame:
+def predictions(
+    estimator: BagEstimator, bag_ids: Sequence[str], outputs: Array, screening: Screening
+) -> pd.DataFrame:
+    frame = pd.DataFrame(read_out(estimator).columns(outputs))
+    if (is_withheld := screening.withheld != "").any():
+        whole = frame.select_dtypes(exclude="float")  # a class 1 must not become 1.0
+        frame = frame.astype(dict.fromkeys(whole, object)).mask(pd.Series(is_withheld), axis=0)
+    frame.insert(0, "bag", list(bag_ids))
+    return frame.assign(novelty=screening.novelty.round(3), withheld=screening.withheld)
+
+
+def _instance_scores(estimator: BagEstimator, data: Dataset, screening: Screening) -> pd.DataFrame:
     scores, owners = np.concatenate(estimator.instance_scores(data.bags)), data.bags.owners
+    scores[screening.withheld[owners] != ""] = np.nan
     place = {
         "bag": np.array(data.bag_ids, dtype=object)[owners],
         "instance": np.arange(len(scores)) - data.bags.offsets[owners] + 1,
@@ -112,5 +135,7 @@ def load_for(
     if also:
         expected = expected.model_copy(update={"others": [*expected.others, also]})
     dataset = load_dataset(data, data_dir, expected=expected, **options)
-    bags_like(dataset.bags, features, count, dataset.task.name)
-    return dataset
+    notify_of_other_units(estimator.read_options_, dataset)
+    for caution in estimator.read_options_.get("cautions", ()):
+        notify(f"In the model's training: {caution}", is_caution=True)
+    return replace(dataset, bags=bags_like(dataset.bags, features, count, estimator.origin_))

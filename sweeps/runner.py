@@ -1,5 +1,6 @@
 """Run a study: check everything, subtract what is stored, and hand the rest to an executor."""
 
+import json
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -11,25 +12,24 @@ import pyarrow as pa
 
 from hybrid import allowance
 from hybrid.data.dataset import Dataset
-from hybrid.data.loading import load_dataset
 from hybrid.errors import InputError
+from hybrid.notices import heard_by, notify
 from hybrid.training.job import Compute
-from hybrid.training.stored import PLUGIN_CHECKSUM
 from sweeps import console
-from sweeps.console import Tell
 from sweeps.execute.executor import Executor, Terms
 from sweeps.execute.recorder import Recorder
 from sweeps.outputs import PathLike
+from sweeps.plan.cohorts import Cohort
 from sweeps.plan.columns import schema_of
 from sweeps.plan.default_study import default_study
 from sweeps.plan.forecast import forecast
 from sweeps.plan.packs import plan_packs
-from sweeps.plan.sources import name_of
 from sweeps.plan.study import Study, is_study, load_study
-from sweeps.plan.trials import as_begun, rehearse_plugins, resolve
+from sweeps.plan.trials import rehearse_plugins, resolve
 from sweeps.store.folder import Store
 from sweeps.store.manifest import Manifest
-from sweeps.store.repair import repair
+from sweeps.store.repair import Stored, archive, archive_of, repair, superseded_ids
+from sweeps.store.stale import plugin_checksums
 from sweeps.store.state import Status, read_rows, status_of
 
 
@@ -53,52 +53,76 @@ def run(
     read with `read_options`. Packs that fail don't raise: see the result's `failures`.
     """
     _check_arguments(workers, address, pack_size, device, dry_run)
-    tell = console.silent if quiet else console.tell
-    store = Store(out)
-    earlier = store.manifest()  # refuses a folder that a later release, or something else, wrote
-    datasets: dict[str, Dataset] = {}
-    if isinstance(study, str | os.PathLike) and not is_study(study):
-        own = {key: value for key, value in read_options.items() if key != "external"}
-        data = load_dataset(study, data_dir, **as_begun(earlier, name_of(study)) | own)
-        study = load_study(default_study(study, data, read_options, plugins, earlier))
-        datasets[study.sources[0].name] = data
-    else:
-        study = study if isinstance(study, Study) else load_study(study, plugins)
-        if read_options:
-            raise InputError(
-                f"{', '.join(read_options)} can't be set for a study here. Put it into the study's "
-                'entry for that data set: { path = "FILE", KEY = "VALUE" }.'
+    with heard_by((lambda notice: None) if quiet else console.show):
+        store = Store(out)
+        earlier = store.manifest()  # refuses a folder that a later release wrote
+        study, loaded = _study_of(study, data_dir, plugins, read_options)
+        manifest, cells, cohorts = resolve(study, loaded, data_dir)
+        rehearse_plugins(study, cohorts)
+        if earlier:
+            _notify_of_other_code(store, earlier, manifest)
+        if dry_run:
+            stored_ids = set(read_rows(store, manifest, [])[0]["trial_id"].to_pylist())
+            stored_ids |= superseded_ids(store) & {trial.id for trial in manifest.trials}
+            if packs := plan_packs(manifest, cells, stored_ids, pack_size):
+                cores = max(1, allowance.cores() if workers is None else workers)
+                notify(forecast(packs, cores, max(one.resident_bytes for one in cohorts.values())))
+            return replace(status_of(store, manifest), stored=len(stored_ids))
+        with store.claim():
+            if study.origin is None:
+                manifest = replace(manifest, command=study.command(_saved(store, study)))
+            stored = _prepared(store, manifest, cohorts)
+            packs = plan_packs(manifest, cells, stored.ids, pack_size, gpu=device != "cpu")
+            left = sum(len(pack.trials) for pack in packs)
+            notify(
+                Status(manifest.name, len(manifest.trials), len(manifest.trials) - left).counts()
             )
-    manifest, cells, cohorts = resolve(study, datasets, data_dir, tell, earlier)
-    rehearse_plugins(study, cohorts)
-    _tell_of_edited_plugins(earlier, manifest, tell)
-    if dry_run:
-        stored_ids = set(read_rows(store, manifest, [])[0]["trial_id"].to_pylist())
-        if packs := plan_packs(manifest, cells, stored_ids, pack_size):
-            cores = max(1, allowance.cores() if workers is None else workers)
-            tell(forecast(packs, cores, max(cohort.resident_bytes for cohort in cohorts.values())))
-        return status_of(store, manifest)
+            if packs:
+                terms = Terms(schema_of(c.settings for c in study.cells), Compute(device))
+                store.announce_columns([terms.schema, *stored.schemas])
+                with closing(Recorder(store, packs, quiet)) as recorder:
+                    _executor(address, workers).execute(packs, cohorts, terms, recorder)
+            return status_of(store, manifest)
 
-    with store.claim(tell):
-        if study.origin is None:
-            manifest = replace(manifest, command=study.command(_saved(store, study, tell)))
-        bag_ids = {
-            cohort.checksum(name): pa.array(data.bag_ids, pa.string())
-            for cohort in cohorts.values()
-            for name, data in cohort.sets.items()
-        }
-        stored = repair(store, manifest, bag_ids, tell)
-        store.write_manifest(manifest)
-        store.write_failures([])
-        packs = plan_packs(manifest, cells, stored.ids, pack_size, gpu=device != "cpu")
-        left = sum(len(pack.trials) for pack in packs)
-        tell(Status(manifest.name, len(manifest.trials), len(manifest.trials) - left).counts())
-        if packs:
-            terms = Terms(schema_of(c.settings for c in study.cells), Compute(device))
-            store.announce_columns([terms.schema, *stored.schemas])
-            with closing(Recorder(store, packs, quiet)) as recorder:
-                _executor(address, workers).execute(packs, cohorts, terms, recorder)
-        return status_of(store, manifest)
+
+def _study_of(
+    study: PathLike | Mapping[str, Any] | Study,
+    data_dir: PathLike | None,
+    plugins: Sequence[PathLike],
+    read_options: dict[str, Any],
+) -> tuple[Study, dict[str, Dataset]]:
+    """With the data that had to be read to design it, by name."""
+    if isinstance(study, str | os.PathLike) and not is_study(study):
+        table, data = default_study(study, data_dir, read_options, plugins)
+        default = load_study(table)
+        return default, {default.sources[0].name: data}
+    study = study if isinstance(study, Study) else load_study(study, plugins)
+    if read_options:
+        raise InputError(
+            f"{', '.join(read_options)} can't be set for a study here. Put it into the study's "
+            'entry for that data set: { path = "FILE", KEY = "VALUE" }.'
+        )
+    return study, {}
+
+
+def _prepared(store: Store, manifest: Manifest, cohorts: Mapping[str, Cohort]) -> Stored:
+    """Put away all that this study outdates, and make it the store's."""
+    earlier = store.manifest()
+    if earlier and earlier.algorithm != manifest.algorithm:
+        archive(store, earlier)
+    bag_ids = {
+        cohort.checksum(name): pa.array(data.bag_ids, pa.string())
+        for cohort in cohorts.values()
+        for name, data in cohort.sets.items()
+    }
+    stored = repair(store, manifest, bag_ids)
+    is_same = earlier and json.dumps(earlier.to_json()) == json.dumps(manifest.to_json())
+    is_whole = all(trial.id in stored.ids for trial in manifest.trials)
+    if not (is_same and is_whole) and store.remove_report():
+        notify(f"Removed the report in {store.location}, as it no longer shows this study.")
+    store.write_manifest(manifest)
+    store.write_failures([])
+    return stored
 
 
 def _check_arguments(
@@ -128,19 +152,20 @@ def _executor(address: str | None, workers: int | None) -> Executor:
     return OnRay(address, workers)
 
 
-def _tell_of_edited_plugins(earlier: Manifest | None, manifest: Manifest, tell: Tell) -> None:
-    def checksums(of: Manifest) -> dict[str, str]:
-        every = (s for cell in of.cells for s in (cell.settings, *cell.settings.stored_candidates))
-        own = (one for one in every if PLUGIN_CHECKSUM in one.changed)
-        return {name: one[PLUGIN_CHECKSUM] for one in own for name in one.card.plugins}
-
-    before = checksums(earlier) if earlier else {}
-    for name, checksum in checksums(manifest).items():
+def _notify_of_other_code(store: Store, earlier: Manifest, manifest: Manifest) -> None:
+    if earlier.algorithm != manifest.algorithm:
+        notify(
+            "Another release ran the study in this store, so all trials are trained anew. The old "
+            f"ones are kept in {store.location}/{archive_of(earlier)}, which `report` can open."
+        )
+        return
+    before, now = (dict(plugin_checksums(c.settings for c in m.cells)) for m in (earlier, manifest))
+    for name, checksum in now.items():
         if before.get(name, checksum) != checksum:
-            tell(f"The code of {name!r} has changed, so trials of its earlier code don't count.")
+            notify(f"The code of {name!r} has changed, so trials of its earlier code don't count.")
 
 
-def _saved(store: Store, study: Study, tell: Tell) -> str:
+def _saved(store: Store, study: Study) -> str:
     """Give the study a file, never over one that may have been edited. Returns its path."""
     name, number = "study.toml", 1
     while (found := store.read_text(name)) is not None and not _same_study(found, study.text):
@@ -148,7 +173,7 @@ def _saved(store: Store, study: Study, tell: Tell) -> str:
         name = f"study-{number}.toml"
     if found is None:
         store.write_text(name, study.text)
-    tell(f"Saved the study as {store.location}/{name}. Edit and run it to try other settings.")
+    notify(f"Saved the study as {store.location}/{name}. Edit and run it to try other settings.")
     return f"{store.root}/{name}" if store.is_local else name
 
 

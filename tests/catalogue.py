@@ -45,6 +45,7 @@ def long_frame(count=30, classes=("neg", "pos"), seed=0):
 
 def job_of(bags, labels, rows=None, seed=0, **settings):
     rows = np.arange(len(bags)) if rows is None else rows
+    settings = {"method": "hdgm"} | settings
     return Job(resolve(settings), bags, labels, rows, Classification(labels.max() + 1), seed)
 
 

@@ -57,8 +57,7 @@ def plugins(tmp_path):
 def on_disk(tmp_path, monkeypatch):
     """Any folder is read on demand."""
     monkeypatch.setenv("HYBRID_MIL_CACHE", str(tmp_path / "cache"))
-    for module in ("hybrid.data.assemble", "sweeps.plan.trials"):
-        monkeypatch.setattr(f"{module}.RESIDENT_VALUES", 0)
+    monkeypatch.setattr("hybrid.data.assemble.RESIDENT_VALUES", 0)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from hybrid.seeds import stream
-from sweeps.console import silent
 from sweeps.plan.columns import schema_of
 from sweeps.plan.study import load_study
 from sweeps.plan.trials import resolve
@@ -18,7 +17,7 @@ def made_up(out, grids, odds_of, datasets=("digits",), repeats=6, **more):
     It may also give None for a missing trial, or a dictionary of the row's own values.
     """
     study = {"datasets": list(datasets), "splits": {"repeats": repeats}, "grid": grids, **more}
-    (manifest, _, cohorts), rows = resolve(load_study(study), {}, None, silent), []
+    (manifest, _, cohorts), rows = resolve(load_study(study), {}, None), []
     for trial in manifest.trials:
         cell = manifest.cells[trial.cell]
         data = cohorts[cell.dataset].data

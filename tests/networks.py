@@ -21,6 +21,7 @@ THESIS_MODELS = [
     {"method": "semi_supervised", "nu": 5, "beta": 0.3, "hidden": 5, "latent": 3},
 ]
 _D = {"method": "discriminative"}
+_WHOLE_BATCHES = {"batch_bags": 0, "max_instances": 0}
 FURTHER_MODELS = [
     *({"pooling": name, "xi": 19, "dropout": 0.2} for name in poolings.names()),
     *({"pooling": name, "xi": 3, "depth": 2, "activation": "relu"} for name in poolings.names()),
@@ -30,7 +31,10 @@ FURTHER_MODELS = [
     {"contrast_bags": 1},
     {"contrast_bags": 5, "alpha": 0.1},
     {"method": "hybrid_vae", "nu": 10, "pooling": "attention", "depth": 2},
-    {"network": "abmil", "xi": 9, "batch_bags": 0, "max_instances": 0, "schedule": "constant"},
+    *(
+        {"network": "abmil", "xi": 9, "heads": heads, "schedule": "constant", **_WHOLE_BATCHES}
+        for heads in (1, 4, 16)
+    ),
     *(_D | {"task": "regression", "loss": loss} for loss in Regression.losses),
     *(_D | {"task": "survival", "loss": loss} for loss in Survival.losses),
     _D | {"task": "multilabel"},

@@ -71,6 +71,8 @@ class PlainModel:
                 gate = _dense(w, "pooling.gate", h).sigmoid()
                 scores = _dense(w, "pooling.score", _dense(w, "pooling.attention", h).tanh() * gate)
                 terms = (scores - top(scores.detach())[owners]).exp()
+                ends = torch.arange(1, terms.shape[1] + 1) * h.shape[1] // terms.shape[1]
+                terms = terms[:, torch.bucketize(torch.arange(h.shape[1]), ends, right=True)]
                 pooled = total(terms * h) / (total(terms) + (sizes == 0))
             case "prototypes":
                 v = w["pooling.prototypes.weight"]

@@ -1,1 +1,1 @@
-"""Bags, data sets and where they come from. `loading.load_dataset` is the way in."""
+"""Bags, data sets and where they come from. `hybrid.loading` is the way in."""

@@ -1,6 +1,5 @@
 """What an estimator is handed in Python: lists of arrays, labels, groups and weights."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,7 +13,8 @@ from hybrid.data.limits import MAX_CLASSES
 from hybrid.data.source import BagSource
 from hybrid.data.sparse import SparseBags
 from hybrid.data.tables.names import LIKE_CENSORING
-from hybrid.errors import InputError, Notice, listing
+from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 from hybrid.tasks import Classification, Task
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
@@ -22,35 +22,38 @@ from hybrid.types import Array
 BagList = BagSource | Iterable[Any]
 
 
-def training_bags(bags: BagList, task: str) -> tuple[BagSource, list[str] | None]:
+def training_bags(bags: BagList) -> tuple[BagSource, list[str] | None]:
     """With the features' names, if the bags are DataFrames."""
     if isinstance(bags, BagSource):
         return bags, None
     bags = list(bags)
     frame = next((bag for bag in bags if isinstance(bag, pd.DataFrame)), None)
     names = None if frame is None else [str(column) for column in frame.columns]
-    return _joined(bags, names, None, task), names
+    return _joined(bags, names), names
 
 
-def bags_like(bags: BagList, names: list[str] | None, features: int, task: str) -> BagSource:
+def bags_like(bags: BagList, names: list[str] | None, features: int, origin: Array | None) -> Any:
     """New bags for a model that was trained on these features."""
     if not isinstance(bags, BagSource):
-        bags = _joined(bags, names, features, task)
+        bags = _joined(bags, names, features, of_constants=origin is not None)
     if bags.features != features:
         raise InputError(
             f"the bags have {bags.features} features, but the model was trained on {features}. "
             "Give it the same features."
         )
-    return bags
+    return bags.moved_to(origin)
 
 
 def _joined(
-    bags: Iterable[Any], names: list[str] | None, features: int | None, task: str
+    bags: Iterable[Any],
+    names: list[str] | None,
+    features: int | None = None,
+    of_constants: bool = False,
 ) -> BagSource:
     arrays = list(_aligned(bags, names))
     if any(map(sparse.issparse, arrays)):
-        return SparseBags.from_arrays(arrays, features).for_task(task)
-    return Bags.from_arrays(arrays, features)
+        return SparseBags.from_arrays(arrays, features)
+    return Bags.from_arrays(arrays, features, of_constants)
 
 
 def _aligned(bags: Iterable[Any], names: list[str] | None) -> Iterable[Any]:
@@ -81,18 +84,12 @@ def encoded_labels(y: Iterable[Any], bags: int) -> tuple[Array, Array]:
     labels = _one_per_bag(y, bags, "y")
     known = ~pd.isna(labels)
     classes, numbers = np.unique(np.array(labels[known].tolist()), return_inverse=True)
-    for notice in check_not_measured(set(map(spelling, classes)), known.sum(), "use BagRegressor"):
-        warnings.warn(notice, Notice, stacklevel=3)
+    check_not_measured(set(map(spelling, classes)), known.sum(), "use BagRegressor")
     if not 2 <= len(classes) <= MAX_CLASSES:
         found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
         raise InputError(f"y has {found}. Give labels of 2 to {MAX_CLASSES} classes.")
     if classes[:3].tolist() == [UNLABELLED, 0, 1]:
-        warnings.warn(
-            "−1 in y is taken as a class. If it marks unlabelled bags, use None or NaN, as a data "
-            "set's `y` does.",
-            Notice,
-            stacklevel=3,
-        )
+        notify("−1 in y is a class like any other. Only None or NaN marks an unlabelled bag.")
     encoded = np.full(bags, UNLABELLED)
     encoded[known] = numbers
     return encoded, classes
@@ -166,8 +163,7 @@ def encoded_survival(y: Any, bags: int) -> Array:
             "Correct it, or give NaN if it is unknown."
         )
     if flags[0] not in ("event", "censored"):
-        told = f"True in {flags[0]!r} is read as an event, which gives {events.sum():,.0f} events."
-        warnings.warn(told, Notice, stacklevel=4)
+        notify(f"True in {flags[0]!r} is read as an event, which gives {events.sum():,.0f} events.")
     targets = np.c_[times, 1 - events if flags == ["censored"] else events]
     return np.where(np.isnan(targets).any(axis=1, keepdims=True), np.nan, targets)
 

@@ -1,25 +1,23 @@
-"""From what a reader found to a checked data set."""
-
-from dataclasses import replace
+"""From what a reader found to a data set."""
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hybrid.data import checks
 from hybrid.data.bags import Bags
 from hybrid.data.dataset import Dataset
 from hybrid.data.features import chosen_features, column_names
 from hybrid.data.folders.bags import FolderBags
-from hybrid.data.labels import in_model_s_order, of_classes, resolve_labels
+from hybrid.data.labels import MISSING, in_model_s_order, of_classes, resolve_labels
 from hybrid.data.limits import RESIDENT_VALUES, check_size
+from hybrid.data.origin import as_float32, origin_of
 from hybrid.data.raw import FILE_COLUMN, Annotation, Raw
 from hybrid.data.read_options import ReadOptions
 from hybrid.data.sparse import SparseBags
 from hybrid.data.targets import targets_of, task_read
-from hybrid.data.value_checks import AnyBags, missing_notices, value_cautions
 from hybrid.errors import InputError, listing
-from hybrid.tasks import Classification, Multilabel
+from hybrid.notices import notify
+from hybrid.tasks import Multilabel
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
@@ -31,27 +29,20 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = Tr
     if "label_columns" in raw.roles.get("target", {}):  # a file may say so itself
         options = options.model_copy(update={"task": Multilabel.name})
     _keep_classes(raw, options)
-    cautions: list[str] = []
     if options.is_of_classes:
         (labels, classes), other_task = _labels(raw, options), None
     else:
         other_task, classes = task_read(raw, options), ()
-        labels, cautions = targets_of(raw, options, other_task)
-    task = other_task or Classification(len(classes))
+        labels = targets_of(raw, options, other_task)
     bags, names = _bags(raw, options), column_names(raw)
-    coarse = (
-        {names[c] for c in checks.coarse_features(raw.exact)} if raw.exact is not None else set()
-    )
     if "bag" not in raw.roles:  # a table's reader has chosen its own
-        kept = chosen_features(raw, bags, labels, options)
+        kept = chosen_features(raw, options)
         if kept != list(range(bags.features)):
-            bags, names = _with_columns(bags, kept), [names[c] for c in kept]
-    if survey or not isinstance(bags, FolderBags):
-        bags = bags.surveyed() if isinstance(bags, FolderBags) else bags
-        raw.notices += missing_notices(bags, raw.bag_ids, names)
-        cautions += value_cautions(bags, task, labels, names, coarse)
-    _check_labels(labels, classes, raw.notices)
-    groups, group_names = _groups(raw.groups, raw.bag_ids, raw.notices)
+            bags, names = bags.with_features(np.array(kept)), [names[c] for c in kept]
+    if survey and isinstance(bags, FolderBags):
+        bags = bags.surveyed()
+    _check_labels(labels, classes)
+    groups, group_names = _groups(raw.groups, raw.bag_ids)
     return Dataset(
         bags,
         labels,
@@ -60,9 +51,7 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = Tr
         feature_names=tuple(names) if raw.feature_names else None,
         groups=groups,
         roles=raw.roles,
-        notices=(*raw.notices, *cautions),
         credit=credit,
-        cautions=tuple(cautions),
         group_names=group_names,
         columns={name: _distinct(column) for name, column in raw.columns.items()},
         files=raw.files,
@@ -72,34 +61,27 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = Tr
     )
 
 
-def _bags(raw: Raw, options: ReadOptions) -> AnyBags:
+def _bags(raw: Raw, options: ReadOptions) -> Bags | FolderBags | SparseBags:
     if raw.stored is not None:
-        instances = int(raw.stored.sizes.sum())
-        if instances * raw.stored.width > RESIDENT_VALUES and not options.in_memory:
-            return raw.stored
-        check_size(instances, raw.stored.width)
-        raw.exact = raw.stored.exact_rows()
-        return raw.stored.in_memory()
+        stored, exact = raw.stored, raw.stored.exact_rows()
+        if exact is not None:
+            stored = stored.moved_to(origin_of(exact, options.has_origin))
+        instances = int(stored.sizes.sum())
+        if instances * stored.width > RESIDENT_VALUES and not options.in_memory:
+            return stored
+        check_size(instances, stored.width)
+        return stored.in_memory()
     sizes = np.bincount(raw.owners, minlength=len(raw.bag_ids))
     if sparse.issparse(raw.values):
-        bags = SparseBags.of(raw.values[np.argsort(raw.owners, kind="stable")], sizes)
+        bags = SparseBags.of(raw.values[np.argsort(raw.owners, kind="stable")], sizes, raw.origin)
         check_size(len(raw.owners) * options.in_memory, bags.features)
-        task = options.task or Classification.name
-        return bags.in_memory() if options.in_memory else bags.for_task(task)
+        return bags.in_memory() if options.in_memory else bags
     check_size(*raw.values.shape)
-    with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(raw.values, dtype=np.float32)
+    origin = origin_of(raw.values, options.has_origin)
+    values = as_float32(raw.values, origin)
     if (np.diff(raw.owners) < 0).any():
         values = values[np.argsort(raw.owners, kind="stable")]
-    return Bags(values, sizes)
-
-
-def _with_columns(bags: AnyBags, columns: list[int]) -> AnyBags:
-    if isinstance(bags, FolderBags):
-        return replace(bags, columns=tuple(columns))
-    if isinstance(bags, SparseBags):
-        return SparseBags.of(bags.matrix[:, columns], bags.sizes)
-    return Bags(bags.instances.take(columns, axis=1), bags.sizes)
+    return Bags(values, sizes, raw.origin if origin is None else origin)
 
 
 def _instance_columns(raw: Raw) -> pd.DataFrame | None:
@@ -119,7 +101,7 @@ def _keep_classes(raw: Raw, options: ReadOptions) -> None:
         raise InputError("there are no labels, so `classes` can't be used. Give the labels.")
     raw.labels, kept = of_classes(raw.labels, raw.bag_ids, options.classes)
     if not kept.all():
-        raw.notices.append(f"{(~kept).sum():,} bags of other classes, or of none, are left out.")
+        notify(f"{(~kept).sum():,} bags of other classes, or of none, are left out.")
         raw.renumber(np.where(kept, np.cumsum(kept) - 1, -1), np.array(raw.bag_ids)[kept].tolist())
 
 
@@ -128,33 +110,39 @@ def _labels(raw: Raw, options: ReadOptions) -> tuple[Array, tuple[str, ...]]:
         return np.full(len(raw.bag_ids), UNLABELLED), ()
     of_model = options.expected.classes if options.expected else []
     positive = None if of_model else options.positive_class
-    labels, classes = resolve_labels(raw.labels, raw.bag_ids, positive, raw.notices, of_model)
+    labels, classes = resolve_labels(raw.labels, raw.bag_ids, positive, of_model)
     return in_model_s_order(labels, classes, of_model) if of_model else (labels, classes)
 
 
-def _check_labels(labels: Array, classes: tuple[str, ...], notices: list[str]) -> None:
+def _check_labels(labels: Array, classes: tuple[str, ...]) -> None:
     if len(classes) == 1:
-        notices.append(f"There is only one class, {classes[0]!r}. Training needs at least two.")
+        notify(f"There is only one class, {classes[0]!r}. Training needs at least two.")
     if classes and (labels == UNLABELLED).any():
-        notices.append(
+        notify(
             f"{(labels == UNLABELLED).sum()} of the bags have no label. They are never tested on, "
             "and only the method semi_supervised trains on them."
         )
 
 
 def _distinct(column: Annotation) -> Annotation:
-    pairs = pd.DataFrame({"bag": column.owners, "text": column.texts}).drop_duplicates()
-    pairs = pairs[pairs["text"] != ""]
-    return Annotation(pairs["bag"].to_numpy(), pairs["text"].to_numpy(dtype=object))
+    """Each bag's different texts, without the empty one."""
+    owners, texts = column.owners, column.texts
+    if np.bincount(owners, minlength=1).max() > 1:
+        codes, written = pd.factorize(texts)
+        owners, codes = np.divmod(pd.unique(owners * len(written) + codes), len(written))
+        texts = np.asarray(written, dtype=object)[codes]
+    return Annotation(owners[texts != ""], texts[texts != ""])
 
 
 def _groups(
-    groups: Annotation | None, bag_ids: list[str], notices: list[str]
+    groups: Annotation | None, bag_ids: list[str]
 ) -> tuple[Array | None, tuple[str, ...] | None]:
     """Each bag's group as a number, and as it is written."""
     if groups is None:
         return None, None
     groups = _distinct(groups)
+    is_named = np.array([text.casefold() not in MISSING for text in groups.texts], dtype=bool)
+    groups = Annotation(groups.owners[is_named], groups.texts[is_named])
     if len(repeated := np.flatnonzero(np.bincount(groups.owners) > 1)):
         raise InputError(
             f"bag {bag_ids[repeated[0]]!r} is in the groups "
@@ -164,7 +152,7 @@ def _groups(
     numbers, names = -1 - np.arange(len(bag_ids)), np.full(len(bag_ids), "", dtype=object)
     numbers[groups.owners], names[groups.owners] = pd.factorize(groups.texts)[0], groups.texts
     if len(groups.owners) < len(bag_ids):
-        notices.append(
+        notify(
             f"{len(bag_ids) - len(groups.owners)} of the bags have no group. Each forms its own."
         )
     return np.asarray(pd.factorize(numbers)[0]), tuple(names)

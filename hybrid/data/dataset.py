@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from hybrid.data.raw import Annotation
 from hybrid.data.sparse import SparseBags
 from hybrid.data.tables import names
 from hybrid.errors import InputError, inside, listing, suggestion
+from hybrid.notices import Notice, notify
 from hybrid.splits import GivenSplits, SplitPlan
 from hybrid.tasks import Survival, Task
 from hybrid.tasks.classification import UNLABELLED, Classification
@@ -34,8 +36,9 @@ class Dataset:
     roles: dict[str, Any] = field(default_factory=dict)  # how the file's columns were understood
     notices: tuple[str, ...] = ()
     credit: str = ""
-    cautions: tuple[str, ...] = ()  # those notices that put the scores in doubt
+    cautions: tuple[str, ...] = ()  # those notices that belong beside every score
     group_names: tuple[str, ...] | None = None  # [bag], as written
+    patients: tuple[str, ...] | None = None  # [bag]: their names, or "" where unknown
     columns: dict[str, Annotation] = field(default_factory=dict)  # those that are no features
     files: Annotation | None = None  # the names of a bag's files, where it has several
     splits: GivenSplits | None = None
@@ -54,7 +57,8 @@ class Dataset:
         return self.files is not None or names.is_group(str(self.roles.get("bag", "")))
 
     @cached_property
-    def _checksums(self) -> tuple[str, str]:
+    def fingerprint(self) -> str:
+        """A checksum of all that can change a result, but for given splits: they have theirs."""
         shape = int(self.bags.sizes.sum()), self.bags.features
         digest = hashlib.sha256(json.dumps([shape, self.classes]).encode())
         for part in self.bags.content():
@@ -65,18 +69,8 @@ class Dataset:
             labels = np.nan_to_num(labels + 0.0, nan=np.inf).view(np.int64)  # one NaN, and one 0
         for numbers in (self.bags.sizes, labels):
             digest.update(np.ascontiguousarray(numbers, dtype="<i8").data)
-        ungrouped = digest.hexdigest()
         digest.update(np.ascontiguousarray([] if self.groups is None else self.groups, "<i8").data)
-        return ungrouped, digest.hexdigest()
-
-    @property
-    def fingerprint(self) -> str:
-        """A checksum of all that can change a result, but for given splits: they have theirs."""
-        return self._checksums[1]
-
-    @property
-    def fingerprint_without_groups(self) -> str:
-        return self._checksums[0]
+        return digest.hexdigest()
 
     @property
     def task(self) -> Task:
@@ -156,11 +150,52 @@ class Dataset:
         texts[column.owners] = column.texts
         return texts
 
-    def with_cautions(self, *cautions: str) -> "Dataset":
-        if not cautions:
+    @property
+    def column_names(self) -> list[str]:
+        """Of the features. Where the file names none, they are their places in it, from 1."""
+        if self.feature_names:
+            return list(self.feature_names)
+        if chosen := self.roles.get("features"):
+            return list(chosen)
+        left_out = self.roles.get("left_out", {})
+        places = map(str, range(1, self.bags.features + len(left_out) + 1))
+        return [place for place in places if place not in left_out][: self.bags.features]
+
+    def without_features(self, columns: Sequence[str], reason: str) -> "Dataset":
+        """`reason` completes "it is …"."""
+        if not columns:
+            return self
+        every = self.column_names
+        kept = [place for place, name in enumerate(every) if name not in columns]
+        if not kept:
+            raise InputError(f"no column is left as a feature, as {listing(columns)} is {reason}.")
+        for name in columns:
+            notify(
+                f"Column {name!r} is left out: it is {reason}. To train on it, list it in "
+                "`trust_columns`."
+            )
+        names = tuple(every[place] for place in kept)
+        roles = {"left_out": self.roles.get("left_out", {}) | dict.fromkeys(columns, reason)}
+        return replace(
+            self,
+            bags=self.bags.with_features(np.array(kept)),
+            feature_names=names if self.feature_names else None,
+            roles=self.roles | roles | ({"features": [*names]} if "features" in self.roles else {}),
+        )
+
+    def without_targets(self, bags: Array) -> "Dataset":
+        """So that these bags are not scored."""
+        labels = self.labels.copy()
+        labels[bags] = self.task.unknown
+        return replace(self, labels=labels)
+
+    def with_notices(self, notices: Sequence[Notice]) -> "Dataset":
+        if not notices:
             return self  # with the checksum that it may have worked out
         return replace(
-            self, notices=(*self.notices, *cautions), cautions=(*self.cautions, *cautions)
+            self,
+            notices=(*self.notices, *(notice.text for notice in notices)),
+            cautions=(*self.cautions, *(notice.text for notice in notices if notice.is_caution)),
         )
 
     def summary(self) -> dict[str, Any]:
@@ -186,7 +221,6 @@ class Dataset:
             "warnings": list(self.notices),
             "cautions": list(self.cautions),
             "splits": self.splits and self.splits.to_json(),
-            "checksum_without_groups": self.fingerprint_without_groups if self.is_read else None,
             "checksum": self.fingerprint if self.is_read else None,
             "on_disk": self.bags.on_disk,
             "nonzeros": self.bags.matrix.nnz if isinstance(self.bags, SparseBags) else None,

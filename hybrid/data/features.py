@@ -1,24 +1,17 @@
 """Choose the features of a format whose reader has no columns to tell apart."""
 
-import numpy as np
-
-from hybrid.data import checks
-from hybrid.data.bags import Bags
 from hybrid.data.raw import Raw
 from hybrid.data.read_options import Expected, ReadOptions
-from hybrid.data.source import BagSource
-from hybrid.data.sparse import SparseBags
 from hybrid.data.tables.names import key
 from hybrid.errors import InputError, listing
 from hybrid.tasks import Regression
-from hybrid.types import Array
 
 
 def column_names(raw: Raw) -> list[str]:
     return raw.feature_names or [str(number + 1) for number in range(raw.values.shape[1])]
 
 
-def chosen_features(raw: Raw, bags: BagSource, labels: Array, options: ReadOptions) -> list[int]:
+def chosen_features(raw: Raw, options: ReadOptions) -> list[int]:
     """Their places among the columns. What is left out is recorded in `raw`."""
     names, expected = column_names(raw), options.expected
     if absent := [n for n in (*options.ignore_columns, *options.feature_columns) if n not in names]:
@@ -34,11 +27,6 @@ def chosen_features(raw: Raw, bags: BagSource, labels: Array, options: ReadOptio
     if wanted:
         left_out |= dict.fromkeys(
             sorted(set(names) - {*wanted, *left_out}), "not among the features"
-        )
-    elif len(names) > 1 and names[-1] not in left_out and _last_is_the_label(raw, bags, labels):
-        left_out[names[-1]] = "equal to the label"
-        raw.notices.append(
-            f"Column {names[-1]} of the matrices equals the label, or nearly, so it is left out."
         )
     if left_out:
         raw.roles["left_out"] = left_out
@@ -60,21 +48,3 @@ def _as_in_training(raw: Raw, names: list[str], expected: Expected) -> list[str]
     if len(without_the_same) == expected.count:
         return without_the_same
     return names[:-1] if raw.label_may_be_last and len(names) == expected.count + 1 else names
-
-
-def _last_is_the_label(raw: Raw, bags: BagSource, labels: Array) -> bool:
-    """It has no more values than there are classes, and it gives each bag's class, or nearly."""
-    if not raw.label_may_be_last or raw.labels is None or not isinstance(bags, Bags | SparseBags):
-        return False
-    column = bags.instances[:, -1:] if isinstance(bags, Bags) else bags.matrix[:, -1:].toarray()
-    last = Bags(column, bags.sizes)
-    if labels.dtype.kind == "f":  # no class numbers, but another task's targets
-        own = labels.reshape(len(labels), -1)[bags.owners]
-        return bool(np.isclose(column, own, equal_nan=True).all(axis=0).any())
-    if len(np.unique(last.instances)) > max(labels.max() + 1, 2):
-        return False
-    tops = last.reduce(np.maximum, last.instances)[raw.labels.owners, 0]
-    is_equal = (tops == raw.labels.texts)[bags.sizes[raw.labels.owners] > 0].all()
-    return bool(
-        is_equal or checks.label_copies(last, labels) or checks.deciding_features(last, labels)
-    )

@@ -17,6 +17,7 @@ from hybrid.data.readers.split_files import (
 )
 from hybrid.data.tables import names
 from hybrid.errors import InputError, inside, listing
+from hybrid.notices import notify
 from hybrid.splits import GivenSplits, Split
 from hybrid.types import Array
 
@@ -28,26 +29,23 @@ def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
     if len(asked) > 1:
         raise InputError(f"{' and '.join(asked)} both give the splits. Keep one.")
     if not asked:
-        if options.drop_overlap:
-            raise InputError("`drop_overlap` has no effect without given splits. Remove it.")
         return data
     listed, origin = _listed(data, options)
-    notices: list[str] = []
-    cautions: list[str] = []
     stated = next(iter(listed.values())).ids_of if options.split_files and listed else "bags"
-    folds = _matched(data, listed, stated, notices, cautions)
-    folds = _without_overlap(data, folds, listed, options, notices, cautions)
+    folds = _matched(data, listed, stated)
+    before = GivenSplits.of(folds, {}, origin).bags
+    folds = _without_overlap(data, folds, listed, options)
     if any(len(split.validation) for split in folds.values()):
         sets = "" if data.other_task else "set the threshold, and they "
-        notices.append(
+        notify(
             f"The validation bags are never trained on. They {sets}serve early stopping where "
             "validation_fraction is above 0."
         )
     plan = GivenSplits.of(folds, {number: split.name for number, split in listed.items()}, origin)
     used = replace(data, splits=plan).known_targets
-    if data.other_task and 0 < len(used) < len(data.known_targets):
-        notices.append(f"The bags in the splits have {data.task.describe(used)}.")
-    return replace(data, splits=plan, notices=(*data.notices, *notices)).with_cautions(*cautions)
+    if data.other_task and 0 < len(used) < len(data.known_targets) - (len(before) - len(plan.bags)):
+        notify(f"The bags in the splits have {data.task.describe(used)}.")
+    return replace(data, splits=plan)
 
 
 def _listed(data: Dataset, options: ReadOptions) -> tuple[dict[int, Listed], str]:
@@ -72,8 +70,9 @@ def _bags_of(data: Dataset, written: list[str], stated: IdKind | None) -> list[l
     readings = {"bags": own, "files": own, "groups": own}
     if data.files:
         readings["files"] = find_ids(written, zip(data.files.texts, data.files.owners, strict=True))
-    if data.group_names:
-        readings["groups"] = find_ids(written, zip(data.group_names, numbers, strict=True))
+    if names := [one for one in (data.group_names, data.patients) if one]:
+        each = [find_ids(written, zip(one, numbers, strict=True)) for one in names]
+        readings["groups"] = max(each, key=lambda reading: sum(map(bool, reading)))
     found = {kind: sum(map(bool, reading)) for kind, reading in readings.items()}
     best = max(found, key=found.__getitem__)
     if not found[best]:
@@ -97,28 +96,21 @@ def _matched(
     data: Dataset,
     listed: dict[int, Listed],
     stated: IdKind | None,
-    notices: list[str],
-    cautions: list[str],
 ) -> dict[int, Split]:
     written = list(
         dict.fromkeys(i for split in listed.values() for ids in split.parts.values() for i in ids)
     )
     bags_of = dict(zip(written, _bags_of(data, written, stated), strict=True))
-    if stated == "groups" and not data.group_names and not data.bags_are_patients:
-        cautions.append(
-            "The splits list patients, but the data has no groups, so those ids are matched with "
-            "the bags' own. If a bag is not a whole patient, name the patients with `group_column`."
-        )
+    if stated == "groups" and not (data.group_names or data.patients):
+        notify("The splits list patients, and each of them is matched with the bag of that id.")
     if absent := [name for name in written if not bags_of[name]]:
-        notices.append(
+        notify(
             f"{len(absent):,} of the {len(written):,} ids in the splits have no bag: "
             f"{listing(absent, 3)}."
         )
     named = {bag for bags in bags_of.values() for bag in bags}
     if unused := [name for bag, name in enumerate(data.bag_ids) if bag not in named]:
-        notices.append(
-            f"{len(unused):,} bags are in no split, and are not used: {listing(unused, 3)}."
-        )
+        notify(f"{len(unused):,} bags are in no split, and are not used: {listing(unused, 3)}.")
 
     def bags(split: Listed, part: str) -> Array:
         found = np.unique(
@@ -127,7 +119,7 @@ def _matched(
         return found if part == "train" else found[data.task.known(data.labels[found])]
 
     if not any(split.parts.get("test") for split in listed.values()):
-        notices.append("The splits have no test part, so their validation part is tested on.")
+        notify("The splits have no test part, so their validation part is tested on.")
         return {n: Split(bags(s, "train"), bags(s, "validation")) for n, s in listed.items()}
     return {
         n: Split(bags(s, "train"), bags(s, "test"), bags(s, "validation"))
@@ -140,8 +132,6 @@ def _without_overlap(
     folds: dict[int, Split],
     listed: dict[int, Listed],
     options: ReadOptions,
-    notices: list[str],
-    cautions: list[str],
 ) -> dict[int, Split]:
     """A tested bag is never trained on. Its group's other bags are, unless they are dropped."""
     own = np.arange(len(data.bags))
@@ -160,20 +150,20 @@ def _without_overlap(
         return [_shared(units, s.train, s.validation) for s in folds.values()]
 
     if twice := _count(on_both_sides(own)):
-        cautions.append(
+        notify(
             f"{twice:,} bags are listed for testing and for another part of the same split. They "
             "are only tested on."
         )
     if twice := _count(in_training_and_validation(own)):
-        notices.append(
+        notify(
             f"{twice:,} bags are listed for both training and validation in the same split. They "
             "are not trained on."
         )
     folds = {number: apart(split, own) for number, split in folds.items()}
     if count := _count(in_training_and_validation(groups)):
-        notices.append(
+        notify(
             f"{count:,} groups have bags in both the training and the validation part of a split. "
-            + ("Those are dropped from training." if drop else "`drop_overlap` keeps them apart.")
+            + ("Those are dropped from training." if drop else "They are used as given.")
         )
     shared = on_both_sides(groups)
     if counts := [len(found) for found in shared if len(found)]:
@@ -184,13 +174,24 @@ def _without_overlap(
             f"{_count(shared):,} groups in all."
         )
         if drop:
-            notices.append(f"{fact} Those bags are dropped from training.")
+            notify(f"{fact} Those bags are dropped from training.")
         else:
-            cautions.append(
-                f"{fact} That can flatter the scores. Set `drop_overlap` to drop those bags from "
-                "training."
+            notify(
+                f"{fact} Those bags are trained on, as you set `drop_overlap = false`, so the "
+                "scores may be too good.",
+                is_caution=True,
             )
-    return {number: apart(split, groups) for number, split in folds.items()} if drop else folds
+    if not drop:
+        return folds
+    dropped = {number: apart(split, groups) for number, split in folds.items()}
+    for number, split in dropped.items():
+        if len(folds[number].train) and not len(split.train):
+            raise InputError(
+                f"every training bag of split {listed[number].name} shares its group with a bag "
+                "that is held out. Name finer groups with `group_column`, or set "
+                "`drop_overlap = false` to use the splits as given."
+            )
+    return dropped
 
 
 def _shared(units: Array, some: Array, others: Array) -> Array:

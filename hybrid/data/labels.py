@@ -12,6 +12,7 @@ import pandas as pd
 from hybrid.data.limits import MAX_CLASSES
 from hybrid.data.raw import Annotation
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
@@ -55,18 +56,17 @@ def resolve_labels(
     labels: Annotation,
     bag_ids: list[str],
     positive: str | int | None,
-    notices: list[str],
     of_model: Sequence[str] = (),
 ) -> tuple[Array, tuple[str, ...]]:
     """Each bag's class number, and the classes' names. A model's classes keep their order."""
     codes, written = pd.factorize(labels.texts)
-    names = _merge_spellings(list(written), notices)
+    names = _merge_spellings(list(written))
     if not of_model:
         bags = len(np.unique(labels.owners[np.array(names, dtype=object)[codes] != ""]))
-        notices += check_not_measured(set(names) - {""}, bags, "set `task` to regression")
-    classes = order_classes(set(names) - {""}, positive, [] if of_model else notices)
-    if of_model:
-        classes.sort(key=lambda name: _place(name, of_model))
+        check_not_measured(set(names) - {""}, bags, "set `task` to regression")
+        classes = order_classes(set(names) - {""}, positive)
+    else:
+        classes = sorted(set(names) - {""}, key=lambda name: _place(name, of_model))
     entries = np.array([classes.index(n) if n else UNLABELLED for n in names], dtype=int)[codes]
     known = entries != UNLABELLED
     votes = np.zeros((len(bag_ids), max(len(classes), 1)), dtype=np.int64)
@@ -76,7 +76,7 @@ def resolve_labels(
     mixed = np.flatnonzero((votes > 0).sum(axis=1) > 1)
     if len(mixed):
         rule = f"is {classes[1]!r} if any of its rows is" if two else "takes its commonest label"
-        notices.append(
+        notify(
             f"Labels differ inside {len(mixed)} of the bags "
             f"({listing((bag_ids[bag] for bag in mixed), 3)}). Such a bag {rule}."
         )
@@ -134,13 +134,13 @@ def _essence(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
-def _merge_spellings(written: list[str], notices: list[str]) -> list[str]:
+def _merge_spellings(written: list[str]) -> list[str]:
     first: dict[str, str] = {}
     merged = [first.setdefault(_essence(name), name) for name in map(spelling, written)]
     spellings = Counter(merged)
     for text, kept in sorted(zip(written, merged, strict=True)):
         if kept and text != kept and spellings[kept] > 1:
-            notices.append(f"The label {text!r} is read as {kept!r}.")
+            notify(f"The label {text!r} is read as {kept!r}.")
     return merged
 
 
@@ -151,8 +151,8 @@ def _number(name: str) -> float:
         return math.inf
 
 
-def check_not_measured(names: Collection[str], bags: int, remedy: str) -> list[str]:
-    """Refuse labels that are measurements. Returns a notice where they only may be."""
+def check_not_measured(names: Collection[str], bags: int, remedy: str) -> None:
+    """Refuse labels that can only be measurements."""
     numbers = sorted((name for name in names if _number(name) < math.inf), key=_number)
     fractions = any(_number(name) % 1 for name in numbers)
     usual = _MOST_FRACTIONS if fractions else _MOST_NUMBERS
@@ -163,12 +163,9 @@ def check_not_measured(names: Collection[str], bags: int, remedy: str) -> list[s
             f"the {fact}, so they are measurements and too many to be classes. To predict a "
             f"number, {remedy}. Or else turn the measurements into classes."
         )
-    if len(numbers) > (2 if fractions else usual):
-        return [f"The {fact}, and each is read as a class. If they are measurements, {remedy}."]
-    return []
 
 
-def order_classes(names: set[str], positive: str | int | None, notices: list[str]) -> list[str]:
+def order_classes(names: set[str], positive: str | int | None) -> list[str]:
     classes = sorted(names, key=lambda name: (_number(name), name.casefold()))
     if len(classes) > MAX_CLASSES:
         raise InputError(
@@ -187,7 +184,7 @@ def order_classes(names: set[str], positive: str | int | None, notices: list[str
         return classes
     leanings = {name: leaning(name, classes) for name in classes}
     if len(set(leanings.values())) == 1:
-        notices.append(
+        notify(
             f"{classes[1]!r} is taken as the positive class, by the alphabet. "
             "Set `positive_class` to change that."
         )

@@ -4,7 +4,7 @@ from hybrid.errors import InputError
 
 MAX_FEATURES = 1_000_000
 MAX_VALUES = 4_000_000_000  # instances × features: 16 GB in float32
-RESIDENT_VALUES = 50_000_000  # a folder with more stays on disk; trials' ids depend on which
+RESIDENT_VALUES = 50_000_000  # a folder with more stays on disk
 DENSE_VALUES = 2**23  # of sparse bags, that are made dense at a time
 SPARSE_SHARE = 0.1  # a table with fewer of its values other than zero counts as sparse
 FEWEST_SAMPLED = 32  # instances of each bag in a sample of such a folder, however large it is

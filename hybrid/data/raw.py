@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from hybrid.data.folders.bags import FolderBags
+from hybrid.errors import InputError
 from hybrid.types import Array
 
 if TYPE_CHECKING:
@@ -34,10 +35,11 @@ class Raw:
     groups: Annotation | None = None
     feature_names: list[str] | None = None
     roles: dict[str, Any] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
     columns: dict[str, Annotation] = field(default_factory=dict)  # those that are no features
     files: Annotation | None = None  # the names of a bag's files, where it has several
-    exact: Array | None = None  # some rows of `values` before they were rounded to float32
+    origin: Array | None = None  # [feature]: what the reader has subtracted from `values`
+    # Columns of text with one value a bag, each with the error that it is unless it names patients.
+    unread: dict[str, InputError] = field(default_factory=dict)
     label_may_be_last: bool = False  # among the features, as this format's files often have it
     stored: FolderBags | None = None  # in place of the rows of `values` and `owners`
     instance_columns: "pd.DataFrame | None" = None  # as text, with the rows of `values`

@@ -1,6 +1,6 @@
 """The options that readers take."""
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,9 +8,6 @@ from hybrid.data.tables import names
 from hybrid.errors import InputError, listing
 from hybrid.options import Options
 from hybrid.tasks import Classification, Multilabel, Regression, Survival
-
-if TYPE_CHECKING:
-    pass
 
 PATH_OPTIONS = ("labels", "file_table", "split_files")  # those that name files
 SPLIT_OPTIONS = ("split_column", "split_files", "leave_out")
@@ -26,7 +23,9 @@ class Expected(Options):
     bag: str | None = None
     label: str | None = None
     group: str | None = None
+    patients: str | None = None  # where their names were found
     others: list[str] = Field([])  # columns that were no features
+    has_origin: bool = False  # whether any feature was too large for float32
     first_index: int | None = None  # of sparse text
     classes: list[str] = Field([])
     task: str = Classification.name
@@ -62,8 +61,10 @@ class ReadOptions(Options):
     split_column: str | None = Field(None, description="the name of a column of splits or folds")
     split_files: str | None = Field(None, description="a file, a folder or a pattern of splits")
     leave_out: str | None = Field(None, description="the name of a column, such as the hospital")
-    drop_overlap: bool = Field(False, description="true or false")
-    group_copies: bool = Field(False, description="true or false")
+    drop_overlap: bool = Field(True, description="true or false")
+    group_copies: bool = Field(True, description="true or false")
+    trust_columns: list[str] = Field([], description="a list of columns that no check may stop at")
+    allow_shift: bool = Field(False, description="true or false")
     in_memory: bool = Field(False, description="true or false")
     expected: Expected | None = Field(None, description="left to a model")
 
@@ -134,6 +135,10 @@ class ReadOptions(Options):
         number = self.label_column if self.task == Regression.name else None
         named = (number, *self.label_columns, *(getattr(self, key) for key in _OF_SURVIVAL))
         return [name for name in named if name]
+
+    @property
+    def has_origin(self) -> bool:
+        return bool(self.expected and self.expected.has_origin)
 
     @property
     def reads_labels(self) -> bool:

@@ -1,16 +1,13 @@
-"""What a model keeps of its training data: how it was read, and enough to know its bags again."""
+"""How a model's training data was read, so that new data is read alike."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from hybrid.data.dataset import Dataset
 from hybrid.data.read_options import Expected
 from hybrid.errors import listing
+from hybrid.notices import notify
 from hybrid.tasks import Classification
-from hybrid.types import Array
 
 
 def reading_of(data: Dataset) -> dict[str, Any]:
@@ -25,11 +22,14 @@ def reading_of(data: Dataset) -> dict[str, Any]:
             f"{role}_column": roles.get(f"{role}_name", roles.get(role))
             for role in ("label", "group")
         },
+        "patients": roles.get("patients"),
         "task": data.task.name,
         "target": roles.get("target", {}),
         "kept_classes": roles.get("kept_classes"),
         "first_index": roles.get("first_index"),
+        "has_origin": data.bags.origin is not None,
         "files_joined": data.files is not None,
+        "cautions": list(data.cautions),
     }
 
 
@@ -41,15 +41,15 @@ def expected_from(
     scored: bool = False,
 ) -> Expected:
     """With `scored`, the new data's targets are read. Its labels are then read as `classes`."""
-    others = reading.get("other_columns", [])
     return Expected(
         features=list(features or ()),
         count=count,
         bag=reading.get("bag_column"),
-        # A model of format 1 names its label only as the first of the other columns.
-        label=reading.get("label_column", others[0].rsplit(" in ", 1)[0] if others else None),
+        label=reading.get("label_column"),
         group=reading.get("group_column"),
-        others=others,
+        patients=reading.get("patients"),
+        others=reading.get("other_columns", []),
+        has_origin=reading.get("has_origin", False),
         first_index=reading.get("first_index"),
         classes=list(map(str, classes)) if scored else [],
         task=reading.get("task", Classification.name),
@@ -58,54 +58,19 @@ def expected_from(
     )
 
 
-def unit_warnings(reading: Mapping[str, Any], data: Dataset) -> list[str]:
+def notify_of_other_units(reading: Mapping[str, Any], data: Dataset) -> None:
     """Where a model of whole patients meets single slides, or one of a subtype meets them all."""
-    joined, warnings = data.files is not None, []
+    joined = data.files is not None
     if reading.get("files_joined", joined) != joined:
         here, there = ("several files", "one") if joined else ("one file", "several")
-        warnings.append(
-            f"Here a bag is {here}, but in training it was {there}, so the scores are of another "
-            "unit. If that is not meant, read both with the same `bag_column`."
+        notify(
+            f"Here a bag is {here}, and in training it was {there}. The option `bag_column` says "
+            "what a bag is.",
+            is_caution=True,
         )
     if (kept := reading.get("kept_classes")) and not data.roles.get("kept_classes"):
-        warnings.append(
-            f"Only bags of {listing(kept)} were trained on, but here all bags are used. If they "
-            "include others, give `label_column` and `classes` again."
+        notify(
+            f"Only bags of {listing(kept)} were trained on, and here all bags are used. The "
+            "options `label_column` and `classes` choose among them.",
+            is_caution=True,
         )
-    return warnings
-
-
-def name_digests(texts: Sequence[str]) -> Array:
-    """So that a shared model doesn't list its patients."""
-    digests = (hashlib.sha256(name.encode()).digest()[:8] for name in texts)
-    return np.frombuffer(b"".join(digests), dtype="<u8").astype(np.uint64)
-
-
-def _patients(data: Dataset, rows: Array) -> list[str]:
-    """The groups' names, or the bags' own where a bag is a whole patient."""
-    of_bag = data.group_names or (data.bag_ids if data.bags_are_patients else ())
-    return sorted({of_bag[row] for row in rows} - {""}) if of_bag else []
-
-
-def marks_of(data: Dataset, rows: Array) -> dict[str, Array]:
-    groups = _patients(data, rows)
-    return {"bags": np.unique(data.bags.digests()[rows]), "groups": name_digests(groups)}
-
-
-def overlap_warnings(
-    marks: Mapping[str, Array], data: Dataset, rows: Array, trained: str
-) -> list[str]:
-    """`trained` completes "were in …"."""
-    same = np.isin(data.bags.digests()[rows], marks["bags"]) & (data.bags.sizes[rows] > 0)
-    warnings = []
-    if same.any():
-        warnings.append(
-            f"{same.sum():,} of these {len(rows):,} bags were in {trained}, so the scores are too "
-            "good."
-        )
-    if count := np.isin(name_digests(_patients(data, rows[~same])), marks.get("groups", [])).sum():
-        warnings.append(
-            f"{count:,} groups have the name of one in {trained}. If they are the same "
-            "patients, the scores are too good."
-        )
-    return warnings

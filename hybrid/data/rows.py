@@ -11,18 +11,12 @@ from hybrid.data.raw import Annotation, Raw
 from hybrid.errors import InputError
 from hybrid.types import Array
 
-_EXACT_ROWS = 2000
-
 
 def number_bags(ids: Array) -> tuple[Array, list[str]]:
     """Each row's bag number, and the bags' ids, in the order of their first rows."""
     owners, distinct = pd.factorize(ids, use_na_sentinel=False)
     whole = distinct.dtype.kind == "f" and (distinct % 1 == 0).all()
     return owners, [str(name) for name in (distinct.astype(np.int64) if whole else distinct)]
-
-
-def some_rows(values: Array, count: int = _EXACT_ROWS) -> Array:
-    return values[:: len(values) // count + 1].astype(np.float64)
 
 
 def from_rows(values: Any, ids: Array, labels: Array | None) -> Raw:
@@ -36,9 +30,7 @@ def from_rows(values: Any, ids: Array, labels: Array | None) -> Raw:
         )
     owners, bag_ids = number_bags(ids)
     known = None if labels is None else Annotation(owners, labels)
-    return Raw(
-        values, owners, bag_ids, known, exact=None if sparse.issparse(values) else some_rows(values)
-    )
+    return Raw(values, owners, bag_ids, known)
 
 
 def from_bags(arrays: list[Any], bag_ids: list[str], labels: Array | None) -> Raw:
@@ -66,7 +58,4 @@ def from_bags(arrays: list[Any], bag_ids: list[str], labels: Array | None) -> Ra
         joined = sparse.vstack([sparse.csr_array(array) for array, _ in filled], "csr")
         return Raw(joined, owners, bag_ids, known)
     check_size(len(owners), width)
-    with np.errstate(over="ignore"):
-        values = np.concatenate([array for array, _ in filled], dtype=np.float32)
-    exact = np.concatenate([some_rows(array, 10) for array, _ in filled[:: len(filled) // 200 + 1]])
-    return Raw(values, owners, bag_ids, known, exact=exact)
+    return Raw(np.concatenate([array for array, _ in filled]), owners, bag_ids, known)

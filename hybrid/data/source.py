@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,10 +18,19 @@ if TYPE_CHECKING:
 Picks = Sequence[Array | slice]  # for each bag, which of its instances, in rising order
 
 
+class Ranges(NamedTuple):
+    """Each is [bag, feature], and NaN where a bag has no value."""
+
+    low: Array
+    high: Array
+    mean: Array
+
+
 class BagSource(ABC):
     """A source travels to workers as it is, so one that reads on demand should hold little."""
 
     sizes: Array  # [bag]
+    origin: Array | None  # [feature]: what has been subtracted from the instances; see `origin.py`
     on_disk: ClassVar[bool] = False
     is_sparse: ClassVar[bool] = False
 
@@ -29,7 +38,9 @@ class BagSource(ABC):
         return len(self.sizes)
 
     def __getitem__(self, bag: int) -> Array:
-        return self.take(np.array([range(len(self))[bag]])).instances
+        """Its instances as the user gave them, with any origin added again."""
+        instances = self.take(np.array([range(len(self))[bag]])).instances
+        return instances if self.origin is None else instances + self.origin
 
     def __iter__(self) -> Iterator[Array]:
         return (self[bag] for bag in range(len(self)))
@@ -76,6 +87,40 @@ class BagSource(ABC):
     @abstractmethod
     def moments(self, bags: Array, with_spread: bool = True) -> tuple[Array, Array | None]:
         """Each feature's mean and standard deviation over the known values of these bags."""
+
+    @abstractmethod
+    def ranges(self, bags: Array, columns: Array) -> Ranges:
+        """The lowest, the highest and the mean value of these features in each of these bags."""
+
+    def bounds(self, columns: Array) -> tuple[Array, Array]:
+        """The lowest and the highest value of these features in any bag."""
+        ranges = self.ranges(np.arange(len(self)), columns)
+        return np.fmin.reduce(ranges.low), np.fmax.reduce(ranges.high)
+
+    def checked_columns(self) -> Array:
+        """The features that checks look at."""
+        return np.arange(self.features)
+
+    @abstractmethod
+    def missing(self) -> Array:
+        """How many values each feature lacks."""
+
+    @abstractmethod
+    def first_infinite(self) -> tuple[int, int] | None:
+        """Its instance and its feature."""
+
+    @abstractmethod
+    def with_features(self, columns: Array) -> Self:
+        """The same bags with only these features."""
+
+    def moved_to(self, origin: Array | None) -> Self:
+        """The same bags, as distances from another origin."""
+        here, there = (np.zeros(self.features) if o is None else o for o in (self.origin, origin))
+        return self if (here == there).all() else self._moved(here - there, origin)
+
+    @abstractmethod
+    def _moved(self, step: Array, origin: Array | None) -> Self:
+        """With `step` added to every instance."""
 
     @abstractmethod
     def digests(self) -> Array:

@@ -9,27 +9,29 @@ from scipy import sparse
 
 from hybrid.data.bags import Bags, checked_bag, common_width
 from hybrid.data.digests import sparse_instance_digests
-from hybrid.data.limits import DENSE_VALUES, RESIDENT_VALUES, check_sparse_size
-from hybrid.data.source import BagSource, Picks
+from hybrid.data.limits import DENSE_VALUES, check_sparse_size
+from hybrid.data.source import BagSource, Picks, Ranges
 from hybrid.errors import InputError
-from hybrid.tasks import Classification
 from hybrid.types import Array
+
+_CHECKED_FEATURES = 500
 
 
 @dataclass(frozen=True, eq=False)
 class SparseBags(BagSource):
     matrix: sparse.csr_array  # [instance, feature], float32, with no zero and no entry twice
     sizes: Array  # [bag]
+    origin: Array | None = None
 
     is_sparse: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, matrix: Any, sizes: Array) -> Self:
+    def of(cls, matrix: Any, sizes: Array, origin: Array | None = None) -> Self:
         with np.errstate(over="ignore"):
             own = sparse.csr_array(matrix, dtype=np.float32, copy=True)
         own.sum_duplicates()
         own.eliminate_zeros()
-        return cls(own, sizes)
+        return cls(own, sizes, origin)
 
     @classmethod
     def from_arrays(cls, bags: Iterable[Any], features: int | None = None) -> Self:
@@ -51,10 +53,8 @@ class SparseBags(BagSource):
             )
         return joined
 
-    def for_task(self, task: str) -> "SparseBags | Bags":
-        """Version 0.1.0 made them dense, and small sets of classes keep those ids and results."""
-        is_small = self.sizes.sum() * self.features <= RESIDENT_VALUES
-        return self.in_memory() if is_small and task == Classification.name else self
+    def in_memory(self) -> Bags:
+        return Bags(self.matrix.toarray(), self.sizes, self.origin)
 
     @property
     def features(self) -> int:
@@ -70,14 +70,12 @@ class SparseBags(BagSource):
         return int(self.matrix.data.nbytes + self.matrix.indices.nbytes + self.matrix.indptr.nbytes)
 
     def first_infinite(self) -> tuple[int, int] | None:
-        """Its instance and its feature."""
         for entry in np.flatnonzero(np.isinf(self.matrix.data)):
             row = np.searchsorted(self.matrix.indptr, entry, "right") - 1
             return int(row), int(self.matrix.indices[entry])
         return None
 
     def missing(self) -> Array:
-        """How many values each feature lacks."""
         return np.bincount(self.matrix.indices[np.isnan(self.matrix.data)], minlength=self.features)
 
     def subset(self, bags: Array, picks: Picks | None = None) -> "SparseBags":
@@ -139,13 +137,27 @@ class SparseBags(BagSource):
         )
         return [sparse.csr_array((v, (bags, columns)), shape, np.float32) for v in found]
 
-    def extremes(self, most: int) -> tuple[Bags, Array]:
-        """Each bag as two instances, its lowest and highest values, in the fullest features."""
-        low, high, _ = self.statistics()
-        filled = np.bincount(high.indices, minlength=self.features)
-        columns = np.sort(np.argsort(-filled, kind="stable")[:most])
-        ends = np.stack([end[:, columns].toarray() for end in (low, high)], axis=1)
-        return Bags(ends[self.sizes > 0].reshape(-1, len(columns)), 2 * (self.sizes > 0)), columns
+    def ranges(self, bags: Array, columns: Array) -> Ranges:
+        statistics = self.subset(bags).with_features(columns).statistics()
+        is_empty = (self.sizes[bags] == 0)[:, None]
+        return Ranges(*(np.where(is_empty, np.nan, one.toarray()) for one in statistics))
+
+    def bounds(self, columns: Array) -> tuple[Array, Array]:
+        chosen = self.matrix[:, columns]
+        return chosen.nanmin(axis=0).toarray(), chosen.nanmax(axis=0).toarray()
+
+    def checked_columns(self) -> Array:
+        """The fullest, as a feature that is seldom filled gives nothing away."""
+        filled = np.bincount(self.matrix.indices, minlength=self.features)
+        return np.sort(np.argsort(-filled, kind="stable")[:_CHECKED_FEATURES])
+
+    def with_features(self, columns: Array) -> Self:
+        origin = None if self.origin is None else self.origin[columns]
+        return self.of(self.matrix[:, columns], self.sizes, origin)
+
+    def _moved(self, step: Array, origin: Array | None) -> Self:
+        steps = sparse.csr_array(np.ones((self.matrix.shape[0], 1))) @ sparse.csr_array(step[None])
+        return self.of(self.matrix + steps, self.sizes, origin)
 
     def digests(self) -> Array:
         each = sparse_instance_digests(self.matrix)

@@ -7,10 +7,9 @@ from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.data.tables.targets import labels_as_targets
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 from hybrid.tasks import Multilabel, Regression, Survival, Task, task_named
 from hybrid.types import Array
-
-_SKEWED = 100  # times the median
 
 
 def task_read(raw: Raw, options: ReadOptions) -> Task:
@@ -30,12 +29,12 @@ def task_read(raw: Raw, options: ReadOptions) -> Task:
         for a, b in zip(given, trained, strict=True)
         if names.key(a) != names.key(b)
     ]:
-        raw.notices.append(f"These columns stand for the model's labels: {', '.join(renamed)}.")
+        notify(f"These columns stand for the model's labels: {', '.join(renamed)}.")
     return task_named(str(options.task), trained)
 
 
-def targets_of(raw: Raw, options: ReadOptions, task: Task) -> tuple[Array, list[str]]:
-    """Each bag's target, and cautions about them."""
+def targets_of(raw: Raw, options: ReadOptions, task: Task) -> Array:
+    """Each bag's target. A time or an event is NaN where it is missing, even beside the other."""
     width = 2 if isinstance(task, Survival) else task.outputs
     low, high = np.full((2, len(raw.bag_ids), width), np.nan)
     if not options.expected or options.expected.scored:
@@ -53,27 +52,22 @@ def targets_of(raw: Raw, options: ReadOptions, task: Task) -> tuple[Array, list[
         raw.roles["kept_classes"] = list(map(str, options.classes))
     targets = high[:, 0] if isinstance(task, Regression) else high
     known = task.known(targets)
-    targets[~known] = np.nan  # a time without its event says nothing, nor does the reverse
     if not known.any():
-        return targets, []
-    if not options.expected:
-        task.check(targets[known])
-    raw.notices.append(
-        f"The task is {task.name}: {task.describe(targets[known])}.{_source(options)}"
-    )
+        return targets
+    notify(f"The task is {task.name}: {task.describe(targets[known])}.{_source(options)}")
     if not known.all():
-        raw.notices.append(
+        notify(
             f"{(~known).sum():,} of the bags have no target, and are never tested on: "
             f"{listing(np.array(raw.bag_ids)[~known], 3)}."
         )
-    return targets, _cautions(options, task, targets[known])
+    return targets
 
 
 def _settle_differences(raw: Raw, task: Task, low: Array, high: Array) -> None:
     mixed, column = np.nonzero(high > low)
     if len(mixed) and isinstance(task, Multilabel):
         bags = np.array(raw.bag_ids)[np.unique(mixed)]
-        raw.notices.append(
+        notify(
             f"Labels differ inside {len(bags)} of the bags ({listing(bags, 3)}). Such a bag has a "
             "label if any of its rows has."
         )
@@ -92,23 +86,3 @@ def _source(options: ReadOptions) -> str:
     return f" In {options.censored_column!r}, 1 is read as censored." * bool(
         options.censored_column
     )
-
-
-def _cautions(options: ReadOptions, task: Task, targets: Array) -> list[str]:
-    for column, unlike, meaning, other in (
-        (options.event_column, names.LIKE_CENSORING, "an event", "censored_column"),
-        (options.censored_column, names.LIKE_AN_EVENT, "censored", "event_column"),
-    ):
-        if column and unlike.search(names.key(column)):
-            return [
-                f"In {column!r}, 1 is read as {meaning}, though its name suggests the opposite. "
-                f"That gives {targets[:, 1].sum():,.0f} events. If it is wrong, name the column "
-                f"with `{other}`."
-            ]
-    is_amount = isinstance(task, Regression) and targets.min() > 0
-    if is_amount and (times := targets.max() / np.median(targets)) > _SKEWED:
-        return [
-            f"The largest target is {times:,.0f} times the median, so a few bags decide the RMSE, "
-            "and its intervals are unreliable. Predict its logarithm, such as pKi in place of Ki."
-        ]
-    return []

@@ -1,29 +1,35 @@
 """What the estimators of all tasks share: fitting, instance scores, saving and loading."""
 
 import os
-import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from hybrid.arguments import SettingsAsArguments, stored_settings
+from hybrid.checks.sample import Sample
+from hybrid.checks.seen import Marks
+from hybrid.checks.shift import Familiar, Screening, notify_of_withheld
 from hybrid.data import arrays, remembered
 from hybrid.data.arrays import BagList
 from hybrid.data.bags import Bags
 from hybrid.data.dataset import Dataset
 from hybrid.data.source import BagSource
-from hybrid.errors import InputError, Notice
+from hybrid.errors import InputError
 from hybrid.learners.plugins import catalogue
+from hybrid.notices import collected, notify
+from hybrid.seeds import stream
 from hybrid.storage import model_file
 from hybrid.tasks import Classification, Multilabel, Task, task_named
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
+from hybrid.training.stored import PLUGIN_CHECKSUM
 from hybrid.types import Array
 
 _BY_TASK: dict[str, type["BagEstimator"]] = {}
@@ -67,7 +73,7 @@ class BagEstimator(SettingsAsArguments):
         if not len(X):
             raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
         task, labels, outputs = self._encoded(y, len(X))
-        bags, names = arrays.training_bags(X, task.name)
+        bags, names = arrays.training_bags(X)
         numbers = None if groups is None else arrays.encoded_groups(groups, len(bags))
         weights = (
             None if sample_weight is None else arrays.checked_weights(sample_weight, labels, task)
@@ -77,14 +83,13 @@ class BagEstimator(SettingsAsArguments):
         self.read_options_: dict[str, Any] = {"task": task.name}
         if isinstance(task, Multilabel):
             self.read_options_["target"] = {"label_columns": list(task.labels)}
-        self.training_marks_: dict[str, Array] | None = {"bags": bags.digests()[job.rows]}
         return self
 
     def fit_dataset(self, data: Dataset, saving: bool = False) -> Self:
         """Train on a data set, and keep its names of classes, features and columns.
 
         Of data with one given split, only the training part is trained on; with several, the bags
-        that are in any. With `saving`, a plug-in that can't be saved is refused before it trains.
+        that are in any. With `saving`, a model that couldn't be saved is refused before it trains.
         """
         self._check_serves(data.task, "this data")
         data.require_targets()
@@ -96,9 +101,8 @@ class BagEstimator(SettingsAsArguments):
             job = replace(job, rows=split.train, validation=split.validation)
         elif data.splits:
             job = replace(job, rows=np.intersect1d(job.rows, data.splits.bags))
-        self._fit(job, outputs, list(data.feature_names or ()) or None, saving)
+        self._fit(job, outputs, list(data.feature_names or ()) or None, data.patients, saving)
         self.read_options_ = remembered.reading_of(data)
-        self.training_marks_ = remembered.marks_of(data, np.r_[job.rows, job.validation])
         return self
 
     @classmethod
@@ -128,13 +132,22 @@ class BagEstimator(SettingsAsArguments):
         seed = _seed(self.random_state)
         return Job(settings, bags, labels, rows, task, seed, self.init, groups, weights)
 
-    def _fit(self, job: Job, outputs: Array, names: list[str] | None, saving: bool = False) -> None:
+    def _fit(
+        self,
+        job: Job,
+        outputs: Array,
+        names: list[str] | None,
+        patients: Sequence[str] | None = None,
+        saving: bool = False,
+    ) -> None:
         if not len(targets := job.labels[job.labelled_rows]):
             raise InputError("no bag has a target. Give some, with a weight above 0.")
         job.task.check(targets)
         job.settings.learner.check_task(job.settings, job.task)
-        for caution in dict.fromkeys(job.settings.learner.cautions(job.visible())):
-            warnings.warn(caution, Notice, stacklevel=3)
+        if saving and job.settings.learner.needs_instances(job.settings):
+            self._check_may_keep_instances(job.settings.method)
+        with collected(pass_on=True):
+            job.settings.learner.check_job(job.visible())
         job.settings.learner.rehearse(job, saving)
         (model,) = fit_pack([job], Compute(self.device))
         if model.diverged or not np.isfinite(logits_of([model], job.bags, job.rows[:10])[0]).all():
@@ -146,6 +159,20 @@ class BagEstimator(SettingsAsArguments):
             self.classes_: Array = outputs
         self.n_features_in_: int = job.bags.features
         self.feature_names_: list[str] | None = names
+        self.origin_: Array | None = job.bags.origin
+        self.settings_: dict[str, Any] = job.settings.named
+        self.prior_: Array = job.task.prior(targets) + model.threshold * job.task.cuts_on_training
+        rows = np.union1d(job.visible().rows, job.validation)
+        sample = Sample.of(job.bags, job.task.strata(job.labels), rows)
+        self.familiar_: Familiar | None = Familiar.of(job.bags, rows, sample)
+        self.marks_: Marks | None = Marks.of(job.bags, rows, sample, patients)
+
+    def _check_may_keep_instances(self, method: str) -> None:
+        if not self.keep_instances:
+            raise InputError(
+                f"a model of {method} holds training instances, so whoever gets its file gets "
+                "data. Set keep_instances to true to save it all the same, or use auto2."
+            )
 
     @property
     def feature_names_in_(self) -> Array:
@@ -155,9 +182,35 @@ class BagEstimator(SettingsAsArguments):
         return np.array(self.feature_names_, dtype=object)
 
     def outputs(self, X: BagList) -> Array:
-        """[bag, output]: the classes' logits, each label's log-odds, a number or a risk."""
+        """[bag, output]: the classes' logits, each label's log-odds, a number or a risk.
+
+        A bag that `screen` withholds gets the prediction that ignores the bag.
+        """
         bags = self._bags(X)
-        (outputs,) = logits_of([self.model_], bags)
+        screening = self.screen(bags)
+        numbers = (
+            [f"number {bag + 1}" for bag in range(len(bags))] if any(screening.withheld) else []
+        )
+        notify_of_withheld(screening, numbers, "get the training bags' average as their prediction")
+        return self.screened_outputs(bags, screening)
+
+    def screen(self, X: BagList, allow_shift: bool = False) -> Screening:
+        """Each bag's `novelty`, and why its prediction is `withheld`, if it is.
+
+        Raises InputError if the bags as a whole are unlike the training bags.
+        """
+        bags = self._bags(X)
+        if self.familiar_ is None:
+            return Screening(np.full(len(bags), np.nan), np.full(len(bags), "", dtype=object))
+        names = self.feature_names_ or [str(place + 1) for place in range(bags.features)]
+        return self.familiar_.screen(bags, names, allow_shift or self.allow_shift)
+
+    def screened_outputs(self, X: BagList, screening: Screening) -> Array:
+        bags = self._bags(X)
+        with np.errstate(all="ignore"):
+            (outputs,) = logits_of([self.model_], bags)
+        if any(screening.withheld):
+            outputs[screening.withheld != ""] = self.prior_
         if len(broken := np.flatnonzero(~np.isfinite(outputs).all(axis=1))):
             raise InputError(
                 f"the model gives no finite output for {len(broken):,} of the {len(bags):,} bags, "
@@ -188,14 +241,12 @@ class BagEstimator(SettingsAsArguments):
         return np.split(np.concatenate(weights), bags.offsets[1:-1])
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """The marks of the training bags go into a second file, whose name ends in .marks."""
         check_is_fitted(self)
-        parameters = self._given() | {"device": "cpu"}
-        if isinstance(self.class_weight, Mapping):
-            parameters["class_weight"] = list(self.class_weight.items())
-        if isinstance(self.random_state, np.random.RandomState):
-            parameters["random_state"] = None
+        if self.model_.reveals_instances():
+            self._check_may_keep_instances(self.settings_["method"])
         content = {
-            "parameters": parameters,
+            "parameters": self._saved_parameters(),
             "model": self.model_,
             "task": self.task_.name,
             "target_scale": self.target_scale_,
@@ -203,41 +254,95 @@ class BagEstimator(SettingsAsArguments):
             "features": self.n_features_in_,
             "feature_names": self.feature_names_,
             "read_options": self.read_options_,
-            "training_marks": self.training_marks_,
+            "origin": self.origin_,
+            "familiar": self.familiar_,
+            "prior": self.prior_,
+            "probe": self._probe(),
         }
-        model_file.write(path, content)
+        checksum = model_file.write(path, content)
+        if self.marks_ is not None:
+            model_file.write(marks_path(path), {"of_model": checksum, "marks": self.marks_})
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        """Every setting, so that no later default changes what they mean."""
+        given, named = self._given(), dict(self.settings_)
+        named.pop(PLUGIN_CHECKSUM, None)
+        parameters = given | named | {"device": "cpu", "allow_shift": False}
+        parameters |= {key: given[key] for key in given.keys() & {"keep_instances"}}
+        parameters["class_weight"] = self.class_weight
+        if isinstance(self.class_weight, Mapping):
+            parameters["class_weight"] = list(self.class_weight.items())
+        if isinstance(self.random_state, np.random.RandomState):
+            parameters["random_state"] = None
+        return parameters
+
+    def _probe(self) -> Array:
+        """Its outputs for made-up bags, which show whether an edit to a plug-in matters."""
+        values = np.zeros((3, 5, self.n_features_in_))
+        if familiar := self.familiar_:
+            noise = stream("probe").randn(3, 5, len(familiar.columns))
+            values[..., familiar.columns] = familiar.centre + familiar.spread * abs(noise) / 2
+        return self.model_.logits(Bags(np.concatenate(values, dtype=np.float32), np.full(3, 5)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A model of a plug-in needs that plug-in: import it, or call `load_plugins`, first."""
         catalogue.refresh()
-        return model_file.read(path, partial(cls._restored, path), stored_settings)
+        with collected() as edits:
+            loaded, probe = model_file.read(path, partial(cls._restored, path), stored_settings)
+        if probe is None:
+            for edit in edits:
+                notify(edit.text, is_caution=True)
+        elif edits and not np.allclose(loaded._probe(), probe, 1e-3, 1e-3, equal_nan=True):
+            raise InputError(
+                f"the model in {path} predicts differently, as its plug-in's code has changed. "
+                "Load it with the code that it was trained with, or fit it again."
+            )
+        return loaded
 
     @classmethod
-    def _restored(cls, path: object, content: dict[str, Any], has_checksum: bool) -> Self:
+    def _restored(
+        cls, path: object, content: dict[str, Any], checksum: str | None
+    ) -> tuple[Self, Array | None]:
         parameters = content["parameters"]
         if isinstance(parameters.get("class_weight"), list):
             parameters["class_weight"] = dict(parameters["class_weight"])
         names = list(map(str, content["classes"]))
-        task = task_named(content.get("task", Classification.name), names)
+        task = task_named(content["task"], names)
         cls._check_serves(task, f"the model in {path}")
         loaded: Any = (cls.for_task(task) if cls is BagEstimator else cls)(**parameters)
         loaded.model_, loaded.task_ = content["model"], task
-        loaded.target_scale_ = tuple(content.get("target_scale", (0.0, 1.0)))
+        loaded.target_scale_ = tuple(content["target_scale"])
         if task.has_classes:
             loaded.classes_ = np.array(content["classes"])
         loaded.n_features_in_, loaded.feature_names_ = content["features"], content["feature_names"]
         loaded.read_options_ = content["read_options"]
-        loaded.training_marks_ = content.get("training_marks")
-        if not has_checksum:
+        loaded.origin_, loaded.familiar_ = content["origin"], content["familiar"]
+        loaded.prior_, loaded.settings_ = content["prior"], parameters
+        loaded.marks_ = content.get("marks") or _marks_beside(path, checksum)
+        if checksum is None:
             probe = np.full((2, 3, loaded.n_features_in_), np.nan)  # read as the training mean
             outputs = loaded.model_.logits(Bags.from_arrays(probe))
             model_file.require(outputs.shape == (2, task.outputs) and np.isfinite(outputs).all())
-        return loaded
+        return loaded, content["probe"]
 
     def _bags(self, X: BagList) -> BagSource:
         check_is_fitted(self)
-        return arrays.bags_like(X, self.feature_names_, self.n_features_in_, self.task_.name)
+        return arrays.bags_like(X, self.feature_names_, self.n_features_in_, self.origin_)
+
+
+def marks_path(model: object) -> Path:
+    return Path(f"{model}.marks")
+
+
+def _marks_beside(model: object, checksum: str | None) -> Marks | None:
+    """None if there is no such file, or it is left from another model of that name."""
+
+    def build(content: dict[str, Any], _: str | None) -> Marks | None:
+        return content["marks"] if content["of_model"] == checksum else None
+
+    path = marks_path(model)
+    return model_file.read(path, build, stored_settings) if path.is_file() else None
 
 
 def _targets_of(data: Dataset) -> tuple[Task, Array, Array]:

@@ -86,17 +86,23 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     def sample_instances(self, label: Any, count: int, random_state: int | None = None) -> Array:
         """New instances of a class, in the training data's units. Needs a method with a VAE."""
         random = np.random.default_rng(random_state)
-        return self._vae().sample_instances(self._class_number(label), count, random)
+        return self._as_given(
+            self._vae().sample_instances(self._class_number(label), count, random)
+        )
 
     def sample_bags(self, label: Any, count: int, random_state: int | None = None) -> list[Array]:
         """New bags of a class, with sizes like that class's. Needs a method with a VAE."""
         random = np.random.default_rng(random_state)
-        return self._vae().sample_bags(self._class_number(label), count, random)
+        bags = self._vae().sample_bags(self._class_number(label), count, random)
+        return list(map(self._as_given, bags))
 
     def anomaly_scores(self, X: BagList) -> Array:
         """How unusual each bag is: higher is more so. Needs a method with a VAE."""
         model, parts = self._vae(), self._bags(X).counted_parts()
         return np.concatenate([model.anomaly_scores(part.in_memory()) for part in parts])
+
+    def _as_given(self, instances: Array) -> Array:
+        return instances if self.origin_ is None else instances + self.origin_
 
     def _class_number(self, label: Any) -> int:
         if label not in self.classes_.tolist():

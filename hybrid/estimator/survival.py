@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from hybrid.arguments import with_default_method
 from hybrid.data import arrays
 from hybrid.data.arrays import BagList
 from hybrid.estimator.base import NO_NAMES, BagEstimator
@@ -19,7 +18,6 @@ class BagSurvival(BagEstimator):
     """
 
     tasks = (Survival,)
-    __init__ = with_default_method("discriminative")
 
     def _encoded(self, y: Any, bags: int) -> tuple[Task, Array, Array]:
         return Survival(), arrays.encoded_survival(y, bags), NO_NAMES

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
+from hybrid.notices import notify
 from hybrid.seeds import derive_seed
 from hybrid.splits import Split
 from hybrid.tasks import Classification, Multilabel, Regression, Survival, Task
@@ -57,14 +58,14 @@ def _telling_rows(job: Job) -> Array:
     return rows if len(np.unique(job.labels[rows])) > 1 else rows[:0]
 
 
-def calibration_cautions(job: Job) -> list[str]:
-    if not isinstance(job.task, Classification) or len(_telling_rows(job)):
-        return []
-    units = "bags" if job.groups is None else "groups"
-    return [
-        f"Fewer than two classes have two training {units} each, so no model can be checked on "
-        f"held-out {units}, and probabilities are not calibrated. Add {units} of the rare classes."
-    ]
+def check_calibration(job: Job) -> None:
+    if isinstance(job.task, Classification) and not len(_telling_rows(job)):
+        units = "bags" if job.groups is None else "groups"
+        notify(
+            f"Fewer than two classes have two training {units} each, so no model can be checked "
+            f"on held-out {units}, and probabilities are not calibrated.",
+            is_caution=True,
+        )
 
 
 def calibrated_blend(parts: list[Validated], job: Job, prior: Array | None = None) -> Blend:

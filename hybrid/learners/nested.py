@@ -15,7 +15,7 @@ from hybrid.seeds import derive_seed
 from hybrid.splits import Split
 from hybrid.tasks import TASKS, Task
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import LabelOptions, Learner, fit_pack
+from hybrid.training.learner import LabelOptions, Learner, SharingOptions, fit_pack
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
@@ -39,22 +39,21 @@ class SelectionOptions(Options):
 class Nested(Learner):
     name = "nested"
     about = "Picks one of several settings by cross-validation inside each training set."
-    option_groups = (SelectionOptions, LabelOptions)
+    option_groups = (SelectionOptions, SharingOptions, LabelOptions)
     diagnostics: ClassVar = {**{f"inner_{t.main_metric.key}": float for t in TASKS}, "chosen": str}
-    uses_unlabelled = True
 
     def settings(self, **values: Any) -> Settings:
         """`candidates` are Settings. They do the training, so they get the class weights."""
         own, candidates = super().settings(**values), values.get("candidates")
         if not candidates:
             raise InputError("the method 'nested' needs candidates: a list of settings.")
-        if weight := own.changed.pop("class_weight", None):
+        named, defaults = dict(own.named), dict(own.card.defaults)
+        if (weight := named.pop("class_weight")) != defaults.pop("class_weight"):
             candidates = [_weighted(candidate, weight) for candidate in candidates]
-        defaults = {key: value for key, value in own.card.defaults.items() if key != "class_weight"}
         cards = tuple(candidate.card for candidate in candidates)
         plugins = {name: about for card in cards for name, about in card.plugins.items()}
         return Settings(
-            own.changed | {"candidates": [candidate.changed for candidate in candidates]},
+            named | {"candidates": [candidate.named for candidate in candidates]},
             own.card.model_copy(
                 update={"defaults": defaults, "candidates": cards, "plugins": plugins}
             ),
@@ -73,9 +72,12 @@ class Nested(Learner):
         for candidate in settings.candidates:
             candidate.learner.check_task(candidate, task)
 
-    def cautions(self, job: Job) -> list[str]:
-        jobs = (replace(job, settings=one) for one in job.settings.candidates)
-        return [text for one in jobs for text in one.settings.learner.cautions(one)]
+    def check_job(self, job: Job) -> None:
+        for candidate in job.settings.candidates:
+            candidate.learner.check_job(replace(job, settings=candidate))
+
+    def needs_instances(self, settings: Settings) -> bool:
+        return any(one.learner.needs_instances(one) for one in settings.candidates)
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         rounds = settings["inner_folds"] * settings["inner_repeats"] / settings["halving"]
@@ -86,7 +88,7 @@ class Nested(Learner):
 
 
 def _weighted(settings: Settings, weight: str) -> Settings:
-    values = settings.changed | {"candidates": settings.candidates, "class_weight": weight}
+    values = settings.named | {"candidates": settings.candidates, "class_weight": weight}
     return settings.learner.settings(**values)
 
 

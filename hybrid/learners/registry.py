@@ -13,13 +13,14 @@ from hybrid import learners
 from hybrid.errors import InputError
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.estimator import EstimatorLearner
-from hybrid.nn.options import ABMIL, ABMIL_RECIPE, OF_THESIS, marked
+from hybrid.nn.options import ABMIL, BUILT_IN_NETWORKS, OF_THESIS, PRESETS, THESIS, marked
+from hybrid.notices import notify
 from hybrid.options import Options, unknown_key
 from hybrid.training.learner import Learner
 from hybrid.training.settings import Settings
 from hybrid.training.stored import PLUGIN_CHECKSUM
 
-DEFAULT_METHOD = "hdgm"
+_RETIRED = {"auto": "auto2"}
 
 
 @cache
@@ -46,7 +47,11 @@ def fields() -> dict[str, FieldInfo]:
 
 
 def readers_of(key: str) -> list[str]:
-    return [name for name, learner in built_in().items() if key in learner.defaults()]
+    return [
+        name
+        for name, learner in built_in().items()
+        if any(key in learner.defaults(network) for network in BUILT_IN_NETWORKS)
+    ]
 
 
 def learner_named(method: Any) -> Learner:
@@ -55,11 +60,27 @@ def learner_named(method: Any) -> Learner:
             return built_in()[method]
         if plugin := catalogue.find("estimator", method):
             return EstimatorLearner(plugin)
+        if method in _RETIRED:
+            raise InputError(
+                f"the method {method} is no longer trained, though its saved models still predict. "
+                f"Set method to {_RETIRED[method]}, which takes its place."
+            )
     raise catalogue.unknown("method", "estimator", method, built_in())
 
 
+def method_of(values: Mapping[str, Any]) -> Any:
+    """The one that `values` name. Otherwise α gives HDGM, and a network's keys the plain one."""
+    if values.get("method") is not None:
+        return values["method"]
+    plain, blend = built_in()["discriminative"], built_in()["auto2"]
+    if values.keys() & (built_in()["hdgm"].defaults().keys() - plain.defaults().keys()):
+        return "hdgm"
+    of_networks = {key for network in BUILT_IN_NETWORKS for key in plain.defaults(network)}
+    return plain.name if values.keys() & (of_networks - blend.defaults().keys()) else blend.name
+
+
 def _learner_of(values: Mapping[str, Any]) -> Learner:
-    return learner_named(values.get("method", DEFAULT_METHOD)).for_values(values)
+    return learner_named(method_of(values))
 
 
 def keys_read(values: Mapping[str, Any]) -> set[str]:
@@ -67,13 +88,13 @@ def keys_read(values: Mapping[str, Any]) -> set[str]:
     learner = _learner_of(values)
     plugin = learner.plugin_in(values)
     of_plugin = [*plugin.parameters, PLUGIN_CHECKSUM] if plugin else []
-    naming = ["network"] * (learner.name != values.get("method", DEFAULT_METHOD))  # D as ABMIL
-    return {"method", *learner.defaults(plugin), *of_plugin, *naming}
+    return {"method", *learner.defaults(values.get("network")), *of_plugin}
 
 
-def recipe_of(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults that the method and the network of `values` bring."""
-    return dict(ABMIL_RECIPE) if ABMIL in (values.get("method"), values.get("network")) else {}
+def preset_of(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that come with the network that `values` name."""
+    network = ABMIL if values.get("method") == ABMIL else values.get("network")
+    return PRESETS.get(str(network), {})
 
 
 def type_of(key: str, values: Mapping[str, Any]) -> type | None:
@@ -121,19 +142,25 @@ def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, An
     """Refuse a key that none of `every` reads, as its values would change nothing."""
     every = list(every)
     read = set[str]().union(*map(keys_read, every))
-    methods = list(dict.fromkeys(one.get("method", DEFAULT_METHOD) for one in every))
+    methods = list(dict.fromkeys(map(method_of, every)))
+    networks = keys.get("network", ABMIL)
+    if methods == [ABMIL] and networks not in (ABMIL, [ABMIL]):
+        raise InputError("network has no effect on abmil. Remove it, or set another method.")
     for key, value in keys.items():
         # α = 1 is what the discriminative model is, so saying so is no mistake.
         if (
             key in read
             or key == "candidates"
             or ((key, value) == ("alpha", 1) and {"discriminative", ABMIL} & set(methods))
-            or ((key, value) == ("network", ABMIL) and ABMIL in methods)
         ):
             continue
         readers = readers_of(key)
         if set(readers) & set(methods) or (methods == [ABMIL] and key in marked(OF_THESIS)):
-            network = ABMIL if recipe_of(every[0]) else "a plug-in network"
+            network = "a plug-in network"
+            if preset_of(every[0]):
+                network = ABMIL
+            elif every[0].get("network", THESIS) == THESIS:
+                network = "the thesis's network"
             raise InputError(f"{key} has no effect on {network}. Remove it.")
         remedy = (
             f"set method to one that reads it: {', '.join(readers)}"
@@ -146,21 +173,19 @@ def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, An
 
 
 def _with_a_twin() -> set[str]:
-    return {name for name, learner in built_in().items() if learner.twin}
+    return {name for name, learner in built_in().items() if learner.twin()}
 
 
-def idle_notices(every: Iterable[Mapping[str, Any]]) -> list[str]:
+def notify_of_idle_keys(every: Iterable[Mapping[str, Any]]) -> None:
     """Name each key that is read, but that the other values leave idle in all of these."""
     idle: dict[str, str] = {}
     used: set[str] = set()
     for values in every:
         learner = _learner_of(values)
-        read = values.keys() & learner.defaults(learner.plugin_in(values))
+        read = values.keys() & learner.defaults(values.get("network"))
         own = learner.idle({key: values[key] for key in read})
         idle |= own
         used |= read - own.keys()
-    return [
-        f"{key} has no effect without {needed}, so all of its values give one model."
-        for key, needed in idle.items()
-        if key not in used
-    ]
+    for key, needed in idle.items():
+        if key not in used:
+            notify(f"{key} has no effect without {needed}, so all of its values give one model.")

@@ -97,14 +97,14 @@ class ThesisNetwork(PoolingNetwork):
 
 
 class AttentionNetwork(PoolingNetwork):
-    """ABMIL. Its last layer is linear, so a bag's logits are its instances' own, weighted."""
+    """ABMIL: one dense layer, gated attention with several heads, and a linear output."""
 
     def __init__(self, settings: Settings, features: int, outputs: int) -> None:
         super().__init__()
         width, self.dropout = settings["xi"], settings["dropout"]
         self.instance = Dense(features, width)
         self.output = Dense(width, outputs)
-        self.pooling = GatedAttention(width, hidden=math.ceil(width / 2))
+        self.pooling = GatedAttention(width, math.ceil(width / 2), min(settings["heads"], width))
         self.empty = nn.Parameter(torch.zeros(width))
 
     def embed(self, x: Tensor) -> Tensor:

@@ -20,6 +20,9 @@ from hybrid.types import Array
 _FEW_VALUES = 2**21  # so few take too little memory to matter
 
 
+_KERNEL_VALUES = 2**21  # up to which sparse bags train faster made dense, in the compiled kernels
+
+
 class Pace(NamedTuple):
     batches: int  # in one pass over the training bags
     steps: int
@@ -36,7 +39,10 @@ def pace(settings: Settings, bags: int, instances: int, sparse_features: int = 0
             most = min(most, DENSE_VALUES // sparse_features)
         batches = min(math.ceil(instances / most), bags)
     batches = max(batches, 1)
-    return Pace(batches, settings["epochs"] * batches or settings["steps"])
+    if not settings["epochs"]:
+        return Pace(batches, settings["steps"])
+    epochs = max(settings["epochs"], math.ceil(settings["min_steps"] / batches))
+    return Pace(batches, epochs * batches)
 
 
 def rate_factor(schedule: str, step: int, steps: int) -> float:
@@ -54,7 +60,8 @@ class Batching:
         self.instances = int(self.sizes[job.rows].sum())
         sparse_features = job.bags.features * job.bags.is_sparse
         self.count, self.steps = pace(job.settings, len(job.rows), self.instances, sparse_features)
-        self.stays_sparse = job.bags.is_sparse and not job.settings.needs_dense_bags
+        is_large = self.instances * sparse_features > _KERNEL_VALUES
+        self.stays_sparse = is_large and not job.settings.needs_dense_bags
         self.samples = self.instances < job.bags.sizes[job.rows].sum()
         self.shuffles = bool(job.settings["batch_bags"]) and self.count > 1
         self._shuffled: tuple[int, list[Array]] = (-1, [])

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hybrid.nn.without_torch import head_units
 from hybrid.types import Array
 
 Weights = dict[str, Array]
@@ -40,20 +41,29 @@ class Dense(nn.Module):
 
 
 class GatedAttention(nn.Module):
-    """Σ a·h, a = softmax over the bag of w·(tanh(Vh) ⊙ σ(Uh)) (Ilse, Tomczak and Welling 2018)."""
+    """Σ a·h, a = softmax over the bag of w·(tanh(Vh) ⊙ σ(Uh)) (Ilse, Tomczak and Welling 2018).
 
-    def __init__(self, width: int, hidden: int) -> None:
+    Each head has a w of its own, and pools its own share of the units.
+    """
+
+    def __init__(self, width: int, hidden: int, heads: int = 1) -> None:
         super().__init__()
         self.attention = Dense(width, hidden)
         self.gate = Dense(width, hidden)
-        self.score = Dense(hidden, 1, bias=False)
+        self.score = Dense(hidden, heads, bias=False)
+        self.units = head_units(width, heads)
+
+    def by_head(self, h: Tensor, mask: Tensor) -> Tensor:
+        """The weights, [bag, head, instance]."""
+        scores = self.score(self.attention(h).tanh() * self.gate(h).sigmoid()).transpose(1, 2)
+        return scores.where(mask.unsqueeze(1), -math.inf).softmax(2)
 
     def attention_weights(self, h: Tensor, mask: Tensor) -> Tensor:
-        scores = self.score(self.attention(h).tanh() * self.gate(h).sigmoid()).squeeze(-1)
-        return scores.where(mask, -math.inf).softmax(1)
+        return self.by_head(h, mask).mean(1)
 
     def forward(self, h: Tensor, mask: Tensor) -> Tensor:
-        return (self.attention_weights(h, mask).unsqueeze(-1) * h).sum(1)
+        pooled = self.by_head(h, mask) @ h
+        return torch.cat([pooled[:, head, units] for head, units in enumerate(self.units)], 1)
 
 
 def drawn_weights(module: nn.Module, random: np.random.RandomState, prefix: str = "") -> Weights:

@@ -1,9 +1,8 @@
 """A trained network: prediction and, with a VAE, generation and outlier scores."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -34,10 +33,6 @@ class Network(Model, kind="network"):
     # From the last layer to the target's own unit. For classes, `scale` is 1 / any temperature.
     shift: float = 0.0
     scale: float = 1.0
-
-    @classmethod
-    def restore(cls, fields: dict[str, Any]) -> Self:
-        return cls(**(fields if "outputs" in fields else _from_format_1(fields)))
 
     def is_sound(self) -> bool:
         """Our layers start from random weights, so a matrix that ends in zeros has been wiped."""
@@ -73,18 +68,6 @@ class Network(Model, kind="network"):
         return Modules(
             self.settings, self.scaler, self.weights, self.outputs, self.dtype, self.seed
         )
-
-
-def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had other names for the instance layers and the poolings' weights."""
-
-    def renamed(name: str) -> str:
-        name = re.sub(r"^instance(\d+)", r"instance.\1", name)
-        return re.sub(r"^(attention|gate|score|prototypes)\.", r"pooling.\1.", name)
-
-    weights = {renamed(name): array for name, array in fields["weights"].items()}
-    bias = weights["output.bias"]
-    return fields | {"weights": weights, "outputs": len(bias), "dtype": bias.dtype.name, "seed": 0}
 
 
 @dataclass(eq=False, kw_only=True)

@@ -1,7 +1,7 @@
 """The settings of networks."""
 
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -9,19 +9,20 @@ from hybrid.options import Options, number, whole
 from hybrid.training.scaling import Scaling
 
 THESIS, ABMIL = BUILT_IN_NETWORKS = ("thesis", "abmil")
-# Marks on settings: of the built-in networks alone, of the thesis's alone, and of those poolings
-# that take it by name.
-SHAPE, OF_THESIS, POOLING = "shape", "of the thesis's network", "pooling"
-
-# Results are stored under the network's name, so another recipe needs another name.
-ABMIL_RECIPE = {
-    "xi": 128,
-    "dropout": 0.25,
-    "learning_rate": 1e-3,
-    "epochs": 20,
-    "batch_bags": 16,
-    "max_instances": 512,
-    "schedule": "cosine",
+# Marks on settings: of the built-in networks alone, of just one of those, and of the poolings that
+# take it by name.
+SHAPE, OF_THESIS, OF_ABMIL, POOLING = "shape", "of the thesis's network", "of ABMIL", "pooling"
+# The values that come with a network's name, unless the user sets others.
+PRESETS: dict[str, dict[str, Any]] = {
+    ABMIL: {
+        "xi": 128,
+        "dropout": 0.25,
+        "epochs": 20,
+        "min_steps": 300,
+        "batch_bags": 16,
+        "max_instances": 512,
+        "schedule": "cosine",
+    }
 }
 
 
@@ -51,6 +52,9 @@ class NetworkOptions(Options):
     )
     depth: Annotated[int, SHAPE, OF_THESIS] = whole(
         1, 1, 16, "The number of dense layers before the pooling."
+    )
+    heads: Annotated[int, SHAPE, OF_ABMIL] = whole(
+        16, 1, 4096, "The number of attention heads. Each pools its own share of the `xi` units."
     )
     dropout: Annotated[float, SHAPE] = number(
         0.0, 0, 0.95, "The dropout rate of the pooled vector."
@@ -93,6 +97,13 @@ class BatchOptions(Options):
     epochs: int = whole(
         0, 0, 10**6, "The number of passes over the training bags. Above 0, it replaces `steps`."
     )
+    min_steps: int = whole(
+        0,
+        0,
+        10**7,
+        "Passes are added to `epochs` until there are this many steps. It is 0 if you set `epochs` "
+        "alone.",
+    )
     batch_bags: int = whole(
         0,
         0,
@@ -117,3 +128,8 @@ class BatchOptions(Options):
 @cache
 def marked(mark: str) -> list[str]:
     return [key for key, field in NetworkOptions.model_fields.items() if mark in field.metadata]
+
+
+def unread_by(network: str) -> list[str]:
+    """The settings that belong to other networks. A plug-in reads none of the built-in ones'."""
+    return marked({THESIS: OF_ABMIL, ABMIL: OF_THESIS}.get(network, SHAPE))

@@ -76,4 +76,15 @@ def _attended(weights: dict[str, Array], h: Array, bags: Bags) -> Array:
     content, gate = _dense(weights, "pooling.attention", h), _dense(weights, "pooling.gate", h)
     scores = ((np.tanh(content) * expit(gate)) @ weights["pooling.score.weight"]).astype(float)
     terms = np.exp(scores - bags.reduce(np.maximum, scores)[bags.owners])
-    return np.asarray(bags.reduce(np.add, terms * h) / bags.reduce(np.add, terms))
+    totals = bags.reduce(np.add, terms)
+    return np.hstack(
+        [
+            bags.reduce(np.add, terms[:, [head]] * h[:, units]) / totals[:, [head]]
+            for head, units in enumerate(head_units(h.shape[1], scores.shape[1]))
+        ]
+    )
+
+
+def head_units(width: int, heads: int) -> list[slice]:
+    """The units that each head of attention pools."""
+    return [slice(head * width // heads, (head + 1) * width // heads) for head in range(heads)]

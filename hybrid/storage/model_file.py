@@ -18,8 +18,9 @@ from hybrid import __version__
 from hybrid.errors import InputError
 from hybrid.storage.atomic import write_output
 from hybrid.storage.kinds import KINDS, Storable
+from hybrid.storage.migrations import model as migrations
 
-FORMAT = 3
+FORMAT = 4
 _FIRST_WITH_CHECKSUM = 3
 _KEY = "hybrid-mil"
 
@@ -27,18 +28,20 @@ T = TypeVar("T")
 Resolve = Callable[[dict[str, Any]], Any]
 
 
-def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
+def write(path: str | os.PathLike[str], content: dict[str, Any]) -> str:
+    """Returns the file's checksum."""
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "written_by": __version__, "content": _encode(content, arrays)}
-    text = json.dumps(header)
-    metadata = {_KEY: json.dumps(header | {"sha256": _checksum(text, arrays)})}
+    checksum = _checksum(json.dumps(header), arrays)
+    metadata = {_KEY: json.dumps(header | {"sha256": checksum})}
     write_output(Path(path), save(arrays, metadata=metadata))
+    return checksum
 
 
 def read(
-    path: str | os.PathLike[str], build: Callable[[dict[str, Any], bool], T], resolve: Resolve
+    path: str | os.PathLike[str], build: Callable[[dict[str, Any], str | None], T], resolve: Resolve
 ) -> T:
-    """`build` gets the content, and whether a checksum vouches for it.
+    """`build` gets the content, and the checksum that vouches for it, if the file has one.
 
     `resolve` turns stored settings into live ones, which takes the methods' code.
     """
@@ -54,8 +57,8 @@ def read(
             require(stated == _checksum(json.dumps(header), arrays))
         if header["format"] <= FORMAT:
             require(stated is not None or header["format"] < _FIRST_WITH_CHECKSUM)
-            content = _decode(header["content"], arrays, resolve, is_checked=stated is None)
-            return build(content, stated is not None)
+            content = migrations.model(header["content"], header["format"], arrays)
+            return build(_decode(content, arrays, resolve, is_checked=stated is None), stated)
     except InputError:
         raise
     except (

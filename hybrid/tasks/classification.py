@@ -95,6 +95,9 @@ class Classification(Task):
         correct = (two if self.classes == 2 else tested.scores.argmax(axis=1)) == tested.labels
         return (shares.of_mean if metric == ACCURACY else shares.of_class_means)(tested, correct)
 
+    def prior(self, targets: Array) -> Array:
+        return np.asarray(np.log(self.class_counts(targets)[0].clip(min=0.5)))
+
     def chance_loss(self, targets: Array) -> float:
         frequencies = np.unique(targets, return_counts=True)[1] / len(targets)
         return float(-frequencies @ np.log(frequencies))

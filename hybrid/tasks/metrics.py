@@ -15,8 +15,11 @@ def log_odds(logits: Array) -> Array:
     """Each class against the rest, [bag, class]. Unlike probabilities, these don't saturate."""
     if logits.shape[1] == 2:
         return np.asarray(logits - logits[:, ::-1])
-    others = [np.delete(logits, c, axis=1) for c in range(logits.shape[1])]
-    return np.asarray(logits - np.stack([np.logaddexp.reduce(o, axis=1) for o in others], axis=1))
+    # The classes before each and those after it, so that the work grows only as the classes do.
+    none = np.full((len(logits), 1), -np.inf)
+    before = np.logaddexp.accumulate(np.hstack([none, logits[:, :-1]]), axis=1)
+    after = np.logaddexp.accumulate(np.hstack([none, logits[:, :0:-1]]), axis=1)[:, ::-1]
+    return np.asarray(logits - np.logaddexp(before, after))
 
 
 def decide(logits: Array, threshold: Array | float = 0.0) -> Array:

@@ -120,6 +120,9 @@ class Multilabel(Task):
         of_area = shares.of_roc_auc if metric == AUC else shares.of_average_precision
         return shares.mean_area(rankings, of_area)
 
+    def prior(self, targets: Array) -> Array:
+        return np.diff(np.log(self.class_counts(targets).clip(min=0.5)))[:, 0]
+
     def chance_loss(self, targets: Array) -> float:
         counts = self.class_counts(targets)
         known = counts.sum(axis=1, keepdims=True)

@@ -52,6 +52,13 @@ class Survival(Task):
                 "predict the event as a class."
             )
 
+        first = times[events == 1].min()
+        if not ((times > first) | ((times == first) & (events == 0))).any():
+            raise InputError(
+                f"no two bags can be compared: every event is at the time {first:g}, and no bag "
+                "was followed for longer. Check `time_column`, or predict the event as a class."
+            )
+
     def facts(self, targets: Array) -> dict[str, Any]:
         events = int(targets[:, 1].sum())
         return {"events": events, "censored": len(targets) - events}

@@ -161,6 +161,10 @@ class Task(ABC):
     def shares(self, metric: Metric, tested: Tested) -> Shares:
         """Each test bag's share of the metric, in many trials at once."""
 
+    def prior(self, targets: Array) -> Array:
+        """[output]: the prediction that ignores the bag, from these known targets."""
+        return np.full(self.outputs, self.output_scale(targets)[0])
+
     @abstractmethod
     def chance_loss(self, targets: Array) -> float:
         """The loss metric of the best prediction that ignores the bag."""

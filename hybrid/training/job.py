@@ -95,8 +95,7 @@ class Job:
         job = replace(
             self, settings=self.settings.with_values(labelled_fraction=1.0), labels=labels
         )
-        uses_unlabelled = self.settings.learner.uses_unlabelled
-        return job if uses_unlabelled else replace(job, rows=job.labelled_rows)
+        return job if self.settings.uses_unlabelled else replace(job, rows=job.labelled_rows)
 
     def inner_split(self, splits: Splits, seed: int, fold: int = 0) -> Split:
         """A split of the training bags."""

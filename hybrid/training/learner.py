@@ -45,34 +45,35 @@ class SampleOptions(Options):
     )
 
 
+class SharingOptions(Options):
+    keep_instances: bool = Field(
+        False,
+        description="true or false",
+        title="Whether a saved model may [hold training instances](models.md#sharing-a-model).",
+    )
+
+
 class Learner(ABC):
     """A subclass with a `name`, in any file under hybrid/learners, is a built-in method."""
 
     name: str
     title: str = ""  # in reports; the default is the name
     about: str  # one sentence, for reports and the manual
+    # Part of its trials' ids. Raise it when the same settings would train another model.
+    version: ClassVar[int] = 1
     option_groups: ClassVar[tuple[type[Options], ...]] = (LabelOptions,)
     diagnostics: ClassVar[dict[str, type]] = {}  # result columns that its models fill
     uses_unlabelled: ClassVar[bool] = False
     term_weight: ClassVar[str | None] = None  # the setting that weighs its generative term
 
-    @property
-    def twin(self) -> "Learner | None":
-        """Itself without the generative term."""
+    def twin(self, network: str | None = None) -> "Learner | None":
+        """Itself without the generative term, on that network."""
         return None
 
     @property
     def team(self) -> Hashable:
         """Learners of one team can train each other's jobs, and so share the work."""
         return self
-
-    def for_values(self, values: Mapping[str, Any]) -> "Learner":
-        """The learner that these values ask for, where one of them brings other defaults."""
-        return self
-
-    def option_classes(self) -> tuple[type[Options], ...]:
-        """Its option groups, with the defaults that count."""
-        return self.option_groups
 
     @abstractmethod
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
@@ -99,51 +100,55 @@ class Learner(ABC):
         """Whether each of its batches of sparse bags must be made dense."""
         return False
 
-    def cautions(self, job: Job) -> list[str]:
-        """What a user should know before the job trains. Raises InputError if it makes no sense."""
-        return []
+    def needs_instances(self, settings: Settings) -> bool:
+        """Whether it is sure that its models will hold training instances."""
+        return False
+
+    def check_job(self, job: Job) -> None:  # noqa: B027
+        """Give notice of what limits the job's model. Raise InputError if it makes no sense."""
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
         """The plug-in that these values name."""
         return None
 
-    def defaults(self, plugin: Plugin | None = None) -> dict[str, Any]:
-        """Its own settings that count beside that plug-in."""
-        return {k: v for group in self.option_classes() for k, v in group.defaults().items()}
+    def defaults(self, network: str | None = None) -> dict[str, Any]:
+        """The settings that it reads, on that network."""
+        return {k: v for group in self.option_groups for k, v in group.defaults().items()}
 
     def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
         """Those of `values` that the others leave with no effect, and what each would need."""
         return {}
 
     def settings(self, **values: Any) -> Settings:
-        """Validate, and drop what has no effect, so that equal models have equal settings."""
-        plugin = self.plugin_in(values)
-        read = self.defaults(plugin)
-        changed: dict[str, Any] = {"method": self.name}
-        card = _card(self, plugin)
-        for group in self.option_classes():
-            given = {key: values[key] for key in group.defaults() if key in values and key in read}
-            changed |= group.parse(given).model_dump(exclude_defaults=True)
-        for key in self.idle(changed):
-            del changed[key]
+        """Validate, and name every setting. Equal models get equal settings."""
+        plugin, network = self.plugin_in(values), values.get("network")
+        defaults = self.defaults(network)
+        given = {key: values[key] for key in defaults if key in values}
+        named = {"method": self.name, **defaults}
+        for group in self.option_groups:
+            own = {key: given[key] for key in group.defaults() if key in given}
+            named |= group.parse(own).model_dump(exclude_unset=True)
+        named |= {key: defaults[key] for key in self.idle(named)}
+        card = _card(self, plugin, network)
         if plugin:
-            changed |= plugin.changed(values) | {PLUGIN_CHECKSUM: plugin.checksum}
-        return Settings(changed, card, self, plugin)
+            named |= plugin.arguments(values) | {PLUGIN_CHECKSUM: plugin.checksum}
+        return Settings(named, card, self, plugin)
 
-    def card(self, plugin: Plugin | None) -> Card:
-        own = self.defaults(plugin)
+    def card(self, plugin: Plugin | None, network: str | None) -> Card:
+        own, twin = self.defaults(network), self.twin(network)
         parameters = plugin.defaults if plugin else {}
         if plugin and (taken := sorted(own.keys() & parameters.keys())):
             raise InputError(
                 f"{plugin} has a parameter {taken[0]!r}, but that name is taken by a setting of "
                 f"{self.name}. Rename the parameter."
             )
-        of_twin = self.twin.defaults(plugin) if self.twin else own
+        of_twin = twin.defaults(network) if twin else own
         return Card(
             title=self.title or self.name,
             about=self.about,
+            version=self.version,
             defaults=own | parameters,
-            twin=self.twin.name if self.twin else None,
+            twin=twin.name if twin else None,
             term=tuple(key for key in own if key not in of_twin),
             weight=self.term_weight,
             parameters=tuple(parameters),
@@ -158,8 +163,8 @@ class Learner(ABC):
 
 
 @lru_cache(maxsize=256)
-def _card(learner: Learner, plugin: Plugin | None) -> Card:
-    return learner.card(plugin)
+def _card(learner: Learner, plugin: Plugin | None, network: str | None) -> Card:
+    return learner.card(plugin, network)
 
 
 def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]:

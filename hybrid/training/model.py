@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +19,13 @@ class Model(Storable, ABC):
     threshold: float = 0.0  # above which it predicts the second of two classes, or a high risk
     diagnostics: dict[str, Any] = field(default_factory=dict)
 
-    holds_instances: ClassVar[bool] = False  # of its training bags
-
     @property
     def inner_models(self) -> Sequence["Model"]:
         return ()
 
     def reveals_instances(self) -> bool:
         """Whether its file would hold training instances."""
-        return self.holds_instances or any(one.reveals_instances() for one in self.inner_models)
+        return any(one.reveals_instances() for one in self.inner_models)
 
     @property
     def diverged(self) -> bool:

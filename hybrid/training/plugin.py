@@ -84,16 +84,16 @@ class Plugin:
         written = self._signature[key].annotation
         return next((kind for kind in _TYPES if written in (kind, kind.__name__)), None)
 
-    def changed(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Its parameters among `values`, checked, where they differ from their defaults."""
-        changed = {}
+    def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Each of its parameters: from `values` and checked, or else its default."""
+        arguments = {}
         for key, parameter in self._signature.items():
             if key not in values and parameter.default is _NO_DEFAULT:
                 raise InputError(f"{self} needs a value for {key}. Set it, or give it a default.")
             value = values.get(key, parameter.default)
-            if value != parameter.default:
-                changed[key] = self._checked(key, value)
-        return changed
+            is_default = value == parameter.default
+            arguments[key] = parameter.default if is_default else self._checked(key, value)
+        return arguments
 
     def _checked(self, key: str, value: Any) -> Value:
         if type(value) is int and self.type_of(key) is float:
@@ -119,7 +119,7 @@ def users_code(subject: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError, bdb.BdbQuit):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # sys.exit() there must not end the study
         report = traceback.TracebackException.from_exception(error)
         ours = [n for n, frame in enumerate(report.stack) if frame.filename.startswith(_OUR_FOLDER)]
         report.stack[:] = report.stack[ours[-1] + 1 :] or report.stack

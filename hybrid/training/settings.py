@@ -26,6 +26,10 @@ class Settings(StoredSettings, Storable, kind="settings"):
         return own + [plugin for one in self.candidates for plugin in one.plugins]
 
     @property
+    def uses_unlabelled(self) -> bool:
+        return self.learner.uses_unlabelled or any(one.uses_unlabelled for one in self.candidates)
+
+    @property
     def has_own_network(self) -> bool:
         return self.plugin is not None and self.plugin.kind == "network"
 
@@ -39,11 +43,7 @@ class Settings(StoredSettings, Storable, kind="settings"):
 
     def with_values(self, **values: Any) -> Self:
         """A copy with other values, already validated, for settings that the method reads."""
-        changed = self.changed | values
-        for key, value in values.items():
-            if value == self.card.defaults[key]:
-                del changed[key]
-        return replace(self, changed=changed)
+        return replace(self, named=self.named | values)
 
     def stored_fields(self) -> dict[str, Any]:
-        return self.changed
+        return self.named

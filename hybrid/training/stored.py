@@ -10,9 +10,11 @@ from pydantic import BaseModel, ConfigDict
 
 from hybrid.options import Value
 
-# Part of every trial's id. Raise it only when a change makes stored results wrong.
-ALGORITHM_VERSION = 1
+# Part of every trial's id. Raise it for a change to what all methods share, such as the splits.
+ALGORITHM_VERSION = 2
 PLUGIN_CHECKSUM = "plugin_checksum"
+# A report explains the generative methods by D, even if the study has no D.
+ABOUT_D = "A network that is trained on the labels alone, with no generative term."
 
 
 class Card(BaseModel):
@@ -22,6 +24,7 @@ class Card(BaseModel):
 
     title: str
     about: str
+    version: int  # of its code
     defaults: dict[str, Value]  # of every setting that it reads
     twin: str | None = None  # the same method without the generative term
     term: tuple[str, ...] = ()  # the settings that the twin lacks
@@ -31,41 +34,52 @@ class Card(BaseModel):
     candidates: tuple["Card", ...] = ()
 
 
-def canonical(changed: Mapping[str, Any]) -> str:
-    return json.dumps(changed, sort_keys=True, separators=(",", ":"))
+def canonical(named: Mapping[str, Any]) -> str:
+    return json.dumps(named, sort_keys=True, separators=(",", ":"))
 
 
 @dataclass(frozen=True, eq=False)
 class StoredSettings:
-    changed: dict[str, Any]  # the method, and every setting that differs from its default
+    named: dict[str, Any]  # the method, and every setting that it reads
     card: Card
 
     @cached_property
     def text(self) -> str:
-        """The column `settings`, and part of a trial's id. So a default may never change."""
-        return canonical(self.changed)
+        """The column `settings`."""
+        return canonical(self.named)
+
+    @property
+    def identity(self) -> str:
+        """What a trial's id hashes of it: every setting, and the version of each method in use."""
+        return f"{self.text}{[card.version for card in (self.card, *self.card.candidates)]}"
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        """Every scalar setting that the method reads, defaults included."""
-        scalars = {key: value for key, value in self.changed.items() if key != "candidates"}
+        """Its scalar settings, and any that the card states of the method, as α = 1 of D."""
+        scalars = {key: value for key, value in self.named.items() if key != "candidates"}
         return {"method": self.method, **self.card.defaults, **scalars}
+
+    @cached_property
+    def changed(self) -> dict[str, Any]:
+        """The method, and what differs from the defaults of its release. It is for display."""
+        defaults = self.card.defaults
+        return {k: v for k, v in self.named.items() if k not in defaults or v != defaults[k]}
 
     @property
     def method(self) -> str:
-        return str(self.changed["method"])
+        return str(self.named["method"])
 
     @property
     def stored_candidates(self) -> list["StoredSettings"]:
-        pairs = zip(self.changed.get("candidates", ()), self.card.candidates, strict=True)
+        pairs = zip(self.named.get("candidates", ()), self.card.candidates, strict=True)
         return [StoredSettings(*pair) for pair in pairs]
 
     @property
     def twin(self) -> dict[str, Any] | None:
-        """`changed` of the setting that differs from this one by the generative term alone."""
+        """`named` of the setting that differs from this one by the generative term alone."""
         if self.card.twin is None:
             return None
-        kept = {key: value for key, value in self.changed.items() if key not in self.card.term}
+        kept = {key: value for key, value in self.named.items() if key not in self.card.term}
         return kept | {"method": self.card.twin}
 
     def __getitem__(self, key: str) -> Any:

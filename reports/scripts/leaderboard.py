@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.standings import LEADER, METHODS, standings
-from hybrid.learners import auto
+from hybrid.learners.auto2.members import NETWORK
 from hybrid.tasks.classification import AUC
 from reports.scripts.shared import FOLDER, PUBLISHED, canonical, table
 from sweeps.report.analysis import Analysis
@@ -39,9 +39,9 @@ def standings_blocks() -> Iterator[Block]:
         "the thesis's network without a generative term, on standardised features."
     )
     yield Text(
-        "These figures are somewhat optimistic for both recipes. auto was developed on the five "
-        "classic sets, and auto2 on every set here except Kidney. Development saw the same bags, "
-        "though on the first nine sets it used other split seeds."
+        "These figures are somewhat optimistic for auto2, which was developed on every set here "
+        "except Kidney. Development saw the same bags, though on the first nine sets it used other "
+        "split seeds."
     )
     yield by_method("The mean test score. Only for the RMSE is lower better.", "score", METHODS)
     yield Heading("Verdicts")
@@ -51,21 +51,21 @@ def standings_blocks() -> Iterator[Block]:
     )
     yield by_method(caption, "lead", METHODS[1:])
     yield Heading("CPU time")
-    caption = "CPU seconds to train and score one split, on one core of an AMD EPYC (Zen 4)."
+    caption = "CPU seconds to train and score one split, on one core of a busy AMD EPYC."
     yield by_method(caption, "cpu_seconds", METHODS)
 
 
 def blocks() -> Iterator[Block]:
     results, survey = load_results(FOLDER / "leaderboard"), PUBLISHED["survey"]
     sets = survey["sets"]
-    network = auto.NETWORK.changed
+    network = NETWORK.changed
     entries = {
-        **{name: canonical(method=name) for name in (LEADER, "auto")},
+        LEADER: canonical(method=LEADER),
         **{
             name: canonical(method=name, scaling="clipped")
             for name in ("miles", "mind", "set_kernel")
         },
-        "auto's network": canonical(**network),
+        "auto2's network": canonical(**network),
     }
 
     def row(name: str, values: list[float]) -> list[str]:
@@ -82,8 +82,8 @@ def blocks() -> Iterator[Block]:
     yield from standings_blocks()
     yield Heading("Beside published results")
     yield Text(
-        "These are AUCs in % by 10×10-fold cross-validation. miles, mind and set_kernel are "
-        "parts of auto. Published figures are from the supplement of Carbonneau, "
+        "These are AUCs in % by 10×10-fold cross-validation. miles, mind and set_kernel keep "
+        "training instances. Published figures are from the supplement of Carbonneau, "
         "Cheplygina, Granger and Gagnon, Multiple Instance Learning: A Survey of Problem "
         "Characteristics and Applications (Table 4, 16 methods). They come from other splits, so "
         "a gap of about a point says little."
@@ -100,4 +100,4 @@ def blocks() -> Iterator[Block]:
             for d in found
         ]
         rows.append([name, *cells])
-    yield table("AUC points against auto's network, with 95% intervals.", ["Term", *sets], rows)
+    yield table("AUC points against auto2's network, with 95% intervals.", ["Term", *sets], rows)

@@ -8,13 +8,10 @@ import gc
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
-from hybrid import __version__, progress
-from hybrid.errors import InputError, NoRoomError, Notice
+from hybrid import __version__, notices, progress
+from hybrid.errors import InputError, NoRoomError
 from hybrid.storage.atomic import NO_ROOM
 from sweeps import console
 from sweeps.cli import (
@@ -76,8 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     token = console.FLAGS.set(arguments.flags)
     try:
-        with warnings.catch_warnings(), progress.watched(progress.Bars()):
-            warnings.showwarning = partial(_show_warning, warnings.showwarning)
+        with notices.heard_by(console.show), progress.watched(progress.Bars()):
             return _execute(arguments)
     finally:
         console.FLAGS.reset(token)
@@ -113,10 +109,3 @@ def _execute(arguments: argparse.Namespace) -> int:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
-
-
-def _show_warning(usual: Any, message: Warning | str, *place: Any, **more: Any) -> None:
-    if isinstance(message, Notice):
-        console.tell(str(message))
-    else:
-        usual(message, *place, **more)

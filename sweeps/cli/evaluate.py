@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 
 import sweeps
 from sweeps.cli import shared
-from sweeps.console import tell, with_flags
+from sweeps.console import with_flags
 
 HELP = "score a saved model on labelled bags, with intervals"
 
@@ -31,7 +31,5 @@ def execute(arguments: Namespace) -> None:
     found = sweeps.evaluate(
         arguments.model, arguments.data, **options, **shared.read_options(arguments)
     )
-    found["warnings"] = list(map(with_flags, found["warnings"]))
-    for warning in found["warnings"]:
-        tell(warning)
+    found |= {key: list(map(with_flags, found[key])) for key in ("warnings", "cautions")}
     print(json.dumps(found, indent=1) if arguments.json else describe(found))

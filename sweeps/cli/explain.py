@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 import sweeps
 from sweeps.cli import shared
-from sweeps.console import printable, tell
+from sweeps.console import printable
 
 HELP = "write each instance's score and attention, with heat maps and a page"
 
@@ -33,5 +33,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     keys = ("coords", "microns_per_pixel", "pictures", "data_dir", "plugins")
     options = shared.picked(arguments, *keys) | shared.read_options(arguments)
-    page = sweeps.explain(arguments.model, arguments.data, arguments.out, tell=tell, **options)
+    page = sweeps.explain(arguments.model, arguments.data, arguments.out, **options)
     print(printable(f"Wrote {page}"))

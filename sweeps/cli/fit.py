@@ -5,7 +5,6 @@ from typing import Any
 import sweeps
 from hybrid.errors import InputError
 from sweeps.cli import shared
-from sweeps.console import tell
 
 HELP = "train one model on all the bags, and save it"
 
@@ -19,8 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         metavar="NAME",
-        help="the method to train (default: auto2, or a network if you --set a key that auto2 "
-        "doesn't read)",
+        help="the method to train (default: auto2; the plain network if you --set a network's key, "
+        "and hdgm if you set alpha)",
     )
     parser.add_argument(
         "--set",
@@ -64,6 +63,6 @@ def execute(arguments: Namespace) -> None:
         settings["method"] = arguments.method
     options = shared.picked(arguments, "sweep", "seed", "device", "data_dir", "plugins")
     options |= shared.read_options(arguments)
-    model = sweeps.fit(arguments.data, arguments.out, settings, tell=tell, **options)
+    model = sweeps.fit(arguments.data, arguments.out, settings, **options)
     about = read_out(model).about
     print(f"Wrote {arguments.out}: {model.method} on {model.n_features_in_} features; {about}.")

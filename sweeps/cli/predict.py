@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 import sweeps
 from sweeps.cli import shared
-from sweeps.console import tell
+from sweeps.console import printable
 
 HELP = "write each bag's class and probabilities, number or risk"
 
@@ -21,5 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     options = shared.picked(arguments, "instance_scores", "data_dir", "plugins")
     options |= shared.read_options(arguments)
-    rows = sweeps.predict(arguments.model, arguments.data, arguments.out, tell=tell, **options)
-    print(f"Wrote {arguments.out}: {len(rows)} bags.")
+    rows = sweeps.predict(arguments.model, arguments.data, arguments.out, **options)
+    withheld = (rows["withheld"] != "").sum()
+    rest = f", {withheld} of them with no prediction" if withheld else ""
+    print(printable(f"Wrote {arguments.out}: {len(rows)} bags{rest}."))

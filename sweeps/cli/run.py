@@ -66,7 +66,7 @@ def execute(arguments: Namespace) -> int:
 
     if is_study(arguments.study):  # where reading options are keys of the file
         console.FLAGS.set(
-            {k: v for k, v in arguments.flags.items() if k not in shared.READ_OPTIONS}
+            {k: v for k, v in arguments.flags.items() if k.split()[0] not in shared.READ_OPTIONS}
         )
     keys = ("workers", "address", "data_dir", "pack_size", "device", "dry_run", "plugins")
     options = shared.picked(arguments, *keys) | shared.read_options(arguments)

@@ -1,12 +1,13 @@
 """What several commands have in common."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 COMPLETE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 DATA = "a built-in data set's name, a file, a folder or an s3:// address of one"
 STORE = "the store: what you gave to `run` as --out"
+SWITCH = "on or off"
 READ_OPTIONS = {
     "bag_column": ("NAME", "the column of bag ids"),
     "label_column": ("NAME", "the column to predict, or none; separate several with commas"),
@@ -31,9 +32,14 @@ READ_OPTIONS = {
     "split_column": ("NAME", "a column of train/val/test or of fold numbers"),
     "split_files": ("PATH", "a file, a folder or a pattern of split files"),
     "leave_out": ("NAME", "test on each value of this column in turn, such as each hospital"),
-    "drop_overlap": ("", "with given splits: never train on a tested patient's other bags"),
+    "drop_overlap": (
+        SWITCH,
+        "never score a bag whose patient, or whose copy, was trained on (default: on)",
+    ),
     "in_memory": ("", "hold a large folder, or sparse data, in memory as a dense array"),
-    "group_copies": ("", "keep exact copies of a bag on one side of every split"),
+    "group_copies": (SWITCH, "keep copies of a bag on one side of every split (default: on)"),
+    "trust_columns": ("NAMES", "columns to use although a check finds fault with them"),
+    "allow_shift": ("", "predict even for bags that are grossly unlike the training bags"),
 }
 
 
@@ -60,9 +66,11 @@ def add_reading(parser: ArgumentParser) -> None:
         "reading data", "Columns with usual names are found by themselves."
     )
     for key, (metavar, description) in READ_OPTIONS.items():
-        kind: dict[str, Any] = (
-            {"metavar": metavar} if metavar else {"action": "store_const", "const": True}
-        )
+        kind: dict[str, Any] = {"metavar": metavar}
+        if metavar == SWITCH:
+            kind = {"action": BooleanOptionalAction}
+        elif not metavar:
+            kind = {"action": "store_const", "const": True}
         group.add_argument(f"--{key.replace('_', '-')}", help=description, **kind)
 
 
@@ -80,4 +88,10 @@ def picked(arguments: Namespace, *keys: str) -> dict[str, Any]:
 
 
 def flags_of(parser: ArgumentParser) -> dict[str, str]:
-    return {one.dest: one.option_strings[-1] for one in parser._actions if one.option_strings}
+    flags = {}
+    for action in parser._actions:
+        if isinstance(action, BooleanOptionalAction):
+            flags[action.dest], flags[f"{action.dest} = false"] = action.option_strings
+        elif action.option_strings:
+            flags[action.dest] = action.option_strings[-1]
+    return flags

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hybrid.data.labels import check_not_measured, order_classes, spelling
 from hybrid.errors import InputError, inside, listing
+from hybrid.notices import collected
 from hybrid.tasks import Metric
 from hybrid.tasks.classification import AUC, PR_AUC
 from hybrid.tasks.metrics import log_odds
@@ -33,9 +34,9 @@ def read_classes(
             positive_class = _positive_of_study(named, positive_class)
     rows = joined(frames)
     check_not_measured(set(rows["label"]), rows["bag"].nunique(), 'set metric to "rmse"')
-    notices: list[str] = []
-    found_classes = order_classes(set(rows["label"]), positive_class, notices)
-    if len(found_classes) < 2 or notices:
+    with collected() as guesses:
+        found_classes = order_classes(set(rows["label"]), positive_class)
+    if len(found_classes) < 2 or guesses:
         raise InputError(
             f"the labels are {listing(found_classes)}. There must be at least two, and of two "
             "words, `positive_class` must say which one a high score stands for."

@@ -37,8 +37,6 @@ class Listener(Protocol):
     def printed(self, out: str, err: str) -> None:
         """What a pack wrote to the standard streams of another process."""
 
-    def tell(self, message: str) -> None: ...
-
 
 class Executor(Protocol):
     def execute(

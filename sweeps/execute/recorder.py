@@ -68,10 +68,6 @@ class Recorder:
             if text:
                 tqdm.write(text.removesuffix("\n"), file=stream)
 
-    def tell(self, message: str) -> None:
-        if not self.quiet:
-            tqdm.write(message, file=sys.stderr)
-
     def close(self) -> None:
         self.meter.close()
 

@@ -1,25 +1,22 @@
 """Where a model looked: a row for each instance, a picture for each bag, and a page of them."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hybrid.data.read_options import PATH_OPTIONS
-from hybrid.data.remembered import unit_warnings
 from hybrid.errors import InputError
 from hybrid.estimator import BagEstimator
+from hybrid.notices import notify
 from hybrid.plugins import load_plugins
-from hybrid.storage.atomic import write_output
-from sweeps.console import Tell, silent
 from sweeps.explanation import page
 from sweeps.explanation.files import FIXED, Files
 from sweeps.explanation.instances import InstanceFile, explained_bags
 from sweeps.explanation.places import Places
 from sweeps.outputs import PathLike, check_output, write_csv
-from sweeps.prediction import load_for, loaded, predictions
+from sweeps.prediction import load_for, loaded, predictions, screened
 
 
 def explain(
@@ -32,7 +29,6 @@ def explain(
     pictures: bool = True,
     data_dir: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
-    tell: Tell = silent,
     **read_options: Any,
 ) -> Path:
     """Write the explanation into the folder `out`, and return the path of its page.
@@ -48,28 +44,24 @@ def explain(
     dataset = load_for(estimator, data, data_dir, read_options)
     places = Places(dataset, coords)
     slides = places.checked_slides()
-    for notice in (
-        *dataset.notices,
-        *unit_warnings(estimator.read_options_, dataset),
-        *places.notices,
-    ):
-        tell(notice)
-    files, entries, logits = Files(folder, slides if pictures else ()), [], []
-    with closing(InstanceFile(folder / "instances.parquet")) as instances:
-        for bag in explained_bags(estimator, dataset, places):
+    screening = screened(estimator, dataset, read_options, "get no prediction")
+    entries, logits = [], []
+    with Files(folder, slides if pictures else ()) as files:
+        instances = InstanceFile(files.path("instances.parquet"))
+        for bag in explained_bags(estimator, dataset, places, screening.withheld):
             instances.add(bag.instances)
             links = files.add(bag, microns_per_pixel) if pictures else []
             entries.append(page.entry(bag, links))
             logits.append(bag.logits)
         instances.finish()
+        table = predictions(estimator, dataset.bag_ids, np.stack(logits), screening)
+        write_csv(table, files.path("predictions.csv"))
+        files.write("index.html", page.html(entries, estimator).encode())
     if files.lacks_scale:
-        tell(
+        notify(
             "The coordinates are in µm, but QuPath needs pixels, so there is no GeoJSON. Give the "
             "slides' `microns_per_pixel`."
         )
-    write_csv(predictions(estimator, dataset.bag_ids, np.stack(logits)), folder / "predictions.csv")
-    write_output(folder / "index.html", page.html(entries, estimator).encode())
-    files.remove_earlier()
     return folder / "index.html"
 
 

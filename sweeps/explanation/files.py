@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from hybrid.errors import InputError
-from hybrid.storage.atomic import write_output, writing
+from hybrid.storage.output_folder import OutputFolder
 from sweeps.explanation import page
 from sweeps.explanation.colours import layers
 from sweeps.explanation.geojson import geojson
@@ -14,7 +13,6 @@ from sweeps.explanation.instances import Explained
 from sweeps.explanation.pictures import picture
 
 FIXED = ("index.html", "predictions.csv", "instances.parquet")
-_INDEX = ".explained"  # lists the pictures and GeoJSON files that an earlier call wrote
 _LONGEST_STEM = 200  # in bytes
 
 
@@ -32,21 +30,14 @@ def _paths(stem: str) -> tuple[str, str]:
     return f"pictures/{stem}.png", f"geojson/{stem}.geojson"
 
 
-class Files:
+class Files(OutputFolder):
     def __init__(self, folder: Path, slides: Iterable[str]) -> None:
-        """Claims the folder, for the pictures of these slides in this order."""
-        self.folder, self.lacks_scale, stems = folder, False, _stems(slides)
-        self._stems, self._written = iter(stems), list[str]()
-        index, wanted = folder / _INDEX, [path for stem in stems for path in _paths(stem)]
-        earlier = [*FIXED, *index.read_text(encoding="utf-8").split()] if index.exists() else []
-        for name in sorted({*FIXED, *wanted} - set(earlier)):
-            if (folder / name).exists():
-                raise InputError(
-                    f"{folder / name} is not from an earlier explanation, and would be "
-                    "overwritten. Choose another folder."
-                )
-        self._claimed = {*earlier, *wanted} - set(FIXED)
-        write_output(index, "\n".join(sorted(self._claimed)).encode())
+        """For the pictures of these slides, in this order."""
+        super().__init__(folder, ".explained", FIXED)
+        stems = _stems(slides)
+        self._stems, self.lacks_scale = iter(stems), False
+        wanted = [*FIXED, *(path for stem in stems for path in _paths(stem))]
+        self.refuse_to_replace_others(wanted, "explanation")
 
     def add(self, bag: Explained, microns_per_pixel: float | None) -> list[page.Link]:
         links = []
@@ -63,13 +54,5 @@ class Files:
         return links
 
     def _write(self, name: str, content: bytes) -> str:
-        write_output(self.folder / name, content)
-        self._written.append(name)
+        self.write(name, content)
         return name
-
-    def remove_earlier(self) -> None:
-        with writing(self.folder):
-            for name in self._claimed - set(self._written):
-                if re.fullmatch(r"(pictures|geojson)/[\w.~-]+\.(png|geojson)", name):
-                    (self.folder / name).unlink(missing_ok=True)
-        write_output(self.folder / _INDEX, "\n".join(self._written).encode())

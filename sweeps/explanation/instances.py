@@ -41,7 +41,10 @@ class Explained:
     slides: list[Slide]
 
 
-def explained_bags(estimator: BagEstimator, data: Dataset, places: Places) -> Iterator[Explained]:
+def explained_bags(
+    estimator: BagEstimator, data: Dataset, places: Places, withheld: Array
+) -> Iterator[Explained]:
+    """`withheld` says of each bag why it gets no prediction, if it gets none."""
     model, number = estimator.model_, 0
     reading = read_out(estimator)
     for part in data.bags.counted_parts(title="Explaining"):
@@ -51,6 +54,9 @@ def explained_bags(estimator: BagEstimator, data: Dataset, places: Places) -> It
         ):
             rows = slice(start, start + size)
             own_columns = places.columns_of(number)
+            prediction = reading.in_words(logits)
+            if withheld[number]:
+                prediction = f"no prediction, as {withheld[number]}"
             columns = {"bag": pd.array([data.bag_ids[number]] * size, "string")}
             columns |= {"row": np.arange(size), **reading.scores(logits, alone[rows])}
             columns |= {} if attention is None else {"attention": attention[rows]}
@@ -61,7 +67,7 @@ def explained_bags(estimator: BagEstimator, data: Dataset, places: Places) -> It
             yield Explained(
                 data.bag_ids[number],
                 logits,
-                reading.in_words(logits),
+                prediction,
                 ScoreScale(reading.favoured(logits), reading.neutral, reading.reach),
                 table,
                 list(table.columns[len(columns) :]),
@@ -89,10 +95,10 @@ def _is_used(name: str, columns: dict[str, Array]) -> bool:
 
 
 class InstanceFile:
-    """Written as the bags go by, and in place only once it is whole."""
+    """Written as the bags go by, in pieces that lie beside it until it is whole."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.partial = path, path.with_name(f".{path.stem}{PARTIAL}")
+        self.path = path
         self.waiting: list[pd.DataFrame] = []
         self.rows = 0
         self.pieces: list[Path] = []
@@ -106,7 +112,7 @@ class InstanceFile:
     def _flush(self) -> None:
         filled = [frame for frame in self.waiting if len(frame)]
         if filled:
-            self.pieces.append(self.partial.with_suffix(f".{len(self.pieces)}{PARTIAL}"))
+            self.pieces.append(self.path.with_suffix(f".{len(self.pieces)}{PARTIAL}"))
             with writing(self.path):
                 pd.concat(filled).to_parquet(self.pieces[-1], index=False)
         self.waiting, self.rows = [], 0
@@ -115,12 +121,6 @@ class InstanceFile:
         """Only now are all columns known, as some bags may have coordinates and others none."""
         self._flush()
         schema = pa.unify_schemas([pq.read_schema(p).remove_metadata() for p in self.pieces])
-        with writing(self.path):
-            with pq.ParquetWriter(self.partial, schema, compression="zstd") as writer:
-                for piece in self.pieces:
-                    writer.write_table(pq.read_table(piece, schema=schema))
-            self.partial.replace(self.path)
-
-    def close(self) -> None:
-        for path in (self.partial, *self.pieces):
-            path.unlink(missing_ok=True)
+        with writing(self.path), pq.ParquetWriter(self.path, schema, compression="zstd") as writer:
+            for piece in self.pieces:
+                writer.write_table(pq.read_table(piece, schema=schema))

@@ -57,7 +57,7 @@ def html(entries: list[Entry], estimator: BagEstimator) -> str:
     )
     return environment.get_template("page.html").render(
         entries=entries,
-        method=estimator.method,
+        method=estimator.settings_["method"],
         has_attention="attention" in entries[0].header,
         favours=read_out(estimator).favours,
     )

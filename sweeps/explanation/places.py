@@ -14,6 +14,7 @@ from hybrid.data.folders.location import Bucket, Folder, LocalFolder, is_address
 from hybrid.data.raw import FILE_COLUMN
 from hybrid.data.tables import names
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 from hybrid.progress import tracked
 from hybrid.types import Array
 from sweeps.prediction import own_instance_columns
@@ -29,7 +30,7 @@ class Place(NamedTuple):
 
 class Places:
     def __init__(self, data: Dataset, coords: str | os.PathLike[str] | None) -> None:
-        self.data, self.notices = data, list[str]()
+        self.data = data
         self.folder: Folder | None = None
         self.file_of: dict[str, str] = {}  # each bag file's file of coordinates
         self.own_columns, self.ignores_coordinates = own_instance_columns(data), coords == "none"
@@ -58,7 +59,7 @@ class Places:
                 "folder with a file of coordinates for each slide."
             )
         if lacking := [name for name in files if name not in self.file_of]:
-            self.notices.append(f"{self.folder} has no coordinates for {listing(lacking, 3)}.")
+            notify(f"{self.folder} has no coordinates for {listing(lacking, 3)}.")
 
     def checked_slides(self) -> list[str]:
         """The name of each slide that has instances. Bad coordinates show here, before any work."""
@@ -71,12 +72,12 @@ class Places:
                     place.coordinates and _repeat(place.coordinates.corners)
                 )
         if stacked:
-            self.notices.append(
+            notify(
                 f"In {listing(stacked, 3)}, several instances have the same coordinates. If they "
                 "are from different slides, name those in an ignored column called slide."
             )
         if self.data.stored is not None and not placed and not self.ignores_coordinates:
-            self.notices.append(
+            notify(
                 "The files hold no coordinates, so there is no heat map. If they lie in another "
                 "folder, name it with `coords`."
             )

@@ -8,16 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from hybrid.checks.sample import Sample
+from hybrid.checks.seen import Marks, unseen_rows
+from hybrid.checks.shift import Familiar, notify_of_withheld
+from hybrid.checks.targets import check_errors_can_be_averaged
 from hybrid.data.dataset import Dataset
-from hybrid.data.loading import load_dataset
+from hybrid.data.read_options import ReadOptions
 from hybrid.data.remembered import (
     expected_from,
-    marks_of,
-    overlap_warnings,
+    notify_of_other_units,
     reading_of,
-    unit_warnings,
 )
 from hybrid.errors import InputError, inside, listing
+from hybrid.loading import load_dataset
+from hybrid.notices import about, collected, notify
 from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
 from hybrid.tasks import Multilabel
 from hybrid.training.job import Job
@@ -76,12 +80,10 @@ class Cohort:
         )
 
     def summaries(self) -> dict[str, dict[str, Any]]:
-        """What a store keeps of each set. The groups are for rows of format 1, which lack them."""
+        """What a store keeps of each set."""
         found = {}
         for name, data in self.sets.items():
             found[name] = data.summary() | {"checksum": self.checksum(name)}
-            if data.groups is not None:
-                found[name]["group_of_bag"] = data.group_numbers.tolist()
             if name != self.name:
                 found[name]["external_to"] = self.name
         return found
@@ -92,58 +94,76 @@ def load_cohort(
     drawn: Splits,
     data_dir: str | os.PathLike[str] | None,
     data: Dataset | None = None,
+    uses_unlabelled: bool = False,
 ) -> Cohort:
-    """`data` saves reading it again."""
-    data = data or load_dataset(source.source, data_dir, **source.options)
-    plan = replace(data.splits, inits=drawn.inits) if data.splits else drawn
-    with inside(source.name):
-        data.require_targets()
-        data.check_plan(plan)
-        splits = _checked_splits(Cohort(source.name, data, plan), drawn.repeats)
-    untested = (_untested_classes if data.classes else _lacking_labels)(data, splits)
-    marks = marks_of(data, np.arange(len(data.bags))) if source.external else {}
-    external = {one.name: _load_external(one, data, marks, data_dir) for one in source.external}
-    return Cohort(source.name, data.with_cautions(*untested), plan, external)
+    """`data` saves reading it again. `uses_unlabelled` says that a method trains on such bags."""
+    with about(source.name):
+        data = data or load_dataset(source.source, data_dir, **source.options)
+        plan = replace(data.splits, inits=drawn.inits) if data.splits else drawn
+        with inside(source.name), collected(pass_on=True) as notices:
+            data.require_targets()
+            check_errors_can_be_averaged(data, source.options.get("trust_columns", []))
+            data.check_plan(plan)
+            splits = _checked_splits(Cohort(source.name, data, plan), drawn.repeats)
+            (_notify_of_untested_classes if data.classes else _notify_of_lacking_labels)(
+                data, splits
+            )
+    rows = data.splits.bags if data.splits else np.arange(len(data.bags))
+    rows = rows if uses_unlabelled else rows[data.task.known(data.labels[rows])]
+    external = {one.name: _load_external(one, data, rows, data_dir) for one in source.external}
+    return Cohort(source.name, data.with_notices(notices), plan, external)
 
 
-def with_shared_bags_noted(cohort: Cohort, others: Iterable[Cohort]) -> Cohort:
+def notify_of_shared_bags(cohort: Cohort, others: Iterable[Cohort]) -> None:
     bags, shared = cohort.data.bags, []
     for other in others:
         if count := (np.isin(bags.digests(), other.data.bags.digests()) & (bags.sizes > 0)).sum():
             shared.append(f"{count:,} are also in {other.name}")
-    if not shared:
-        return cohort
-    caution = (
-        f"Of its {len(bags):,} bags, {' and '.join(shared)}. A mean over data sets takes them to "
-        "be unrelated, so its interval can be too narrow. Each data set's own interval holds."
-    )
-    return replace(cohort, data=cohort.data.with_cautions(caution))
+    if shared:
+        notify(
+            f"Of its {len(bags):,} bags, {' and '.join(shared)}. A mean over data sets takes them "
+            "to be unrelated, so its interval can be too narrow. Each data set's own interval "
+            "holds.",
+            is_caution=True,
+        )
 
 
 def _load_external(
-    source: DataSource,
-    trained: Dataset,
-    marks: dict[str, Array],
-    data_dir: str | os.PathLike[str] | None,
+    source: DataSource, trained: Dataset, rows: Array, data_dir: str | os.PathLike[str] | None
 ) -> Dataset:
-    features = trained.bags.features
-    expected = expected_from(
-        reading_of(trained), trained.feature_names, features, trained.classes, scored=True
+    """Bags that must not be scored lose their targets. `rows` are those of `trained` in use."""
+    features, reading = trained.bags.features, reading_of(trained)
+    expected = expected_from(reading, trained.feature_names, features, trained.classes, scored=True)
+    with about(source.name):
+        data = load_dataset(source.source, data_dir, **source.options, expected=expected)
+        with inside(source.name), collected(pass_on=True) as notices:
+            if data.bags.features != features:
+                raise InputError(
+                    f"it has {data.bags.features} features, but the training data has {features}. "
+                    "Give both the same features."
+                )
+            if not len(data.known_targets):
+                raise InputError(
+                    "no bag has a label. Give this set its own `labels` or `label_column`."
+                )
+            data = replace(data, bags=data.bags.moved_to(trained.bags.origin))
+            notify_of_other_units(reading, data)
+            scored = _scored_rows(data, trained, rows, ReadOptions.parse(source.options))
+    return data.without_targets(np.setdiff1d(np.arange(len(data.bags)), scored)).with_notices(
+        notices
     )
-    data = load_dataset(source.source, data_dir, **source.options, expected=expected)
-    rows = np.flatnonzero(data.task.known(data.labels))
-    with inside(source.name):
-        if data.bags.features != features:
-            raise InputError(
-                f"it has {data.bags.features} features, but the training data has {features}. Give "
-                "both the same features."
-            )
-        if not len(rows):
-            raise InputError(
-                "no bag has a label. Give this set its own `labels` or `label_column`."
-            )
-    overlap = overlap_warnings(marks, data, rows, "the data that is trained on")
-    return data.with_cautions(*unit_warnings(reading_of(trained), data), *overlap)
+
+
+def _scored_rows(data: Dataset, trained: Dataset, rows: Array, options: ReadOptions) -> Array:
+    sample = Sample.of(trained.bags, trained.task.strata(trained.labels), rows)
+    familiar = Familiar.of(trained.bags, rows, sample)
+    screening = familiar.screen(data.bags, trained.column_names, options.allow_shift)
+    notify_of_withheld(screening, data.bag_ids, "are not scored")
+    scored = np.flatnonzero(data.task.known(data.labels) & (screening.withheld == ""))
+    if not len(scored):
+        raise InputError("no labelled bag gets a prediction, so there is nothing to score.")
+    marks = Marks.of(trained.bags, rows, sample, trained.patients)
+    return unseen_rows(marks, data, scored, "the data that is trained on", options.drop_overlap)
 
 
 def _checked_splits(cohort: Cohort, repeats: int) -> list[Split]:
@@ -157,25 +177,24 @@ def _checked_splits(cohort: Cohort, repeats: int) -> list[Split]:
     return list(splits.values())
 
 
-def _lacking_labels(data: Dataset, splits: list[Split]) -> list[str]:
+def _notify_of_lacking_labels(data: Dataset, splits: list[Split]) -> None:
     if not isinstance(task := data.task, Multilabel):
-        return []
-    cautions = []
+        return
     for part, sets, effect in (
         ("training", [s.train for s in splits], "can't learn it, which lowers their mean AUC"),
         ("test", [s.test for s in splits], "average their AUC over the other labels only"),
     ):
         lacking = np.array([(task.class_counts(data.labels[own]) == 0).any(axis=1) for own in sets])
         if lacking.any():
-            cautions.append(
+            notify(
                 f"{lacking.any(axis=1).sum()} of {len(sets)} {part} sets lack a positive or a "
                 f"negative bag for some label ({listing(np.array(task.labels)[lacking.any(0)], 5)})"
-                f". Those splits {effect}."
+                f". Those splits {effect}.",
+                is_caution=True,
             )
-    return cautions
 
 
-def _untested_classes(data: Dataset, splits: list[Split]) -> list[str]:
+def _notify_of_untested_classes(data: Dataset, splits: list[Split]) -> None:
     tests = [split.test for split in splits]
     lacking = np.sum(
         [np.bincount(data.labels[t], minlength=len(data.classes)) == 0 for t in tests], axis=0
@@ -189,13 +208,11 @@ def _untested_classes(data: Dataset, splits: list[Split]) -> list[str]:
         else ' To test every class, set kind = "kfold" and stratify = true, with no more folds '
         "than the class has bags or groups."
     )
-    return [
-        f"The class {data.classes[c]!r} ({data.class_counts()[c]} bags) is missing from "
-        + (
-            "every test set"
-            if lacking[c] == len(tests)
-            else f"{lacking[c]} of {len(tests)} test sets"
+    for label in np.flatnonzero(lacking):
+        sets = f"{lacking[label]} of {len(tests)} test sets"
+        notify(
+            f"The class {data.classes[label]!r} ({data.class_counts()[label]} bags) is missing "
+            f"from {'every test set' if lacking[label] == len(tests) else sets}. Those splits "
+            f"{effect}.{remedy}",
+            is_caution=True,
         )
-        + f". Those splits {effect}.{remedy}"
-        for c in np.flatnonzero(lacking)
-    ]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,43 +11,82 @@ import numpy as np
 from hybrid.data.dataset import Dataset
 from hybrid.data.folders.location import without_query
 from hybrid.data.limits import RESIDENT_VALUES
-from hybrid.nn.options import ABMIL, ABMIL_RECIPE, BatchOptions
+from hybrid.errors import listing
+from hybrid.loading import load_dataset
+from hybrid.nn.options import ABMIL, PRESETS, BatchOptions
+from hybrid.notices import about, collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.tasks import Survival
 from hybrid.training.plugin import NAMED_BY
-from sweeps.store.manifest import Manifest
+from sweeps.plan.sources import name_of
 
 _FOLDS = 5
-_BATCHING = ("epochs", "batch_bags", "max_instances", "schedule")
-_FIRST_NUS = [1e4, 1e6]  # of version 0.1.0
+_STRAY_SHARE = 0.25
+_BATCHING = ("epochs", "min_steps", "batch_bags", "max_instances", "schedule")
 
 
 def default_study(
     source: str | os.PathLike[str],
-    data: Dataset,
+    data_dir: str | os.PathLike[str] | None,
     options: Mapping[str, Any],
     plugins: Sequence[str | os.PathLike[str]],
-    earlier: Manifest | None,
-) -> dict[str, Any]:
-    data.require_targets()
-    is_first = earlier is not None and _began_with_the_first_default(earlier, data)
-    slides = _are_slides(data) and not is_first
+) -> tuple[dict[str, Any], Dataset]:
+    """The study, and its data."""
+
+    def read() -> Dataset:
+        own = {key: value for key, value in options.items() if key != "external"}
+        return load_dataset(source, data_dir, **own)
+
+    with collected():  # the study gives these under the data's name
+        data = read()
+        data.require_targets()
+        if rare := _rare_classes(data):
+            options = {**options, "classes": [name for name in data.classes if name not in rare]}
+            data = read()
+    with about(name_of(source)), collected(pass_on=True) as notices:
+        for text in data.notices:
+            notify(text, text in data.cautions)
+        if rare:
+            notify(
+                f"The classes {listing(rare)} have too few bags for {_FOLDS} folds, so they are "
+                "left out, and the scores are of the others.",
+                is_caution=True,
+            )
+    data = replace(data, notices=(), cautions=()).with_notices(notices)
+    slides = _are_slides(data)
     if data.other_task:
         grids = _for_other_tasks(data, slides)
     else:
-        grids = _for_slides(data) if slides else _for_memory(data, is_first)
+        grids = _for_slides(data) if slides else _for_memory(data)
     methods = ["discriminative", *["hdgm"] * data.task.has_classes]
     for plugin in load_plugins(*plugins):
         grid = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
         is_batched = slides and plugin.kind != "estimator"
-        grids.append(grid | {key: ABMIL_RECIPE[key] for key in _BATCHING if is_batched})
+        grids.append(grid | {key: PRESETS[ABMIL][key] for key in _BATCHING if is_batched})
     return {
         "name": Path(without_query(source)).name,
         **({"plugins": list(plugins)} if plugins else {}),
         "datasets": [{"path": str(source), **options}],
         "splits": _splits(data, slides),
         "grid": grids,
-    }
+    }, data
+
+
+def _units_by_class(data: Dataset) -> list[int]:
+    """How many bags, or groups, have each class. Another task's targets count as one class."""
+    units = data.groups if data.groups is not None else np.arange(len(data.bags))
+    kinds = [data.labels == c for c in range(len(data.classes))] or [data.task.known(data.labels)]
+    return [len(np.unique(units[kind])) for kind in kinds]
+
+
+def _rare_classes(data: Dataset) -> list[str]:
+    """Strays that would cut the folds of all other classes. They are a small share of the bags."""
+    is_rare = np.array(_units_by_class(data)) < _FOLDS
+    if data.splits or (~is_rare).sum() < 2:
+        return []
+    counts = data.class_counts()
+    is_stray = counts[is_rare].sum() <= _STRAY_SHARE * counts.sum()
+    return np.array(data.classes)[is_rare].tolist() if is_stray else []
 
 
 def _are_slides(data: Dataset) -> bool:
@@ -57,16 +97,11 @@ def _are_slides(data: Dataset) -> bool:
     return bool(data.bags.on_disk or is_large or are_long)
 
 
-def _for_memory(data: Dataset, is_first: bool) -> list[dict[str, Any]]:
-    grids: list[dict[str, Any]] = [
-        {"method": "discriminative"},
-        {"method": "hdgm", "alpha": [0.25, 0.5, 0.75]},
-    ]
-    if is_first:
-        return [*grids, {"method": "hybrid_vae", "nu": _FIRST_NUS}]
+def _for_memory(data: Dataset) -> list[dict[str, Any]]:
     nus = [_even_nu(data), 10 * _even_nu(data)]
     return [
-        *grids,
+        {"method": "discriminative"},
+        {"method": "hdgm", "alpha": [0.25, 0.5, 0.75]},
         {"method": "hybrid_vae", "nu": nus},
         {"method": "bag_trees"},
         {"method": "auto2"},
@@ -101,18 +136,9 @@ def _even_nu(data: Dataset) -> float:
     return float(f"{data.bags.sizes.sum():.0e}")
 
 
-def _began_with_the_first_default(earlier: Manifest, data: Dataset) -> bool:
-    names = [name for name, own in earlier.datasets.items() if own["checksum"] == data.fingerprint]
-    ran = [cell.settings.changed for cell in earlier.cells if cell.dataset in names]
-    return all({"method": "hybrid_vae", "nu": nu} in ran for nu in _FIRST_NUS)
-
-
 def _splits(data: Dataset, slides: bool) -> dict[str, Any]:
     if data.splits:  # a few splits are repeated, so that the training's noise shows
         return {"inits": max(1, _FOLDS // len(data.splits.folds))}
-    units = data.groups if data.groups is not None else np.arange(len(data.bags))
-    known = data.task.known(data.labels)
-    kinds = [data.labels == c for c in range(len(data.classes))] or [known]
-    folds = max(2, min(_FOLDS, *(len(np.unique(units[kind])) for kind in kinds)))
+    folds = max(2, min(_FOLDS, *_units_by_class(data)))
     repeats = 2 if slides or data.other_task else 4
     return {"kind": "kfold", "folds": folds, "repeats": repeats}

@@ -78,7 +78,6 @@ class GridOptions(Options):
 class Grid(NamedTuple):
     settings: list[Settings]
     options: GridOptions
-    notices: list[str]
 
 
 def expand(table: Mapping[str, Any]) -> Grid:
@@ -101,6 +100,7 @@ def expand(table: Mapping[str, Any]) -> Grid:
             "sample from ranges."
         )
     # Each choice of method and architecture, which decides what the other keys mean.
+    lists.setdefault("method", [registry.method_of(keys)])
     choices = _crossed({key: lists[key] for key in NAMED_BY.values() if key in lists})
     points = _sample(ranges, {key: _is_whole(key, keys[key], choices) for key in ranges}, options)
     for end in ("low", "high") if ranges else ():
@@ -111,10 +111,10 @@ def expand(table: Mapping[str, Any]) -> Grid:
     registry.check_keys_are_read(keys, choices)
     for one in {one.plugin: one for one in settings}.values():
         check_parameter_names(one, GridOptions.model_fields)
-    notices = registry.idle_notices(asked)
+    registry.notify_of_idle_keys(asked)
     if options.select is not False:
         settings = _with_selection(settings, options)
-    return Grid(settings, options, notices)
+    return Grid(settings, options)
 
 
 def _crossed(lists: Mapping[str, list[Any]]) -> list[dict[str, Any]]:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from hybrid.data.folders.location import is_address, without_query
-from hybrid.data.loading import is_built_in
 from hybrid.data.read_options import PATH_OPTIONS, SPLIT_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside
+from hybrid.loading import is_built_in
 
 # What an external set takes from its data set. Its columns are found as a model would find them.
-_INHERITED = ("classes", "features_key", "decimal")
+_INHERITED = ("classes", "features_key", "decimal", "allow_shift")
 
 
 @dataclass(frozen=True)

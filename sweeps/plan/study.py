@@ -13,10 +13,11 @@ import tomli_w
 from pydantic import Field
 
 from hybrid.data.folders.location import is_address
-from hybrid.data.loading import BUILT_IN, is_built_in
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.own_code import is_own_file
+from hybrid.loading import BUILT_IN, is_built_in
+from hybrid.notices import about, notify
 from hybrid.options import Options
 from hybrid.plugins import load_plugins
 from hybrid.splits import Splits
@@ -53,7 +54,6 @@ class Study:
     text: str
     origin: str | None  # what to pass to `hybrid-mil run` to get it again; None for a dictionary
     added_plugins: tuple[str, ...] = ()  # files that the study itself doesn't name
-    notices: tuple[str, ...] = ()
 
     def command(self, file: str) -> str:
         flags = [word for path in self.added_plugins for word in ("--plugin", path)]
@@ -140,9 +140,8 @@ def _study(
 ) -> Study:
     with inside(origin or "the study"):
         outline = _Outline.parse({"name": Path(origin or "study").stem, **table})
-        notices: list[str] = []
         with inside("[splits]"):
-            splits = _splits(outline.splits, notices)
+            splits = _splits(outline.splits)
         with inside("[report]"):
             report = ReportOptions.parse(outline.report)
         with inside("datasets"):
@@ -151,7 +150,7 @@ def _study(
         loaded = load_plugins(
             *(folder / Path(file).expanduser() for file in outline.plugins), *plugins
         )
-        cells = _cells(outline.grid, [source.name for source in sources], splits, notices)
+        cells = _cells(outline.grid, [source.name for source in sources], splits)
         asked = report.baseline.items()
         if asked and not any(asked <= cell.settings.values.items() for cell in cells):
             raise InputError(
@@ -167,7 +166,6 @@ def _study(
         text,
         origin,
         tuple(dict.fromkeys([*map(str, plugins), *_files_loaded_elsewhere(cells, loaded)])),
-        tuple(notices),
     )
 
 
@@ -178,24 +176,23 @@ def _files_loaded_elsewhere(cells: Iterable[Cell[Settings]], loaded: list[Plugin
     return sorted(e.file for e in entries if e.file and e.text and is_own_file(e.file))
 
 
-def _splits(table: dict[str, Any], notices: list[str]) -> Splits:
+def _splits(table: dict[str, Any]) -> Splits:
     splits = Splits.parse(table)
     if "folds" in table and "kind" not in table:
         raise InputError(f'folds has no effect on {splits.kind}. Add kind = "kfold".')
     if (idle := "test_fraction" if splits.kind == "kfold" else "folds") in table:
-        notices.append(f"[splits]: {idle} has no effect on {splits.kind}.")
+        notify(f"[splits]: {idle} has no effect on {splits.kind}.")
     return splits
 
 
 def _cells(
-    grids: list[dict[str, Any]], names: list[str], splits: Splits, notices: list[str]
+    grids: list[dict[str, Any]], names: list[str], splits: Splits
 ) -> tuple[Cell[Settings], ...]:
     repeats: dict[tuple[str, Any], int] = {}
     row_names: dict[Settings, str] = {}
     for number, table in enumerate(grids, start=1):
-        with inside(f"[[grid]] {number}"):
-            settings, options, own = expand(table)
-            notices += [f"[[grid]] {number}: {notice}" for notice in own]
+        with inside(f"[[grid]] {number}"), about(f"[[grid]] {number}"):
+            settings, options = expand(table)
             chosen = [n if n in names else n.lower() for n in options.datasets or names]
             if unknown := sorted(set(chosen) - set(names)):
                 raise InputError(f"{listing(unknown)} is not in the study's {listing(names)}.")

@@ -6,11 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hybrid.data.dataset import Dataset
-from hybrid.data.limits import RESIDENT_VALUES
 from hybrid.errors import InputError, inside
+from hybrid.notices import about, collected, notify
 from hybrid.training.settings import Settings
-from sweeps.console import Tell
-from sweeps.plan.cohorts import Cohort, load_cohort, with_shared_bags_noted
+from sweeps.plan.cohorts import Cohort, load_cohort, notify_of_shared_bags
 from sweeps.plan.study import Study
 from sweeps.store.manifest import Cell, Manifest, ReportOptions
 
@@ -27,33 +26,25 @@ def resolve(
     study: Study,
     loaded: Mapping[str, Dataset],
     data_dir: str | os.PathLike[str] | None,
-    tell: Tell,
-    earlier: Manifest | None = None,
 ) -> Resolved:
     """Load and check the data that is not `loaded` yet."""
-    for notice in study.notices:
-        tell(notice)
     cohorts: dict[str, Cohort] = {}
     names_by_checksum: dict[str, str] = {}
     for source in study.sources:
-        begun = as_begun(earlier, source.name)
-        resumed = begun.keys() - source.options.keys()
-        source = replace(source, options=begun | source.options)
-        cohort = load_cohort(source, study.splits, data_dir, loaded.get(source.name))
-        if resumed and cohort.data.stored is not None:
-            tell(
-                f"{source.name}: The folder is read into memory, as it was for the stored trials. "
-                "To read it on demand, and train them anew, choose another `out`."
-            )
-        cohort = with_shared_bags_noted(cohort, cohorts.values())
-        cohort = cohorts[source.name] = _with_methods_cautions(cohort, study.cells)
-        for name, data in cohort.sets.items():
+        settings = [cell.settings for cell in study.cells if cell.dataset == source.name]
+        uses_unlabelled = any(one.uses_unlabelled for one in settings)
+        cohort = load_cohort(
+            source, study.splits, data_dir, loaded.get(source.name), uses_unlabelled
+        )
+        with about(source.name), collected(pass_on=True) as notices:
+            notify_of_shared_bags(cohort, cohorts.values())
+            _check_methods(cohort, settings)
+        cohort = cohorts[source.name] = replace(cohort, data=cohort.data.with_notices(notices))
+        for name in cohort.sets:
             if (twin := names_by_checksum.setdefault(cohort.checksum(name), name)) != name:
                 raise InputError(f"{twin} and {name} hold the same bags. List only one of them.")
-            for notice in data.notices:
-                tell(f"{name}: {notice}")
     if study.splits.model_fields_set - {"inits"} and all(c.data.splits for c in cohorts.values()):
-        tell("[splits]: the data has its own splits, so only inits has an effect.")
+        notify("[splits]: the data has its own splits, so only inits has an effect.")
     # An external set has a cell for each of its data set's, whose models it shares.
     cells = study.cells + tuple(
         Cell(name, cell.settings, cell.repeats, cell.name)
@@ -88,27 +79,17 @@ def _with_the_task_s_margin(report: ReportOptions, cohorts: Mapping[str, Cohort]
     return report.model_copy(update={"margin": margin})
 
 
-def as_begun(earlier: Manifest | None, name: str) -> dict[str, bool]:
-    """Version 0.1.0 held any data dense and in memory, and its trials' ids rest on that."""
-    stored = earlier.datasets.get(name) if earlier else None
-    if stored and stored["instances"] * stored["features"] > RESIDENT_VALUES:
-        return {} if stored.get("on_disk") or stored.get("nonzeros") else {"in_memory": True}
-    return {}
-
-
-def _with_methods_cautions(cohort: Cohort, cells: Sequence[Cell[Settings]]) -> Cohort:
+def _check_methods(cohort: Cohort, every: Sequence[Settings]) -> None:
     """As the first split shows them."""
-    own = [cell.settings for cell in cells if cell.dataset == cohort.name]
-    place, cautions, jobs = cohort.plan.places(1)[0], [], {}
+    place, jobs = cohort.plan.places(1)[0], {}
     split = cohort.split(place)
-    for settings in own:
-        sees = settings["labelled_fraction"], settings.learner.uses_unlabelled
+    for settings in every:
+        sees = settings["labelled_fraction"], settings.uses_unlabelled
         if sees not in jobs:
             jobs[sees] = cohort.job(settings, place, split).visible()
         with inside(cohort.name):
             settings.learner.check_task(settings, cohort.data.task)
-            cautions += settings.learner.cautions(replace(jobs[sees], settings=settings))
-    return replace(cohort, data=cohort.data.with_cautions(*dict.fromkeys(cautions)))
+            settings.learner.check_job(replace(jobs[sees], settings=settings))
 
 
 def rehearse_plugins(study: Study, cohorts: Mapping[str, Cohort]) -> None:

@@ -14,15 +14,16 @@ def write_report(
     from sweeps.report.compose import compose
     from sweeps.report.loading import load_results
     from sweeps.report.render import write
+    from sweeps.store.folder import REPORT
 
     if "://" in str(target):
         raise InputError("a report is written to a local folder. Give one as --out.")
     results = load_results(out)
     is_local = results.store.is_local
     root = Path(results.store.root if "://" in str(out) else out) if is_local else Path()
-    folder = Path(target or root / "report")
+    folder = Path(target or root / REPORT)
     if is_local and folder.resolve().is_relative_to((root / "results").resolve()):
         raise InputError(f"{folder} is for the trials alone. Choose another --out.")
     check_writable(folder / "index.html")
-    write(compose(results, figures), folder, is_ours=is_local and folder == root / "report")
+    write(compose(results, figures), folder, is_ours=is_local and folder == root / REPORT)
     return folder / "index.html"

@@ -63,8 +63,8 @@ def selection_table(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
     nested = results.finished.dropna(subset="chosen")
     for (dataset, settings), trials in nested.groupby(CELL, sort=False):
         own = results.settings[settings]
-        fraction = {k: v for k, v in own.changed.items() if k == "labelled_fraction"}
-        alone = [(dataset, canonical(c.changed | fraction)) for c in own.stored_candidates]
+        fraction = {"labelled_fraction": own["labelled_fraction"]}
+        alone = [(dataset, canonical(c.named | fraction)) for c in own.stored_candidates]
         favourite = trials["chosen"].value_counts()
         rows.append(
             {

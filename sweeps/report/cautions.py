@@ -9,7 +9,7 @@ import tomli_w
 
 from hybrid.tasks import Classification
 from hybrid.tasks.regression import RMSE
-from hybrid.training.stored import PLUGIN_CHECKSUM, canonical
+from hybrid.training.stored import PLUGIN_CHECKSUM, StoredSettings, canonical
 from sweeps.report.analysis import Analysis
 from sweeps.report.results import Results
 from sweeps.report.summary import highest
@@ -41,6 +41,10 @@ def gaps(analysis: Analysis) -> Iterator[str]:
     if results.damaged:
         yield f"Damaged or foreign files were passed over: {', '.join(results.damaged)}."
     yield from analysis.problems
+    yield from of_data(results)
+
+
+def of_data(results: Results) -> Iterator[str]:
     for name, data in results.datasets.items():
         yield from (f"{name}: {caution}" for caution in data.get("cautions", ()))
 
@@ -96,10 +100,8 @@ def twins_to_add(results: Results) -> tuple[str, str] | None:
     if not missing:
         return None
     alone = list(dict.fromkeys(text for texts in missing.values() for text in texts))
-    twins = {canonical(twin): twin for text in alone if (twin := results.settings[text].twin)}
-    grids = _as_grids(
-        [{k: v for k, v in t.items() if k != PLUGIN_CHECKSUM} for t in twins.values()]
-    )
+    twins = {canonical(twin): twin for twin in (_twin_keys(results.settings[t]) for t in alone)}
+    grids = _as_grids(list(twins.values()))
     shared: dict[str, Any] = (
         {"datasets": list(missing)}
         if len(missing) + len(results.external) < len(results.datasets)
@@ -118,6 +120,12 @@ def twins_to_add(results: Results) -> tuple[str, str] | None:
         "generative term. To find out, add this to the study and run it again:",
         text + more,
     )
+
+
+def _twin_keys(settings: StoredSettings) -> dict[str, Any]:
+    """As few as a grid needs to give its twin."""
+    twin = settings.twin or {}
+    return {key: twin[key] for key in settings.changed if key in twin and key != PLUGIN_CHECKSUM}
 
 
 def _as_grids(settings: list[dict[str, Any]]) -> list[dict[str, Any]]:

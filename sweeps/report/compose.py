@@ -124,6 +124,6 @@ def printed(results: Results) -> str:
         *answer.on_external_sets(analysis),
         *answer.about_weights(analysis),
     ]
-    lines += [*answer.advice(analysis), *cautions.unranked(analysis)]
+    lines += [*answer.advice(analysis), *cautions.unranked(analysis), *cautions.of_data(results)]
     paragraphs = [printable(line) for line in dict.fromkeys([*lines, *analysis.problems])]
     return "\n".join([printed_table(results, analysis.summary), "", *paragraphs])

@@ -39,7 +39,6 @@ def groups_of(summary: Mapping[str, Any], rows: pa.Table, split: Array) -> Array
     ):
         raise UnknownGroupsError(
             "these results don't record which bags form a group, and have too few splits to show "
-            "it. Run the study again with the same --out: that records the groups, and trains "
-            "nothing anew."
+            "it. Run the study again."
         )
     return np.asarray(groups)

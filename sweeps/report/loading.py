@@ -1,6 +1,5 @@
 """From a store to its `Results`, with or without its study.json."""
 
-import json
 import os
 
 import pandas as pd
@@ -10,11 +9,10 @@ from hybrid.tasks import (
     TASKS,
     Classification,
 )
-from hybrid.training.stored import Card, StoredSettings
+from hybrid.training.stored import canonical
 from sweeps.report.results import CELL, Results
-from sweeps.store import format_1
 from sweeps.store.folder import Store
-from sweeps.store.schema import BAG_COLUMNS, FIXED
+from sweeps.store.schema import BAG_COLUMNS, FIXED, stored_settings
 from sweeps.store.state import read_rows
 
 _DIAGNOSTICS = (
@@ -41,6 +39,8 @@ def load_results(out: str | os.PathLike[str], columns: list[str] | None = _FOR_R
         datasets = manifest.datasets
         name_of = {data["checksum"]: name for name, data in datasets.items()}
         trials["dataset"] = trials["data_checksum"].map(name_of).astype(str)
+        texts = {t.id: manifest.cells[t.cell].settings.text for t in manifest.trials}
+        trials["settings"] = trials["trial_id"].map(texts).astype(str)
         wanted = [(c.dataset, c.settings.text, len(manifest.places(c))) for c in manifest.cells]
         cells = pd.DataFrame(wanted, columns=[*CELL, "wanted"])
         settings = {cell.settings.text: cell.settings for cell in manifest.cells}
@@ -54,9 +54,11 @@ def load_results(out: str | os.PathLike[str], columns: list[str] | None = _FOR_R
                 "wanted. Run one of the studies into it again."
             )
         datasets = {name: {"checksum": own, "task": tasks[0]} for name, own in checksums.items()}
-        cells = trials.groupby(CELL).size().reset_index(name="wanted")
         cards = trials.groupby("settings")["card"].first()
-        settings = {text: _stored_settings(text, card) for text, card in cards.items()}
+        stored = {text: stored_settings(text, card) for text, card in cards.items()}
+        trials["settings"] = trials["settings"].map({t: one.text for t, one in stored.items()})
+        cells = trials.groupby(CELL).size().reset_index(name="wanted")
+        settings = {one.text: one for one in stored.values()}
         for name, main in trials.groupby("dataset")["external_to"].first().dropna().items():
             datasets[name]["external_to"] = main
         for name, with_cards in trials["card"].notna().groupby(trials["dataset"]).any().items():
@@ -64,15 +66,13 @@ def load_results(out: str | os.PathLike[str], columns: list[str] | None = _FOR_R
     else:
         raise InputError(f"{out} holds no results. Give the folder that was the --out of a run.")
     trials = trials.drop(columns="card", errors="ignore")
+    # Rows of formats 1 to 3 give the chosen candidate by what differs from the defaults.
+    candidates = (one for nested in settings.values() for one in nested.stored_candidates)
+    if in_full := {canonical(one.changed): one.text for one in candidates}:
+        trials["chosen"] = trials.get("chosen", pd.Series(dtype=str)).replace(in_full)
     return Results(
         store, manifest, trials, rows.select(bag_columns), cells, datasets, settings, damaged
     )
-
-
-def _stored_settings(text: str, card: str | None) -> StoredSettings:
-    changed = json.loads(text)
-    known = Card.model_validate_json(card) if isinstance(card, str) else format_1.card_of(changed)
-    return StoredSettings(changed, known)
 
 
 def _separate_unlike_data(trials: pd.DataFrame) -> None:

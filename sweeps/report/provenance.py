@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from hybrid.training.stored import ABOUT_D
 from sweeps.report.document import Block, Bullets, Heading, Table, Text
 from sweeps.report.naming import shared_settings
 from sweeps.report.results import Results
 from sweeps.report.wording import counted, joined
-from sweeps.store import format_1
 
 _SYMBOLS = {
     "ξ": "ξ is the width of the network's layers.",
@@ -21,8 +21,7 @@ def describe_methods(results: Results) -> tuple[list[str], str]:
     cards = [card for one in results.settings.values() for card in (one.card, *one.card.candidates)]
     lines = {card.title: card.about for card in cards}
     if any(card.twin for card in cards):  # the others are explained in terms of it
-        plain = format_1.cards()["discriminative"]
-        lines = {plain.title: plain.about} | lines
+        lines = {"D": ABOUT_D} | lines
     lines |= {name: about for card in cards for name, about in card.plugins.items()}
     shared = shared_settings(results.settings.values())
     symbols = [
@@ -68,7 +67,8 @@ def describe_splits(results: Results) -> str:
             sentences.append(f"{name} has {manifest.plan(name).describe()}.")
     for name, data in results.datasets.items():
         if data["groups"]:
-            column = f" (by {group})" if (group := data["columns"].get("group")) else ""
+            sources = dict.fromkeys(filter(None, map(data["columns"].get, ("group", "patients"))))
+            column = f" (by {' and '.join(sources)})" if sources else ""
             sentences.append(
                 f"In {name}, the {data['bags']:,} bags form {data['groups']:,} groups{column}, "
                 "which " + ("no split cuts." if name in drawn else "the intervals count.")

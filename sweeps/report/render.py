@@ -8,14 +8,13 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from hybrid.errors import InputError
-from hybrid.storage.atomic import write_output, writing
+from hybrid.storage.output_folder import OutputFolder
 from sweeps.report import escape
 from sweeps.report.document import Block, Bullets, Document, Gallery, Heading, Table, Text
+from sweeps.store.folder import REPORT_INDEX
 
 MOST_ROWS = 400  # on a page; the CSV has them all
 _ROWS_A_PAGE = 45
-_INDEX = ".written"
 
 
 def _rows(frame: pd.DataFrame) -> list[list[str]]:
@@ -141,17 +140,8 @@ def write(document: Document, folder: Path, is_ours: bool) -> None:
             f"figures/{picture.name}.png": picture.png,
             f"figures/{picture.name}.pdf": picture.pdf,
         }
-    with writing(folder):
-        earlier = (folder / _INDEX).read_text().split() if (folder / _INDEX).is_file() else []
-        foreign = sorted(name for name in files.keys() - earlier if (folder / name).exists())
-        if foreign and not is_ours:
-            raise InputError(
-                f"{folder / foreign[0]} is not from an earlier report, and would be overwritten. "
-                "Move it, or choose another --out."
-            )
-        for name in set(earlier) - set(files):
-            if re.fullmatch(r"(figures/)?[\w-]+\.\w+", name):
-                (folder / name).unlink(missing_ok=True)
-    # The list comes first, so that an interrupted report's files are still known as ours.
-    for name, content in {_INDEX: "\n".join(files).encode(), **files}.items():
-        write_output(folder / name, content)
+    with OutputFolder(folder, REPORT_INDEX) as output:
+        if not is_ours:
+            output.refuse_to_replace_others(files, "report")
+        for name, content in files.items():
+            output.write(name, content)

@@ -4,7 +4,7 @@ results/      one Parquet file per pack and data set: the only state that a run 
 study.json    which trials are wanted
 failures.json why packs of the latest run failed
 set-aside/    files from results/ that were damaged, foreign or repeated
-superseded/   results for data that has changed since
+superseded/   results for data, splits or code that have changed since
 """
 
 import hashlib
@@ -22,13 +22,14 @@ from pyarrow import fs
 
 from hybrid.errors import InputError
 from hybrid.storage import atomic
-from sweeps.console import Tell, silent
+from hybrid.storage.output_folder import OutputFolder
 from sweeps.errors import RunError
 from sweeps.store import lock, result_file, schema
 from sweeps.store.manifest import Manifest, NewerFormatError
 from sweeps.store.result_file import DamagedFileError
 
 RESULTS, SET_ASIDE, SUPERSEDED = "results", "set-aside", "superseded"
+REPORT, REPORT_INDEX = "report", ".written"
 _COLUMNS = "0-columns.parquet"  # sorts before every other name in results/
 
 
@@ -103,7 +104,7 @@ class Store:
         return None if content is None else content.decode()
 
     @contextmanager
-    def claim(self, tell: Tell = silent) -> Iterator[None]:
+    def claim(self) -> Iterator[None]:
         """Hold the folder for one run.
 
         Object stores have no locks. Two runs are safe there: a file's name follows from its trials.
@@ -112,19 +113,19 @@ class Store:
             if self.is_local:
                 with atomic.writing(Path(self.location)):
                     Path(self.root, RESULTS).mkdir(parents=True, exist_ok=True)
-                    held.callback(lock.acquire(Path(self.root), tell).release)
+                    held.callback(lock.acquire(Path(self.root)).release)
                     for leftover in Path(self.root).glob(f".*{atomic.PARTIAL}"):
                         leftover.unlink()
             yield
 
-    def publish(self, rows: pa.Table) -> None:
+    def publish(self, rows: pa.Table, folder: str = RESULTS) -> None:
         """As one file for each data set, since a data set's files move together when it changes."""
         for checksum in rows["data_checksum"].unique():
-            self._publish(rows.filter(pc.equal(rows["data_checksum"], checksum)))
+            self._publish(rows.filter(pc.equal(rows["data_checksum"], checksum)), folder)
 
-    def _publish(self, rows: pa.Table) -> None:
+    def _publish(self, rows: pa.Table, folder: str) -> None:
         name = hashlib.sha256("".join(rows["trial_id"].to_pylist()).encode()).hexdigest()[:24]
-        self.write_rows(f"{name}.parquet", rows)
+        self._write(f"{folder}/{name}.parquet", result_file.encoded(rows))
 
     def announce_columns(self, schemas: Sequence[pa.Schema]) -> None:
         """pandas gives a folder the columns of its first file. So where files differ, one with all
@@ -155,10 +156,15 @@ class Store:
                 path = f"{self.root}/{target}/{uuid.uuid4().hex[:8]}-{name}"
             self.files.move(f"{self.root}/{source}/{name}", path)
 
+    def remove_report(self) -> bool:
+        """Only the files that `report` wrote into the store. Returns whether there were any."""
+        return self.is_local and OutputFolder(Path(self.root, REPORT), REPORT_INDEX).clear()
+
     def _write(self, name: str, content: bytes) -> None:
         """A reader sees the whole file or none of it."""
         with self._writing():
             if self.is_local:
+                Path(self.root, name).parent.mkdir(parents=True, exist_ok=True)
                 atomic.replace(Path(self.root, name), content, staging=Path(self.root))
             else:
                 with self.files.open_output_stream(f"{self.root}/{name}", compression=None) as file:

@@ -1,14 +1,9 @@
-"""What stores of format 1 don't say of themselves: their methods' cards, and their columns."""
+"""The columns of results files of format 1, which have no checksum to vouch for them."""
 
-import json
-from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
-from hybrid.training.stored import Card
 from sweeps.store.schema import FIXED
 
 _COLUMNS = {
@@ -27,16 +22,3 @@ _COLUMNS = {
 @cache
 def columns() -> dict[str, pa.DataType]:
     return {n: kind or FIXED[n] for kind, names in _COLUMNS.items() for n in names.split()}
-
-
-@cache
-def cards() -> dict[str, Card]:
-    stored = json.loads(Path(__file__).with_suffix(".json").read_text(encoding="utf-8"))
-    return {method: Card.model_validate(card) for method, card in stored.items()}
-
-
-def card_of(changed: Mapping[str, Any]) -> Card:
-    card = cards()[changed["method"]]
-    if candidates := changed.get("candidates"):
-        return card.model_copy(update={"candidates": tuple(map(card_of, candidates))})
-    return card

@@ -6,16 +6,16 @@ from pathlib import Path
 import filelock
 
 from hybrid.errors import InputError
-from sweeps.console import Tell
+from hybrid.notices import notify
 
 LEASE_SECONDS = 15.0
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
-def acquire(folder: Path, tell: Tell) -> filelock.BaseFileLock:
+def acquire(folder: Path) -> filelock.BaseFileLock:
     """The lock ends with its process, however that ends."""
     try:
-        return _either_kind(folder, tell)
+        return _either_kind(folder)
     except filelock.Timeout as error:
         raise InputError(
             f"another run is using {folder}, and holds {error.lock_file}. Wait for it, or choose "
@@ -23,7 +23,7 @@ def acquire(folder: Path, tell: Tell) -> filelock.BaseFileLock:
         ) from None
 
 
-def _either_kind(folder: Path, tell: Tell) -> filelock.BaseFileLock:
+def _either_kind(folder: Path) -> filelock.BaseFileLock:
     lock = filelock.FileLock(folder / ".lock", fallback_to_soft=False)
     try:
         lock.acquire(timeout=0)
@@ -36,6 +36,6 @@ def _either_kind(folder: Path, tell: Tell) -> filelock.BaseFileLock:
     try:
         lease.acquire(timeout=0)
     except filelock.Timeout:
-        tell(f"Waiting {LEASE_SECONDS:g} seconds to see if a run still holds {lease.lock_file}.")
+        notify(f"Waiting {LEASE_SECONDS:g} seconds to see if a run still holds {lease.lock_file}.")
         lease.acquire(timeout=1.3 * LEASE_SECONDS)
     return lease

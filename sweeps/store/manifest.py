@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -11,11 +11,11 @@ from pydantic import Field
 from hybrid.errors import InputError
 from hybrid.options import Options, number
 from hybrid.splits import GivenSplits, Place, SplitPlan, Splits
+from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import Metric
 from hybrid.training.stored import ALGORITHM_VERSION, Card, StoredSettings
-from sweeps.store import format_1
 
-FORMAT = 2
+FORMAT = 3
 S = TypeVar("S", bound=StoredSettings, covariant=True)
 
 
@@ -58,6 +58,8 @@ class Cell(Generic[S]):
     settings: S
     repeats: int
     name: str | None = None  # of its row, if the study gives one
+    # What its trials' ids hash, where that is not the settings' own `identity`.
+    identity: str | None = field(default=None, compare=False)
 
 
 class Trial(NamedTuple):
@@ -101,7 +103,8 @@ class Manifest:
         schemes = {name: self.plan(name).scheme() for name in self.datasets}
         for index, cell in enumerate(self.cells):
             checksum = self.datasets[cell.dataset]["checksum"]
-            stem = f"{self.algorithm}|{checksum}|{cell.settings.text}|{schemes[cell.dataset]}"
+            identity = cell.identity or cell.settings.identity
+            stem = f"{self.algorithm}|{checksum}|{identity}|{schemes[cell.dataset]}"
             for place in self.places(cell):
                 text = f"{stem}|{place.split_seed}|{place.fold}|{place.init}"
                 yield Trial(hashlib.sha256(text.encode()).hexdigest()[:20], index, place)
@@ -123,10 +126,11 @@ class Manifest:
             "cells": [
                 {
                     "dataset": cell.dataset,
-                    "settings": cell.settings.changed,
+                    "settings": cell.settings.named,
                     "card": numbers[id(cell.settings.card)],
                     "repeats": cell.repeats,
                     **({"name": cell.name} if cell.name else {}),
+                    **({"identity": cell.identity} if cell.identity else {}),
                 }
                 for cell in self.cells
             ],
@@ -135,15 +139,17 @@ class Manifest:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         check_format(stored["format"], FORMAT, "study.json")
-        cards = [Card.model_validate(card) for card in stored.get("cards", ())]
-
-        def settings(cell: dict[str, Any]) -> StoredSettings:
-            is_first_format = stored["format"] == 1
-            card = format_1.card_of(cell["settings"]) if is_first_format else cards[cell["card"]]
-            return StoredSettings(cell["settings"], card)
-
+        stored = migrations.study(stored)
+        cards = [Card.model_validate(card) for card in stored["cards"]]
         cells = tuple(
-            Cell(c["dataset"], settings(c), c["repeats"], c.get("name")) for c in stored["cells"]
+            Cell(
+                cell["dataset"],
+                StoredSettings(cell["settings"], cards[cell["card"]]),
+                cell["repeats"],
+                cell.get("name"),
+                cell.get("identity"),
+            )
+            for cell in stored["cells"]
         )
         return cls(
             stored["name"],

@@ -1,12 +1,15 @@
 """Put a store in order before a run."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sweeps.console import Tell
+from hybrid.notices import notify
+from sweeps.store import stale
 from sweeps.store.folder import RESULTS, SET_ASIDE, SUPERSEDED, Store
 from sweeps.store.manifest import Manifest
 from sweeps.store.result_file import DamagedFileError
@@ -17,37 +20,36 @@ class Stored(NamedTuple):
     schemas: list[pa.Schema]
 
 
-def repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array], tell: Tell) -> Stored:
+def repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -> Stored:
     """Leave one sound row a trial in results/, deleting nothing. `bag_ids` are by checksum."""
-    current = {data["checksum"] for data in manifest.datasets.values()}
-    for name in store.names(SUPERSEDED):
-        try:
-            old = store.read(name, ["data_checksum"], SUPERSEDED)
-        except DamagedFileError:
-            continue
-        if old and old["data_checksum"][0].as_py() in current:
+    staleness = stale.Staleness(manifest)
+    for name, old in _superseded(store, stale.COLUMNS):
+        if old["data_checksum"][0].as_py() in bag_ids and not all(staleness.changes(old)):
             store.move(name, SUPERSEDED, RESULTS)
-
     stored: set[str] = set()
     schemas: list[pa.Schema] = []
     with_new_ids: set[str] = set()
-    superseded: dict[str, int] = {}
+    superseded = Counter[str]()
     for name in store.names():
         try:
             rows = store.read(name)
         except DamagedFileError as error:
             store.move(name, RESULTS, SET_ASIDE)
-            tell(f"Moved {RESULTS}/{name} to {SET_ASIDE}/: {error}. Missing trials run again.")
+            notify(f"Moved {RESULTS}/{name} to {SET_ASIDE}/: {error}. Missing trials run again.")
             continue
         if rows is not None and rows.schema not in schemas:
             schemas.append(rows.schema)
         if not rows:
             continue
-        ids, dataset = rows["trial_id"].to_pylist(), rows["dataset"][0].as_py()
-        if dataset in manifest.datasets and rows["data_checksum"][0].as_py() not in current:
+        changes = staleness.changes(rows)
+        superseded.update(filter(None, changes))
+        if all(changes):
             store.move(name, RESULTS, SUPERSEDED)
-            superseded[dataset] = superseded.get(dataset, 0) + len(rows)
             continue
+        if any(changes):
+            store.publish(rows.filter(list(map(bool, changes))), SUPERSEDED)
+            store.write_rows(name, rows := rows.filter([not change for change in changes]))
+        ids, dataset = rows["trial_id"].to_pylist(), rows["dataset"][0].as_py()
         if (own := bag_ids.get(rows["data_checksum"][0].as_py())) and (
             renamed := _with_ids(rows, own)
         ):
@@ -55,15 +57,40 @@ def repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array], te
             with_new_ids.add(dataset)
         if not stored.isdisjoint(ids):
             store.move(name, RESULTS, SET_ASIDE)
-            tell(f"Moved {RESULTS}/{name} to {SET_ASIDE}/: it repeats trials of another file.")
+            notify(f"Moved {RESULTS}/{name} to {SET_ASIDE}/: it repeats trials of another file.")
             if new := rows.filter([id_ not in stored for id_ in ids]):
                 store.publish(new)
         stored.update(ids)
-    for dataset, count in superseded.items():
-        tell(f"The data of {dataset} has changed. Moved its {count} old trials to {SUPERSEDED}/.")
+    for change, count in superseded.items():
+        notify(f"{change}. Moved {count} old trials to {SUPERSEDED}/.")
     for dataset in sorted(with_new_ids):
-        tell(f"The bags of {dataset} have new ids. Its stored trials now carry those.")
+        notify(f"The bags of {dataset} have new ids. Its stored trials now carry those.")
     return Stored(stored, schemas)
+
+
+def _superseded(store: Store, columns: Container[str]) -> Iterator[tuple[str, pa.Table]]:
+    for name in store.names(SUPERSEDED):
+        with suppress(DamagedFileError):
+            if rows := store.read(name, columns, SUPERSEDED):
+                yield name, rows
+
+
+def superseded_ids(store: Store) -> set[str]:
+    """Trials that a run would bring back if it wanted them."""
+    files = _superseded(store, ["trial_id"])
+    return {trial for _, rows in files for trial in rows["trial_id"].to_pylist()}
+
+
+def archive_of(earlier: Manifest) -> str:
+    """The folder that keeps a study of another release, as a store of its own."""
+    return f"{SUPERSEDED}/version-{earlier.algorithm}"
+
+
+def archive(store: Store, earlier: Manifest) -> None:
+    folder = archive_of(earlier)
+    store.write_text(f"{folder}/study.json", store.read_text("study.json") or "")
+    for name in store.names():
+        store.move(name, RESULTS, f"{folder}/{RESULTS}")
 
 
 def _with_ids(rows: pa.Table, bag_ids: pa.Array) -> pa.Table | None:

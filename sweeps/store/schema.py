@@ -1,13 +1,16 @@
 """The columns of the results. Those for settings and diagnostics come from the study's methods."""
 
+import json
 from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 
+from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import TASKS
 from hybrid.tasks.multilabel import BY_LABEL
+from hybrid.training.stored import Card, StoredSettings
 
-FORMAT = 3
+FORMAT = 4
 FORMAT_KEY = b"hybrid-mil results format"
 
 _TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -68,6 +71,13 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     present = set(table.schema.names)
     columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
     return pa.Table.from_arrays(columns, names=schema.names).cast(schema)
+
+
+def stored_settings(text: str, card: str | None) -> StoredSettings:
+    """From the columns `settings` and `card` of a row of any format."""
+    stored = json.loads(card) if isinstance(card, str) else None
+    named, known = migrations.settings_and_card(json.loads(text), stored)
+    return StoredSettings(named, Card.model_validate(known))
 
 
 def _common(types: Iterable[pa.DataType]) -> pa.DataType:

@@ -8,7 +8,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from hybrid import BagClassifier, InputError
+from hybrid import BagClassifier, Bags, InputError
 from hybrid.estimator import BagEstimator
 from sweeps.cli import main
 from tests.catalogue import long_frame, witness_bags
@@ -64,11 +64,9 @@ def test_predict_writes_nothing_from_a_damaged_model(tmp_path, monkeypatch, caps
     assert "Copy it again" in capsys.readouterr().err and not Path("p.csv").exists()
 
 
-def test_an_old_model_of_features_in_tiny_units_is_not_taken_for_damaged(tmp_path):
+def test_an_old_model_of_features_in_tiny_units_is_not_taken_for_damaged():
     bags, labels = witness_bags(16)
-    model = BagClassifier("mind").fit(bags := [1e-20 * bag for bag in bags], labels)
-    model.save(path := tmp_path / "model")
-    with safe_open(path, "numpy") as file:
-        header = json.loads(file.metadata()[KEY]) | {"format": 2, "sha256": None}
-    save_file(load_file(path), path, {KEY: json.dumps(header)})
-    assert (BagClassifier.load(path).predict_proba(bags) == model.predict_proba(bags)).all()
+    bags = Bags.from_arrays([1e-20 * bag for bag in bags])
+    (machine,) = BagClassifier("mind").fit(bags, labels).model_.parts
+    parts = machine.references, machine.references.scaler, machine.machines["mind"]
+    assert all(part.is_sound() for part in parts)

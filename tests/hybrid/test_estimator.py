@@ -25,7 +25,7 @@ BAGS, LABELS = witness_bags()
 def test_its_arguments_and_defaults_are_the_grid_s():
     arguments = BagClassifier().get_params() | {"class_weight": "none"}
     defaults = {key: field.default for key, field in registry.fields().items()}
-    defaults |= {"method": "hdgm", "candidates": ()}
+    defaults |= {"method": None, "candidates": (), "allow_shift": False}
     assert arguments == defaults | {"random_state": 0, "init": 0, "device": "cpu"}
 
 
@@ -51,14 +51,14 @@ def test_its_three_outputs_agree_and_labels_keep_their_type():
 
 
 @pytest.mark.parametrize(("weights", "share"), [(None, 0.25), ("balanced", 0.5), ({1: 9}, 0.75)])
-@pytest.mark.parametrize("method", ["discriminative", "auto"])
+@pytest.mark.parametrize("method", ["discriminative", "auto2"])
 def test_class_weights_move_the_probability_of_identical_bags(method, weights, share):
     bags, labels = [np.ones((2, 3))] * 200, (np.arange(200) % 4 == 0).astype(int)
     model = BagClassifier(method, class_weight=weights).fit(bags, labels)
     assert model.predict_proba(bags[:1])[0, 1] == pytest.approx(share, abs=0.02)
 
 
-@pytest.mark.parametrize("method", ["discriminative", "auto", "nested"])
+@pytest.mark.parametrize("method", ["discriminative", "auto2", "nested"])
 def test_weights_of_bags_and_balanced_classes_reach_every_method(method):
     bags, labels = [np.ones((2, 3))] * 200, (np.arange(200) % 4 == 0).astype(int)
     model = BagClassifier(method, candidates=[{"method": "discriminative"}])
@@ -80,7 +80,7 @@ def test_a_data_set_s_y_keeps_unlabelled_bags_out_of_the_classes():
     frame = long_frame()
     data = load_dataset(frame.assign(label=frame["label"].where(frame["bag"] > "003")))
     assert BagClassifier(steps=1).fit(data.bags, data.y).classes_.tolist() == [0, 1]
-    with pytest.warns(UserWarning, match="−1 in y is taken as a class"):
+    with pytest.warns(UserWarning, match="−1 in y is a class"):
         BagClassifier(steps=1).fit(data.bags, data.labels)
 
 

@@ -89,9 +89,8 @@ def test_other_splits_are_other_trials_and_their_faults_reach_the_report(capsys)
     )
     assert sweeps.run(study(), "out", dry_run=True).left == 4
     warning = "In 1 of the 1 splits, 1 of the tested groups"
-    assert (
-        warning in capsys.readouterr().err and warning in page(fill(study(), "out")).split("##")[0]
-    )
+    assert warning in capsys.readouterr().err and warning in page(fill(study(), "out"))
+    assert warning in page(fill(study(drop_overlap=False), "out")).split("##")[0]
 
 
 def test_an_external_set_gets_its_own_column_from_the_same_models_and_changes_nothing():
@@ -111,8 +110,9 @@ def test_an_external_set_gets_its_own_column_from_the_same_models_and_changes_no
     assert "| Setting | bags | other |" in text and "On the external set other, HDGM" in text
     assert "Across" not in text
     assert sweeps.run(study(external="other.csv"), "alone", dry_run=True).left == 4
-    leaky = page(fill(study(external={"path": "bags.csv", "name": "again"}), "leaky"))
-    assert "again: 60 of these 60 bags were in the data that is trained on" in leaky
+    again = {"path": "bags.csv", "name": "again", "drop_overlap": False}
+    leaky = page(fill(study(external=again), "leaky"))
+    assert "again: Of the 60 bags, 60 were in the data that is trained on" in leaky
 
 
 def test_a_class_that_is_never_or_seldom_tested_is_named(capsys):
@@ -183,16 +183,14 @@ def test_evaluate_scores_by_patient_by_column_and_against_another_model(capsys):
     )
 
 
-def test_evaluate_warns_of_training_bags_and_refuses_unknown_classes(capsys):
+def test_evaluate_leaves_out_training_bags_and_refuses_unknown_classes(capsys):
     sweeps.fit("bags.csv", "model", {"steps": 5}, split_column="part")
-    assert (
-        "46 of these 60 bags were in the model's training data"
-        in evaluated(capsys, "model bags.csv")["warnings"][-1]
-    )
+    assert evaluated(capsys, "model bags.csv")["bags"] == 14
     held_out = evaluated(capsys, "model bags.csv --split-column part")
     assert held_out["bags"] == 14 and "training data" not in str(held_out["warnings"])
     OTHER.assign(patient="p0-0").to_csv("other.csv", index=False)
-    assert "1 groups have the name of one" in evaluated(capsys, "model other.csv")["warnings"][-1]
+    assert main(["evaluate", "model", "other.csv"]) == 2
+    assert "are of a patient whose id is in" in capsys.readouterr().err
     OTHER.assign(label="sick").to_csv("other.csv", index=False)
     assert main(["evaluate", "model", "other.csv"]) == 2
     assert "'sick' is not among the classes" in capsys.readouterr().err
@@ -209,6 +207,7 @@ def test_logistic_regression_has_its_published_score_on_the_breast_cancer_cohort
         "label_column": "oncotree_code",
         "classes": ["IDC", "ILC"],
         "split_files": cohort / "splits",
+        "drop_overlap": False,
     }
     grid = {"method": "mean_logistic", "strength": 10}
     out = fill(
@@ -227,17 +226,18 @@ def test_a_model_of_whole_patients_knows_them_again_as_slides(capsys, tmp_path):
     pd.DataFrame(table | {"label": number // 2 % 2}).to_csv("slides.csv", index=False)
     sweeps.fit("slides", "patients", {"steps": 5}, labels="slides.csv", bag_column="case_id")
     sweeps.fit("slides", "single", {"steps": 5}, labels="slides.csv")
+    flags = "--labels slides.csv --no-drop-overlap"
     for text in ("patients slides", "single slides --bag-column case_id"):
-        warnings = str(evaluated(capsys, f"{text} --labels slides.csv")["warnings"])
-        assert "6 groups have the name of one" in warnings and "another unit" in warnings
-    assert "another unit" not in str(evaluated(capsys, "single slides --labels slides.csv"))
+        warnings = str(evaluated(capsys, f"{text} {flags}")["warnings"])
+        assert "are of a patient whose id" in warnings and "Here a bag is" in warnings
+    assert "Here a bag is" not in str(evaluated(capsys, f"single slides {flags}"))
 
 
 def test_fit_leaves_out_the_bags_that_are_in_no_fold(capsys):
     fold = FRAME["part"].map({"train": "0", "val": "1", "test": ""})
     FRAME.drop(columns="part").assign(fold=fold).to_csv("bags.csv", index=False)
     sweeps.fit("bags.csv", "model", {"steps": 5}, split_column="fold")
-    assert "46 of these 60 bags were in" in evaluated(capsys, "model bags.csv")["warnings"][-1]
+    assert evaluated(capsys, "model bags.csv")["bags"] == 14
 
 
 def test_another_positive_class_than_the_study_s_or_the_model_s_is_named(capsys):

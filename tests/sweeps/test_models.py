@@ -57,7 +57,7 @@ def test_predict_matches_columns_by_name_and_needs_no_labels():
     rows = predicted(
         FRAME[["f4", "f2", "bag", "f1", "f3"]].rename(columns=str.upper), "--instance-scores i.csv"
     )
-    assert list(rows.columns) == ["bag", "class", "p_=no", "p_yes"]
+    assert list(rows.columns) == ["bag", "class", "p_=no", "p_yes", "novelty", "withheld"]
     assert rows["bag"].tolist() == list(data.bag_ids)
     assert rows["class"].tolist() == ["'=no", "yes"] * 15  # no formula for a spreadsheet
     assert_allclose(rows[["p_=no", "p_yes"]], same.predict_proba(data.bags), atol=1e-6)
@@ -149,7 +149,9 @@ def test_a_study_s_positive_class_is_not_silently_swapped_for_another_tool_s():
         ("fit bags.csv --out bags.csv", "would overwrite"),
         ("fit bags.csv --out bags.csv/model", "can't be written"),
         ("fit bags.csv --out m --set xi", "KEY=VALUE"),
-        ("fit bags.csv --out m --method auto --set xi=3", "no effect on auto"),
+        ("fit bags.csv --out m --method auto2 --set xi=3", "no effect on auto2"),
+        ("fit bags.csv --out m --method auto", "Set method to auto2"),
+        ("fit bags.csv --out m --method miles", "Set keep_instances to true"),
         (
             "fit bags.csv --out m --label-column none --ignore-columns label",
             "with --label-column, or",

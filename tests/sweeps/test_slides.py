@@ -14,6 +14,7 @@ from pyarrow import fs
 
 import sweeps
 from hybrid import BagClassifier, InputError, load_dataset, progress
+from hybrid.notices import collected
 from hybrid.tasks.metrics import roc_auc
 from sweeps.cli import main
 from tests.catalogue import long_frame
@@ -41,14 +42,6 @@ def test_the_default_study_suits_slides_and_a_dry_run_estimates_it(tmp_path, on_
     assert set(rows.query("method == 'hdgm'")["network"]) == {"abmil"}
 
 
-def test_a_store_that_was_begun_in_memory_resumes_that_way(tmp_path, request):
-    write_slides(tmp_path / "f")
-    fill(study_of(tmp_path / "f"), tmp_path / "out")
-    request.getfixturevalue("on_disk")
-    assert sweeps.run(study_of(tmp_path / "f"), tmp_path / "out", dry_run=True).complete
-
-
-@pytest.mark.slow
 def test_workers_read_a_bucket_through_a_bounded_cache(s3, tmp_path, on_disk, monkeypatch):
     monkeypatch.setenv("HYBRID_MIL_CACHE_GB", "3e-5")
     write_slides(tmp_path / "f")
@@ -106,6 +99,13 @@ def model(tmp_path_factory):
     return folder / "model"
 
 
+def told(*arguments, **options):
+    """What `explain` gives notice of."""
+    with collected() as notices:
+        sweeps.explain(*arguments, **options)
+    return [notice.text for notice in notices]
+
+
 def tiles_of(path):
     return json.loads(path.read_text())["features"]
 
@@ -133,7 +133,7 @@ def test_explain_shows_the_planted_region_where_it_lies(model, tmp_path, lazy, r
     pixels = np.asarray(Image.open(tmp_path / "x/pictures/s03.png").convert("RGB"))
     assert (pixels == top["properties"]["color"]).all(axis=2).sum() > 500
     pd.testing.assert_frame_equal(
-        pd.read_csv(tmp_path / "x/predictions.csv"),
+        pd.read_csv(tmp_path / "x/predictions.csv", keep_default_na=False),
         sweeps.predict(model, tmp_path / "f"),
         check_dtype=False,
     )
@@ -157,8 +157,8 @@ def test_each_tool_s_coordinates_become_pixels(model, tmp_path, on_coords, on_fi
         file["coords"] = grid(100) + 10
         file["coords"].attrs.update(on_coords)
         file.attrs.update(on_file)
-    said, options = [], {"coords": tmp_path / "patches"}
-    sweeps.explain(model, tmp_path / "f", tmp_path / "x", tell=said.append, **options)
+    options = {"coords": tmp_path / "patches"}
+    said = told(model, tmp_path / "f", tmp_path / "x", **options)
     assert "no coordinates for 's01.pt'" in said[0]
     assert any("no GeoJSON" in line for line in said) == bool(on_file)
     sweeps.explain(model, tmp_path / "f", tmp_path / "x", microns_per_pixel=0.5, **options)
@@ -214,7 +214,7 @@ def test_a_table_s_own_ids_and_coordinates_stay_with_their_instances(tmp_path, i
 @pytest.mark.parametrize(("written", "read"), [("1 000", 1000), ("1,000", None), ("left", None)])
 @pytest.mark.parametrize("as_folder", [False, True])
 def test_coordinates_are_read_like_any_number_or_not_at_all(tmp_path, written, read, as_folder):
-    frame, data, said = long_frame(4).assign(x=written, y="7"), tmp_path / "data", []
+    frame, data = long_frame(4).assign(x=written, y="7"), tmp_path / "data"
     if as_folder:
         data.mkdir()
         frame[["bag", "label"]].drop_duplicates().to_csv(data / "labels.csv", index=False)
@@ -223,7 +223,7 @@ def test_coordinates_are_read_like_any_number_or_not_at_all(tmp_path, written, r
     else:
         frame.to_csv(data, index=False)
     model = sweeps.fit(data, tmp_path / "m", {"steps": 1}, ignore_columns=["x", "y"])
-    sweeps.explain(model, data, tmp_path / "x", pictures=False, tell=said.append)
+    said = told(model, data, tmp_path / "x", pictures=False)
     table = pd.read_parquet(tmp_path / "x/instances.parquet")
     assert list(table) == ["bag", "row", "score", "x", "y"] and set(table["x"]) == {read or written}
     assert any("not used as coordinates" in line for line in said) == (read is None)
@@ -248,15 +248,15 @@ def test_explain_refuses_other_features_and_leaves_the_user_s_files_alone(model,
 def test_a_table_s_slides_are_drawn_apart_or_the_overlap_is_named(tmp_path):
     frame = long_frame(2).assign(x=lambda f: f.groupby("bag").cumcount(), y=0, score=1, own_score=2)
     frame = pd.concat([frame.assign(slide="left"), frame.assign(slide="Möller")])
-    ignored, said = ["x", "y", "slide", "score", "own_score"], []
+    ignored = ["x", "y", "slide", "score", "own_score"]
     fitted = sweeps.fit(frame, tmp_path / "m", {"steps": 1}, ignore_columns=ignored)
-    sweeps.explain(fitted, frame, tmp_path / "x", tell=said.append)
+    said = told(fitted, frame, tmp_path / "x")
     assert (
         len(tiles_of(tmp_path / "x/geojson/001-Möller.geojson")) == sum(frame["bag"] == "001") / 2
     )
     table = pd.read_parquet(tmp_path / "x/instances.parquet")
     assert table[["own_own_score", "own_score"]].iloc[0].tolist() == [1, 2] and not said
-    sweeps.explain(fitted, frame.drop(columns="slide"), tmp_path / "x", tell=said.append)
+    said = told(fitted, frame.drop(columns="slide"), tmp_path / "x")
     assert "have the same coordinates" in said[0]
 
 

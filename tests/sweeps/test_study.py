@@ -7,7 +7,6 @@ from hybrid import InputError
 from hybrid.learners import registry
 from hybrid.training.job import Compute
 from sweeps.cli import main
-from sweeps.console import silent
 from sweeps.execute.ray.tuner import resources_for
 from sweeps.plan.packs import plan_packs
 from sweeps.plan.study import built_in_studies, load_study
@@ -22,7 +21,7 @@ def settings_of(**grid):
 
 
 def manifest_of(study):
-    return resolve(load_study(study), {}, None, silent).manifest
+    return resolve(load_study(study), {}, None).manifest
 
 
 def test_built_in_studies_have_their_stated_sizes():

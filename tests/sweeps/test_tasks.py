@@ -110,7 +110,8 @@ def test_fit_predict_evaluate_and_explain_agree(ran, capsys, monkeypatch):
     task, folder = ran
     monkeypatch.chdir(folder)
     assert main(["fit", "bags.csv", "--from", "out", "--out", "best", *flags(task)]) == 0
-    assert main(["fit", "bags.csv", "--method", "abmil", "--out", "abmil", *flags(task)]) == 0
+    one_head = ["--method", "abmil", "--set", "heads=1"]  # whose prediction is a weighted sum
+    assert main(["fit", "bags.csv", *one_head, "--out", "abmil", *flags(task)]) == 0
     targets, frame = target_bags(task, 120, 1)[1], pd.read_csv("new.csv")
     found = sweeps.predict("abmil", frame.drop(columns=targets.columns))
     pd.testing.assert_frame_equal(sweeps.predict("abmil", "new.csv"), found)
@@ -125,8 +126,8 @@ def test_fit_predict_evaluate_and_explain_agree(ran, capsys, monkeypatch):
     own, against = scores[MAIN[task]], scores["against"][MAIN[task]]
     assert own["low"] < own["value"] == pytest.approx(plain_score(task, rows))
     assert against["difference"] == pytest.approx(own["value"] - against["other"]["value"])
-    assert main(["evaluate", "abmil", "bags.csv"]) == 0
-    assert "120 of these 120 bags were in the model's training data" in capsys.readouterr().err
+    assert main(["evaluate", "abmil", "bags.csv"]) == 2
+    assert "Of the 120 bags, 120 were in the model's training data" in capsys.readouterr().err
     sweeps.explain("abmil", frame.query("bag in ['b0', 'b1']"), "explained")
     instances = pd.read_parquet("explained/instances.parquet")
     column = "score_dog" if task == "multilabel" else "score"
@@ -136,7 +137,8 @@ def test_fit_predict_evaluate_and_explain_agree(ran, capsys, monkeypatch):
 
 def test_evaluate_keeps_labels_in_their_order_and_names_a_subtype_that_is_left_behind(tmp_path):
     frame, options = target_frame("multilabel")
-    model = sweeps.fit(frame, tmp_path / "m", {"method": "mind"}, **options)
+    model = sweeps.fit(frame, tmp_path / "m", {"method": "bag_linear"}, **options)
+    frame = target_frame("multilabel", seed=1)[0]
     with pytest.raises(InputError, match="in that order"):
         sweeps.evaluate(model, frame, label_column=["OWL", "DOG", "CAT"])
     renamed = frame.rename(columns={"cat": "Katze"})
@@ -146,6 +148,7 @@ def test_evaluate_keeps_labels_in_their_order_and_names_a_subtype_that_is_left_b
     frame, options = target_frame("survival")
     frame["site"], subtype = frame["bag"].str.len(), {"label_column": "site", "classes": ["3"]}
     model = sweeps.fit(frame, tmp_path / "m", {"steps": 1}, **options, **subtype)
+    frame = target_frame("survival", seed=1)[0].assign(site=lambda new: new["bag"].str.len())
     assert any("Only bags of '3'" in text for text in sweeps.evaluate(model, frame)["warnings"])
     assert sweeps.evaluate(model, frame, **subtype)["bags"] == 70
 

@@ -14,7 +14,7 @@ from hybrid.data.folders import matrices, survey
 from hybrid.data.folders.location import Folder, changed
 from hybrid.data.folders.matrices import Header
 from hybrid.data.folders.survey import Survey
-from hybrid.data.source import BagSource, Picks
+from hybrid.data.source import BagSource, Picks, Ranges
 from hybrid.errors import InputError
 from hybrid.progress import tracked
 from hybrid.types import Array
@@ -41,6 +41,7 @@ class FolderBags(BagSource):
     key: str | None = None  # of the matrix in each file
     columns: tuple[int, ...] | None = None  # that are features, if not all
 
+    origin: Array | None = None
     on_disk: ClassVar[bool] = True
 
     @classmethod
@@ -96,6 +97,9 @@ class FolderBags(BagSource):
         """All of them, in memory."""
         return self.in_memory().instances
 
+    def in_memory(self) -> Bags:
+        return replace(super().in_memory(), origin=self.origin)
+
     @property
     def resident_bytes(self) -> int:
         return sum(array.nbytes for one in self._surveys() for array in one)
@@ -150,15 +154,32 @@ class FolderBags(BagSource):
     def content(self) -> Iterator[bytes | memoryview]:
         return (one.checksum.tobytes() for one in self._surveys())
 
-    def extremes(self) -> Bags:
-        """For each file of each bag, two instances: its features' lowest and highest values."""
-        filled = [[file for file in own if file.header.rows] for own in self.files]
-        surveys = (file.survey for own in filled for file in own if file.survey)
-        rows = [end for one in surveys for end in (one.low, one.high)]
-        return Bags(np.stack(rows), 2 * np.array(list(map(len, filled))))
+    def ranges(self, bags: Array, columns: Array) -> Ranges:
+        ranges = Ranges(*np.full((3, len(bags), len(columns)), np.nan, np.float32))
+        for place, bag in enumerate(bags):
+            if surveys := self._surveys([bag]):
+                known, mean, _ = survey.pooled(surveys, self.features)
+                ranges.low[place] = np.fmin.reduce([one.low[columns] for one in surveys])
+                ranges.high[place] = np.fmax.reduce([one.high[columns] for one in surveys])
+                ranges.mean[place] = np.where(known, mean, np.nan)[columns]
+        return ranges
+
+    def first_infinite(self) -> None:
+        """The survey has refused any."""
+
+    def with_features(self, columns: Array) -> Self:
+        kept = np.array(self.columns or range(self.width))[columns]
+        origin = None if self.origin is None else self.origin[columns]
+        return self._read_as(columns=tuple(kept.tolist()), origin=origin)
+
+    def _moved(self, step: Array, origin: Array | None) -> Self:
+        return self._read_as(origin=origin)
+
+    def _read_as(self, **fields: Any) -> Self:
+        changed = replace(self, **fields)
+        return changed.surveyed() if self.is_surveyed else changed
 
     def missing(self) -> Array:
-        """How many values each feature lacks."""
         return np.asarray(self.sizes.sum() - sum(s.known.astype(int) for s in self._surveys()))
 
     def exact_rows(self) -> Array | None:
@@ -193,10 +214,11 @@ class FolderBags(BagSource):
             if stamp != file.stamp and not self._holds_the_same(file, stamp):
                 raise changed(file.name)
             with matrices.opened(path, file.name, self.key) as read:
-                if self.columns is None:
-                    yield read
-                else:
-                    yield lambda rows: read(rows)[:, self.columns]
+                yield lambda rows: self._as_features(read(rows))
+
+    def _as_features(self, values: Array) -> Array:
+        values = values if self.columns is None else values[:, self.columns]
+        return values if self.origin is None else values - self.origin
 
     def _holds_the_same(self, file: BagFile, stamp: str) -> bool:
         with self.folder.open(file.name) as stream:
@@ -208,6 +230,7 @@ class FolderBags(BagSource):
 
     def _survey(self, file: BagFile) -> Survey:
         identity = f"{self.folder}/{file.name} {file.stamp} {self.key} {self.columns}"
+        identity += "" if self.origin is None else f" {self.origin.tolist()}"
         found = survey.remembered(identity)
         if found is None:
             found = survey.survey_of(self._blocks(file), self.features)

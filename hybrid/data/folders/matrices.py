@@ -64,7 +64,8 @@ def contents(source: Path | BinaryIO, name: str, files: ExitStack, **loading: An
     if name.lower().endswith(HDF5_SUFFIXES):
         import h5py
 
-        return files.enter_context(h5py.File(source, "r"))
+        # Some shared disks have no locks, and a file that changes is noticed by its stamp.
+        return files.enter_context(h5py.File(source, "r", locking=False))
     import torch
 
     if isinstance(source, Path):  # torch's first format can't be mapped

@@ -14,6 +14,7 @@ from hybrid.data.tables.files import split_columns
 from hybrid.data.tables.table import Table, from_text_columns
 from hybrid.data.tables.text import read_text
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 from hybrid.tasks import Multilabel
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
@@ -41,7 +42,7 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
     table = from_text_columns(*split_columns(body, ",", len(outer), start + 1, quote), False, [])
     table.names, table.has_header = outer, True
     if weighted:
-        table.notices.append(f"{weighted:,} rows have a weight in braces. Weights are not used.")
+        notify(f"{weighted:,} rows have a weight in braces. Weights are not used.")
     # By Weka's convention the first attribute names the bag and the last is the class.
     conventional = {"bag_column": options.bag_column or outer[0]}
     known = frozenset().union(*names.LABEL)
@@ -75,7 +76,7 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
     raw.roles["left_out"] |= dict.fromkeys(ignored, "a label")
     raw.roles["left_out"].pop(raw.roles["label"], None)
     if options.is_of_classes and options.reads_labels and not options.labels:
-        raw.notices.append(
+        notify(
             f"There are {len(labels)} labels: {listing(labels)}. None is a feature, and "
             f"{raw.roles['label']!r} is the one that is predicted. To predict them all, set "
             "`task` to multilabel."
@@ -130,5 +131,4 @@ def _unfold(table: Table, relation: int, features: list[str]) -> Table:
         [table.names[n] for n in kept] + features,
         columns,
         table.rows[np.array(sources)],
-        notices=table.notices,
     )

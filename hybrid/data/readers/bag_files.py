@@ -19,6 +19,7 @@ from hybrid.data.tables.files import read_table
 from hybrid.data.tables.instance_columns import instance_columns
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError, inside, listing
+from hybrid.notices import collected, notify
 from hybrid.progress import tracked
 from hybrid.types import Array
 
@@ -68,7 +69,7 @@ def read_bag_files(folder: Folder, files: list[str], options: ReadOptions) -> Ra
             "no data.csv with bagids.csv. Give such a folder, or a table."
         )
     if others := sorted(set(files) - set(_with_suffix(files, matrices.SUFFIXES + _TABLE_SUFFIXES))):
-        raw.notices.append(f"Files that are no bags are passed over: {listing(others, 5)}.")
+        notify(f"Files that are no bags are passed over: {listing(others, 5)}.")
     return raw
 
 
@@ -84,7 +85,11 @@ def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> R
     ids, arrays, beside, instances, header = _bag_ids(names), [], [], 0, None
     first_with, numbered = dict[str, str](), list[str]()
     for name, bag in tracked("Reading bags", zip(names, ids, strict=True), len(names)):
-        with inside(name), folder.local(name, folder.stamp(name)) as (path, _):
+        with (
+            inside(name),
+            collected() as notices,
+            folder.local(name, folder.stamp(name)) as (path, _),
+        ):
             table = _below_numbered_header(written := read_table(path, ReadOptions()))
             values, header, unused = _text_bag(table, bag, options, header)
         numbered += [name] * (table is not written)
@@ -95,26 +100,27 @@ def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> R
             own = instance_columns(table, unused, options)
             own = own.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
             beside.append(own.assign(**{FILE_COLUMN: bag}))
-        for notice in table.notices:
-            first_with.setdefault(notice, name)
+        for notice in notices:
+            first_with.setdefault(notice.text, name)
     raw = from_bags(arrays, ids, None)
-    raw.feature_names, raw.notices = header, _notices(first_with, numbered, len(names))
+    raw.feature_names = header
+    _notify_of_files(first_with, numbered, len(names))
     raw.instance_columns = pd.concat(beside, ignore_index=True) if beside else None
     return raw
 
 
-def _notices(first_with: dict[str, str], numbered: list[str], files: int) -> list[str]:
+def _notify_of_files(first_with: dict[str, str], numbered: list[str], files: int) -> None:
     """`first_with` names each notice's first file. `numbered` have lost a row of 0, 1, 2, …."""
     each = [f"{name}: {notice}" for notice, name in first_with.items()]
-    notices = each[:_MOST_NOTICES]
+    for text in each[:_MOST_NOTICES]:
+        notify(text)
     if len(each) > _MOST_NOTICES:
-        notices.append(f"Later files have {len(each) - _MOST_NOTICES:,} more such notices.")
+        notify(f"Later files have {len(each) - _MOST_NOTICES:,} more such notices.")
     if 0 < len(numbered) < files:
-        notices.append(
+        notify(
             f"Only {listing(numbered, 3)} begin with the row 0, 1, …, which is read as a header. "
             "If it is an instance, give every file a header of names."
         )
-    return notices
 
 
 def _text_bag(

@@ -13,9 +13,10 @@ from hybrid.data.readers.long_table import bag_ids_of
 from hybrid.data.tables import names
 from hybrid.data.tables.files import is_workbook, read_table
 from hybrid.data.tables.roles import find, find_group, matching, named
-from hybrid.data.tables.table import Table
+from hybrid.data.tables.table import Table, is_number
 from hybrid.data.tables.targets import attach_targets
 from hybrid.errors import InputError, inside, listing
+from hybrid.notices import notify
 from hybrid.types import Array
 
 _HEADINGS = frozenset[str]().union(*names.LABEL, *names.GROUP)
@@ -30,10 +31,10 @@ def attach_labels(raw: Raw, path: Path, options: ReadOptions, name: str = "") ->
     if options.file_table:
         with inside(f"the table of files {Path(options.file_table).name}"):
             files = _read(Path(options.file_table), options.model_copy(update={"sheet": None}))
-            table = _joined(files, table, options)
+            table, key = _joined(files, table, options)
+        raw.roles["joined_on"] = key
     with inside(f"the table of labels {name}"):
         _attach(raw, table, name, options)
-    raw.notices += table.notices
 
 
 def _read(path: Path, options: ReadOptions) -> Table:
@@ -50,8 +51,8 @@ def _read(path: Path, options: ReadOptions) -> Table:
     return read_table(path, own, headings)
 
 
-def _joined(files: Table, labels: Table, options: ReadOptions) -> Table:
-    """A row for each file, with its patient's columns beside it."""
+def _joined(files: Table, labels: Table, options: ReadOptions) -> tuple[Table, str]:
+    """A row for each file, with its patient's columns beside it, and the column that joins them."""
     common = [key for key in files.places_by_key if key and key in labels.places_by_key]
     asked = {names.key(name) for name in (options.bag_column, options.group_column) if name}
     choices = ([key for key in common if key in keys] for keys in (asked, *names.GROUP, common))
@@ -76,13 +77,13 @@ def _joined(files: Table, labels: Table, options: ReadOptions) -> Table:
     added = [n for n, name in enumerate(labels.names) if n != theirs]
     # Where both have a column, such as the label, the table of labels has the say.
     kept = [n for n, name in enumerate(files.names) if n == own or names.key(name) not in common]
-    return Table(
+    joined = Table(
         [files.names[n] for n in kept] + [labels.names[n] for n in added],
         [files.columns[n].take(rows) for n in kept]
         + [labels.columns[n].take(others) for n in added],
         files.rows[rows.to_numpy()],
-        notices=files.notices + labels.notices,
     )
+    return joined, files.names[own]
 
 
 def _owners(table: Table, column: int, raw: Raw) -> Array:
@@ -109,7 +110,7 @@ def _id_column(table: Table, raw: Raw, options: ReadOptions) -> int:
     texts = [
         n
         for n in range(len(table.names))
-        if not all(map(str.isdigit, table.texts(n))) or not table.has_header
+        if not table.has_header or not all(is_number(text or "0") for text in table.texts(n))
     ]
     hits = {n: len(set(_owners(table, n, raw)) - {-1}) for n in texts if n not in taken}
     best = max(hits, key=hits.__getitem__, default=None)
@@ -124,7 +125,7 @@ def _id_column(table: Table, raw: Raw, options: ReadOptions) -> int:
             "alike, or set `bag_column`. If it lists patients, join it to their files with "
             "`file_table`."
         )
-    table.notices.append(f"The bags are matched by the column {table.names[best]!r}.")
+    notify(f"The bags are matched by the column {table.names[best]!r}.")
     return best
 
 
@@ -138,7 +139,7 @@ def _attach(raw: Raw, table: Table, file: str, options: ReadOptions) -> None:
             f"({listing(raw.bag_ids, 3)}). Spell them alike."
         )
     if not found.all():
-        table.notices.append(
+        notify(
             f"{file} labels {(~found).sum():,} bags that are not in the data: "
             f"{listing(ids[~found], 5)}."
         )
@@ -210,7 +211,5 @@ def _merge_files(raw: Raw, bags: Annotation, column: str) -> None:
     raw.files = Annotation(np.arange(len(ids)), ids.copy())
     ids[pairs["file"]] = pairs["bag"]
     numbers, distinct = pd.factorize(ids)
-    raw.notices.append(
-        f"The {len(ids):,} files form {len(distinct):,} bags, one for each {column!r}."
-    )
+    notify(f"The {len(ids):,} files form {len(distinct):,} bags, one for each {column!r}.")
     raw.renumber(numbers, list(distinct))

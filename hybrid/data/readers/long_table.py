@@ -10,19 +10,24 @@ import pyarrow as pa
 from scipy import sparse
 
 from hybrid.data.limits import SPARSE_SHARE, check_size
+from hybrid.data.origin import as_float32, origin_of
 from hybrid.data.raw import Annotation, Raw
 from hybrid.data.read_options import Expected, ReadOptions
-from hybrid.data.rows import number_bags, some_rows
+from hybrid.data.rows import number_bags
 from hybrid.data.tables import names, numbers
 from hybrid.data.tables.instance_columns import instance_columns
 from hybrid.data.tables.roles import find_roles, matching, named
 from hybrid.data.tables.table import Table
 from hybrid.data.tables.targets import attach_targets
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 from hybrid.types import Array
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _OF_SPLITS = "named like a split"
+_HEAD = 200  # rows, which rule most columns out
+_WIDE = 1e-2  # a feature that varies by this share of its size is safe in float32
+_FEWEST_RISING = 20  # rows
 _FEWEST_RUNNING = 8  # rows; fewer consecutive numbers may be chance
 
 
@@ -52,9 +57,7 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         options = options.model_copy(update={"label_column": None, "group_column": group})
     roles = find_roles(table, options, {*chosen, *ignored, *splitting, *of_target})
     if options.labels and roles.label is not None:
-        table.notices.append(
-            f"Column {table.names[roles.label]!r} gives way to the table of labels."
-        )
+        notify(f"Column {table.names[roles.label]!r} gives way to the table of labels.")
     ids = bag_ids_of(table, roles.bag)
     owners, bag_ids = number_bags(ids)
 
@@ -68,13 +71,14 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         raise InputError(f"{table.names[roles.bag]!r} can't be both the bag and the target.")
     if roles.label is not None and not options.needs_a_label:
         left_out[name := table.names[roles.label]] = "named like a label"
-        table.notices.append(f"Column {name!r} is left out: it is named like a label.")
+        notify(f"Column {name!r} is left out: it is named like a label.")
         roles = replace(roles, label=None)
     if group_is_elsewhere and not chosen:
         for column in [n for n in others if names.is_group(table.names[n])]:
             others.remove(column)
+            ignored.add(column)
             left_out[name := table.names[column]] = "named like a group"
-            table.notices.append(f"Column {name!r} is left out: it is named like a group.")
+            notify(f"Column {name!r} is left out: it is named like a group.")
     decimal = numbers.decimal_mark(table, chosen or others, options.decimal)
     if chosen:
         unused = sorted(set(others) - set(chosen))
@@ -82,23 +86,32 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         if options.expected:
             new = [n for n in unused if table.names[n] not in options.expected.others]
             _refuse_new_features(table, new, decimal, owners)
-    features, columns, exact = [], [], []
+    features, columns, origins, of_bags, unread = [], [], [], [], {}
+    first_rows = np.unique(owners, return_index=True)[1][owners]
     for column in chosen or others:
+        name = table.names[column]
         values, wrong = numbers.parse_column(table, column, decimal)
-        reason = None if chosen else _why_no_feature(table, column, values, wrong, owners)
-        if reason:
-            left_out[table.names[column]] = reason
-            remedy = " Set `split_column` to use it, or list it in `feature_columns`." * (
-                reason == _OF_SPLITS
-            )
-            table.notices.append(
-                f"Column {table.names[column]!r} is left out: it is {reason}.{remedy}"
-            )
-        else:
+        if reason := None if chosen else _why_no_feature(table, column, values, wrong, owners):
+            left_out[name] = reason
+            remedy = " Set `split_column` to use it, or list it in `feature_columns`."
+            notify(f"Column {name!r} is left out: it is {reason}.{remedy * (reason == _OF_SPLITS)}")
+            continue
+        try:
             numbers.check_column(table, column, values, wrong, ids)
-            features.append(table.names[column])
-            columns.append(_compact(values.astype(np.float32)))
-            exact.append(some_rows(values))
+        except InputError as error:
+            if chosen or not len(wrong) or not _is_of_bags(table, column, first_rows):
+                raise
+            unread[name] = error
+            of_bags.append(column)
+            continue
+        if not chosen and _may_number_bags(values, first_rows):
+            of_bags.append(column)
+        origin = _origin(values, options)
+        features.append(name)
+        origins.append(0.0 if origin is None else origin[0])
+        columns.append(_compact(as_float32(values, origin)))
+    if not features and unread:
+        raise next(iter(unread.values()))
     if not features:
         raise InputError("no column is left as a feature. Add columns of numbers.")
     if repeated := [name for name, count in Counter(features).items() if count > 1]:
@@ -110,8 +123,10 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
 
     about_bags = [
         *ignored,
+        *(n for n in others if chosen and n not in chosen and _is_of_bags(table, n, first_rows)),
         *splitting,
         *of_target,
+        *of_bags,
         *(n for n in others if left_out.get(table.names[n]) == _OF_SPLITS),
     ]
     about_bags += [n for n in (roles.label, roles.group) if n is not None]
@@ -126,9 +141,9 @@ def read_long_table(table: Table, options: ReadOptions) -> Raw:
         annotation(roles.group),
         features if table.has_header else None,
         {**described, "features": features, "left_out": left_out},
-        table.notices,
         {table.names[n]: Annotation(owners, table.texts(n)) for n in about_bags},
-        exact=np.stack(exact, axis=1),
+        origin=np.array(origins) if any(origins) else None,
+        unread=unread,
         instance_columns=instance_columns(table, unused, options)[filled]
         if options.expected
         else None,
@@ -150,6 +165,28 @@ def _target_places(table: Table, options: ReadOptions, features: list[int]) -> s
             "out of `feature_columns`."
         )
     return places
+
+
+def _is_of_bags(table: Table, column: int, first_rows: Array) -> bool:
+    """`first_rows` has the first row of each row's bag."""
+    cells = table.columns[column]
+    return not pa.types.is_nested(cells.type) and bool(cells.equals(cells.take(first_rows)))
+
+
+def _may_number_bags(values: Array, first_rows: Array) -> bool:
+    """Whole numbers, of many values, with one for each bag. They could be patients' ids."""
+    head = values[:_HEAD]
+    if (head % 1 > 0).any() or not np.array_equal(head, values[first_rows[:_HEAD]], True):
+        return False
+    is_of_bags = np.array_equal(values, values[first_rows], equal_nan=True)
+    return is_of_bags and np.nanmax(values, initial=0) >= _FEWEST_RUNNING - 1
+
+
+def _origin(values: Array, options: ReadOptions) -> Array | None:
+    head = values[:: len(values) // 8 + 1]
+    if np.ptp(head) > _WIDE * abs(head[0]):  # as for nearly every column, and far quicker
+        return None
+    return origin_of(values[:, None], options.has_origin) if head.any() else None
 
 
 def _compact(column: Array) -> Any:
@@ -239,6 +276,8 @@ def _why_no_feature(
     if count >= _FEWEST_RUNNING:
         if np.ptp(values) == count - 1 and len(np.unique(values)) == count:
             return "a running row number"
+        if count >= _FEWEST_RISING and (values[1:] > values[:-1]).all():
+            return "a number that rises with every row"
         place = pd.Series(owners).groupby(owners).cumcount().to_numpy()
         if values[0] in (0, 1) and (values - place == values[0]).all() and place.max() > 1:
             return "a running number within each bag"
@@ -251,7 +290,7 @@ def _without_blank_rows(values: Any, table: Table) -> tuple[Any, Array]:
     filled = ~np.asarray(np.isnan(values).all(axis=1))
     if filled.all():
         return values, filled
-    table.notices.append(
+    notify(
         f"Rows with a bag but no feature at all add no instance: {listing(table.rows[~filled], 5)}."
     )
     return values[filled], filled

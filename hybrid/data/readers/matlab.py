@@ -14,6 +14,7 @@ from hybrid.data.raw import Raw
 from hybrid.data.rows import from_bags, from_rows
 from hybrid.data.tables.names import LABEL, key
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 from hybrid.types import Array
 
 _EXPORT = (
@@ -69,7 +70,7 @@ def _vector(value: Any) -> Array:
 
 
 def _from_prtools(dataset: Any) -> Raw:
-    numbers, notices = _vector(dataset["nlab"]), []
+    numbers = _vector(dataset["nlab"])
     listed: Any = dataset["lablist"] if "lablist" in dataset.dtype.names else np.empty(0)
     while listed.dtype == object and listed.ndim == 2 and listed.shape[1] == 4:
         listed = listed[0, 0]  # a table of label lists, with the classes' first
@@ -78,12 +79,10 @@ def _from_prtools(dataset: Any) -> Raw:
         names = list(map(str, range(2) if numbers.max() <= 2 else range(1, numbers.max() + 1)))
     elif sorted(leaning(name, names) for name in names) == [-1, 1]:
         positive = max(names, key=lambda name: leaning(name, names))
-        notices.append(f"The file's class {positive!r} is read as 1, and the other as 0.")
+        notify(f"The file's class {positive!r} is read as 1, and the other as 0.")
         names = [str(int(name == positive)) for name in names]
     labels = np.array(["", *names])[numbers]  # 0 is prtools' mark of an unlabelled object
-    raw = from_rows(_matrix(dataset["data"]), _vector(dataset["ident"][0, 0]["milbag"]), labels)
-    raw.notices += notices
-    return raw
+    return from_rows(_matrix(dataset["data"]), _vector(dataset["ident"][0, 0]["milbag"]), labels)
 
 
 def _from_cells(bags: Array, labels: Array | None) -> Raw:

@@ -16,6 +16,7 @@ from hybrid.data.tables.roles import find
 from hybrid.data.tables.table import Table
 from hybrid.data.tables.text import read_text
 from hybrid.errors import InputError, inside, listing
+from hybrid.notices import about
 from hybrid.types import Array
 
 PARTS = {
@@ -160,7 +161,8 @@ def _from_json(path: Path) -> dict[int, Listed]:
 
 
 def _read(path: Path) -> Table:
-    return read_table(path, ReadOptions(), frozenset(PARTS) | names.SPLIT)
+    with about(path.name):
+        return read_table(path, ReadOptions(), frozenset(PARTS) | names.SPLIT)
 
 
 def _from_table(path: Path) -> dict[int, Listed]:

@@ -56,8 +56,8 @@ def read_svm(path: Path, options: ReadOptions) -> Raw:
     raw = from_rows(values, np.array(ids, dtype=object), np.array(labels, dtype=object))
     raw.roles |= {"sparse": True, "first_index": first}
     if expected and expected.first_index is None and first and mentioned < features:
-        raw.notices.append(
-            "The model doesn't record whether its features count from 0 or 1, and 1 is assumed. If "
-            "its training file had the index 0, add 0:0 to a row here."
+        raise InputError(
+            "the model doesn't record whether its features count from 0 or 1, and this file fits "
+            f"both. Add 0:0 to a row if they count from 0, and {features}:0 if they count from 1."
         )
     return raw

@@ -26,6 +26,7 @@ from hybrid.data.tables.table import (
 )
 from hybrid.data.tables.text import read_text
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 
 # Of equally good delimiters the first wins: commas may be decimal marks, and spaces anything.
 _DELIMITERS = ("\t", ";", "|", ",")
@@ -156,7 +157,7 @@ def _read_workbook(path: Path, options: ReadOptions, known: frozenset[str]) -> T
     ]
     table = from_text_columns(columns, np.arange(start, len(cells)) + 1, has_header, cells[:start])
     if options.sheet is None and len(book.sheetnames) > 1:
-        table.notices.append(f"Read the sheet {sheet.title!r}. Name another with `sheet`.")
+        notify(f"Read the sheet {sheet.title!r}. Name another with `sheet`.")
     return table
 
 

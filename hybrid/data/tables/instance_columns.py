@@ -9,6 +9,7 @@ from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names, numbers
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError
+from hybrid.notices import notify
 from hybrid.types import Array
 
 
@@ -26,7 +27,7 @@ def instance_columns(table: Table, unused: Iterable[int], options: ReadOptions) 
         try:
             columns |= {table.names[n]: _coordinates(table, n, options) for n in axes}
         except InputError as error:
-            table.notices.append(f"The columns x and y are not used as coordinates: {error}")
+            notify(f"The columns x and y are not used as coordinates: {error}")
     return pd.DataFrame(columns, index=range(len(table.rows)))
 
 

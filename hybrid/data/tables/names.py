@@ -36,14 +36,20 @@ INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile ro
 INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})
 REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes", "description"})
 SLIDE = _with_suffixes("slide wsi")
-LIKE_AN_EVENT = re.compile("event|dead|death|died|deceased|relapse")
-LIKE_CENSORING = re.compile("cens|cnsr|alive|survived|lost")
+LIKE_AN_EVENT = re.compile("(?:event|relapse)(?!free)|dead|death|died|deceased|uncensored")
+LIKE_CENSORING = re.compile(
+    "(?<!un)(?<!not)cens|cnsr|alive|living|survived|lost|(?:event|relapse)free"
+)
 AXES = ("x", "y")
 SPLIT = frozenset({"split", "splits", "fold", "folds", "cvfold", "foldid", "partition", "subset"})
 
 
 def is_group(name: str) -> bool:
     return any(key(name) in tier for tier in GROUP)
+
+
+def is_patient(name: str) -> bool:
+    return key(name) in GROUP[1]
 
 
 def is_split(name: str) -> bool:

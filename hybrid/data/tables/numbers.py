@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from hybrid.data.labels import MISSING
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError
+from hybrid.notices import notify
 from hybrid.types import Array
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -62,7 +63,7 @@ def decimal_mark(table: Table, features: list[int], given: str | None) -> str | 
             f"{cell(table, *comma)}{other}: the comma may mark decimals or thousands. "
             "Name the decimal mark with `decimal`: a comma or a point."
         )
-    table.notices.append("Commas in numbers are read as decimal marks.")
+    notify("Commas in numbers are read as decimal marks.")
     return ","
 
 
@@ -80,9 +81,7 @@ def parse_column(table: Table, column: int, decimal: str | None) -> tuple[Array,
     missing = pc.is_in(cells, pa.array(list(MISSING)))
     if pc.all(pc.or_(missing, pc.is_in(cells, pa.array(list(_TRUTH))))).as_py():
         if not pc.all(missing).as_py():
-            table.notices.append(
-                f"Column {table.names[column]!r}: true and false are read as 1 and 0."
-            )
+            notify(f"Column {table.names[column]!r}: true and false are read as 1 and 0.")
         cells = pa.array([_TRUTH.get(word, "") for word in cells.to_pylist()])
     cells = pc.replace_substring(cells, "−", "-")
     spaced = pc.match_substring_regex(cells, _grouped(_SPACES) + r"([.,]\d*)?$")

@@ -9,6 +9,7 @@ from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.data.tables.table import Table
 from hybrid.errors import InputError, listing, suggestion
+from hybrid.notices import notify
 
 _MOST_GUESSED_CLASSES = 20
 
@@ -66,7 +67,7 @@ def find(
 def find_group(table: Table, given: str | None, taken: Collection[int | None]) -> int | None:
     group = find(table, "group", given, names.GROUP, taken)
     if group is not None and given is None:
-        table.notices.append(
+        notify(
             f"Column {table.names[group]!r} is read as the group, which no split cuts. "
             "Set `group_column` to none if it is not."
         )
@@ -115,7 +116,7 @@ def _guess_positions(table: Table) -> tuple[str, str]:
             "columns' numbers, as in `bag_column` 2 and `label_column` 1."
         )
     bag, label = fitting[0]
-    table.notices.append(
+    notify(
         f"There is no header. Column {bag + 1} is read as the bag, and column {label + 1} as "
         "the label."
     )

@@ -1,7 +1,7 @@
 """A table of any origin, as named Arrow columns that remember their rows' numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from hybrid.data.labels import MISSING
 from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
 from hybrid.types import Array
 
 HEAD = 200  # rows that are searched for the header
@@ -25,7 +26,6 @@ class Table:
     rows: Array  # as the user counts them
     has_header: bool = True
     delimiter: str = ""
-    notices: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not len(self.rows):
@@ -110,8 +110,9 @@ def from_text_columns(
     else:
         columns = [column.filter(filled) for column in columns]
     titles = [text for row in above if (text := " ".join(filter(None, row)).strip())]
-    notices = [f"Skipped what stands above the table: {listing(titles, 2)}."] if titles else []
-    return Table(header, columns, rows[filled], has_header, notices=notices)
+    if titles:
+        notify(f"Skipped what stands above the table: {listing(titles, 2)}.")
+    return Table(header, columns, rows[filled], has_header)
 
 
 def from_arrow(table: pa.Table) -> Table:

@@ -35,6 +35,8 @@ def _read_bytes(path: Path) -> bytes:
     try:
         with ExitStack() as files:
             source = _opened(path, files)
+            if _stated_size(path) > MAX_TEXT_BYTES:
+                raise _too_long()
             content = b"".join(
                 islice(iter(partial(source.read, _BLOCK), b""), MAX_TEXT_BYTES // _BLOCK)
             )
@@ -44,11 +46,23 @@ def _read_bytes(path: Path) -> bytes:
             "the compressed file is cut short, damaged or locked. Copy it again."
         ) from None
     if is_longer:
-        raise InputError(
-            f"it holds over {MAX_TEXT_BYTES // 2**30} GiB of text, which is the limit. "
-            "Save it as Parquet, or as one .npy file per bag."
-        )
+        raise _too_long()
     return content
+
+
+def _stated_size(path: Path) -> int:
+    """At most that of the text. A gzip file doesn't state its own."""
+    if path.suffix.lower() != ".zip":
+        return path.stat().st_size
+    with zipfile.ZipFile(path) as archive:
+        return max(member.file_size for member in archive.infolist())
+
+
+def _too_long() -> InputError:
+    return InputError(
+        f"it holds over {MAX_TEXT_BYTES // 2**30} GiB of text, which is the limit. "
+        "Save it as Parquet, or as one .npy file per bag."
+    )
 
 
 def _opened(path: Path, files: ExitStack) -> Any:

@@ -1,34 +1,20 @@
-"""`auto2`: one recipe for all data. Unlike models, chosen and blended on held-out training bags.
-
-Results are stored under this method's name, so a different recipe needs a different name.
-"""
+"""`auto2`: one recipe for all data. Unlike models, chosen and blended on held-out training bags."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
-from pydantic import Field
-
 from hybrid.learners.auto2 import members
 from hybrid.learners.auto2.weighing import blend_of
-from hybrid.learners.calibration import FOLDS, calibration_cautions
+from hybrid.learners.calibration import FOLDS, check_calibration
 from hybrid.learners.classic.trees import BagTrees
-from hybrid.options import Options
+from hybrid.notices import notify
 from hybrid.progress import tracked
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import LabelOptions, Learner, SampleOptions
+from hybrid.training.learner import LabelOptions, Learner, SampleOptions, SharingOptions
 from hybrid.training.model import Model
 from hybrid.training.sampled import sample_size
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
-
-
-class SharingOptions(Options):
-    keep_instances: bool = Field(
-        True,
-        description="true or false",
-        title="With `false`, the members that hold training instances are left out, so that the "
-        "model can be [shared](models.md#sharing-a-model).",
-    )
 
 
 class Auto2(Learner):
@@ -44,16 +30,20 @@ class Auto2(Learner):
         each = tracked("Training", map(members.with_sample_size, jobs), len(jobs))
         return [blend_of(members.fit_members(job, compute), job, sample_size(job)) for job in each]
 
-    def cautions(self, job: Job) -> list[str]:
-        most = None if job.settings["max_instances"] else sample_size(members.with_sample_size(job))
-        if most is None:
-            return calibration_cautions(job)
-        return [
-            *calibration_cautions(job),
-            f"Some of auto2's members need their bags in memory, so they see {most:,} evenly "
-            "spaced instances of each. The setting max_instances changes that. Its abmil, trees "
-            "and linear model use whole bags.",
-        ]
+    def check_job(self, job: Job) -> None:
+        check_calibration(job)
+        if not job.settings["max_instances"] and (
+            most := sample_size(members.with_sample_size(job))
+        ):
+            notify(
+                f"Some of auto2's members need their bags in memory, so they see {most:,} evenly "
+                "spaced instances of each. The setting max_instances changes that. Its abmil, "
+                "trees and linear model use whole bags.",
+                is_caution=True,
+            )
+
+    def needs_instances(self, settings: Settings) -> bool:
+        return bool(settings["keep_instances"])
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         held, trees = _sampled(settings, size), BagTrees()

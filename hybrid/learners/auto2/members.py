@@ -9,13 +9,14 @@ import numpy as np
 
 from hybrid.data.source import size_cap
 from hybrid.data.sparse import SparseBags
-from hybrid.learners import auto
-from hybrid.learners.auto2.matching import VIEWS, validated_machines
 from hybrid.learners.calibration import FOLDS, Validated
+from hybrid.learners.classic.centroids import validated_centroid_machines
 from hybrid.learners.classic.linear import validated_linear
+from hybrid.learners.classic.matching import validated_machines
 from hybrid.learners.classic.trees import Forest, validated_forest
 from hybrid.learners.folds import ensemble, network_fits
 from hybrid.learners.networks.abmil import Abmil
+from hybrid.learners.networks.discriminative import Discriminative
 from hybrid.tasks import Classification, Multilabel, Regression, Survival
 from hybrid.training.job import Compute, Job
 from hybrid.training.parallel import allowed_threads, run_all
@@ -27,16 +28,27 @@ _MOSTLY_ZERO = 0.8
 _FOREST_BYTES, _NETWORK_BYTES, _REFERENCE_BYTES = 8e6, 7e6, 8e6
 _FEWEST_TREES, _FEWEST_LEAVES, _NARROWEST, _FEWEST_REFERENCES = 100, 8, 8, 100
 
-ATTENTION = Abmil().settings()
+_MOST_TREES = 300
+# A change to the defaults that these leave out needs a new `version` of auto2.
+ATTENTION = Abmil().settings(epochs=20)
+NETWORK = Discriminative().settings(
+    xi=64,
+    activation="relu",
+    scaling="clipped",
+    dropout=0.25,
+    weight_decay=0.05,
+    learning_rate=3e-3,
+    steps=150,
+)
 NETWORKS = {
-    Classification.name: {"network": auto.NETWORK},
-    Multilabel.name: {"network": auto.NETWORK.with_values(weight_decay=0.001)},
-    Regression.name: {"network": auto.NETWORK.with_values(weight_decay=0.01)},
+    Classification.name: {"network": NETWORK},
+    Multilabel.name: {"network": NETWORK.with_values(weight_decay=0.001)},
+    Regression.name: {"network": NETWORK.with_values(weight_decay=0.01)},
     # Events are few, so most of these stop early.
     Survival.name: {
-        "network": auto.NETWORK,
-        "brief network": auto.NETWORK.with_values(steps=60, weight_decay=0.2),
-        "mean network": auto.NETWORK.with_values(steps=15, pooling="mean"),
+        "network": NETWORK,
+        "brief network": NETWORK.with_values(steps=60, weight_decay=0.2),
+        "mean network": NETWORK.with_values(steps=15, pooling="mean"),
     },
 }
 
@@ -50,8 +62,8 @@ class Member:
 
 @dataclass(frozen=True)
 class _Plan:
-    names: tuple[str, ...]
-    fits: list[Callable[[], Validated | list[Validated]]]
+    name: str | None  # None where the one fit gives several members, by name
+    fits: list[Callable[[], Validated | dict[str, Validated]]]
     is_sampled: bool = False
 
 
@@ -79,8 +91,8 @@ def fit_members(job: Job, compute: Compute) -> list[Member]:
     members = []
     for plan in plans:
         own: list[Any] = [next(results) for _ in plan.fits]
-        each = own[0] if len(plan.names) > 1 else [ensemble(own)]
-        members += [Member(*pair, plan.is_sampled) for pair in zip(plan.names, each, strict=True)]
+        named = {plan.name: ensemble(own)} if plan.name else own[0]
+        members += [Member(name, validated, plan.is_sampled) for name, validated in named.items()]
     return members
 
 
@@ -91,26 +103,24 @@ def _plans(job: Job, sample: Job, compute: Compute) -> list[_Plan]:
     scalings = [None, "uniform"] if _is_mostly_zero(sample) else [None]
     references = int(_REFERENCE_BYTES / (4 * features * len(scalings)))
     has_machines = (
-        job.settings["keep_instances"]
-        and not is_survival
-        and references >= _FEWEST_REFERENCES
-        and job.bags.sizes[job.rows].any()
+        not is_survival and references >= _FEWEST_REFERENCES and job.bags.sizes[job.rows].any()
     )
+    machines = validated_machines if job.settings["keep_instances"] else validated_centroid_machines
     networks = NETWORKS[job.task.name] | {
         "abmil": ATTENTION.with_values(epochs=6) if is_survival else ATTENTION
     }
     units = sum(one["xi"] for one in networks.values())
     narrowing = min(1, _NETWORK_BYTES / (4 * FOLDS * units * (features + ATTENTION["xi"] * 2)))
-    plans = [] if is_survival else [_Plan(("trees",), [partial(_small_forest, job)])]
+    plans = [] if is_survival else [_Plan("trees", [partial(_small_forest, job)])]
     for scaling in scalings:
         if has_machines:
-            fit = partial(validated_machines, sample, scaling or "clipped", references)
-            plans.append(_Plan(VIEWS, [fit], is_sampled=True))
-        plans.append(_Plan(("linear",), [partial(validated_linear, job, bool(scaling))]))
+            fit = partial(machines, sample, scaling or "clipped", references)
+            plans.append(_Plan(None, [fit], is_sampled=True))
+        plans.append(_Plan("linear", [partial(validated_linear, job, bool(scaling))]))
         for name, settings in networks.items():
             is_sampled, own = name != "abmil", _adapted(settings, scaling, narrowing)
             fits = network_fits(sample if is_sampled else job, own, compute)
-            plans.append(_Plan((name,), [*fits], is_sampled))
+            plans.append(_Plan(name, [*fits], is_sampled))
     return plans
 
 
@@ -133,7 +143,7 @@ def _small_forest(job: Job) -> Validated:
     """With many bags it has fewer trees, and with very many it has smaller ones."""
     forests, votes = (job.outputs, 2) if isinstance(job.task, Multilabel) else (1, job.outputs)
     leaves = _FOREST_BYTES / (2 * (16 + 4 * votes) * forests)
-    trees = int(np.clip(leaves / len(job.rows), max(_FEWEST_TREES // forests, 10), auto.TREES))
+    trees = int(np.clip(leaves / len(job.rows), max(_FEWEST_TREES // forests, 10), _MOST_TREES))
     most = max(int(leaves / trees), _FEWEST_LEAVES)
     grown = validated_forest(job, trees, most if most < len(job.rows) else None)
     assert isinstance(grown.model, Forest)

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from hybrid.learners.auto2.matching import Matching, References, weighted_sum
 from hybrid.learners.auto2.members import Member
 from hybrid.learners.calibration import calibrated_blend, calibrated_loss, telling
+from hybrid.learners.classic.matching import Matching, References, weighted_sum
 from hybrid.tasks import Classification
 from hybrid.tasks.metrics import log_softmax
 from hybrid.training.blend import Blend

@@ -1,13 +1,9 @@
 """Describe bags by their instances' distances to reference bags."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from hybrid.data.bags import Bags
 from hybrid.types import Array
-
-_ROWS = 512  # instances whose distances are held at once
 
 
 def thin(bags: Bags, most: int) -> Bags:
@@ -31,39 +27,13 @@ def squared_distances(x: Array, y: Array) -> Array:
     return np.asarray(np.maximum(result, 0, out=result))
 
 
-def _blocks(bags: Bags, reference: Bags) -> Iterator[tuple[Array, Bags]]:
-    """Distances to every reference instance, as bags of rows, with those bags' numbers."""
-    owners = bags.owners
-    for start in range(0, len(owners), _ROWS):
-        numbers, sizes = np.unique(owners[start : start + _ROWS], return_counts=True)
-        distances = squared_distances(bags.instances[start : start + _ROWS], reference.instances)
-        yield numbers, Bags(distances, sizes)
-
-
-def nearest_to_instances(bags: Bags, reference: Bags) -> Array:
-    """[bag, reference instance]: squared distance to the bag's nearest instance, or infinity."""
-    result = np.full((len(bags), len(reference.instances)), np.inf, dtype=np.float32)
-    for numbers, block in _blocks(bags, reference):
-        for number, distances in zip(numbers, block, strict=True):
-            np.minimum(result[number], distances.min(axis=0), out=result[number])
-    return result
-
-
-def mean_nearest_to_bags(bags: Bags, reference: Bags) -> Array:
-    """[bag, reference bag]: the mean squared distance to that bag's nearest instance."""
-    result, filled = np.zeros((len(bags), len(reference))), np.flatnonzero(reference.sizes)
-    for numbers, block in _blocks(bags, reference):
-        nearest = np.minimum.reduceat(block.instances, reference.offsets[filled], axis=1)
-        result[np.ix_(numbers, filled)] += block.reduce(np.add, nearest)
-    return result / np.maximum(bags.sizes, 1)[:, None]
-
-
-def set_kernel(bags: Bags, reference: Bags, width: float) -> Array:
-    """[bag, reference bag]: Σ exp(−‖x − y‖² / width) over all pairs of their instances."""
-    result = np.zeros((len(bags), len(reference)))
-    for numbers, block in _blocks(bags, reference):
-        similar = Bags(similarity(block.instances, width), block.sizes)
-        result[numbers] += reference.reduce(np.add, np.array([s.sum(axis=0) for s in similar]).T).T
+def within(bags: Bags, operation: np.ufunc, values: Array, if_empty: float) -> Array:
+    """As `Bags.reduce`, whose `reduceat` is slow on long rows."""
+    if (bags.sizes == 1).all():
+        return values
+    result = np.full((len(bags), values.shape[1]), if_empty, values.dtype)
+    for bag in np.flatnonzero(bags.sizes):
+        operation.reduce(values[bags.offsets[bag] : bags.offsets[bag + 1]], 0, out=result[bag])
     return result
 
 

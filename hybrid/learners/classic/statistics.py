@@ -10,7 +10,7 @@ from hybrid.data.folders.bags import LONG_VALUES
 from hybrid.data.limits import DENSE_VALUES
 from hybrid.data.source import BagSource
 from hybrid.data.sparse import SparseBags
-from hybrid.learners.calibration import calibration_cautions
+from hybrid.learners.calibration import check_calibration
 from hybrid.training.job import Job
 from hybrid.training.learner import Learner
 from hybrid.training.scaling import Scaler
@@ -66,8 +66,8 @@ def means_in(statistics: Any) -> Any:
 class OnStatistics(Learner):
     """A method that reads each bag once, so a folder can stay on disk."""
 
-    def cautions(self, job: Job) -> list[str]:
-        return calibration_cautions(job)
+    def check_job(self, job: Job) -> None:
+        check_calibration(job)
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
         if size.on_disk:

@@ -13,7 +13,8 @@ from hybrid.tasks import Multilabel, Regression
 from hybrid.training.job import Job
 from hybrid.types import Array
 
-_LEAST_SCALE = 1e-6
+COST = 10.0
+LEAST_SCALE = 1e-6
 _TUBE = 0.1  # errors within this many of the target's standard deviations cost nothing
 
 
@@ -29,7 +30,7 @@ class Svm(Storable, kind="svm"):
 
     def is_sound(self) -> bool:
         """A standardised column has a mean square of one."""
-        varying = self.support.T[self.scale > _LEAST_SCALE]
+        varying = self.support.T[self.scale > LEAST_SCALE]
         is_standard = not varying.size or np.allclose((varying**2).mean(axis=1), 1, atol=1e-2)
         has_centre = not varying.size or self.centre.any()  # as no column is ever negative
         is_fitted = self.coefficients.any() or (abs(self.intercepts) == 1).any()
@@ -67,7 +68,7 @@ def fit_svm(embedded: Array, rows: Array, job: Job, cost: float, kept_as: type |
 
     centre = scale = support = np.empty(0)
     if kept_as:
-        centre, scale = embedded.mean(axis=0), np.maximum(embedded.std(axis=0), _LEAST_SCALE)
+        centre, scale = embedded.mean(axis=0), np.maximum(embedded.std(axis=0), LEAST_SCALE)
         support = ((embedded - centre) / scale).astype(kept_as)
     svm = Svm(centre, scale, support, np.zeros((len(rows), job.outputs)), np.zeros(job.outputs))
     gram = svm.kernel(embedded)

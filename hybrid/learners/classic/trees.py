@@ -33,6 +33,7 @@ from hybrid.types import Array
 
 _SMOOTHING = 0.02  # keeps the logarithm of a unanimous vote finite
 _WALKED = 50_000  # pairs of a bag and a tree at a time, which stay in the cache
+_NARROW = 0.01
 _TRIED_SHARE = 1 / 3  # of the statistics, at each node of a regression tree, as Breiman advises
 
 
@@ -134,6 +135,14 @@ def _votes(forest: Any, width: int) -> Array:
     return votes
 
 
+def _factors(statistics: Any) -> Array:
+    """[statistic]: powers of two that widen those that scikit-learn would take as constant."""
+    reach = statistics.max(axis=0) - statistics.min(axis=0)
+    reach = np.ravel(reach.toarray() if sparse.issparse(reach) else reach)
+    exponents = np.where((reach > 0) & (reach < _NARROW), -np.frexp(reach)[1], 0)
+    return np.asarray(np.ldexp(np.float32(1), exponents.clip(max=100)))
+
+
 def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Validated:
     # Slow to import, and predictions don't need it.
     from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
@@ -141,6 +150,9 @@ def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Va
     scaler = Scaler.fit("none", job.bags, job.rows)
     statistics, seed = training_statistics(job, scaler), derive_seed("trees", job.seed, job.init)
     questions = job.of_each_label() if isinstance(job.task, Multilabel) else [job]
+    factors = _factors(statistics[job.rows])
+    grown_on = statistics * factors if (factors != 1).any() else statistics
+    grown_on = grown_on.tocsr() if sparse.issparse(grown_on) else grown_on
     growth = {"random_state": seed, "max_leaf_nodes": most_leaves}
 
     def grow_one(own: Job, rows: Array, count: int) -> Any:
@@ -150,16 +162,17 @@ def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Va
         targets, weights = own.labels[rows], own.bag_weights()[rows]
         if own.task.has_classes:
             forest = ExtraTreesClassifier(count, **growth)
-            return forest.fit(statistics[rows], targets, weights)
+            return forest.fit(grown_on[rows], targets, weights)
         # Scaled, as the trees take a variance below 2e-16 for none.
         shift, scale = own.task.output_scale(targets)
         forest = ExtraTreesRegressor(count, max_features=_TRIED_SHARE, **growth)
-        for tree in forest.fit(statistics[rows], (targets - shift) / scale, weights).estimators_:
+        for tree in forest.fit(grown_on[rows], (targets - shift) / scale, weights).estimators_:
             tree.tree_.value[:] = shift + scale * tree.tree_.value
         return forest
 
     def grow(rows: Array, count: int) -> Forest:
-        return to_forest([grow_one(own, rows, count) for own in questions], scaler, job.task)
+        forest = to_forest([grow_one(own, rows, count) for own in questions], scaler, job.task)
+        return replace(forest, cut=forest.cut / factors[forest.feature])
 
     held_out, folds = no_scores(job), calibration_folds(job)
     for fold in tracked("Growing trees", folds, len(folds)):

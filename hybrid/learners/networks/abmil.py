@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hybrid.learners.networks.base import NetworkLearner
-from hybrid.nn.objectives import Objective
+from hybrid.learners.networks.base import PlainLearner
 from hybrid.nn.options import ABMIL
-from hybrid.training.learner import Learner
-from hybrid.training.plugin import Plugin
-from hybrid.training.stored import Card
+from hybrid.training.settings import Settings
 
 
-class Abmil(NetworkLearner):
+class Abmil(PlainLearner):
     """What D is called on this network, and so the twin of any generative method on it."""
 
     name = ABMIL
@@ -20,22 +17,12 @@ class Abmil(NetworkLearner):
         "A network that weighs a bag's instances by gated attention. It trains on small batches "
         "of sampled instances, which suits slides."
     )
-    objective = Objective
-
-    def __init__(self) -> None:
-        super().__init__(ABMIL)
-
-    def for_values(self, values: Mapping[str, Any]) -> Learner:
-        return self
 
     def plugin_in(self, values: Mapping[str, Any]) -> None:
         return None
 
-    def defaults(self, plugin: Plugin | None = None) -> dict[str, Any]:
-        return {key: value for key, value in super().defaults().items() if key != "network"}
+    def defaults(self, network: str | None = None) -> dict[str, Any]:
+        return super().defaults(ABMIL) | {"network": ABMIL}
 
-    def card(self, plugin: Plugin | None) -> Card:
-        """Its rows name their network, and say that it is HDGM at α = 1."""
-        card = super().card(plugin)
-        stated = {"alpha": 1.0, "network": ABMIL}
-        return card.model_copy(update={"defaults": stated | card.defaults})
+    def settings(self, **values: Any) -> Settings:
+        return super().settings(**values | {"network": ABMIL})

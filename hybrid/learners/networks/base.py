@@ -1,12 +1,11 @@
 """What the methods that train a network share."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cache
 from typing import Any, ClassVar
 
 from hybrid.data.folders.bags import LONG_VALUES
 from hybrid.errors import InputError
-from hybrid.learners.calibration import FOLDS, calibration_cautions
+from hybrid.learners.calibration import FOLDS, check_calibration
 from hybrid.learners.networks.temperature import temper
 from hybrid.learners.plugins import catalogue
 from hybrid.nn import costs, poolings
@@ -14,16 +13,15 @@ from hybrid.nn.batching import Batching
 from hybrid.nn.objectives import Objective
 from hybrid.nn.options import (
     ABMIL,
-    ABMIL_RECIPE,
     BUILT_IN_NETWORKS,
-    OF_THESIS,
     POOLING,
-    SHAPE,
-    THESIS,
+    PRESETS,
     BatchOptions,
     NetworkOptions,
     marked,
+    unread_by,
 )
+from hybrid.notices import notify
 from hybrid.options import Options
 from hybrid.tasks import Classification
 from hybrid.tasks.task import OWN_LOSS, Task
@@ -33,6 +31,7 @@ from hybrid.training.model import Model
 from hybrid.training.plugin import Kind, Plugin
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
+from hybrid.training.stored import Card
 
 NETWORK_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
 
@@ -42,20 +41,9 @@ class NetworkLearner(Learner):
     option_groups: ClassVar[tuple[type[Options], ...]] = NETWORK_OPTIONS
     diagnostics: ClassVar = {"steps_trained": float, "fitted_temperature": float}
 
-    def __init__(self, recipe: str = THESIS) -> None:
-        """`recipe` is the built-in network whose defaults count. Plug-ins take the thesis's."""
-        self.recipe = recipe
-
     @property
     def team(self) -> Hashable:
         return NetworkLearner
-
-    def for_values(self, values: Mapping[str, Any]) -> Learner:
-        return type(self)(ABMIL if values.get("network") == ABMIL else THESIS)
-
-    def option_classes(self) -> tuple[type[Options], ...]:
-        groups = self.option_groups
-        return tuple(map(_with_abmil_s_defaults, groups)) if self.recipe == ABMIL else groups
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
         from hybrid.nn import trainer  # importing torch takes seconds
@@ -82,17 +70,17 @@ class NetworkLearner(Learner):
         """A built-in network only multiplies the instances by its first weights."""
         return settings.has_own_network or self.objective.has_vae or settings["scaling"] == "rank"
 
-    def cautions(self, job: Job) -> list[str]:
+    def check_job(self, job: Job) -> None:
         batching = Batching(job, (job.seed, job.init, 0))
         self.objective(job.settings, job.task).check(batching)
-        cautions = calibration_cautions(job) if _is_tempered(job.settings) else []
         if batching.steps < batching.count:
-            cautions.append(
-                f"The training bags form {batching.count:,} batches, but steps is "
-                f"{batching.steps:,}, so some bags are never trained on. Raise steps, or set "
-                "epochs."
+            notify(
+                f"The training bags form {batching.count:,} batches, and steps is "
+                f"{batching.steps:,}, so the scores are of a model that saw only some of them.",
+                is_caution=True,
             )
-        return cautions
+        if _is_tempered(job.settings):
+            check_calibration(job)
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
         if job.settings.plugin:
@@ -110,37 +98,50 @@ class NetworkLearner(Learner):
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
         network = _plugin_named("network", values, list(BUILT_IN_NETWORKS))
-        if self.recipe == ABMIL:
+        if values.get("network") == ABMIL:
             return None
         return network or _plugin_named("pooling", values, poolings.names())
 
-    def defaults(self, plugin: Plugin | None = None) -> dict[str, Any]:
-        replaced = marked(SHAPE) if plugin and plugin.kind == "network" else []
-        replaced = marked(OF_THESIS) if self.recipe == ABMIL else replaced
-        return {key: value for key, value in super().defaults().items() if key not in replaced}
+    def defaults(self, network: str | None = None) -> dict[str, Any]:
+        defaults = super().defaults()
+        network = network or defaults["network"]
+        read = {key: value for key, value in defaults.items() if key not in unread_by(network)}
+        return read | PRESETS.get(network, {})
+
+    def settings(self, **values: Any) -> Settings:
+        if "epochs" in values:  # whoever asks for five passes should get five
+            values.setdefault("min_steps", 0)
+        return super().settings(**values)
 
     def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
-        idle, values = {}, dict(values)
+        idle, full = {}, self.defaults(values.get("network")) | dict(values)
         for key, replaced_by in (("steps", "epochs"), ("batch_instances", "batch_bags")):
-            if key in values and values.get(replaced_by, self.defaults()[replaced_by]):
+            if full[replaced_by]:
                 idle[key] = f"{replaced_by} = 0"
-        if "patience" in values and not values.get("validation_fraction"):
-            idle["patience"] = "a validation_fraction above 0"
-        pooling = values.get("pooling", NetworkOptions.defaults()["pooling"])
-        for key in values.keys() & set(marked(POOLING)):
-            takers = [name for name in poolings.names() if key in poolings.setting_keys(name)]
-            if pooling not in takers:
-                idle[key] = f"the pooling {' or '.join(takers)}"
-        return idle
+        for key, needed in (("patience", "validation_fraction"), ("min_steps", "epochs")):
+            if not full[needed]:
+                idle[key] = f"{needed} above 0"
+        for key in full.keys() & set(marked(POOLING)) & self.defaults(full["network"]).keys():
+            if full[key] != self.defaults()[key]:  # the poolings' signatures need torch
+                takers = [name for name in poolings.names() if key in poolings.setting_keys(name)]
+                if full["pooling"] not in takers:
+                    idle[key] = f"the pooling {' or '.join(takers)}"
+        return {key: needed for key, needed in idle.items() if key in values}
+
+
+class PlainLearner(NetworkLearner):
+    """A network with no generative term."""
+
+    objective = Objective
+
+    def card(self, plugin: Plugin | None, network: str | None) -> Card:
+        """It is HDGM at α = 1, and its rows say so."""
+        card = super().card(plugin, network)
+        return card.model_copy(update={"defaults": {"alpha": 1.0} | card.defaults})
 
 
 def _is_tempered(settings: Settings) -> bool:
     return bool(settings["calibration"] == "temperature")
-
-
-@cache
-def _with_abmil_s_defaults(group: type[Options]) -> type[Options]:
-    return group.with_defaults(ABMIL_RECIPE)
 
 
 def _plugin_named(kind: Kind, values: Mapping[str, Any], built_in: list[str]) -> Plugin | None:

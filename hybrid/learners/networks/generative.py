@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from hybrid.errors import InputError
+from hybrid.learners.networks.abmil import Abmil
 from hybrid.learners.networks.base import NetworkLearner
 from hybrid.learners.networks.discriminative import Discriminative
 from hybrid.nn.options import ABMIL
@@ -24,13 +25,12 @@ class GenerativeLearner(NetworkLearner):
             )
         super().check_task(settings, task)
 
-    @property
-    def twin(self) -> Learner:
-        return Discriminative().for_values({"network": self.recipe})
+    def twin(self, network: str | None = None) -> Learner:
+        return Abmil() if network == ABMIL else Discriminative()
 
-    def card(self, plugin: Plugin | None) -> Card:
-        card = super().card(plugin)
-        if self.recipe != ABMIL:
+    def card(self, plugin: Plugin | None, network: str | None) -> Card:
+        card = super().card(plugin, network)
+        if network != ABMIL:
             return card
         about = f"{card.about} Here, ABMIL takes the place of D."
         return card.model_copy(update={"title": f"ABMIL + {card.title}", "about": about})

@@ -32,7 +32,7 @@ class Hdgm(GenerativeLearner):
     def settings(self, **values: Any) -> Settings:
         own = super().settings(**values)
         if own["alpha"] == 1:
-            return self.twin.settings(**values)
+            return self.twin().settings(**values)
         if own["batch_bags"] == 1:
             raise InputError(f"{NOTHING_TO_CONTRAST} Set batch_bags to 2 or more.")
         return own

@@ -23,13 +23,15 @@ class Entry:
     file: str | None  # of that module; None for a notebook
     text: str  # of that file, as it was then; empty for the main program
     load: object | None  # stands for the call of `load_plugins` that ran the file, if any
+    imported: tuple[str, ...] = ()  # the modules beside that file that running it loaded
     plugin: Plugin | None = None
     stale: bool = True
 
     def current(self) -> Plugin:
         if self.stale or self.plugin is None:
             folder = str(Path(self.file).parent) if self.file else ""
-            code = OwnCode(self.factory, self.module.partition(".")[0], self.text, folder)
+            package = self.module.partition(".")[0]
+            code = OwnCode(self.factory, package, self.text, folder, self.module, self.imported)
             if self.plugin is None or self.plugin.checksum != code.checksum:
                 self.plugin = Plugin(
                     self.kind, self.name, self.factory, code.checksum, code.modules

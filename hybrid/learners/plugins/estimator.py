@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hybrid.data.bags import Bags
+from hybrid.data.digests import instance_digests
 from hybrid.data.source import BagSource
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
@@ -28,6 +29,7 @@ from hybrid.training.settings import Settings
 from hybrid.types import Array
 
 _LEAST_PROBABILITY = 1e-15  # keeps a logit finite
+_ROUNDING = 1e-3
 _REHEARSED_BAGS = 20  # of each class
 
 
@@ -39,6 +41,10 @@ class FittedEstimator(Model, kind="estimator"):
     classes: Array  # those that it was trained on; none where it predicts a number
     outputs: int
     seed: int
+    keeps_instances: bool = False
+
+    def reveals_instances(self) -> bool:
+        return self.keeps_instances
 
     @property
     def plugin(self) -> Plugin:
@@ -64,6 +70,7 @@ class FittedEstimator(Model, kind="estimator"):
                 f"row for each bag and a column for each class: {[len(bags), len(self.classes)]}."
             )
         if self.gives_probabilities:
+            _check_probabilities(scores, self.plugin)
             scores = np.log(np.maximum(scores, _LEAST_PROBABILITY))
         logits = np.full((len(bags), self.outputs), np.log(_LEAST_PROBABILITY))
         logits[:, self.classes] = scores
@@ -87,6 +94,28 @@ class FittedEstimator(Model, kind="estimator"):
     def restore(cls, fields: dict[str, Any]) -> Self:
         estimator = _codec(fields["settings"], fields["seed"]).decode(fields["estimator"])
         return cls(**fields | {"estimator": estimator})
+
+
+def _check_probabilities(scores: Array, plugin: Plugin) -> None:
+    if (scores < -_ROUNDING).any() or (abs(scores.sum(axis=1) - 1) > _ROUNDING).any():
+        raise InputError(
+            f"predict_proba of {plugin} returned numbers that are no probabilities: each row must "
+            "lie from 0 to 1 and sum to 1. Return raw scores from decision_function instead."
+        )
+
+
+def _holds_instances(estimator: Any, bags: BagSource) -> bool:
+    """Whether it has an array with a training instance, or with a row for each of them."""
+    from hybrid.learners.plugins.estimator_state import arrays_in  # slow to import
+
+    matrices = [own for own in arrays_in(estimator) if own.shape[1:] == (bags.features,)]
+    if any(len(own) == bags.sizes.sum() for own in matrices):
+        return True
+    kept = [instance_digests(own[own.any(axis=1)].astype(np.float32)) for own in matrices]
+    return bool(kept) and any(
+        np.isin(instance_digests(piece.instances), np.concatenate(kept)).any()
+        for piece in bags.pieces()
+    )
 
 
 def _codec(settings: Settings, seed: int) -> Any:
@@ -211,6 +240,7 @@ class EstimatorLearner(InMemoryLearner):
             classes=np.unique(labels) if job.task.has_classes else np.empty(0, np.int64),
             outputs=job.outputs,
             seed=seed,
+            keeps_instances=_holds_instances(estimator, bags),
         )
 
     def rehearse(self, job: Job, saving: bool = False) -> None:

@@ -7,6 +7,7 @@ stored: they are taken from the plug-in, by their place in a fresh estimator or 
 
 from collections.abc import Iterator
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from hybrid.errors import InputError
 from hybrid.learners.plugins.own_code import OwnCode
 from hybrid.options import Value
 from hybrid.training.plugin import Plugin
+from hybrid.types import Array
 
 _SEQUENCES = {"list": list, "tuple": tuple}
 
@@ -34,6 +36,17 @@ def _children(value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((str(key), item) for key, item in value.items())
     elif hasattr(value, "__dict__") and not callable(value):
         yield from vars(value).items()
+
+
+def arrays_in(estimator: Any) -> Iterator[Array]:
+    """Its arrays of numbers, at any depth."""
+    waiting, seen = [estimator], set()
+    while waiting:
+        if id(value := waiting.pop()) not in seen and not isinstance(value, Value | ModuleType):
+            seen.add(id(value))
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+                yield value
+            waiting += [child for _, child in _children(value)]
 
 
 class StateCodec:

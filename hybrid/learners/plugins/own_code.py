@@ -4,6 +4,7 @@ The walk follows names from function to function and stops at installed librarie
 as it is in memory, so it also covers a notebook, where there is no file.
 """
 
+import ast
 import dis
 import hashlib
 import itertools
@@ -12,9 +13,11 @@ import site
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
+from importlib.util import resolve_name
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -41,12 +44,21 @@ def is_own_file(file: str) -> bool:
 
 
 class OwnCode:
-    def __init__(self, root: Any, package: str, text: str = "", folder: str = "") -> None:
+    def __init__(
+        self,
+        root: Any,
+        package: str,
+        text: str = "",
+        folder: str = "",
+        home: str = "",
+        imported: Iterable[str] = (),
+    ) -> None:
         """`package` is the user's own wherever it is installed.
 
         `text` joins the checksum, and `folder` is taken off any path, so that it may be moved.
+        `home` is the module that has that text, and `imported` are modules that it has loaded.
         """
-        self.package, self.folder = package, folder
+        self.package, self.folder, self._imported = package, folder, imported
         self._used_in_part: list[ModuleType] = []
         self.definitions: list[Any] = []  # the user's classes and functions
         self._modules: set[str] = set()
@@ -54,10 +66,28 @@ class OwnCode:
         digest = hashlib.sha256(text.encode())
         for part in self._parts(root):
             digest.update(part if isinstance(part, bytes) else f"{part!r};".encode())
-        self.checksum = digest.hexdigest()[:12]
         for module in self._used_in_part:  # which travels whole, with all that it imports
             deque(self._parts(module), maxlen=0)
+        helpers = self._helpers(home)
+        # Code can be reached in ways that no walk follows, so any edit to these counts.
+        for _, source in sorted(helpers.items()):
+            digest.update(source.replace(b"\r\n", b"\n"))
+        self.checksum = digest.hexdigest()[:12]
         self.modules = tuple(sorted(self._modules))
+
+    def _helpers(self, home: str) -> dict[str, bytes]:
+        """The source of the user's modules that the code reaches, and of those that they import."""
+        if not home:
+            return {}
+        waiting, sources = [home, *self._modules, *self._imported], dict[str, bytes]()
+        while waiting:
+            name = waiting.pop()
+            namespace = getattr(sys.modules.get(name), "__dict__", {})
+            file = Path(namespace.get("__file__") or "")
+            if name not in (*sources, "__main__") and file.is_file() and self._is_own(namespace):
+                sources[name] = file.read_bytes()
+                waiting += _imports(sources[name], namespace.get("__package__") or "")
+        return {name: source for name, source in sources.items() if name != home}
 
     def _is_own(self, namespace: dict[str, Any]) -> bool:
         name, file = namespace.get("__name__", "__main__"), namespace.get("__file__")
@@ -173,6 +203,17 @@ class OwnCode:
             return
         parts = [recipe] if isinstance(recipe, str) else recipe
         yield from self._parts([list(p) if isinstance(p, Iterator) else p for p in parts])
+
+
+def _imports(source: bytes, package: str) -> Iterator[str]:
+    """The names of modules that it may import."""
+    with suppress(SyntaxError, ImportError):  # the file may be under edit
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
 
 
 def _is_filled(cell: Any) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from hybrid.storage.cache import cache_dir
 
 # Kernels allocate nothing, so reference counting (_nrt) would only cost time.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_FULL: set[Path] = set()  # folders that could not be written
 _COMPILING = threading.RLock()  # numba's cache folder is one setting for all threads
 
 
@@ -44,15 +46,28 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def cached_entry(function: Callable[..., None], name: str) -> Any:
-    """A C function of one pointer. With no writable cache, each process compiles it."""
+    """A C function of one pointer. With no cache that works, each process compiles it."""
     folder = _kernel_folder()
-    config: Any = numba.config
     with _COMPILING:
         # Each gets an index of its own, so two processes that write one at once write the same.
         function.__qualname__ = name
-        previous, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
-        try:
-            signature = numba.void(numba.types.CPointer(numba.int64))
-            return numba.cfunc(signature, cache=bool(folder), **_OPTIONS)(function)
-        finally:
-            config.CACHE_DIR = previous
+        if folder and folder not in _FULL:
+            try:
+                return _entry(function, folder)
+            except (OSError, RuntimeError):  # numba raises the second if it can't make its folder
+                _FULL.add(folder)
+            except Exception:  # a damaged pickle can raise anything
+                with suppress(OSError):
+                    for damaged in folder.rglob(f"*{name}-*"):
+                        damaged.unlink()
+        return _entry(function, None)
+
+
+def _entry(function: Callable[..., None], folder: Path | None) -> Any:
+    config: Any = numba.config
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
+    try:
+        signature = numba.void(numba.types.CPointer(numba.int64))
+        return numba.cfunc(signature, cache=bool(folder), **_OPTIONS)(function)
+    finally:
+        config.CACHE_DIR = previous

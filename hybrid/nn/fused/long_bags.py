@@ -64,26 +64,32 @@ def mean_max_backward(d_h: Any, d_means: Any, d_tops: Any, tops: Any, h: Any, of
 
 @compiled
 def attend(out: Any, h: Any, offsets: Any, shares: Any) -> None:
+    """`shares` are [head, instance], and each head pools the units of `head_units`."""
+    width, heads = len(h), len(shares)
     for bag in range(len(out)):
         start, stop = offsets[bag], offsets[bag + 1]
-        for unit in range(len(h)):
-            total = filled(h, 0)
-            for i in range(start, stop, LANES):
-                total = total + first(stop - i, load(shares, 0, i) * load(h, unit, i), 0)
-            out[bag, unit] = lane_sum(total)
+        for head in range(heads):
+            for unit in range(head * width // heads, (head + 1) * width // heads):
+                total = filled(h, 0)
+                for i in range(start, stop, LANES):
+                    total = total + first(stop - i, load(shares, head, i) * load(h, unit, i), 0)
+                out[bag, unit] = lane_sum(total)
 
 
 @compiled
 def attend_backward(
     d_h: Any, d_out: Any, out: Any, h: Any, offsets: Any, d_scores: Any, shares: Any
 ) -> None:
-    for bag in range(len(out)):
-        for i in range(offsets[bag], offsets[bag + 1], LANES):
-            share, along = load(shares, 0, i), filled(h, 0)
-            for unit in range(len(h)):
-                error = share * d_out[bag, unit]
-                along = fma(error, load(h, unit, i) - out[bag, unit], along)
-                store(d_h, unit, i, error)
-            store(d_scores, 0, i, along)
+    width, heads = len(h), len(shares)
+    for head in range(heads):
+        first_unit, last_unit = head * width // heads, (head + 1) * width // heads
+        for bag in range(len(out)):
+            for i in range(offsets[bag], offsets[bag + 1], LANES):
+                share, along = load(shares, head, i), filled(h, 0)
+                for unit in range(first_unit, last_unit):
+                    error = share * d_out[bag, unit]
+                    along = fma(error, load(h, unit, i) - out[bag, unit], along)
+                    store(d_h, unit, i, error)
+                store(d_scores, head, i, along)
     _clear_padding(d_h, offsets[-1])
     _clear_padding(d_scores, offsets[-1])

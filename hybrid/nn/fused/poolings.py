@@ -90,9 +90,9 @@ def attention(graph: Graph, h: Node, offsets: Array, out: Node) -> None:
     graph.backward(multiply, content.gradient, gated.gradient, gate.value)
     graph.backward(multiply, gate.gradient, gated.gradient, content.value)
     scores = dense(graph, "pooling.score", gated, bias=False)
-    shares = graph.kept.columns(1, int(offsets[-1]))
+    shares = graph.kept.columns(len(scores.value), int(offsets[-1]))
     graph.forward(reductions.softmax, shares, scores.value, offsets)
-    if _are_long(h, offsets):
+    if len(shares) > 1 or _are_long(h, offsets):  # a head's units needn't fill a vector
         forward, backward = long_bags.attend, long_bags.attend_backward
     else:
         forward, backward = reductions.attend, reductions.attend_backward

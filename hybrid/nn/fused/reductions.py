@@ -101,20 +101,21 @@ def log_mean_exp_backward(
 
 @compiled
 def softmax(shares: Any, scores: Any, offsets: Any) -> None:
-    """Within each bag. Both are [1, instance]."""
-    for bag in range(len(offsets) - 1):
-        start, stop = offsets[bag], offsets[bag + 1]
-        tops, total = filled(scores, -np.inf), filled(scores, 0)
-        for i in range(start, stop, LANES):
-            tops = maximum(tops, first(stop - i, load(scores, 0, i), -np.inf))
-        top = lane_max(tops)
-        for i in range(start, stop, LANES):
-            term = first(stop - i, exp(load(scores, 0, i) - top), 0)
-            store(shares, 0, i, term)  # spills into the next bag, which then overwrites it
-            total = total + term
-        inverse = 1 / lane_sum(total)
-        for i in range(start, stop):
-            shares[0, i] *= inverse
+    """Within each bag. Both are [head, instance]."""
+    for head in range(len(shares)):
+        for bag in range(len(offsets) - 1):
+            start, stop = offsets[bag], offsets[bag + 1]
+            tops, total = filled(scores, -np.inf), filled(scores, 0)
+            for i in range(start, stop, LANES):
+                tops = maximum(tops, first(stop - i, load(scores, head, i), -np.inf))
+            top = lane_max(tops)
+            for i in range(start, stop, LANES):
+                term = first(stop - i, exp(load(scores, head, i) - top), 0)
+                store(shares, head, i, term)  # spills into the next bag, which then overwrites it
+                total = total + term
+            inverse = 1 / lane_sum(total)
+            for i in range(start, stop):
+                shares[head, i] *= inverse
 
 
 @compiled

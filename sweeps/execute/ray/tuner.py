@@ -12,6 +12,7 @@ import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
+from hybrid.notices import notify
 from hybrid.training.job import Compute
 from sweeps.errors import RunError
 from sweeps.execute.executor import Failure, Listener, Terms
@@ -55,7 +56,7 @@ class _Relay(_NotSaved, tune.Callback):
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if self.waiting_since and time.monotonic() - self.waiting_since > _PATIENCE:
-            self.listener.tell(why_waiting(self.needs, ray.nodes()))
+            notify(why_waiting(self.needs, ray.nodes()))
             self.waiting_since = None
 
     def on_trial_result(

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hybrid import InputError, load_dataset
 from hybrid.data.folders import downloads, matrices
-from hybrid.data.loading import outline_dataset
+from hybrid.loading import outline_dataset
 from hybrid.training.scaling import Scaler
 from tests.slides import save, write_slides
 
@@ -112,8 +112,10 @@ def test_leaks_and_copies_are_found_without_holding_the_bags(tmp_path):
     for number, values in enumerate([*arrays[:-1], arrays[1]]):
         values[:, 2] = number % 2
         save(tmp_path / f"f/s{number:02}.npy", values)
-    leak, copies = load_dataset(tmp_path / "f").cautions
-    assert "'3' equals the label" in leak and "1 bags are exact copies" in copies
+    with pytest.raises(InputError, match="'3' equals the label"):
+        load_dataset(tmp_path / "f")
+    groups = load_dataset(tmp_path / "f", ignore_columns=["3"]).groups
+    assert groups[-1] == groups[1] != groups[0]
 
 
 def test_other_ways_of_saving_give_the_same_rows(tmp_path):

@@ -33,7 +33,7 @@ def test_every_format_of_musk1(name, formats_dir, data_dir):
         assert_allclose(
             np.corrcoef(data.bags.instances[:, -1], musk.bags.instances[:, -1])[0, 1], 1, atol=1e-5
         )
-    assert any("equals the label" in notice for notice in data.notices) == (
+    assert any("equal to the label" in notice for notice in data.notices) == (
         name == "musk1_cell.mat"
     )
 

@@ -149,7 +149,7 @@ def test_a_hospital_is_left_out_and_a_patient_seen_at_two_stays_whole():
 def test_a_bag_that_is_listed_on_both_sides_is_never_trained_on():
     Path("a.csv").write_text("train,test\ns00,s02\ns01,\ns02,\n")
     data = load_dataset(FRAME, split_files="a.csv")
-    assert folds(data) == {0: [[0, 1], [], [2]]} and "only tested on" in data.cautions[0]
+    assert folds(data) == {0: [[0, 1], [], [2]]} and "only tested on" in " ".join(data.notices)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,9 @@ def test_numbers_that_could_be_slides_or_patients_follow_their_name_or_are_refus
     assert folds(load_dataset(frame, split_files="a.json")) == {0: [list(range(6)), [], [6, 7]]}
     for column, wanted in {"case_id": [[0, 1], [], [2, 3]], "slide_id": [[0], [], [1]]}.items():
         Path("b.csv").write_text(f"{column},split\n0,train\n1,test\n")
-        assert folds(load_dataset(frame, split_files="b.csv")) == {0: wanted}
+        assert folds(load_dataset(frame, split_files="b.csv", drop_overlap=False)) == {0: wanted}
+    with pytest.raises(InputError, match=r"every training bag .* `drop_overlap = false`"):
+        load_dataset(frame, split_files="b.csv")
     Path("c.csv").write_text("train,test\n0,3\n2,4\n")
     with pytest.raises(InputError, match="could be slides or patients"):
         load_dataset(frame, split_files="c.csv")

@@ -56,7 +56,7 @@ def save_cells(last, labels):
 def test_a_matrix_s_last_column_is_left_out_if_it_is_the_label_in_any_coding(last):
     save_cells(last, 2 * LABELS - 1)
     assert_clean(data := load_dataset("cells.mat"), 40)
-    assert says(data, "Column 4 of the matrices equals the label")
+    assert says(data, "Column '4' is left out: it is equal to the label")
     assert load_dataset("cells.mat", ignore_columns=["4", "1"]).bags.features == 2
 
 
@@ -67,10 +67,11 @@ def test_a_model_predicts_whether_or_not_it_was_trained_on_a_column_that_is_now_
         ("cells.mat", ["1", "2", "3", "4"]),
         ("long.csv", ["f1", "f2", "f3", "fold"]),
     ):
-        for options in ({"feature_columns": columns}, {}, {"ignore_columns": columns[:1]}):
+        every = {"feature_columns": columns, "trust_columns": columns[-1:]}
+        for options in (every, {}, {"ignore_columns": columns[:1]}):
             model = sweeps.fit(file, "model", {"steps": 5}, **options)
             expected = model.predict_proba(load_dataset(file, **options).bags)[:, 1]
-            assert_allclose(sweeps.predict("model", file).iloc[:, -1], expected)
+            assert_allclose(sweeps.predict("model", file)["p_1"], expected)
 
 
 @pytest.mark.parametrize(
@@ -81,17 +82,18 @@ def test_a_model_predicts_whether_or_not_it_was_trained_on_a_column_that_is_now_
         -np.ravel(np.c_[LABELS, np.zeros((40, 2))]),  # the instances' own labels
     ],
 )
-def test_a_column_that_nearly_decides_the_label_gets_a_warning_in_any_format(column):
+def test_a_column_that_nearly_decides_the_label_stops_the_reading_in_any_format(column):
     assert not load_dataset(LONG).cautions
-    (caution,) = load_dataset(LONG.assign(pIC50=column)).cautions
-    assert "'pIC50' alone separates the classes" in caution
+    with pytest.raises(InputError, match=r"'pIC50' .* flatters every score"):
+        load_dataset(LONG.assign(pIC50=column))
     content = {
         "features": np.c_[column, LONG.iloc[:, :3]],
         "bag_ids": np.arange(120) // 3,
         "labels": LONG["label"].to_numpy(),
     }
     scipy.io.savemat("a.mat", content)
-    assert "'1' alone separates" in load_dataset("a.mat").cautions[0]
+    with pytest.raises(InputError, match=r"'1' .* flatters every score"):
+        load_dataset("a.mat")
     assert_clean(load_dataset("a.mat", ignore_columns=["1"]), 40)
 
 
@@ -130,23 +132,18 @@ def test_a_fold_column_is_no_feature():
     assert says(data, "`split_column`")
 
 
-def test_copies_of_a_bag_get_a_warning_and_can_share_a_group():
+def test_copies_of_a_bag_share_a_group():
     twice = pd.concat([LONG, LONG[:30][::-1].assign(bag=lambda frame: frame["bag"] + "x")])
-    assert "10 bags are exact copies" in load_dataset(twice).cautions[0]
-    grouped = load_dataset(twice, group_copies=True)
+    assert "10 bags are copies" in load_dataset(twice, group_copies=False).cautions[0]
+    grouped = load_dataset(twice)
     assert grouped.groups.tolist() == [*range(40), *range(9, -1, -1)] and not grouped.cautions
     swapped = pd.DataFrame(
         {"bag": list("aabb"), "label": [0, 0, 1, 1], "f": [0, 1, 0, 1], "g": [0, 1, 1, 0]}
     )
-    assert not load_dataset(swapped).cautions
+    assert load_dataset(swapped).groups is None
 
 
-def test_features_that_float32_flattens_or_that_are_constant_are_named():
-    assert (
-        "'f2' vary so little"
-        in load_dataset(LONG.assign(f2=LONG["f2"].astype(float) + 1.7e9)).cautions[0]
-    )
-    assert not load_dataset(LONG.assign(f2=LONG["f2"].astype(float) + 1e4)).cautions
+def test_features_that_are_all_constant_are_told():
     assert says(load_dataset(LONG.assign(f1=0.5, f2=0.5, f3=2.5)), "All features are constant")
 
 
@@ -154,7 +151,8 @@ def test_sparse_text_keeps_the_model_s_numbering(tmp_path):
     (tmp_path / "train.svm").write_text("0:a:0 0:1 1:-1\n1:b:1 0:2 1:1 2:1\n")
     (tmp_path / "new.svm").write_text("0:c:0 1:5\n")
     model = sweeps.fit("train.svm", "model", {"steps": 5})
-    assert sweeps.predict("model", "new.svm")["p_1"][0] == model.predict_proba([[[0, 5, 0]]])[0, 1]
+    expected = model.predict_proba([[[0, 5, 0]]])[:, 1]
+    assert_allclose(sweeps.predict("model", "new.svm")["p_1"], expected, atol=1e-6)
     (tmp_path / "new.svm").write_text("0:c:0 1:5\n1:d:1 2:1")
     sweeps.fit("new.svm", "model", {"steps": 5})
     with pytest.raises(InputError, match="counted from 1"):

@@ -105,7 +105,7 @@ def test_the_positive_class_can_be_set(load):
     assert data.summary()["positive_class"] == "négatif" and data.labels.tolist() == [1, 0] * 4
 
 
-def test_what_is_changed_or_suspect_gets_a_notice(load):
+def test_what_is_changed_gets_a_notice(load):
     data = load(
         "bag,label,f,leak,flag\na,0,,1,true\na,1,2.5,1,false\nb,0,NA,0,true\nb,0,1,0,true\nc,,3,0,true\nd,1,,,\n"
     )
@@ -114,7 +114,6 @@ def test_what_is_changed_or_suspect_gets_a_notice(load):
     expected = (
         "2 values are missing",
         "Labels differ inside 1",
-        "'leak' equals the label",
         "1 of the bags have no label",
         "true and false",
         "add no instance: '7'",

@@ -38,8 +38,8 @@ def test_censoring_is_the_opposite_of_an_event_and_the_count_is_told():
     assert other.fingerprint == data.fingerprint and not other.cautions
     assert f"{events} events and {80 - events} censored" in other.notices[0]
     assert sweeps.inspect(frame, **SURVIVAL)["events"] == events
-    (caution,) = load_dataset(flipped, time_column="time", event_column="censorship").cautions
-    assert "suggests the opposite" in caution and f"{80 - events} events" in caution
+    with pytest.raises(InputError, match=r"says the opposite. Name it with `censored_column`"):
+        load_dataset(flipped, time_column="time", event_column="censorship")
 
 
 def changed(task, column, value, rows="b3"):
@@ -104,15 +104,17 @@ def test_a_bag_with_two_numbers_is_refused_and_one_with_half_a_survival_has_none
     [
         ("regression", lambda frame: 10 ** (-frame["pki"] / 100), "same order as the target"),
         ("survival", lambda frame: frame["time"] / 12, "same order as the target"),
-        ("survival", lambda f: f["time"].where(f["event"] == 1), "same order as the target"),
+        ("survival", lambda f: f["time"].where(f["event"] == 1), "by where it is missing"),
         ("survival", lambda f: f["f4"].where(f["event"] == 1), "by where it is missing"),
         ("survival", lambda frame: 1 - frame["event"], "equals the event"),
         ("multilabel", lambda frame: frame["owl"].fillna(0), "equals the label"),
     ],
 )
-def test_a_feature_made_from_the_target_gets_a_caution(task, leak, message):
+def test_a_feature_made_from_the_target_stops_the_reading_unless_it_is_trusted(task, leak, message):
     frame, options = target_frame(task)
-    (caution,) = load_dataset(frame.assign(leak=leak), **options).cautions
+    with pytest.raises(InputError, match=f"'leak' .*{message}"):
+        load_dataset(frame.assign(leak=leak), **options)
+    (caution,) = load_dataset(frame.assign(leak=leak), trust_columns=["leak"], **options).cautions
     assert "'leak'" in caution and message in caution
 
 

@@ -15,12 +15,12 @@ from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from hybrid import BagClassifier, BagRegressor, Bags, progress
-from hybrid.errors import Notice
 from hybrid.learners.auto2 import members, weighing
-from hybrid.learners.auto2.matching import VIEWS, validated_machines, weighted_sum
 from hybrid.learners.calibration import Validated
 from hybrid.learners.classic import linear
+from hybrid.learners.classic.matching import VIEWS, validated_machines, weighted_sum
 from hybrid.learners.classic.trees import validated_forest
+from hybrid.notices import Notice
 from hybrid.training.blend import Constant
 from hybrid.training.job import Compute
 from hybrid.training.parallel import run_all
@@ -52,7 +52,7 @@ def test_mostly_zero_features_are_also_scaled_alike_which_keeps_their_zeros():
     rare = Bags(job.bags.instances * (job.bags.instances > 1.5), job.bags.sizes)
     for own, networks in ((job, 1), (replace(job, bags=rare), 2)):
         plans = members._plans(own, own, Compute())
-        assert [plan.names for plan in plans].count(("network",)) == networks
+        assert [plan.name for plan in plans].count("network") == networks
     scaled = Scaler.fit("uniform", rare, job.rows).transform(rare).instances
     assert_allclose(scaled, rare.instances / np.sqrt(np.mean(rare.instances**2)), rtol=1e-5)
 
@@ -72,7 +72,7 @@ def test_the_linear_member_is_scikit_learn_s_logistic_regression(monkeypatch):
 
 def test_the_chamfer_distance_and_the_sum_of_machines_are_the_plain_ones():
     job = small_job()
-    models = [one.model for one in validated_machines(job, "none", 4000)]
+    models = [one.model for one in validated_machines(job, "none").values()]
     references, new = models[0].references, Bags.from_arrays(witness_bags(5, seed=1)[0])
     apart = [[cdist(one, other) for other in job.bags] for one in new]
     plain = [[(d.min(axis=0).mean() + d.min(axis=1).mean()) / 2 for d in row] for row in apart]
@@ -118,14 +118,12 @@ def test_the_forest_keeps_to_its_budget_and_compacting_it_changes_no_score(monke
     )
 
 
-def test_fit_says_when_a_model_holds_instances_and_can_leave_them_out(
-    tmp_path, monkeypatch, capsys
-):
+def test_a_model_holds_instances_only_on_request(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (frame := long_frame()).to_csv("bags.csv", index=False)
     values = frame[["f1", "f2", "f3", "f4"]]
     instance = ((values - values.mean()) / values.std(ddof=0)).to_numpy()[0]
-    for flags, holds in (([], True), (["--set", "keep_instances=false"], False)):
+    for flags, holds in (([], False), (["--set", "keep_instances=true"], True)):
         assert main(["fit", "bags.csv", "--out", "model", *flags]) == 0
         assert ("holds training instances" in capsys.readouterr().err) == holds
         assert BagClassifier.load("model").method == "auto2"
@@ -176,11 +174,11 @@ def test_a_class_in_one_group_does_not_flatten_the_model(method):
     (bags, labels), new = shifted(0), shifted(1)
     confined = np.where(labels == 2, -1, np.arange(36))
     assert BagClassifier(method).fit(bags, labels, groups=confined).score(*new) > 0.9
-    with pytest.warns(Notice, match="not calibrated. Add groups"):
+    with pytest.warns(Notice, match="held-out groups, and probabilities are not calibrated"):
         assert BagClassifier(method).fit(bags, labels, groups=labels).score(*new) > 0.9
 
 
-def test_an_empty_bag_is_average_to_the_linear_model_and_a_wild_number_is_told():
+def test_an_empty_bag_is_average_to_the_linear_model_and_so_is_a_wild_one():
     random = np.random.default_rng(0)
     bags = [random.normal(1000, size=(3, 2)) for _ in range(40)]
     targets, empty = np.array([bag[:, 0].mean() - 1000 for bag in bags]), np.empty((0, 2))
@@ -188,8 +186,8 @@ def test_an_empty_bag_is_average_to_the_linear_model_and_a_wild_number_is_told()
         model = BagRegressor("bag_linear").fit([*bags, empty], [*targets, 0])
     assert model.score(bags, targets) > 0.95
     assert model.predict([empty]) == pytest.approx(targets.mean(), abs=0.05)
-    with pytest.warns(Notice, match="1 of the 2 predictions .* bag number 2"):
-        model.predict([bags[0], bags[1] * 10])
+    with pytest.warns(Notice, match="1 bags get the training bags' average .* 'number 2'"):
+        assert model.predict([bags[0], bags[1] * 10])[1] == pytest.approx(np.mean([*targets, 0]))
 
 
 def test_equal_weights_move_no_decision():

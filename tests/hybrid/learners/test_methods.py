@@ -1,5 +1,6 @@
 """The contract of every registered method."""
 
+import copy
 from dataclasses import replace
 from functools import cache
 
@@ -8,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
-from hybrid import BagClassifier, Bags, load_dataset
+from hybrid import BagClassifier, Bags, InputError, load_dataset
 from hybrid.storage import model_file
 from hybrid.training.learner import fit_pack
 from tests.catalogue import METHODS, awkward_bags, job_of, quick_settings, witness_bags
@@ -66,7 +67,12 @@ def test_it_trains_on_awkward_bags(method):
 @every_method
 def test_a_saved_model_gives_the_same_numbers(method, tmp_path):
     bags, _ = witness_bags(9, 3, seed=3)
-    fitted(method, 3).save(tmp_path / "model")
+    model = copy.copy(fitted(method, 3))
+    if method in ("miles", "mind", "set_kernel"):
+        with pytest.raises(InputError, match="Set keep_instances to true"):
+            model.save(tmp_path / "model")
+        model.set_params(keep_instances=True)
+    model.save(tmp_path / "model")
     loaded = BagClassifier.load(tmp_path / "model")
     assert_allclose(loaded.predict_proba(bags), fitted(method, 3).predict_proba(bags), atol=1e-6)
     assert loaded.get_params()["method"] == method

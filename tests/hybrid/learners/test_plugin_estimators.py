@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 import sweeps
-from hybrid import BagClassifier, InputError
+from hybrid import BagClassifier, Bags, InputError
 from tests.catalogue import witness_bags
 from tests.plugins import EXAMPLES
 
@@ -64,7 +64,7 @@ def test_the_example_is_logistic_regression_on_standardised_means(weights, plugi
     plain = LogisticRegression(C=0.1, class_weight=weights).fit(means, labels)
     assert_allclose(model.predict_proba(BAGS), plain.predict_proba(means), atol=1e-4)
     awkward = [np.empty((0, 4)), np.full((2, 4), np.nan), [np.concatenate(BAGS).mean(0)]]
-    assert np.ptp(model.decision_function(awkward)) < 1e-5
+    assert np.ptp(model.model_.logits(Bags.from_arrays(awkward))[:, 1]) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -81,6 +81,10 @@ def test_it_is_seeded_and_saved_with_no_code(made, plugins, tmp_path):
     plugins(SOURCE.format(made))
     model, again = (BagClassifier("mine").fit(BAGS, LABELS) for _ in range(2))
     assert model.score(FRESH, FRESH_LABELS) > 0.8
+    if "KNeighbors" in made:  # which keeps its training rows
+        with pytest.raises(InputError, match="holds training instances"):
+            model.save(tmp_path / "model")
+        model.set_params(keep_instances=True)
     model.save(tmp_path / "model")
     plugins(SOURCE.format(made))  # as in another process
     for other in (again, BagClassifier.load(tmp_path / "model")):

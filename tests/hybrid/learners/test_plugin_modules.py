@@ -8,9 +8,9 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from hybrid import BagClassifier, Bags, InputError
-from hybrid.errors import Notice
 from hybrid.learners.plugins.catalogue import ENTRIES
 from hybrid.nn.rehearsal import rehearse
+from hybrid.notices import Notice
 from hybrid.training.job import Compute
 from hybrid.training.learner import fit_pack
 from tests.catalogue import awkward_bags, job_of, witness_bags

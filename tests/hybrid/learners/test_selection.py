@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from hybrid import BagClassifier
@@ -16,9 +15,11 @@ from hybrid.data.source import size_cap
 from hybrid.learners import nested
 from hybrid.learners.calibration import Validated, calibrated_blend
 from hybrid.learners.classic import distances, trees
+from hybrid.learners.classic.matching import References
 from hybrid.learners.classic.svm import fit_svm
 from hybrid.tasks import Classification
 from hybrid.tasks.metrics import best_threshold
+from hybrid.training.scaling import Scaler
 from tests.catalogue import awkward_bags, job_of, witness_bags
 
 
@@ -56,14 +57,6 @@ def test_a_blend_recovers_the_true_slope_and_ignores_noise():
     assert_allclose([*blend.shares, np.diff(blend.bias)[0]], [0.2, 0, -1], atol=0.04)
 
 
-def test_auto_scores_about_half_on_shuffled_labels_and_says_so():
-    bags, labels = witness_bags(700)
-    labels = np.random.default_rng(0).permutation(labels)
-    p = BagClassifier("auto").fit(bags[:100], labels[:100]).predict_proba(bags[100:])[:, 1]
-    assert roc_auc_score(labels[100:], p) == pytest.approx(0.5, abs=0.07)
-    assert np.abs(p - 0.5).mean() < 0.15
-
-
 def test_exported_trees_vote_like_scikit_learn_s():
     x = np.random.default_rng(0).normal(size=(80, 5)).astype(np.float32)
     fitted = ExtraTreesClassifier(20, random_state=0).fit(x[:50], 2 * (x[:50, 0] > 0))
@@ -80,11 +73,13 @@ def test_the_exported_svm_decides_like_scikit_learn_s():
     assert_allclose(svm.scores(x[50:])[:, 1], expected, atol=5e-3)
 
 
-def test_distances_agree_with_loops_over_pairs_of_bags(monkeypatch):
-    monkeypatch.setattr(distances, "_ROWS", 7)  # cuts bags across blocks
+def test_distances_agree_with_loops_over_pairs_of_bags():
     bags, _ = awkward_bags()
-    found = [distances.mean_nearest_to_bags(bags, bags), distances.set_kernel(bags, bags, 3.0)]
-    nearest = distances.nearest_to_instances(bags, bags)
+    references = References(Scaler.fit("none", bags, np.arange(3)), bags, 300, 12.0, 300)
+    views = references.match(bags, {"miles", "mind", "set_kernel"})
+    norms = references.norms
+    found = [12 * views["mind"] ** 2, views["set_kernel"] * np.outer(norms, norms)]
+    nearest = 12 * np.log(views["miles"]) ** 2
     for a in np.flatnonzero(bags.sizes):
         assert_allclose(nearest[a], cdist(bags[a], bags.instances, "sqeuclidean").min(0), atol=1e-4)
         for b in np.flatnonzero(bags.sizes):

@@ -28,6 +28,7 @@ BAGS = Bags.from_arrays(ARRAYS)
 # What a key needs beside it to have any effect, and values where halving the default shows nothing.
 CONDITIONS = {
     "steps": {"epochs": 0},
+    "min_steps": {"epochs": 1, "min_steps": 0},
     "batch_instances": {"batch_bags": 0},
     "pool_power": {"pooling": "pnorm"},
     "patience": {
@@ -53,7 +54,8 @@ VALUES = {
     "contrast_bags": [3],
     "halving": [10],
     "nu": [10.0],
-    "keep_instances": [False],
+    "keep_instances": [True],
+    "min_steps": [9],
 }
 
 
@@ -83,9 +85,13 @@ def trained(settings, fused):
 def cases():
     for method, learner in METHODS.items():
         engines = [True, False] if isinstance(learner, NetworkLearner) else [True]
-        keys = [
-            key for key in learner.defaults() if key != "loss"
-        ]  # which classes have no choice of
+        # Classes have no choice of loss, and of all methods only auto2 can do without instances.
+        fixed = {
+            "loss",
+            *["network"] * (method == "abmil"),
+            *["keep_instances"] * (method != "auto2"),
+        }
+        keys = [key for key in learner.defaults() if key not in fixed]
         yield from ((method, key, fused) for key in keys for fused in engines)
 
 
@@ -122,7 +128,7 @@ def test_a_new_method_or_setting_is_not_taken_for_one_that_the_kernels_know():
     class WithHeat(Hdgm):
         option_groups = (Heat, *Hdgm.option_groups)
 
-    assert covers(WithHeat().settings(xi=3)) and not covers(WithHeat().settings(heat=2.0))
+    assert covers(Hdgm().settings(xi=3)) and not covers(WithHeat().settings(xi=3))
     job = job_of(BAGS, LABELS, steps=5)
     new = Job(Newcomer().settings(steps=5), BAGS, LABELS, job.rows, job.task)
     old_model, new_model = fit_pack([job, new])
@@ -134,7 +140,7 @@ def test_a_twin_lacks_the_generative_term_and_nothing_else(method):
     own = {"alpha": 0.2, "contrast_bags": 3, "nu": 5, "beta": 2, "latent": 3, "weighting": "script"}
     shared = {"xi": 3, "steps": 7, "class_weight": "balanced"}
     twin = registry.resolve({"method": method, **own, **shared}).twin
-    assert twin == {"method": "discriminative", **shared}
+    assert twin == registry.resolve({"method": "discriminative", **shared}).named
 
 
 @pytest.mark.parametrize("method", [m for m in METHODS if isinstance(METHODS[m], NetworkLearner)])
@@ -144,4 +150,4 @@ def test_the_kernels_cover_every_built_in_network_s_settings(method):
         values = ["abmil"] if key == "network" else other_values(key, default)
         for value in values:
             given = CONDITIONS.get(key, {}) | {key: value}
-            assert covers(learner.for_values(given).settings(**given)), given
+            assert covers(learner.settings(**given)), given

@@ -11,10 +11,10 @@ from sklearn.model_selection import cross_val_score
 from sksurv.util import Surv
 
 from hybrid import BagClassifier, BagRegressor, BagSurvival, InputError, load_dataset
-from hybrid.errors import Notice
 from hybrid.learners.registry import resolve
 from hybrid.nn.engine import TorchRun
 from hybrid.nn.member import Member
+from hybrid.notices import Notice
 from hybrid.tasks import Multilabel
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack

@@ -12,11 +12,11 @@ from scipy.special import expit, softmax
 
 from hybrid import BagClassifier, Bags, InputError, load_dataset
 from hybrid.data.folders.bags import FolderBags
-from hybrid.errors import Notice
 from hybrid.learners.registry import resolve
 from hybrid.nn.batching import Batching
 from hybrid.nn.engine import TorchRun
 from hybrid.nn.feed import Feed
+from hybrid.notices import Notice
 from hybrid.training.job import Compute
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import logits_of

@@ -6,22 +6,29 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from hybrid.checks.loaded import checked
 from hybrid.data.assemble import assemble
 from hybrid.data.built_in import benchmarks
 from hybrid.data.built_in.digits import digit_bags
-from hybrid.data.checks import groups_with_copies
 from hybrid.data.dataset import Dataset
 from hybrid.data.folders.location import Bucket, is_address, without_query
 from hybrid.data.given_splits import with_given_splits
 from hybrid.data.labels import in_model_s_order
 from hybrid.data.read_options import PATH_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside, suggestion
+from hybrid.notices import collected
 
 _DIGITS = re.compile(r"digits(?:-(\d))?")
 BUILT_IN = ("digits", *benchmarks.NAMES)
-_FOR_BUILT_IN = {"split_files", "drop_overlap", "group_copies", "in_memory", "expected"}
+_FOR_BUILT_IN = {
+    "split_files",
+    "drop_overlap",
+    "group_copies",
+    "in_memory",
+    "allow_shift",
+    "trust_columns",
+    "expected",
+}
 
 
 def is_built_in(source: str) -> bool:
@@ -48,24 +55,36 @@ def outline_dataset(
 def _load(
     source: Any, data_dir: str | os.PathLike[str] | None, options: dict[str, Any], survey: bool
 ) -> Dataset:
-    from hybrid.data.readers.formats import read_any
-
     for key in PATH_OPTIONS:
         if isinstance(options.get(key), os.PathLike):
             options[key] = os.fspath(options[key])
-    chosen = ReadOptions.parse(options)
+    with collected(pass_on=True) as notices:
+        data = _from_source(source, data_dir, ReadOptions.parse(options), survey)
+    return data.with_notices(notices)
+
+
+def _from_source(
+    source: Any, data_dir: str | os.PathLike[str] | None, options: ReadOptions, survey: bool
+) -> Dataset:
     if not isinstance(source, str | os.PathLike):
-        return _finished(assemble(read_any(source, chosen), chosen), chosen)
+        return _read(source, options, survey)
     if isinstance(source, str) and is_built_in(source):
-        data = _load_built_in(source.lower(), Path(data_dir) if data_dir else None, chosen)
-        return _finished(data, chosen)
+        data = _load_built_in(source.lower(), Path(data_dir) if data_dir else None, options)
+        return with_given_splits(checked(data, options), options)
     place, shown = _located(source), without_query(source)
     try:
         with inside(shown):
-            return _finished(assemble(read_any(place, chosen), chosen, survey=survey), chosen)
+            return _read(place, options, survey)
     except OSError as error:
         remedy = "the address and the credentials" if is_address(source) else "the file"
         raise InputError(f"{shown} can't be read: {error}. Check {remedy}.") from None
+
+
+def _read(source: Any, options: ReadOptions, survey: bool) -> Dataset:
+    from hybrid.data.readers.formats import read_any
+
+    raw = read_any(source, options)
+    return with_given_splits(checked(assemble(raw, options, survey=survey), options, raw), options)
 
 
 def _located(source: str | os.PathLike[str]) -> Path | Bucket:
@@ -78,30 +97,6 @@ def _located(source: str | os.PathLike[str]) -> Path | Bucket:
             f"{suggestion(path.name, BUILT_IN)} The built-in ones are: {', '.join(BUILT_IN)}."
         )
     return path
-
-
-def _finished(data: Dataset, options: ReadOptions) -> Dataset:
-    return with_given_splits(_with_copies_found(data, options) if data.is_read else data, options)
-
-
-def _with_copies_found(data: Dataset, options: ReadOptions) -> Dataset:
-    before = np.arange(len(data.bags)) if data.groups is None else data.group_numbers
-    after = groups_with_copies(data.bags, before)
-    joined = len(np.unique(before)) - len(np.unique(after))
-    if not joined or not options.reads_labels:
-        return data
-    fact = f"{joined:,} bags are exact copies of others" + " in another group" * (
-        data.groups is not None
-    )
-    if options.group_copies:
-        return replace(
-            data, groups=after, notices=(*data.notices, f"{fact}. They now share a group.")
-        )
-    caution = (
-        f"{fact}. A copy in training makes its twin's test score too good. Remove them, or set "
-        "`group_copies` to keep copies on one side of every split."
-    )
-    return data.with_cautions(caution)
 
 
 def _load_built_in(name: str, data_dir: Path | None, options: ReadOptions) -> Dataset:

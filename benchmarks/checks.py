@@ -1,0 +1,80 @@
+"""What the checks add to `inspect`, and how the search for near copies grows with the bags."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import print_header, print_row
+from hybrid.checks.copies import copy_pairs
+from hybrid.checks.likeness import Likeness
+from hybrid.checks.sample import Sample
+from hybrid.data.bags import Bags
+
+SIZE, REPEATS = 10, 5
+TABLES = (
+    (1000, 100, ".csv"),
+    (10_000, 100, ".csv"),
+    (10_000, 100, ".parquet"),
+    (50_000, 10, ".csv"),
+)
+INSPECT = "import sys, hybrid.loading, sweeps.cli; {}; sys.exit(sweeps.cli.command())"
+UNCHECKED = "hybrid.loading.checked = lambda data, *rest: data"
+
+
+def write_table(path: Path, bags: int, features: int) -> None:
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(bags * SIZE, features)).round(4)).add_prefix("f")
+    owners = np.repeat(np.arange(bags), SIZE)
+    table = table.assign(bag=[f"b{number}" for number in owners], label=owners % 2)
+    (table.to_csv if path.suffix == ".csv" else table.to_parquet)(path, index=False)
+
+
+def inspect_seconds(path: Path, change: str) -> float:
+    started = time.perf_counter()
+    command = [sys.executable, "-c", INSPECT.format(change), "inspect", str(path)]
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def inspecting() -> None:
+    print_header("Table", "Seconds without the checks", "With them", "Added")
+    with tempfile.TemporaryDirectory() as folder:
+        for bags, features, ending in TABLES:
+            write_table(path := Path(folder, f"bags{ending}"), bags, features)
+            turns = [
+                [inspect_seconds(path, one) for one in (UNCHECKED, "pass")] for _ in range(REPEATS)
+            ]
+            bare, checked = np.min(turns, axis=0)
+            name = f"{bags:,} bags × {features} features, {ending}"
+            print_row([name, f"{bare:.2f}", f"{checked:.2f}", f"{checked / bare - 1:.0%}"])
+
+
+def search_seconds(count: int) -> float:
+    """One bag in a hundred is a copy in float16, and all of those must be found."""
+    values = np.random.default_rng(0).standard_normal((count, SIZE, 32), np.float32)
+    values[1::100] = values[::100].astype(np.float16)
+    bags, started = Bags(np.concatenate(values), np.full(count, SIZE)), time.process_time()
+    likeness = Likeness.of(Sample.of(bags, np.zeros(count, int)), count)
+    one, other = copy_pairs(bags, likeness, likeness.sketches(bags))
+    seconds = time.process_time() - started
+    assert sorted(one[one < other]) == list(range(0, count, 100))
+    return seconds
+
+
+def searching() -> None:
+    print_header("Bags", "CPU seconds to find the near copies", "Ratio")
+    few, many = (min(search_seconds(n) for _ in range(REPEATS)) for n in (10_000, 100_000))
+    print_row(["10,000", f"{few:.2f}", "1"])
+    print_row(["100,000", f"{many:.2f}", f"{many / few:.1f}"])
+
+
+if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    inspecting()
+    searching()

@@ -1,0 +1,57 @@
+"""Numbers that name bags. As features they give away the order in which bags were collected."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from hybrid.checks.sample import Sample
+from hybrid.checks.trust import to_leave_out
+from hybrid.data.dataset import Dataset
+from hybrid.data.read_options import ReadOptions
+from hybrid.types import Array
+
+_FEWEST_BAGS = 20
+_LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|idx|no|nr|accession|barcode|mrn)$)|[a-z]I[Dd]$")
+_TIES_BY_CHANCE = 5  # a measurement that should have this many, and has none, is no measurement
+_REASON = "like an id of the bags"
+
+
+def without_ids(data: Dataset, sample: Sample, options: ReadOptions) -> Dataset:
+    is_whole = (sample.ranges.low % 1 == 0).all(axis=0)
+    is_varied = sample.levels >= max(_FEWEST_BAGS, 0.9 * len(sample.rows))
+    suspects = sample.columns[sample.is_of_whole_bags & is_whole & is_varied]
+    if not len(suspects):
+        return data
+    rows, names = np.flatnonzero(data.bags.sizes), data.column_names
+    by_id = rows.searchsorted(_in_order_of_ids(data.bag_ids, rows))
+    numbers = data.bags.ranges(rows, suspects).low.astype(np.float64)
+    found = [
+        names[column]
+        for column, own in zip(suspects, numbers.T, strict=True)
+        if _LIKE_AN_ID.search(names[column]) or _counts(own) or _runs(own) or _runs(own[by_id])
+    ]
+    return data.without_features(to_leave_out(found, _REASON, options), _REASON)
+
+
+def _in_order_of_ids(ids: tuple[str, ...], rows: Array) -> list[int]:
+    return sorted(rows, key=lambda row: (len(ids[row]), ids[row]))
+
+
+def _runs(numbers: Array) -> bool:
+    steps = np.diff(numbers)
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
+def _counts(numbers: Array) -> bool:
+    """Whether no two are equal, though they lie so densely that measurements would be."""
+    if (
+        not np.isfinite(numbers).all()
+        or abs(numbers).max() > 2**53
+        or pd.Index(numbers).has_duplicates
+    ):
+        return False
+    ordered = np.sort(numbers).astype(np.int64)
+    middle = ordered[len(ordered) // 10 : -(len(ordered) // 10)]
+    places = (middle[-1] - middle[0]) // np.gcd.reduce(np.diff(ordered)) + 1
+    return bool(len(middle) ** 2 / 2 / places > _TIES_BY_CHANCE)

@@ -1,0 +1,99 @@
+"""A short vector for each bag, by which copies and look-alikes are found.
+
+It is a random projection of some features' lowest, highest and mean values in the bag, each
+standardised over the bags. So neither the order of the instances nor a feature's unit matters.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hybrid.checks.sample import Sample, count_levels
+from hybrid.data.source import BagSource, Ranges
+from hybrid.seeds import stream
+from hybrid.storage.kinds import Storable
+from hybrid.types import Array
+
+_FEATURES, _WIDTH, _SEARCHED_WIDTH = 256, 32, 8
+_BLOCK = 4096  # bags
+_LEAST_SCALE = 0.02  # of a feature's range, so that rounding is never blown up
+_NEAR = 0.1  # a copy lies within this share of the distance between close bags that are no copies
+_FALSE_PAIRS = 0.01  # how many pairs in a data set may be taken for copies by chance
+_FEW_LEVELS = 10
+_NEIGHBOURS, _SLACK = 4, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness(Storable, kind="likeness"):
+    columns: Array  # the features that it looks at
+    centre: Array  # [statistic]
+    projection: Array  # [statistic, unit]
+    radius: float = 0.0  # within which one sketch is a copy of another
+    chance_size: float = 0.0  # bags of up to this many instances can be equal by chance
+
+    @classmethod
+    def of(cls, sample: Sample, bags: int) -> Self:
+        """`bags` is how many there are in all, as more bags have more close pairs."""
+        variety = count_levels(np.sort(sample.ranges.mean, axis=0))
+        chosen = np.sort(np.argsort(-variety, kind="stable")[:_FEATURES])
+        ranges = Ranges(*(one[:, chosen] for one in sample.ranges))
+        statistics = np.ma.masked_invalid(np.hstack(ranges, dtype=np.float64))
+        reach = np.ma.masked_invalid(ranges.high - ranges.low).mean(axis=0).filled(0)
+        scale = np.maximum(statistics.std(axis=0).filled(0), _LEAST_SCALE * np.tile(reach, 3))
+        directions = stream("likeness").randn(len(scale), _WIDTH)
+        projection = directions / np.where(scale > 0, scale, np.inf)[:, None]
+        likeness = cls(sample.columns[chosen], statistics.mean(axis=0).filled(0), projection)
+        sketches, bits = likeness._sketched(ranges), _bits_of_an_instance(sample)
+        chance_size = (2 * math.log2(bags) + 2) / max(bits, 1e-9)
+        if sample.levels[chosen].max() > min(_FEW_LEVELS, len(sample.rows) / 4):
+            return replace(likeness, radius=_radius(sketches, bags), chance_size=chance_size)
+        # Codes are copied exactly, and different bags of them can have the same ranges.
+        has_few_kinds = _FEW_LEVELS * len(np.unique(sketches, axis=0)) <= len(sketches)
+        return replace(likeness, chance_size=math.inf if has_few_kinds else chance_size)
+
+    def sketches(self, bags: BagSource, rows: Array | None = None) -> Array:
+        """[bag, unit]."""
+        rows = np.arange(len(bags)) if rows is None else rows
+        blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
+        return np.concatenate([self._sketched(bags.ranges(own, self.columns)) for own in blocks])
+
+    def _sketched(self, ranges: Ranges) -> Array:
+        centred = np.nan_to_num(np.hstack(ranges) - self.centre)
+        return np.asarray((centred @ self.projection).clip(-1e15, 1e15), np.float32)
+
+    def near_pairs(self, sketches: Array, others: Array) -> tuple[Array, Array]:
+        """Rows of `sketches` and of `others` that are near copies, with few partners each."""
+        from scipy.spatial import KDTree
+
+        if not (self.radius and len(sketches) and len(others)):
+            return np.empty(0, int), np.empty(0, int)
+        # A tree is quick only in few dimensions, so it just proposes the pairs.
+        tree = KDTree(others[:, :_SEARCHED_WIDTH], balanced_tree=False)
+        searched = sketches[:, :_SEARCHED_WIDTH]
+        _, partners = tree.query(searched, _NEIGHBOURS, _SLACK, distance_upper_bound=self.radius)
+        rows, places = np.nonzero(partners < len(others))
+        partners = partners[rows, places]
+        is_near = np.linalg.norm(sketches[rows] - others[partners], axis=1) < self.radius
+        return rows[is_near], partners[is_near]
+
+
+def _radius(sketches: Array, bags: int) -> float:
+    """Close pairs grow as a power of the distance. That says how close chance brings any two."""
+    from scipy.spatial.distance import pdist
+
+    distances = pdist(np.unique(sketches[:: len(sketches) // 400 + 1], axis=0))
+    if len(distances) < 15:
+        return 0.0
+    share = float(np.clip(8 / bags, 0.02, 0.25))  # more than the copies among the pairs
+    close, farther = np.quantile(distances, [share, 2 * share])
+    exponent = math.log(farther / close) / math.log(2)  # the inverse of that power
+    by_chance = (_FALSE_PAIRS / (share * bags**2 / 2)) ** exponent
+    return float(close * min(_NEAR, by_chance))
+
+
+def _bits_of_an_instance(sample: Sample) -> float:
+    """Roughly. A feature whose values seldom repeat counts as a whole float32."""
+    is_continuous = sample.levels > 0.3 * len(sample.rows)
+    return float(np.where(is_continuous, 24, np.log2(sample.levels)).sum())

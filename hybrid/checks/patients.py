@@ -1,0 +1,150 @@
+"""Bags of one patient, which must stay on one side of every split.
+
+A source of patients is a column, or the start of the bags' ids. Some are known by their name or
+their form. Any other is known by its structure: it makes many small sets of bags, and the bags of a
+set share their target or look alike, far beyond chance.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from hybrid.checks.copies import merged
+from hybrid.checks.sets import Units
+from hybrid.checks.trust import to_leave_out
+from hybrid.data.dataset import Dataset
+from hybrid.data.labels import MISSING
+from hybrid.data.read_options import ReadOptions
+from hybrid.data.tables import names
+from hybrid.errors import InputError
+from hybrid.notices import notify
+from hybrid.types import Array
+
+Sources = dict[str, Array]  # each bag's text, by the name of the column or the source in words
+_BARCODES = "the TCGA barcodes in the ids"
+_BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
+_PART = re.compile(r"\d+|[^\W\d_]+")
+_MOST_PARTS = 8
+_FEWEST_PATIENTS = 5
+_REASON = "like a patient's id"
+
+
+def with_patients_grouped(
+    data: Dataset, sketches: Array | None, unread: dict[str, InputError], options: ReadOptions
+) -> Dataset:
+    """`sketches` are None where the bags' values have not been read. `unread` is the reader's."""
+    sources = dict(_columns(data, options)) | dict(_id_starts(data.bag_ids))
+    found = _known(sources, data, options)
+    found |= _by_structure(data, sketches, sources, found)
+    for name, error in unread.items():
+        if name not in found:
+            raise error
+    if not found:
+        return replace(data, patients=data.bag_ids) if data.bags_are_patients else data
+    features = [name for name in data.column_names if name in found and not options.expected]
+    main = min(found, key=lambda name: _numbers(found[name]).max())
+    left_out = data.roles.get("left_out", {}) | dict.fromkeys(unread, _REASON)
+    roles = data.roles | {"patients": main} | ({"left_out": left_out} if left_out else {})
+    data = replace(data, roles=roles, patients=tuple(found[main]))
+    if not _wants_no_groups(options):
+        data = data.without_features(to_leave_out(features, _REASON, options), _REASON)
+    for name in [main] if _wants_no_groups(options) else found:
+        data = _grouped(data, name, found[name], options)
+    return data
+
+
+def _wants_no_groups(options: ReadOptions) -> bool:
+    return (options.group_column or "").casefold() == "none"
+
+
+def _grouped(data: Dataset, source: str, texts: Array, options: ReadOptions) -> Dataset:
+    before = np.arange(len(texts)) if data.groups is None else data.group_numbers
+    after = _joined(before, texts)
+    if after.max() == before.max():
+        return data
+    shown = repr(source) if source in data.columns else source
+    fact = f"By {shown}, the {len(texts):,} bags come from {_numbers(texts).max() + 1:,} patients."
+    if _wants_no_groups(options):
+        notify(
+            f"{fact} Splits may part a patient's bags, as `group_column` is none, so the scores "
+            "may be too good.",
+            is_caution=True,
+        )
+        return data
+    notify(f"{fact} No split cuts a patient. If they are no patients, set `group_column` to none.")
+    return replace(data, groups=after)
+
+
+def _numbers(texts: Array) -> Array:
+    """From 0. Each bag without a text has a number of its own."""
+    codes = pd.factorize(texts)[0]
+    return np.asarray(pd.factorize(np.where(texts == "", -1 - np.arange(len(texts)), codes))[0])
+
+
+def _joined(groups: Array, texts: Array) -> Array:
+    numbers = _numbers(texts)
+    firsts = np.unique(numbers, return_index=True)[1]
+    return merged(groups, np.arange(len(texts)), firsts[numbers])
+
+
+def _columns(data: Dataset, options: ReadOptions) -> Iterator[tuple[str, Array]]:
+    """Those that have at most one value for each bag, and are no part of the target."""
+    label = data.roles.get("label_name", data.roles.get("label"))
+    of_target = {names.key(name) for name in (label, *options.target_columns) if name}
+    for name, column in data.columns.items():
+        if names.key(name) not in of_target and np.bincount(column.owners, minlength=1).max() == 1:
+            texts = np.full(len(data.bags), "", dtype=object)
+            texts[column.owners] = ["" if t.casefold() in MISSING else t for t in column.texts]
+            yield name, texts
+
+
+def _id_starts(ids: tuple[str, ...]) -> Iterator[tuple[str, Array]]:
+    barcodes = [_BARCODE.search(name) for name in ids]
+    if any(barcodes):  # whose other starts are the hospital
+        patients = [f"TCGA-{one[1]}-{one[2]}".upper() if one else "" for one in barcodes]
+        yield _BARCODES, np.array(patients, dtype=object)
+        return
+    ends = [[part.end() for part in _PART.finditer(name)] for name in ids]
+    for count in range(1, min(max(map(len, ends)), _MOST_PARTS + 1)):
+        starts = [
+            name[: own[count - 1]] if len(own) > count else name
+            for name, own in zip(ids, ends, strict=True)
+        ]
+        yield f"the ids up to their part number {count}", np.array(starts, dtype=object)
+
+
+def _known(sources: Sources, data: Dataset, options: ReadOptions) -> Sources:
+    remembered = options.expected.patients if options.expected else None
+    certain = (_BARCODES, data.roles.get("joined_on"), remembered)
+    return {
+        name: texts
+        for name, texts in sources.items()
+        if name in certain
+        # A column called `case` may also tell cases from controls.
+        or (names.is_patient(name) and len(set(texts)) >= min(_FEWEST_PATIENTS, len(texts) / 2))
+    }
+
+
+def _by_structure(
+    data: Dataset, sketches: Array | None, sources: Sources, known: Sources
+) -> Sources:
+    """The most convincing source first. Any other must convince with the patients as its units."""
+    strata, found = data.task.strata(data.labels), Sources()
+    left = {name: texts for name, texts in sources.items() if name not in known}
+    needed, patients = math.log(100 * max(len(left), 1)), np.arange(len(strata))
+    for texts in known.values():
+        patients = _joined(patients, texts)
+    has_patients = bool(known) or data.bags_are_patients
+    while left:
+        units = Units.of(patients, strata, sketches)
+        evidence = {name: units.evidence(texts, has_patients) for name, texts in left.items()}
+        left = {name: texts for name, texts in left.items() if evidence[name] > needed}
+        if left:
+            best = max(left, key=evidence.__getitem__)
+            found[best] = left.pop(best)
+            patients, has_patients = _joined(patients, found[best]), True
+    return found

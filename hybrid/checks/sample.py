@@ -1,0 +1,58 @@
+"""The ranges of the features in a sample of the bags, which is all that most checks need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from hybrid.data.source import BagSource, Ranges, size_cap
+from hybrid.seeds import stream
+from hybrid.types import Array
+
+_BAGS = 1000
+_VALUES = 2**25  # that the sampled bags may hold, unless there are few of them
+_FEWEST_BAGS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    rows: Array  # the bags, none of them empty
+    columns: Array  # the features
+    ranges: Ranges
+
+    @classmethod
+    def of(cls, bags: BagSource, strata: Array, among: Array | None = None) -> Self:
+        """Rare strata come first. `among` are the bags to draw from, if not all."""
+        rows = np.arange(len(bags)) if among is None else among
+        rows = stream("checks").permutation(rows[bags.sizes[rows] > 0])
+        columns = bags.checked_columns()
+        if len(rows) > _FEWEST_BAGS:
+            fitting = _VALUES // int(bags.sizes[rows].mean() * len(columns))
+            kinds = np.unique(strata[rows], return_inverse=True)[1]
+            most = size_cap(np.bincount(kinds), int(np.clip(fitting, _FEWEST_BAGS, _BAGS)))
+            order = np.argsort(kinds, kind="stable")
+            place = np.arange(len(rows)) - np.searchsorted(kinds[order], kinds[order])
+            rows = rows[order[place < max(most, 2)]]
+        rows = np.sort(rows)
+        return cls(rows, columns, bags.ranges(rows, columns))
+
+    @cached_property
+    def is_of_whole_bags(self) -> Array:
+        """[feature]: whether no bag has two values of it."""
+        return np.asarray(~(self.ranges.high > self.ranges.low).any(axis=0))
+
+    @cached_property
+    def ends(self) -> Array:
+        """[value, feature]: every bag's lowest and highest value, sorted, with NaN last."""
+        return np.sort(np.concatenate([self.ranges.low, self.ranges.high]), axis=0)
+
+    @cached_property
+    def levels(self) -> Array:
+        """[feature]: how many different values those are."""
+        return count_levels(self.ends)
+
+
+def count_levels(ordered: Array) -> Array:
+    """The number of different values in each sorted column."""
+    return np.asarray(1 + (ordered[1:] > ordered[:-1]).sum(axis=0))

@@ -1,0 +1,170 @@
+"""New bags that are so unlike the training bags that a model's answer would mean nothing.
+
+Only gross differences count: other units, another encoder, columns in another order, a code for
+missing values. Another hospital's ordinary shift passes, and only labels can show what it costs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hybrid.checks.sample import Sample
+from hybrid.data.source import BagSource, Ranges
+from hybrid.errors import InputError, listing
+from hybrid.notices import notify
+from hybrid.storage.kinds import Storable
+from hybrid.types import Array
+
+EMPTY = "it has no instances, unlike every training bag"
+_FAR = "its features lie far from those of the training bags"
+_MOST_FEATURES, _BLOCK_VALUES = 2048, 2**21
+_MARGIN, _LEAST_DISTANCE = 3, 3  # times the farthest training bag's, and standard deviations
+_WILD = 20  # times the farthest training value
+_NARROW = 20  # times less than the training bags reach
+_FEWEST_BAGS, _FEWEST_FEATURES = 5, 16  # that show a cohort's centre, and a profile of means
+_MOVED_SHARE = 0.02  # of the features
+
+
+class Screening(NamedTuple):
+    novelty: Array  # [bag]: above 1, a bag is too far from the training bags
+    withheld: Array  # [bag]: why it gets no prediction, or ""
+
+
+class _Measures(NamedTuple):
+    """In training standard deviations, from the training mean."""
+
+    means: Array  # [bag, feature]
+    reach: Array  # [bag, feature]: of the farthest instance
+
+    @property
+    def distance(self) -> Array:
+        """[bag]: of a typical feature's mean, which no single feature decides."""
+        return np.asarray(np.expm1(np.log1p(abs(self.means)).mean(axis=1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Familiar(Storable, kind="familiar"):
+    """What training bags are like. It holds only rounded figures over many of them."""
+
+    columns: Array  # the features that vary
+    centre: Array  # [column]
+    spread: Array  # [column]
+    has_empty_bags: bool
+    distance_limit: float = np.inf
+    value_limits: Array | float = np.inf  # [column], for any instance
+    cohort_limits: Array | float = np.inf  # [column], for the median of a cohort's bags
+    usual_reach: float = 0.0
+    profile: float = 0.0  # how well a training bag's means correlate with `centre`
+
+    @classmethod
+    def of(cls, bags: BagSource, rows: Array, sample: Sample) -> Self:
+        """`sample` is drawn from the training bags `rows`."""
+        mean, spread = bags.moments(sample.rows)
+        assert spread is not None
+        varies = spread[sample.columns] > 1e-6 * abs(mean[sample.columns])
+        places = np.flatnonzero(varies)[:: varies.sum() // _MOST_FEATURES + 1]
+        columns = sample.columns[places]
+        familiar = cls(columns, mean[columns], spread[columns], not bags.sizes[rows].all())
+        if len(sample.rows) < _FEWEST_BAGS or not len(columns):
+            return familiar
+        own = familiar._measured(Ranges(*(one[:, places] for one in sample.ranges)))
+        farthest = own.reach.max(axis=0)
+        return replace(
+            familiar,
+            distance_limit=max(_MARGIN * float(own.distance.max()), _LEAST_DISTANCE),
+            value_limits=_rounded_up(_WILD * np.maximum(farthest, np.quantile(farthest, 0.9))),
+            cohort_limits=_rounded_up(np.maximum(2 * abs(own.means).max(axis=0), _LEAST_DISTANCE)),
+            usual_reach=float(np.median(own.reach.mean(axis=1))),
+            profile=float(np.quantile(familiar._profiles(own.means), 0.1)),
+        )
+
+    def screen(self, bags: BagSource, names: Sequence[str], allows_shift: bool) -> Screening:
+        """Raises InputError if the bags are foreign as a whole. `names` are the features'."""
+        novelty, withheld = np.zeros(len(bags)), np.full(len(bags), "", dtype=object)
+        if not self.has_empty_bags:
+            withheld[bags.sizes == 0] = EMPTY
+        if self.distance_limit == np.inf or not len(rows := np.flatnonzero(bags.sizes)):
+            return Screening(novelty, withheld)
+        far, some = withheld.copy(), []
+        blocks = np.array_split(rows, len(rows) * len(self.columns) // _BLOCK_VALUES + 1)
+        for block in blocks:
+            own = self._measured(bags.ranges(block, self.columns))
+            wildness, distance = own.reach / self.value_limits, own.distance / self.distance_limit
+            novelty[block] = np.maximum(wildness.max(axis=1), distance)
+            for place in np.flatnonzero(novelty[block] > 1):
+                name = names[self.columns[wildness[place].argmax()]]
+                wild = f"its feature {name!r} has a value far beyond any in training"
+                far[block[place]] = _FAR if distance[place] > 1 else wild
+            some.append([one[:: len(blocks)] for one in own])
+        cohort = _Measures(*map(np.concatenate, zip(*some, strict=True)))
+        if 2 * (count := int((novelty > 1).sum())) > len(rows):
+            reason = far[np.argmax(novelty > 1)]
+            fault = f"{count:,} of the {len(rows):,} are too far off; of the first, {reason}"
+        else:
+            fault = self._fault_of_cohort(cohort, names)
+        if fault and not allows_shift:
+            raise InputError(
+                f"these bags are unlike those that were trained on: {fault}. Check that they have "
+                "the same features, in the same order and units and from the same encoder. To go "
+                "on all the same, set `allow_shift`."
+            )
+        if allows_shift and (fault or count):
+            notify(
+                "Some bags are unlike those that were trained on. They are predicted, as "
+                "`allow_shift` is set, but those predictions may mean nothing.",
+                is_caution=True,
+            )
+        return Screening(novelty, withheld if allows_shift else far)
+
+    def _fault_of_cohort(self, cohort: _Measures, names: Sequence[str]) -> str:
+        is_cohort, is_wide = (
+            len(cohort.means) >= _FEWEST_BAGS,
+            len(self.columns) >= _FEWEST_FEATURES,
+        )
+        middle = np.median(cohort.means, axis=0)
+        moved = abs(middle) > self.cohort_limits
+        if is_cohort and moved.mean() > _MOVED_SHARE:
+            shown = listing((names[column] for column in self.columns[moved]), 3)
+            return f"in {shown}, their middle lies far outside all training bags"
+        reach = np.median(cohort.reach.mean(axis=1))
+        if (is_cohort or is_wide) and _NARROW * reach < self.usual_reach:
+            return "their values hardly vary"
+        profile = np.median(self._profiles(cohort.means))
+        if is_wide and self.profile > 0.5 and profile < self.profile / 3:
+            return (
+                "the features that are high in every training bag are not those that are high here"
+            )
+        # Features that are never negative, as after a ReLU, shrink towards zero and not the mean.
+        size = np.median(np.abs(self.centre / self.spread + cohort.means).mean(axis=1))
+        if (
+            is_wide
+            and self.profile > 0.5
+            and _NARROW * size < abs(self.centre / self.spread).mean()
+        ):
+            return "their values are far smaller"
+        return ""
+
+    def _measured(self, ranges: Ranges) -> _Measures:
+        low, high, mean = (np.nan_to_num((one - self.centre) / self.spread) for one in ranges)
+        return _Measures(mean, np.maximum(abs(low), abs(high)))
+
+    def _profiles(self, means: Array) -> Array:
+        """[bag]: the correlation of its features' means with the training bags'."""
+        own, usual = self.centre + self.spread * means, self.centre - self.centre.mean()
+        own -= own.mean(axis=1, keepdims=True)
+        lengths = np.linalg.norm(own, axis=1) * np.linalg.norm(usual)
+        return np.asarray(own @ usual / np.maximum(lengths, 1e-300))
+
+
+def _rounded_up(limits: Array) -> Array:
+    """To a power of two, so that no limit gives away one instance's value."""
+    return np.asarray(2 ** np.ceil(np.log2(limits)))
+
+
+def notify_of_withheld(screening: Screening, bag_ids: Sequence[object], effect: str) -> None:
+    """`effect` completes "3 bags …"."""
+    for reason in dict.fromkeys(filter(None, screening.withheld)):
+        bags = [bag_ids[bag] for bag in np.flatnonzero(screening.withheld == reason).tolist()]
+        notify(f"{len(bags):,} bags {effect}: {listing(bags, 3)}. For each, {reason}.", True)

@@ -1,0 +1,201 @@
+"""Features that give the target away: its copies, what was made from it, and instances' labels."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from hybrid.checks.sample import Sample, count_levels
+from hybrid.checks.trust import stop_unless_trusted, to_leave_out
+from hybrid.data.dataset import Dataset
+from hybrid.data.read_options import ReadOptions
+from hybrid.data.source import Ranges
+from hybrid.errors import listing
+from hybrid.notices import notify
+from hybrid.tasks import Regression, Survival
+from hybrid.tasks.metrics import roc_auc
+from hybrid.types import Array
+
+_NEARLY = 0.05  # the share of a class that may be on the wrong side
+_FEW_VALUES = 10
+_BLURRED = 20  # classes that lie this many of their own spreads apart are a copy with noise
+_CLOSE, _SAME = 0.98, 0.9995  # rank correlations
+_FEWEST = 15  # bags; with fewer, such a correlation may be chance
+_AGREEING = 0.9  # the AUC of a bag's mean of what seem to be its instances' labels
+_LIKE_TRUTH = re.compile(r"(?i:(^|[\W_])(labels?|truth|gt|annotation)$)|[a-z]Label$")
+_REASON = "named like the instances' labels"
+_REMEDY = "Leave it out with `ignore_columns`"
+
+
+def without_labels(
+    data: Dataset, sample: Sample, may_be_last: bool, options: ReadOptions
+) -> Dataset:
+    """`may_be_last` says that files of this format often repeat the label as their last column."""
+    names = data.column_names
+    is_coded = (sample.levels <= 2 * _FEW_VALUES) & (sample.ends % 1 == 0).all(axis=0)
+    coded = [names[column] for column in sample.columns[is_coded & ~sample.is_of_whole_bags]]
+    found = to_leave_out(list(filter(_LIKE_TRUTH.search, coded)), _REASON, options)
+    if may_be_last and len(names) > 1 and _last_is_the_label(data, sample):
+        reason = "equal to the label"
+        data = data.without_features(to_leave_out(names[-1:], reason, options), reason)
+    return data.without_features(found, _REASON)
+
+
+def _last_is_the_label(data: Dataset, sample: Sample) -> bool:
+    if sample.columns[-1] != data.bags.features - 1:
+        return False
+    last = replace(sample, ranges=Ranges(*(one[:, -1:] for one in sample.ranges)))
+    targets = data.labels[sample.rows]
+    if data.other_task:
+        own = targets.reshape(len(targets), -1)
+        return bool(np.isclose(last.ranges.high, own, equal_nan=True).all(axis=0).any())
+    if last.levels[0] > max(len(data.classes), 2):
+        return False
+    written = pd.to_numeric(np.array([*data.classes, ""], dtype=object), errors="coerce")[targets]
+    is_equal = (last.ranges.high[:, 0] == written)[targets >= 0].all()
+    return bool(is_equal or _copies(last, targets)[0] or _deciding(last.ranges, targets)[0])
+
+
+def check_telling_columns(data: Dataset, sample: Sample, options: ReadOptions) -> None:
+    task, targets = data.task, data.labels[sample.rows]
+    labels, numbers, told = task.class_numbers(targets), None, "the label"
+    if isinstance(task, Regression):
+        numbers = targets
+    elif isinstance(task, Survival):
+        labels, numbers, told = task.strata(targets)[:, None], targets[:, 0], "the event"
+    # Beside features that vary within bags, one that doesn't was written down for the bag.
+    is_of_bag = sample.is_of_whole_bags & ~sample.is_of_whole_bags.all()
+    faults, strong = dict[int, str](), np.zeros(len(sample.columns), bool)
+
+    def blame(features: Array, fault: str) -> None:
+        for place in np.flatnonzero(features).tolist():
+            faults.setdefault(place, fault)
+
+    for own in labels.T:
+        deciding = _deciding(sample.ranges, own)
+        strong |= deciding
+        blame(_copies(sample, own), f"equals {told}")
+        blame(deciding & (is_of_bag | _is_blurred_copy(sample, own)), f"all but equals {told}")
+        blame(_telling_gaps(sample, own), f"gives {told} away by where it is missing")
+        blame(_instance_labels(data, sample, own), "looks like the labels of the instances")
+    if numbers is not None:
+        closeness = _rank_correlations(sample.ranges.high, numbers)
+        strong |= closeness > _CLOSE
+        is_copy = sample.is_of_whole_bags & (closeness > np.where(is_of_bag, _CLOSE, _SAME))
+        blame(is_copy, "has the same order as the target")
+    names = np.array(data.column_names, dtype=object)[sample.columns]
+    for place, fault in sorted(faults.items()):
+        stop_unless_trusted(names[place], f"{fault}, which flatters every score", _REMEDY, options)
+    if rest := [names[place] for place in np.flatnonzero(strong) if place not in faults]:
+        notify(f"A single feature all but decides the target: {listing(rest, 5)}.")
+
+
+def _log_orders(labels: Array) -> float:
+    """In how many ways these classes could be dealt. With few, some column fits by luck."""
+    counts = np.unique(labels, return_counts=True)[1]
+    if len(counts) < 2:
+        return 0.0
+    return float(gammaln(counts.sum() + 1) - gammaln(counts + 1).sum() - gammaln(len(counts) + 1))
+
+
+def _copies(sample: Sample, labels: Array) -> Array:
+    """[feature]: it has one value in each class, and another in each other class."""
+    rows = np.flatnonzero(labels >= 0)
+    classes, firsts, member = np.unique(labels[rows], return_index=True, return_inverse=True)
+    is_copy = sample.is_of_whole_bags & (sample.levels >= max(len(classes), 2))
+    if _log_orders(labels[rows]) < math.log(20 * max(is_copy.sum(), 1)):
+        return np.zeros_like(is_copy)
+    values = sample.ranges.low[rows][:, is_copy]
+    is_distinct = count_levels(np.sort(values[firsts], axis=0)) == len(classes)
+    is_copy[is_copy] = is_distinct & (values == values[firsts][member]).all(axis=0)
+    return np.asarray(is_copy)
+
+
+def _deciding(ranges: Ranges, labels: Array) -> Array:
+    """[feature]: its highest or its lowest value in a bag all but gives the class."""
+    rows, found = np.flatnonzero(labels >= 0), np.zeros(ranges.low.shape[1], bool)
+    if _log_orders(labels[rows]) < math.log(2000 * len(found)):
+        return found
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    cuts = np.flatnonzero(np.diff(labels[rows])) + 1
+    for values in (ranges.high[rows], ranges.low[rows]):
+        found |= _are_apart(np.split(values, cuts))
+        levels = count_levels(np.sort(values, axis=0))
+        # With two values, the test above has already said it.
+        is_coded = (levels > 2) & (levels <= min(max(_FEW_VALUES, len(cuts) + 1), len(rows) / 4))
+        for column in np.flatnonzero(is_coded & ~found):
+            found[column] = _codes_the_class(values[:, column], labels[rows])
+    return found
+
+
+def _are_apart(by_class: list[Array]) -> Array:
+    """For each feature, whether the classes' values don't overlap once strays are set aside."""
+    ends = []
+    for values in by_class:
+        ordered, strays = np.sort(values, axis=0), int(_NEARLY * len(values))
+        ends.append((ordered[strays], ordered[-1 - strays]))
+    low, high = np.array(ends).transpose(1, 0, 2)
+    order = np.argsort(low, axis=0)
+    low, high = (np.take_along_axis(end, order, axis=0) for end in (low, high))
+    return np.asarray((high[:-1] < low[1:]).all(axis=0))
+
+
+def _codes_the_class(values: Array, labels: Array) -> bool:
+    """Whether each value goes with one class, in whatever order, as a subtype's code does."""
+    codes, classes = (pd.factorize(one, use_na_sentinel=False)[0] for one in (values, labels))
+    table = np.zeros((codes.max() + 1, classes.max() + 1))
+    np.add.at(table, (codes, classes), 1)
+    shares = table / table.sum(axis=0)
+    caught = (shares * (shares.argmax(axis=1)[:, None] == np.arange(shares.shape[1]))).sum(axis=0)
+    return bool((caught >= 1 - _NEARLY).all())
+
+
+def _is_blurred_copy(sample: Sample, labels: Array) -> Array:
+    """[feature]: all instances of each class lie close together, and far from the others'."""
+    by_class = [sample.ranges.mean[labels == label] for label in np.unique(labels[labels >= 0])]
+    if len(by_class) < 2:
+        return np.zeros(len(sample.columns), bool)
+    within = (sample.ranges.high - sample.ranges.low).mean(axis=0) / 2
+    spread = within + np.mean([means.std(axis=0) for means in by_class], axis=0)
+    centres = np.sort([means.mean(axis=0) for means in by_class], axis=0)
+    return np.asarray(np.diff(centres, axis=0).min(axis=0) > _BLURRED * spread)
+
+
+def _telling_gaps(sample: Sample, labels: Array) -> Array:
+    gaps = np.isnan(sample.ranges.mean)
+    found = np.asarray(gaps.any(axis=0))
+    if found.any():
+        own = gaps[:, found].astype(np.float32)
+        found[found] = _deciding(Ranges(own, own, own), labels)
+    return np.asarray(found)
+
+
+def _instance_labels(data: Dataset, sample: Sample, labels: Array) -> Array:
+    """[feature]: a lone code among measurements, whose mean in a bag all but gives the class."""
+    rows, found = np.flatnonzero(labels >= 0), np.zeros(len(sample.columns), bool)
+    classes = np.unique(labels[rows])
+    is_coded = (sample.levels <= len(classes) + 1) & ~sample.is_of_whole_bags
+    is_measured = sample.levels > len(sample.rows) / 2
+    if is_coded.sum() > 2 or not is_measured.any() or _log_orders(labels[rows]) < math.log(1e4):
+        return found
+    for place in np.flatnonzero(is_coded):
+        instances = data.bags.thinned(sample.rows[:20], 50).in_memory().instances
+        means = np.nan_to_num(sample.ranges.mean[rows, place])
+        areas = np.array([roc_auc(means, labels[rows] == label) for label in classes])
+        is_code = len(np.unique(instances[:, sample.columns[place]])) <= len(classes) + 1
+        found[place] = is_code and abs(areas - 0.5).max() > _AGREEING - 0.5
+    return found
+
+
+def _rank_correlations(values: Array, numbers: Array) -> Array:
+    """[feature], without the sign. Each counts only the bags that have it."""
+    has_it = ~np.isnan(values) & ~np.isnan(numbers)[:, None]
+    sides = (
+        pd.DataFrame(np.where(has_it, side, np.nan)).rank() for side in (values, numbers[:, None])
+    )
+    own, theirs = (side - side.mean() for side in sides)
+    closeness = (own * theirs).sum().abs() / np.sqrt((own**2).sum() * (theirs**2).sum())
+    return np.where(has_it.sum(axis=0) >= _FEWEST, closeness.fillna(0), 0)

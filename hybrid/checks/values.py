@@ -1,0 +1,86 @@
+"""Values that are infinite, missing, or so wild that they would bury their feature."""
+
+import re
+
+import numpy as np
+
+from hybrid.checks.sample import Sample
+from hybrid.checks.trust import stop_unless_trusted
+from hybrid.data.dataset import Dataset
+from hybrid.data.read_options import ReadOptions
+from hybrid.errors import InputError, listing
+from hybrid.notices import notify
+from hybrid.types import Array
+
+_LIKE_A_CODE = re.compile(r"-?9{2,}(\.9+)?|-?(1e\+\d+|32767|32768|65535)")
+# How many times the range of all other values a wild one lies beyond them.
+_FAR, _FAR_FOR_A_CODE = 20, 4
+_LIGHT_TAILS = 6  # a range in interquartile ranges; heavier tails explain larger gaps
+_FEWEST_LEVELS, _MOST_WILD = 20, 3
+
+
+def check_finite(data: Dataset) -> None:
+    bags, names = data.bags, data.column_names
+    if place := bags.first_infinite():
+        bag = bags.owners[place[0]]
+        raise InputError(
+            f"bag {data.bag_ids[bag]!r}, instance {place[0] - bags.offsets[bag] + 1}, feature "
+            f"{names[place[1]]!r} is infinite or above 3e38. Give a finite number, or leave it "
+            "empty."
+        )
+    if (missing := bags.missing()).any():
+        notify(
+            f"{missing.sum():,} values are missing, in the features "
+            f"{listing((names[c] for c in np.flatnonzero(missing)), 5)}. Each is imputed with its "
+            "feature's mean over the training bags."
+        )
+
+
+def check_wild_values(data: Dataset, sample: Sample, options: ReadOptions) -> None:
+    low, high = data.bags.bounds(sample.columns)
+    if not (high > low).any() and data.bags.sizes.sum() > 1:
+        notify("All features are constant, so only a bag's size can tell it from another.")
+    ends = np.sort(np.vstack([low, sample.ends, high], dtype=np.float64), axis=0)
+    widest = np.fmax.reduce(np.diff(ends, axis=0))
+    has_gap = (widest > 0.4 * (high.astype(float) - low)) & (sample.levels > 1)
+    has_gap &= (sample.levels >= _FEWEST_LEVELS) | (np.fmax(abs(low), abs(high)) >= 99)
+    if not len(suspects := sample.columns[has_gap]):
+        return
+    ranges, names = data.bags.ranges(np.arange(len(data.bags)), suspects), data.column_names
+    for column, lows, highs in zip(suspects, ranges.low.T, ranges.high.T, strict=True):
+        origin = 0.0 if data.bags.origin is None else data.bags.origin[column]
+        values = np.unique(np.r_[lows, highs].astype(np.float64))
+        if (wild := _wild(values[~np.isnan(values)], origin)) is not None:
+            bag = int(np.argmax((lows == wild) | (highs == wild)))
+            instance = np.argmax(data.bags.take(np.array([bag])).instances[:, column] == wild)
+            stop_unless_trusted(
+                names[column],
+                "has a wild value, which buries the differences between its other values",
+                "Correct it, empty it if it stands for a missing value, or leave the column out "
+                "with `ignore_columns`",
+                options,
+                f": {wild + origin:g} in bag {data.bag_ids[bag]!r}, instance {instance + 1}",
+            )
+
+
+def _wild(values: Array, origin: float) -> float | None:
+    """Of distinct values in order: a few that a wide gap parts from a compact rest."""
+    for below in range(_MOST_WILD + 1):
+        for above in range(not below, _MOST_WILD + 1 - below):
+            if len(rest := values[below : len(values) - above]) < 2:
+                continue
+            sides = [(values[below - 1], rest[0])] if below else []
+            sides += [(values[-above], rest[-1])] if above else []
+            if all(_is_wild(value + origin, abs(value - end), rest) for value, end in sides):
+                return float(values[0] if below else values[-1])
+    return None
+
+
+def _is_wild(value: float, gap: float, rest: Array) -> bool:
+    reach = rest[-1] - rest[0]
+    is_code = bool(_LIKE_A_CODE.fullmatch(f"{value:g}"))
+    if len(rest) < _FEWEST_LEVELS:  # too few to show what is usual
+        return is_code and gap > _FAR * reach
+    quartiles = rest[[len(rest) // 4, -1 - len(rest) // 4]]
+    heaviness = max(reach / np.ptp(quartiles) / _LIGHT_TAILS, 1)
+    return bool(gap > reach * (_FAR_FOR_A_CODE if is_code else _FAR * heaviness**2))

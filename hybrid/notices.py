@@ -1,0 +1,61 @@
+"""The one way to tell the user a fact: what was understood, mended or left out.
+
+A notice never excuses a wrong number. What would give one is mended, or raises InputError.
+Unless something listens, a notice is a Python warning.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+
+class Notice(UserWarning):
+    def __init__(self, text: str, is_caution: bool = False) -> None:
+        """A caution limits what a score means, so it is shown wherever the score is."""
+        super().__init__(text)
+        self.text, self.is_caution = text, is_caution
+
+
+Listener = Callable[[Notice], None]
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def notify(text: str, is_caution: bool = False) -> None:
+    _current()(Notice(text, is_caution))
+
+
+def _current() -> Listener:
+    return _listener.get() or (lambda notice: warnings.warn(notice, stacklevel=3))
+
+
+@contextmanager
+def heard_by(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def collected(pass_on: bool = False) -> Iterator[list[Notice]]:
+    """Gives a list that fills with each different notice."""
+    notices, outer = list[Notice](), _current()
+
+    def keep(notice: Notice) -> None:
+        if all(notice.text != earlier.text for earlier in notices):
+            notices.append(notice)
+            if pass_on:
+                outer(notice)
+
+    with heard_by(keep):
+        yield notices
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Say what the notices are about."""
+    outer = _current()
+    with heard_by(lambda notice: outer(Notice(f"{subject}: {notice.text}", notice.is_caution))):
+        yield
