@@ -28,7 +28,7 @@ class Case(NamedTuple):
         """Trials with seeds of their own, on one split."""
         data = load_dataset(dataset)
         rows = Splits(stratify=False).split(data.labels, 0).train
-        settings = resolve({"steps": STEPS, **self.settings})
+        settings = resolve({"method": "hdgm", "steps": STEPS, **self.settings})
         job = Job(settings, data.bags, data.labels, rows, data.task)
         if self.task:
             job = replace(job, task=self.task, labels=_made_up_targets(self.task, data.labels))

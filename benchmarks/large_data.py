@@ -19,8 +19,9 @@ def make_bags(instances: int) -> Bags:
 
 
 def fit_and_predict(bags: Bags, passes: int = PASSES) -> None:
-    batches = math.ceil(len(bags.instances) / BagClassifier().get_params()["batch_instances"])
-    BagClassifier(steps=passes * batches).fit(bags, np.arange(len(bags)) % 2).predict(bags)
+    batches = math.ceil(len(bags.instances) / BagClassifier("hdgm").get_params()["batch_instances"])
+    model = BagClassifier("hdgm", steps=passes * batches)
+    model.fit(bags, np.arange(len(bags)) % 2).predict(bags)
 
 
 def main() -> None:

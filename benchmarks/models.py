@@ -16,7 +16,6 @@ METHODS = (
     "mind",
     "set_kernel",
     "bag_linear",
-    "auto",
     "auto2",
 )
 

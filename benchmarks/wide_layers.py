@@ -22,7 +22,13 @@ WIDTHS, BAGS, BAG_SIZE = (16, 32, 64, 128, 256, 512), 100, 30
 
 def blas_against_ours(bags: Bags, width: int) -> float:
     rows = np.arange(BAGS)
-    job = Job(resolve({"xi": width, "depth": 2}), bags, rows % 2, rows, Classification(2))
+    job = Job(
+        resolve({"method": "hdgm", "xi": width, "depth": 2}),
+        bags,
+        rows % 2,
+        rows,
+        Classification(2),
+    )
     steps = []
     for takes_blas in (False, True):
         with patch.object(layers, "is_wide", return_value=takes_blas):

@@ -4,20 +4,26 @@ import sys
 import pytest
 
 from hybrid import InputError
-from hybrid.learners import registry
+from hybrid.nn.options import NetworkOptions
+from hybrid.notices import collected
 from hybrid.training.job import Compute
 from sweeps.cli import main
 from sweeps.execute.ray.tuner import resources_for
 from sweeps.plan.packs import plan_packs
 from sweeps.plan.study import built_in_studies, load_study
 from sweeps.plan.trials import resolve
-from sweeps.store import format_1
 from tests.catalogue import long_frame
 from tests.stores import fill, small_study
 
 
 def settings_of(**grid):
     return [cell.settings for cell in load_study({"datasets": ["digits"], "grid": [grid]}).cells]
+
+
+def notices_of(study):
+    with collected() as notices:
+        load_study(study)
+    return [notice.text for notice in notices]
 
 
 def manifest_of(study):
@@ -39,18 +45,18 @@ def test_equal_models_are_one_trial():
     study = small_study(2, alpha=[1, 1.0, 0.5])
     study["grid"] += [
         {"method": "discriminative", "steps": 40, "xi": 10, "repeats": 3},
-        {"steps": 40},
+        {"steps": 40, "alpha": 0.5},
     ]
     assert len(manifest_of(study).trials) == 3 + 2
 
 
-def test_defaults_never_change_because_ids_leave_them_out():
-    for method, released in format_1.cards().items():
-        now = registry.resolve({"method": method, "candidates": [{}]}).card
-        assert released.defaults.items() <= now.defaults.items()
+def test_a_changed_default_changes_the_ids(monkeypatch):
+    before = manifest_of(small_study(2)).trials
+    monkeypatch.setitem(NetworkOptions.defaults(), "activation", "relu")
+    assert not {one.id for one in before} & {one.id for one in manifest_of(small_study(2)).trials}
+    assert manifest_of(small_study(2, activation="tanh")).trials == before
 
 
-@pytest.mark.parametrize("sampler", ["halton", "random"])
 def test_ranges_are_sampled_within_bounds_and_more_samples_only_add(sampler):
     grid = {
         "learning_rate": {"low": 1e-4, "high": 1, "log": True},
@@ -66,9 +72,9 @@ def test_ranges_are_sampled_within_bounds_and_more_samples_only_add(sampler):
 
 def test_a_key_that_the_others_leave_idle_gets_a_word():
     def notices(**grid):
-        return load_study({"datasets": ["digits"], "grid": [grid]}).notices
+        return notices_of({"datasets": ["digits"], "grid": [grid]})
 
-    assert "patience has no effect without a validation_fraction" in notices(patience=[5, 9])[0]
+    assert "patience has no effect without validation_fraction" in notices(patience=[5, 9])[0]
     assert "without the pooling logsumexp or pnorm" in notices(pool_power=2)[0]
     assert not notices(patience=[5, 9], validation_fraction=[0, 0.2])
 
@@ -117,9 +123,9 @@ HEAD = 'datasets = ["digits"]\n'
         (HEAD + "[[grid]]\nxi = []", "xi is an empty list"),
         (
             HEAD + "[[grid]]\nmethod = 'svm'",
-            "method must be one of abmil, auto, auto2, bag_linear, bag_trees, discriminative",
+            "method must be one of abmil, auto2, bag_linear, bag_trees, discriminative",
         ),
-        (HEAD + "[[grid]]\nnu = 3", "nu has no effect on hdgm"),
+        (HEAD + "[[grid]]\nnu = 3", "nu has no effect on auto2"),
         (HEAD + "[[grid]]\nxi = {low = 0, high = 3}", "xi must be"),
         (HEAD + "[[grid]]\npooling = {low = 0, high = 3}", "can't be a range"),
         (HEAD + "[[grid]]\ndatasets = ['fox']", "'fox' is not in the study's"),
@@ -172,8 +178,8 @@ def test_light_commands_import_neither_torch_nor_ray(command, tmp_path):
 @pytest.mark.parametrize(("kind", "idle"), [("kfold", "test_fraction"), ("holdout", "folds")])
 def test_a_key_of_the_other_kind_of_splits_gets_a_notice(kind, idle):
     splits = {"kind": kind, "test_fraction": 0.3, "folds": 5}
-    study = load_study({"datasets": ["digits"], "splits": splits, "grid": [{}]})
-    assert study.notices == (f"[splits]: {idle} has no effect on {kind}.",)
+    notices = notices_of({"datasets": ["digits"], "splits": splits, "grid": [{}]})
+    assert notices == [f"[splits]: {idle} has no effect on {kind}."]
 
 
 def test_data_sets_that_share_bags_get_a_caution(tmp_path):

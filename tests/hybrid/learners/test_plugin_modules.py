@@ -10,7 +10,6 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from hybrid import BagClassifier, Bags, InputError
 from hybrid.learners.plugins.catalogue import ENTRIES
 from hybrid.nn.rehearsal import rehearse
-from hybrid.notices import Notice
 from hybrid.training.job import Compute
 from hybrid.training.learner import fit_pack
 from tests.catalogue import awkward_bags, job_of, witness_bags
@@ -197,8 +196,8 @@ def test_a_saved_model_names_its_plug_in_and_notices_an_edit(plugins, tmp_path):
     with pytest.raises(InputError, match=r"needs the plug-in pooling 'mine'.*`plugins`"):
         BagClassifier.load(path)
     plugins(source.replace("self.layer", "self.other"))
-    with pytest.warns(Notice, match="has changed"), pytest.raises(InputError, match="don't fit"):
-        BagClassifier.load(path).predict(BAGS)
+    with pytest.raises(InputError, match="Load the model with the code that it was trained with"):
+        BagClassifier.load(path)
 
 
 def test_a_schedule_in_a_plain_attribute_fails_the_fit(plugins):

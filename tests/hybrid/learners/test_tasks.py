@@ -22,12 +22,12 @@ from tests.catalogue import METHODS, OTHER_TASKS, quick_settings, target_bags, t
 from tests.plugins import module
 
 ESTIMATORS = {"regression": BagRegressor, "survival": BagSurvival, "multilabel": BagClassifier}
-GENERATIVE = [name for name, learner in METHODS.items() if learner.twin]
+GENERATIVE = [name for name, learner in METHODS.items() if learner.twin()]
 CLASSIC = ["bag_trees", "miles", "mind", "set_kernel"]
 REFUSED = {
-    "regression": ["auto", *GENERATIVE],
-    "survival": ["auto", *GENERATIVE, *CLASSIC],
-    "multilabel": ["auto"],
+    "regression": GENERATIVE,
+    "survival": [*GENERATIVE, *CLASSIC],
+    "multilabel": [],
 }
 
 
@@ -56,7 +56,7 @@ def test_a_method_learns_the_task_and_is_saved_or_says_why_not(task, method, tmp
             model.fit(bags, y)
         return
     assert skill(task, model.fit(bags, y)) > 0.3
-    model.save(tmp_path / "model")
+    model.set_params(keep_instances=method in CLASSIC[1:]).save(tmp_path / "model")
     assert_array_equal(type(model).load(tmp_path / "model").outputs(bags), model.outputs(bags))
 
 
@@ -223,8 +223,6 @@ def test_an_estimator_of_the_wrong_kind_points_to_the_right_one(tmp_path):
     for potencies in (y["pki"], (10 * y["pki"]).round()):
         with pytest.raises(InputError, match=r"measurements.*BagRegressor"):
             BagClassifier().fit(bags, potencies)
-    with pytest.warns(Notice, match="each is read as a class"):
-        BagClassifier(steps=1).fit(bags, np.arange(120) % 4 / 2)
     BagRegressor(steps=1).fit(bags, y).save(tmp_path / "model")
     with pytest.raises(InputError, match=r"for regression.*Use BagRegressor"):
         BagClassifier.load(tmp_path / "model")

@@ -104,13 +104,13 @@ def test_hdgm_refuses_batches_of_one_bag_and_unused_batches_are_named():
     for settings in ({"batch_bags": 1}, {"batch_instances": 1}):
         with pytest.raises(InputError, match="one bag per batch it is only D"):
             BagClassifier("hdgm", **settings).fit(arrays, labels)
-    with pytest.warns(Notice, match="form 20 batches, but steps is 5"):
+    with pytest.warns(Notice, match="form 20 batches, and steps is 5"):
         BagClassifier("discriminative", batch_instances=1, steps=5).fit(arrays, labels)
 
 
 def test_abmil_is_the_formula_and_its_attention_is_the_real_one():
     arrays, labels = witness_bags(24)
-    model = BagClassifier("abmil", xi=6, epochs=3, learning_rate=0.05).fit(arrays, labels)
+    model = BagClassifier("abmil", xi=6, heads=1, epochs=3, learning_rate=0.05).fit(arrays, labels)
     w, scaler = model.model_.weights, model.model_.scaler
 
     def dense(name, x):
@@ -137,7 +137,7 @@ def test_abmil_is_the_twin_of_generative_methods_on_its_network():
         assert resolve({"network": "abmil", "xi": 10, **same}) == plain
     for method in ("hdgm", "hybrid_vae", "semi_supervised"):
         own = resolve({"method": method, "network": "abmil", "xi": 10})
-        assert own.twin == plain.changed and own["max_instances"] == plain["max_instances"]
+        assert own.twin == plain.named and own["max_instances"] == plain["max_instances"]
     estimator = BagClassifier("abmil")
     assert BagClassifier(**estimator.get_params())._settings() == estimator._settings()
 
@@ -191,7 +191,7 @@ def test_a_method_that_needs_memory_says_what_it_samples(slides, monkeypatch, tm
     monkeypatch.setattr("hybrid.data.source.RESIDENT_VALUES", 12 * 40 * 8)
     lazy, held = slides
     with pytest.warns(Notice, match="sees about 40 instances of each"):
-        BagClassifier("mind").fit_dataset(lazy).save(tmp_path / "model")
+        BagClassifier("mind", keep_instances=True).fit_dataset(lazy).save(tmp_path / "model")
     model, thinned = BagClassifier.load(tmp_path / "model"), held.bags.thinned(np.arange(12), 40)
     expected = BagClassifier("mind").fit(thinned, held.labels, held.groups).predict_proba(thinned)
     # Some processors round a row of a float32 product by its place in the block.
