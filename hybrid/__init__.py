@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from hybrid.errors import InputError
     from hybrid.estimator import BagClassifier, BagRegressor, BagSurvival
     from hybrid.loading import load_dataset
+    from hybrid.notices import Notice
     from hybrid.plugins import (
         load_plugins,
         register_estimator,
@@ -25,6 +26,7 @@ __all__ = [
     "Bags",
     "Dataset",
     "InputError",
+    "Notice",
     "Splits",
     "load_dataset",
     "load_plugins",
@@ -40,6 +42,7 @@ _HOMES = {
     "Bags": "data.bags",
     "Dataset": "data.dataset",
     "InputError": "errors",
+    "Notice": "notices",
     "Splits": "splits",
     "load_dataset": "loading",
     "load_plugins": "plugins",

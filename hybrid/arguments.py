@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from hybrid.errors import InputError
 from hybrid.learners import registry
 from hybrid.learners.plugins import catalogue
+from hybrid.nn.options import BUILT_IN_NETWORKS
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.training.plugin import NAMED_BY
@@ -114,7 +115,7 @@ def stored_settings(values: Mapping[str, Any]) -> Settings:
     if PLUGIN_CHECKSUM in values:
         named = [(kind, values[key]) for kind, key in NAMED_BY.items() if key in values]
         if not any(catalogue.find(kind, name) for kind, name in named):
-            kind, name = named[-1]
+            kind, name = [one for one in named if one[1] not in BUILT_IN_NETWORKS][-1]
             raise InputError(
                 f"this model needs the plug-in {kind} {name!r}, whose code it does not hold. Give "
                 "the file that registers it with `plugins`; in Python, call hybrid.load_plugins."

@@ -7,7 +7,7 @@ from hybrid.data.dataset import Dataset
 from hybrid.data.read_options import PATH_OPTIONS
 from hybrid.errors import InputError, listing
 from hybrid.estimator import BagEstimator
-from hybrid.estimator.base import marks_path
+from hybrid.estimator.saving import marks_path
 from hybrid.learners import registry
 from hybrid.loading import load_dataset
 from hybrid.notices import notify
@@ -62,7 +62,7 @@ def fit(
     registry.check_keys_are_read(given, [values])
     registry.notify_of_idle_keys([{"method": values["method"], **given}] if not results else [])
     estimator = BagEstimator.for_task(dataset.task)(**values, random_state=seed, device=device)
-    estimator.fit_dataset(dataset, saving=True).save(out)
+    estimator.fit_dataset(dataset, will_save=True).save(out)
     if estimator.model_.reveals_instances():
         notify(f"{out} holds training instances, as keep_instances is set. Sharing it shares data.")
     return estimator

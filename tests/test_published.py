@@ -23,7 +23,11 @@ from sweeps.store.state import require_manifest
 
 ROOT = Path(__file__).parents[1]
 REPORTS = ROOT / "reports"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(REPORTS.glob("*.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(REPORTS.glob("*.md")),
+]
 
 
 @pytest.mark.parametrize("name", build.STUDIES)

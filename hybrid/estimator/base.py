@@ -1,35 +1,29 @@
-"""What the estimators of all tasks share: fitting, instance scores, saving and loading."""
+"""What the estimators of all tasks share: fitting, predicting and instance scores."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from hybrid.arguments import SettingsAsArguments, stored_settings
+from hybrid.arguments import SettingsAsArguments
 from hybrid.checks.sample import Sample
 from hybrid.checks.seen import Marks
 from hybrid.checks.shift import Familiar, Screening, notify_of_withheld
 from hybrid.data import arrays, remembered
 from hybrid.data.arrays import BagList
-from hybrid.data.bags import Bags
 from hybrid.data.dataset import Dataset
 from hybrid.data.source import BagSource
 from hybrid.errors import InputError
-from hybrid.learners.plugins import catalogue
-from hybrid.notices import collected, notify
-from hybrid.seeds import stream
-from hybrid.storage import model_file
-from hybrid.tasks import Classification, Multilabel, Task, task_named
+from hybrid.estimator import saving
+from hybrid.notices import collected
+from hybrid.tasks import Classification, Multilabel, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
-from hybrid.training.stored import PLUGIN_CHECKSUM
 from hybrid.types import Array
 
 _BY_TASK: dict[str, type["BagEstimator"]] = {}
@@ -85,11 +79,11 @@ class BagEstimator(SettingsAsArguments):
             self.read_options_["target"] = {"label_columns": list(task.labels)}
         return self
 
-    def fit_dataset(self, data: Dataset, saving: bool = False) -> Self:
+    def fit_dataset(self, data: Dataset, will_save: bool = False) -> Self:
         """Train on a data set, and keep its names of classes, features and columns.
 
         Of data with one given split, only the training part is trained on; with several, the bags
-        that are in any. With `saving`, a model that couldn't be saved is refused before it trains.
+        that are in any. With `will_save`, a model that can't be saved is refused before it trains.
         """
         self._check_serves(data.task, "this data")
         data.require_targets()
@@ -101,7 +95,7 @@ class BagEstimator(SettingsAsArguments):
             job = replace(job, rows=split.train, validation=split.validation)
         elif data.splits:
             job = replace(job, rows=np.intersect1d(job.rows, data.splits.bags))
-        self._fit(job, outputs, list(data.feature_names or ()) or None, data.patients, saving)
+        self._fit(job, outputs, list(data.feature_names or ()) or None, data.patients, will_save)
         self.read_options_ = remembered.reading_of(data)
         return self
 
@@ -138,17 +132,17 @@ class BagEstimator(SettingsAsArguments):
         outputs: Array,
         names: list[str] | None,
         patients: Sequence[str] | None = None,
-        saving: bool = False,
+        will_save: bool = False,
     ) -> None:
         if not len(targets := job.labels[job.labelled_rows]):
             raise InputError("no bag has a target. Give some, with a weight above 0.")
         job.task.check(targets)
         job.settings.learner.check_task(job.settings, job.task)
-        if saving and job.settings.learner.needs_instances(job.settings):
-            self._check_may_keep_instances(job.settings.method)
+        if will_save and job.settings.learner.needs_instances(job.settings):
+            saving.check_may_keep_instances(self, job.settings.method)
         with collected(pass_on=True):
             job.settings.learner.check_job(job.visible())
-        job.settings.learner.rehearse(job, saving)
+        job.settings.learner.rehearse(job, will_save)
         (model,) = fit_pack([job], Compute(self.device))
         if model.diverged or not np.isfinite(logits_of([model], job.bags, job.rows[:10])[0]).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
@@ -166,13 +160,6 @@ class BagEstimator(SettingsAsArguments):
         sample = Sample.of(job.bags, job.task.strata(job.labels), rows)
         self.familiar_: Familiar | None = Familiar.of(job.bags, rows, sample)
         self.marks_: Marks | None = Marks.of(job.bags, rows, sample, patients)
-
-    def _check_may_keep_instances(self, method: str) -> None:
-        if not self.keep_instances:
-            raise InputError(
-                f"a model of {method} holds training instances, so whoever gets its file gets "
-                "data. Set keep_instances to true to save it all the same, or use auto2."
-            )
 
     @property
     def feature_names_in_(self) -> Array:
@@ -243,106 +230,21 @@ class BagEstimator(SettingsAsArguments):
     def save(self, path: str | os.PathLike[str]) -> None:
         """The marks of the training bags go into a second file, whose name ends in .marks."""
         check_is_fitted(self)
-        if self.model_.reveals_instances():
-            self._check_may_keep_instances(self.settings_["method"])
-        content = {
-            "parameters": self._saved_parameters(),
-            "model": self.model_,
-            "task": self.task_.name,
-            "target_scale": self.target_scale_,
-            "classes": getattr(self, "classes_", NO_NAMES).tolist(),
-            "features": self.n_features_in_,
-            "feature_names": self.feature_names_,
-            "read_options": self.read_options_,
-            "origin": self.origin_,
-            "familiar": self.familiar_,
-            "prior": self.prior_,
-            "probe": self._probe(),
-        }
-        checksum = model_file.write(path, content)
-        if self.marks_ is not None:
-            model_file.write(marks_path(path), {"of_model": checksum, "marks": self.marks_})
-
-    def _saved_parameters(self) -> dict[str, Any]:
-        """Every setting, so that no later default changes what they mean."""
-        given, named = self._given(), dict(self.settings_)
-        named.pop(PLUGIN_CHECKSUM, None)
-        parameters = given | named | {"device": "cpu", "allow_shift": False}
-        parameters |= {key: given[key] for key in given.keys() & {"keep_instances"}}
-        parameters["class_weight"] = self.class_weight
-        if isinstance(self.class_weight, Mapping):
-            parameters["class_weight"] = list(self.class_weight.items())
-        if isinstance(self.random_state, np.random.RandomState):
-            parameters["random_state"] = None
-        return parameters
-
-    def _probe(self) -> Array:
-        """Its outputs for made-up bags, which show whether an edit to a plug-in matters."""
-        values = np.zeros((3, 5, self.n_features_in_))
-        if familiar := self.familiar_:
-            noise = stream("probe").randn(3, 5, len(familiar.columns))
-            values[..., familiar.columns] = familiar.centre + familiar.spread * abs(noise) / 2
-        return self.model_.logits(Bags(np.concatenate(values, dtype=np.float32), np.full(3, 5)))
+        saving.write(self, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A model of a plug-in needs that plug-in: import it, or call `load_plugins`, first."""
-        catalogue.refresh()
-        with collected() as edits:
-            loaded, probe = model_file.read(path, partial(cls._restored, path), stored_settings)
-        if probe is None:
-            for edit in edits:
-                notify(edit.text, is_caution=True)
-        elif edits and not np.allclose(loaded._probe(), probe, 1e-3, 1e-3, equal_nan=True):
-            raise InputError(
-                f"the model in {path} predicts differently, as its plug-in's code has changed. "
-                "Load it with the code that it was trained with, or fit it again."
-            )
-        return loaded
 
-    @classmethod
-    def _restored(
-        cls, path: object, content: dict[str, Any], checksum: str | None
-    ) -> tuple[Self, Array | None]:
-        parameters = content["parameters"]
-        if isinstance(parameters.get("class_weight"), list):
-            parameters["class_weight"] = dict(parameters["class_weight"])
-        names = list(map(str, content["classes"]))
-        task = task_named(content["task"], names)
-        cls._check_serves(task, f"the model in {path}")
-        loaded: Any = (cls.for_task(task) if cls is BagEstimator else cls)(**parameters)
-        loaded.model_, loaded.task_ = content["model"], task
-        loaded.target_scale_ = tuple(content["target_scale"])
-        if task.has_classes:
-            loaded.classes_ = np.array(content["classes"])
-        loaded.n_features_in_, loaded.feature_names_ = content["features"], content["feature_names"]
-        loaded.read_options_ = content["read_options"]
-        loaded.origin_, loaded.familiar_ = content["origin"], content["familiar"]
-        loaded.prior_, loaded.settings_ = content["prior"], parameters
-        loaded.marks_ = content.get("marks") or _marks_beside(path, checksum)
-        if checksum is None:
-            probe = np.full((2, 3, loaded.n_features_in_), np.nan)  # read as the training mean
-            outputs = loaded.model_.logits(Bags.from_arrays(probe))
-            model_file.require(outputs.shape == (2, task.outputs) and np.isfinite(outputs).all())
-        return loaded, content["probe"]
+        def unfitted(task: Task, parameters: dict[str, Any]) -> Any:
+            cls._check_serves(task, f"the model in {path}")
+            return (cls.for_task(task) if cls is BagEstimator else cls)(**parameters)
+
+        return cast(Self, saving.read(path, unfitted))
 
     def _bags(self, X: BagList) -> BagSource:
         check_is_fitted(self)
         return arrays.bags_like(X, self.feature_names_, self.n_features_in_, self.origin_)
-
-
-def marks_path(model: object) -> Path:
-    return Path(f"{model}.marks")
-
-
-def _marks_beside(model: object, checksum: str | None) -> Marks | None:
-    """None if there is no such file, or it is left from another model of that name."""
-
-    def build(content: dict[str, Any], _: str | None) -> Marks | None:
-        return content["marks"] if content["of_model"] == checksum else None
-
-    path = marks_path(model)
-    return model_file.read(path, build, stored_settings) if path.is_file() else None
 
 
 def _targets_of(data: Dataset) -> tuple[Task, Array, Array]:

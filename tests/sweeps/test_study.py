@@ -57,6 +57,7 @@ def test_a_changed_default_changes_the_ids(monkeypatch):
     assert manifest_of(small_study(2, activation="tanh")).trials == before
 
 
+@pytest.mark.parametrize("sampler", ["halton", "random"])
 def test_ranges_are_sampled_within_bounds_and_more_samples_only_add(sampler):
     grid = {
         "learning_rate": {"low": 1e-4, "high": 1, "log": True},
