@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hybrid.nn.without_torch import head_units
+from hybrid.nn.heads import head_units
 from hybrid.types import Array
 
 Weights = dict[str, Array]

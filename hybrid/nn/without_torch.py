@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, ndtr
 
 from hybrid.data.bags import Bags
+from hybrid.nn.heads import head_units
 from hybrid.nn.options import ABMIL
 from hybrid.training.settings import Settings
 from hybrid.types import Array
@@ -83,8 +84,3 @@ def _attended(weights: dict[str, Array], h: Array, bags: Bags) -> Array:
             for head, units in enumerate(head_units(h.shape[1], scores.shape[1]))
         ]
     )
-
-
-def head_units(width: int, heads: int) -> list[slice]:
-    """The units that each head of attention pools."""
-    return [slice(head * width // heads, (head + 1) * width // heads) for head in range(heads)]
