@@ -49,7 +49,7 @@ def test_a_store_reads_and_reports_whole(fixture, tmp_path, other_defaults):
     stored, rows = shutil.copytree(fixture, tmp_path / "stored"), rows_of(fixture)
     assert sweeps.status(stored).complete
     page = sweeps.write_report(stored, figures=False).read_text()
-    assert "(n=" in page and "gelu" not in page
+    assert "(n=" in page and ("gelu" in page) == ("gelu" in (stored / "study.json").read_text())
     sweeps.export(stored, tmp_path / "exported")
     (stored / "study.json").unlink()
     for store in (fixture, tmp_path / "exported", stored):
