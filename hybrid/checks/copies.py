@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from hybrid.checks.likeness import Likeness
 from hybrid.data.dataset import Dataset
@@ -46,5 +45,9 @@ def copy_pairs(bags: BagSource, likeness: Likeness, sketches: Array) -> tuple[Ar
 
 def merged(groups: Array, one: Array, other: Array) -> Array:
     """The bags' groups, joined wherever a pair of bags links two, and numbered as they come."""
+    if (groups[one] == groups[other]).all():
+        return np.asarray(pd.factorize(groups)[0])
+    from scipy.sparse.csgraph import connected_components  # slow to load, and seldom needed
+
     links = coo_array((np.ones(len(one)), (groups[one], groups[other])), (groups.max() + 1,) * 2)
     return np.asarray(pd.factorize(connected_components(links, directed=False)[1][groups])[0])

@@ -23,6 +23,8 @@ _NEAR = 0.1  # a copy lies within this share of the distance between close bags 
 _FALSE_PAIRS = 0.01  # how many pairs in a data set may be taken for copies by chance
 _FEW_LEVELS = 10
 _NEIGHBOURS, _SLACK = 4, 3
+_ALL_PAIRS = 2**20  # up to which comparing them all is quicker than loading a search tree's code
+_LEAST_SQUARE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,26 +66,38 @@ class Likeness(Storable, kind="likeness"):
         return np.asarray((centred @ self.projection).clip(-1e15, 1e15), np.float32)
 
     def near_pairs(self, sketches: Array, others: Array) -> tuple[Array, Array]:
-        """Rows of `sketches` and of `others` that are near copies, with few partners each."""
-        from scipy.spatial import KDTree
-
+        """Rows of `sketches` and of `others` that are near copies, enough to connect them all."""
         if not (self.radius and len(sketches) and len(others)):
             return np.empty(0, int), np.empty(0, int)
-        # A tree is quick only in few dimensions, so it just proposes the pairs.
-        tree = KDTree(others[:, :_SEARCHED_WIDTH], balanced_tree=False)
-        searched = sketches[:, :_SEARCHED_WIDTH]
-        _, partners = tree.query(searched, _NEIGHBOURS, _SLACK, distance_upper_bound=self.radius)
-        rows, places = np.nonzero(partners < len(others))
-        partners = partners[rows, places]
+        rows, partners = _candidates(sketches, others, self.radius)
         is_near = np.linalg.norm(sketches[rows] - others[partners], axis=1) < self.radius
         return rows[is_near], partners[is_near]
 
 
+def _candidates(sketches: Array, others: Array, radius: float) -> tuple[Array, Array]:
+    if len(sketches) * len(others) <= _ALL_PAIRS:
+        rows, partners = np.nonzero(_squared_distances(sketches, others) < radius**2)
+        return rows, partners
+    from scipy.spatial import KDTree
+
+    # A tree is quick only in few dimensions, so it just proposes the pairs.
+    tree = KDTree(others[:, :_SEARCHED_WIDTH], balanced_tree=False)
+    searched = sketches[:, :_SEARCHED_WIDTH]
+    _, partners = tree.query(searched, _NEIGHBOURS, _SLACK, distance_upper_bound=radius)
+    rows, places = np.nonzero(partners < len(others))
+    return rows, partners[rows, places]
+
+
+def _squared_distances(one: Array, other: Array) -> Array:
+    one, other = one.astype(float), other.astype(float)
+    return np.asarray(np.vecdot(one, one)[:, None] + np.vecdot(other, other) - 2 * one @ other.T)
+
+
 def _radius(sketches: Array, bags: int) -> float:
     """Close pairs grow as a power of the distance. That says how close chance brings any two."""
-    from scipy.spatial.distance import pdist
-
-    distances = pdist(np.unique(sketches[:: len(sketches) // 400 + 1], axis=0))
+    some = np.unique(sketches[:: len(sketches) // 400 + 1], axis=0)
+    squares = _squared_distances(some, some)[np.triu_indices(len(some), 1)]
+    distances = np.sqrt(np.maximum(squares, _LEAST_SQUARE))
     if len(distances) < 15:
         return 0.0
     share = float(np.clip(8 / bags, 0.02, 0.25))  # more than the copies among the pairs

@@ -27,7 +27,7 @@ from hybrid.types import Array
 Sources = dict[str, Array]  # each bag's text, by the name of the column or the source in words
 _BARCODES = "the TCGA barcodes in the ids"
 _BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
-_PART = re.compile(r"\d+|[^\W\d_]+")
+_PART = re.compile(r"[\W_]*(?:\d+|[^\W\d_]+)")  # digits or letters, with what comes before them
 _MOST_PARTS = 8
 _FEWEST_PATIENTS = 5
 _REASON = "like a patient's id"
@@ -103,17 +103,14 @@ def _columns(data: Dataset, options: ReadOptions) -> Iterator[tuple[str, Array]]
 
 
 def _id_starts(ids: tuple[str, ...]) -> Iterator[tuple[str, Array]]:
-    barcodes = [_BARCODE.search(name) for name in ids]
-    if any(barcodes):  # whose other starts are the hospital
+    if _BARCODE.search(" ".join(ids)):  # whose other starts are the hospital
+        barcodes = map(_BARCODE.search, ids)
         patients = [f"TCGA-{one[1]}-{one[2]}".upper() if one else "" for one in barcodes]
         yield _BARCODES, np.array(patients, dtype=object)
         return
-    ends = [[part.end() for part in _PART.finditer(name)] for name in ids]
-    for count in range(1, min(max(map(len, ends)), _MOST_PARTS + 1)):
-        starts = [
-            name[: own[count - 1]] if len(own) > count else name
-            for name, own in zip(ids, ends, strict=True)
-        ]
+    parts = [tuple(_PART.findall(name)) for name in ids]
+    for count in range(1, min(max(map(len, parts)), _MOST_PARTS + 1)):
+        starts = ["".join(own[:count]) for own in parts]
         yield f"the ids up to their part number {count}", np.array(starts, dtype=object)
 
 

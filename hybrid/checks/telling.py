@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
 from hybrid.checks.sample import Sample, count_levels
 from hybrid.checks.trust import stop_unless_trusted, to_leave_out
@@ -98,7 +97,7 @@ def _log_orders(labels: Array) -> float:
     counts = np.unique(labels, return_counts=True)[1]
     if len(counts) < 2:
         return 0.0
-    return float(gammaln(counts.sum() + 1) - gammaln(counts + 1).sum() - gammaln(len(counts) + 1))
+    return math.lgamma(counts.sum() + 1) - sum(math.lgamma(n + 1) for n in (*counts, len(counts)))
 
 
 def _copies(sample: Sample, labels: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Numbers that stand for instances' content. Saved models hold them, so they never change."""
+"""Numbers that stand for instances' content. Files of marks hold them, so they never change."""
 
 from functools import lru_cache
 
