@@ -23,6 +23,8 @@ def with_copies_grouped(
         return data
     where = "" if data.groups is None else " in another group"
     fact = f"{count:,} bags are copies, or near copies, of others{where}."
+    if count == 1:
+        fact = f"One bag is a copy, or a near copy, of another{where}."
     if options.group_copies:
         notify(f"{fact} They now share a group, which no split cuts.")
         return replace(data, groups=after)

@@ -171,7 +171,7 @@ def _without_overlap(
         fact = (
             f"In {len(counts)} of the {len(folds)} splits, {each} of the tested groups (such as "
             "patients) also have a bag outside the test part, "
-            f"{_count(shared):,} groups in all."
+            f"{_count(shared):,} in all."
         )
         if drop:
             notify(f"{fact} Those bags are dropped from training.")

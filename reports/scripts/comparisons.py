@@ -114,9 +114,9 @@ def of_classic_sets() -> dict[str, list[Family]]:
 
 
 def of_slides() -> dict[str, list[Family]]:
-    batches = {"batch_bags": 64}
+    batches, abmil = {"batch_bags": 64}, {"network": "abmil", "heads": 1}
     return {
-        "terms": _terms("terms", {"thesis's network": batches, "abmil": {"network": "abmil"}}),
+        "terms": _terms("terms", {"thesis's network": batches, "abmil": abmil}),
         "full-batch": _terms("full batch", {"thesis's network": {}}),
         "few-labels": [
             *_unlabelled([0.05, 0.1, 0.25], _controls(0.05, **batches), **batches),
