@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, listing
 from hybrid.learners import registry
 from hybrid.learners.plugins import catalogue
 from hybrid.nn.options import BUILT_IN_NETWORKS
@@ -29,6 +29,7 @@ _DEFAULTS = {
 class SettingsAsArguments(BaseEstimator):
     """Stores only what is given, as a plug-in may have its own default under the same name."""
 
+    method: str | None
     _passed: list[str]
 
     def __init__(self, method: str | None = None, **settings: Any) -> None:
@@ -67,6 +68,8 @@ class SettingsAsArguments(BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = dict(super().get_params(deep))
         extra = self._plugin_defaults() | self._given()
+        # Beside every default, a method of None would mean another one.
+        params["method"] = registry.method_of(self._given())
         return params | {key: extra[key] for key in extra.keys() - {"method", *_DEFAULTS}}
 
     def set_params(self, **params: Any) -> Self:
@@ -77,6 +80,7 @@ class SettingsAsArguments(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         copy = super().__sklearn_clone__()
+        copy.method = self.method
         for key in copy._given().keys() - vars(self).keys():
             delattr(copy, key)
         return copy
@@ -107,6 +111,10 @@ class SettingsAsArguments(BaseEstimator):
             del values["class_weight"]
         settings = registry.resolve(values)
         _notify_of_edits(values, settings)
+        if self.method is None and (idle := sorted(values.keys() - registry.keys_read(values))):
+            notify(
+                f"No method is named, so it is {settings.method}, which ignores {listing(idle)}."
+            )
         return settings
 
 

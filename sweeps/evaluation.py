@@ -102,10 +102,12 @@ def _evaluated(
             raise InputError(
                 "the models were fitted on different targets. Name the columns to score both on."
             )
+        if isinstance(estimator.marks_, str):
+            raise InputError(estimator.marks_)
         if estimator.marks_ is None:
             notify(
-                f"There is no file of marks beside {name}, so all of these bags are taken to be "
-                "new to it.",
+                f"There is no file of marks beside {name} that belongs to it, so all of these bags "
+                "are taken to be new to it.",
                 is_caution=True,
             )
         else:

@@ -63,8 +63,6 @@ def fit(
     registry.notify_of_idle_keys([{"method": values["method"], **given}] if not results else [])
     estimator = BagEstimator.for_task(dataset.task)(**values, random_state=seed, device=device)
     estimator.fit_dataset(dataset, will_save=True).save(out)
-    if estimator.model_.reveals_instances():
-        notify(f"{out} holds training instances, as keep_instances is set. Sharing it shares data.")
     return estimator
 
 

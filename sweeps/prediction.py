@@ -80,8 +80,7 @@ def predictions(
 
 
 def _instance_scores(estimator: BagEstimator, data: Dataset, screening: Screening) -> pd.DataFrame:
-    scores, owners = np.concatenate(estimator.instance_scores(data.bags)), data.bags.owners
-    scores[screening.withheld[owners] != ""] = np.nan
+    scores, owners = estimator.screened_instance_scores(data.bags, screening), data.bags.owners
     place = {
         "bag": np.array(data.bag_ids, dtype=object)[owners],
         "instance": np.arange(len(scores)) - data.bags.offsets[owners] + 1,

@@ -18,7 +18,9 @@ _FOLLOW_UP = re.compile(
     rf"surviv|followup|(?:{_UNIT})to(?:death|event|last|relapse|recur|progress)"
     rf"|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|fu)(?:{_UNIT})$|^(?:{_UNIT})(?:os|pfs|dfs|fu)$"
 )
-_DURATION = re.compile(f"{_UNIT}|duration")
+_DURATION = re.compile(
+    f"{_UNIT}|duration|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|fu|tt[edpr])[dmwy]?o?$"
+)
 _OUTCOME = re.compile("outcome|status|event|dead|death|died|deceased|alive|recur|relapse|progress")
 _FEWEST_TIMES = 10  # different ones
 _FROM_ZERO = 0.2  # the earliest events, as a share of the median time

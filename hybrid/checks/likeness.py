@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from hybrid.checks.sample import Sample, count_levels
+from hybrid.data.digests import instance_digests
 from hybrid.data.source import BagSource, Ranges
 from hybrid.seeds import stream
 from hybrid.storage.kinds import Storable
@@ -53,6 +54,7 @@ class Likeness(Storable, kind="likeness"):
             return replace(likeness, radius=_radius(sketches, bags), chance_size=chance_size)
         # Codes are copied exactly, and different bags of them can have the same ranges.
         has_few_kinds = _FEW_LEVELS * len(np.unique(sketches, axis=0)) <= len(sketches)
+        chance_size = max(chance_size, _chance_size_of_tallies(sample, bags))
         return replace(likeness, chance_size=math.inf if has_few_kinds else chance_size)
 
     def sketches(self, bags: BagSource, rows: Array | None = None) -> Array:
@@ -105,6 +107,19 @@ def _radius(sketches: Array, bags: int) -> float:
     exponent = math.log(farther / close) / math.log(2)  # the inverse of that power
     by_chance = (_FALSE_PAIRS / (share * bags**2 / 2)) ** exponent
     return float(close * min(_NEAR, by_chance))
+
+
+def _chance_size_of_tallies(sample: Sample, bags: int) -> float:
+    """With few kinds of instance, such as atoms, a bag is only a count of each kind."""
+    if sample.bags.features > _FEATURES:
+        return 0
+    instances = sample.bags.thinned(sample.rows[:200], 50).in_memory().instances
+    if _FEW_LEVELS * (kinds := len(np.unique(instance_digests(instances)))) > len(instances):
+        return 0
+    # The likely tallies number about the square root of the possible ones.
+    sizes = np.arange(1, sample.bags.sizes.max() + 1)
+    log_tallies = np.cumsum(np.log((sizes + kinds - 1) / sizes))
+    return int((log_tallies / 2 < math.log(4 * bags**2)).sum())
 
 
 def _bits_of_an_instance(sample: Sample) -> float:

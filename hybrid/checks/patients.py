@@ -1,35 +1,30 @@
 """Bags of one patient, which must stay on one side of every split.
 
-A source of patients is a column, or the start of the bags' ids. Some are known by their name or
+A source of patients is a column, or a part of the bags' ids. Some are known by their name or
 their form. Any other is known by its structure: it makes many small sets of bags, and the bags of a
 set share their target or look alike, far beyond chance.
 """
 
 import math
-import re
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from hybrid.checks.copies import merged
-from hybrid.checks.sets import Units
+from hybrid.checks.sets import Units, are_small
+from hybrid.checks.sources import BARCODES, Sources, sources_of
 from hybrid.checks.trust import to_leave_out
 from hybrid.data.dataset import Dataset
-from hybrid.data.labels import MISSING
 from hybrid.data.read_options import ReadOptions
 from hybrid.data.tables import names
 from hybrid.errors import InputError
 from hybrid.notices import notify
+from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
-Sources = dict[str, Array]  # each bag's text, by the name of the column or the source in words
-_BARCODES = "the TCGA barcodes in the ids"
-_BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
-_PART = re.compile(r"[\W_]*(?:\d+|[^\W\d_]+)")  # digits or letters, with what comes before them
-_MOST_PARTS = 8
 _FEWEST_PATIENTS = 5
+_GROWTH = 3  # times as many bags as any patient had in training
 _REASON = "like a patient's id"
 
 
@@ -37,24 +32,39 @@ def with_patients_grouped(
     data: Dataset, sketches: Array | None, unread: dict[str, InputError], options: ReadOptions
 ) -> Dataset:
     """`sketches` are None where the bags' values have not been read. `unread` is the reader's."""
-    sources = dict(_columns(data, options)) | dict(_id_starts(data.bag_ids))
+    sources = sources_of(data, options.target_columns)
     found = _known(sources, data, options)
     found |= _by_structure(data, sketches, sources, found)
     for name, error in unread.items():
         if name not in found:
             raise error
     if not found:
-        return replace(data, patients=data.bag_ids) if data.bags_are_patients else data
+        return replace(data, patients=data.bag_ids if data.bags_are_patients else _groups(data))
     features = [name for name in data.column_names if name in found and not options.expected]
     main = min(found, key=lambda name: _numbers(found[name]).max())
     left_out = data.roles.get("left_out", {}) | dict.fromkeys(unread, _REASON)
-    roles = data.roles | {"patients": main} | ({"left_out": left_out} if left_out else {})
+    roles = data.roles | {"patients": main, "largest_patient": _largest(found[main])}
+    roles |= {"left_out": left_out} if left_out else {}
     data = replace(data, roles=roles, patients=tuple(found[main]))
     if not _wants_no_groups(options):
         data = data.without_features(to_leave_out(features, _REASON, options), _REASON)
     for name in [main] if _wants_no_groups(options) else found:
         data = _grouped(data, name, found[name], options)
     return data
+
+
+def _groups(data: Dataset) -> tuple[str, ...] | None:
+    """Their names, unless they are like hospitals: large, and with bags of several targets."""
+    if data.group_names is None:
+        return None
+    groups = _numbers(np.array(data.group_names, dtype=object))
+    units = Units.of(groups, data.task.strata(data.labels), None)
+    is_mixed = (units.strata == UNLABELLED)[groups].mean() > 0.5
+    return None if is_mixed and not are_small(np.bincount(groups)) else data.group_names
+
+
+def _largest(texts: Array) -> int:
+    return int(np.bincount(_numbers(texts)).max())
 
 
 def _wants_no_groups(options: ReadOptions) -> bool:
@@ -67,6 +77,8 @@ def _grouped(data: Dataset, source: str, texts: Array, options: ReadOptions) -> 
     if after.max() == before.max():
         return data
     shown = repr(source) if source in data.columns else source
+    if source not in (*data.columns, BARCODES) and not _wants_no_groups(options):
+        shown = f"a part of their ids, such as {texts[0]!r} in {data.bag_ids[0]!r}"
     fact = f"By {shown}, the {len(texts):,} bags come from {_numbers(texts).max() + 1:,} patients."
     if _wants_no_groups(options):
         notify(
@@ -91,32 +103,12 @@ def _joined(groups: Array, texts: Array) -> Array:
     return merged(groups, np.arange(len(texts)), firsts[numbers])
 
 
-def _columns(data: Dataset, options: ReadOptions) -> Iterator[tuple[str, Array]]:
-    """Those that have at most one value for each bag, and are no part of the target."""
-    label = data.roles.get("label_name", data.roles.get("label"))
-    of_target = {names.key(name) for name in (label, *options.target_columns) if name}
-    for name, column in data.columns.items():
-        if names.key(name) not in of_target and np.bincount(column.owners, minlength=1).max() == 1:
-            texts = np.full(len(data.bags), "", dtype=object)
-            texts[column.owners] = ["" if t.casefold() in MISSING else t for t in column.texts]
-            yield name, texts
-
-
-def _id_starts(ids: tuple[str, ...]) -> Iterator[tuple[str, Array]]:
-    if _BARCODE.search(" ".join(ids)):  # whose other starts are the hospital
-        barcodes = map(_BARCODE.search, ids)
-        patients = [f"TCGA-{one[1]}-{one[2]}".upper() if one else "" for one in barcodes]
-        yield _BARCODES, np.array(patients, dtype=object)
-        return
-    parts = [tuple(_PART.findall(name)) for name in ids]
-    for count in range(1, min(max(map(len, parts)), _MOST_PARTS + 1)):
-        starts = ["".join(own[:count]) for own in parts]
-        yield f"the ids up to their part number {count}", np.array(starts, dtype=object)
-
-
 def _known(sources: Sources, data: Dataset, options: ReadOptions) -> Sources:
-    remembered = options.expected.patients if options.expected else None
-    certain = (_BARCODES, data.roles.get("joined_on"), remembered)
+    certain = [BARCODES, data.roles.get("joined_on")]
+    if (expected := options.expected) and expected.patients in sources:
+        # Another cohort's ids may start with its hospital, or with the word "slide".
+        is_as_before = _largest(sources[expected.patients]) <= _GROWTH * expected.largest_patient
+        certain += [expected.patients] if is_as_before or expected.patients in data.columns else []
     return {
         name: texts
         for name, texts in sources.items()

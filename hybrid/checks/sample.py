@@ -20,6 +20,7 @@ class Sample:
     rows: Array  # the bags, none of them empty
     columns: Array  # the features
     ranges: Ranges
+    bags: BagSource
 
     @classmethod
     def of(cls, bags: BagSource, strata: Array, among: Array | None = None) -> Self:
@@ -35,7 +36,7 @@ class Sample:
             place = np.arange(len(rows)) - np.searchsorted(kinds[order], kinds[order])
             rows = rows[order[place < max(most, 2)]]
         rows = np.sort(rows)
-        return cls(rows, columns, bags.ranges(rows, columns))
+        return cls(rows, columns, bags.ranges(rows, columns), bags)
 
     @cached_property
     def is_of_whole_bags(self) -> Array:

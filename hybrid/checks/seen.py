@@ -1,14 +1,17 @@
 """Bags that a model was trained on, or other bags of their patients, which must not score it."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from hybrid.checks.likeness import Likeness
 from hybrid.checks.sample import Sample
+from hybrid.checks.sources import sources_of
 from hybrid.data.dataset import Dataset
 from hybrid.data.source import BagSource
 from hybrid.errors import InputError
@@ -16,8 +19,11 @@ from hybrid.notices import notify
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
-_MOST_COMPARED = 300
+_MOST_COMPARED, _FEWEST_COMPARED = 300, 6
 _SURE = 3  # standard errors
+_CLEARLY_ALIKE = 0.25  # the share of bags that are closer than a namesake, at most
+_MOSTLY_DISTINCT, _MOST_SOURCES = 0.8, 16
+_COUNTED = re.compile(r"(\D*)(\d{1,9})")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +34,27 @@ class Marks(Storable, kind="marks"):
     patients: Array | None = None  # [bag]: a hash of each one's name
     likeness: Likeness | None = None
     sketches: Array | None = None  # [bag, unit]
+    strata: Array | None = None  # [bag]
+    # [source, bag]: hashes of what else may name a patient. With one bag each, nothing shows that.
+    other_names: Array | None = None
 
     @classmethod
-    def of(
-        cls, bags: BagSource, rows: Array, sample: Sample, patients: Sequence[str] | None = None
-    ) -> Self:
-        """Of the bags `rows`, from which `sample` is drawn."""
-        names = None if patients is None else _hashed(patients)[rows]
-        if not len(sample.rows):
-            return cls(bags.digests()[rows], names)
-        likeness = Likeness.of(sample, len(rows))
-        return cls(bags.digests()[rows], names, likeness, likeness.sketches(bags, rows))
+    def of(cls, bags: BagSource, rows: Array, sample: Sample, data: Dataset | None = None) -> Self:
+        """Of the bags `rows`, from which `sample` is drawn. `data` has their names."""
+        marks = cls(bags.digests()[rows])
+        if len(sample.rows):
+            likeness = Likeness.of(sample, len(rows))
+            marks = replace(marks, likeness=likeness, sketches=likeness.sketches(bags, rows))
+        if data is None:
+            return marks
+        names = (own[rows] for own in _possible_names(data))
+        distinct = (own for own in names if len(set(own)) >= _MOSTLY_DISTINCT * len(rows))
+        return replace(
+            marks,
+            patients=None if data.patients is None else _hashed(data.patients)[rows],
+            strata=data.task.strata(data.labels)[rows],
+            other_names=np.array(list(map(_hashed, islice(distinct, _MOST_SOURCES))), np.uint64),
+        )
 
     def seen(self, data: Dataset) -> tuple[Array, Array]:
         """[bag] twice: it is a training bag or a copy of one, and it is of a training patient."""
@@ -49,6 +65,7 @@ class Marks(Storable, kind="marks"):
             is_copy[likeness.near_pairs(sketches, self.sketches)[0]] = True
         is_copy &= bags.sizes > (likeness.chance_size if likeness else 0)
         is_related = self._of_known_patients(data, sketches)
+        is_related |= self._with_namesakes_that_look_alike(data, sketches, is_copy | is_related)
         if data.patients:
             names = np.array(data.patients, dtype=object)
             is_related |= np.isin(_hashed(data.patients), _hashed(names[is_copy & (names != "")]))
@@ -60,27 +77,68 @@ class Marks(Storable, kind="marks"):
         hashed = _hashed(data.patients)
         is_known = np.isin(hashed, self.patients) & (np.array(data.patients) != "")
         # Two cohorts that each count their patients from 0 or 1 share names, but not people.
-        is_counted = all(name.isdecimal() for name in data.patients if name)
-        if is_known.any() and is_counted and min(map(int, filter(None, data.patients))) <= 1:
-            is_known &= self._namesakes_look_alike(data, hashed, np.flatnonzero(is_known), sketches)
-        return np.asarray(is_known)
+        counted = [_COUNTED.fullmatch(name) for name in set(data.patients) if name]
+        if not is_known.any() or not all(counted) or min(int(m[2]) for m in counted if m) > 1:
+            return np.asarray(is_known)
+        rows, namesakes = _namesakes(hashed, self.patients, is_known)
+        ranks = self._ranks(data, sketches, hashed, rows, namesakes)
+        if len(ranks) < _FEWEST_COMPARED:  # too few to tell, and leaving them out costs little
+            return np.asarray(is_known)
+        is_prefixed = any(m[1] for m in counted if m)
+        are_same = _are_low(ranks) or (is_prefixed and self._share_targets(data, rows, namesakes))
+        return np.asarray(is_known & are_same)
 
-    def _namesakes_look_alike(
-        self, data: Dataset, hashed: Array, rows: Array, sketches: Array | None
-    ) -> bool:
-        """Whether a training bag is closer to its namesake than to others with the same target."""
-        if sketches is None or self.sketches is None:
-            return True
+    def _with_namesakes_that_look_alike(
+        self, data: Dataset, sketches: Array | None, is_settled: Array
+    ) -> Array:
+        found = np.zeros(len(data.bags), bool)
+        if self.other_names is None:
+            return found
+        for names in _possible_names(data):
+            hashed = _hashed(names)
+            for trained in self.other_names:
+                is_named = np.isin(hashed, trained) & (names != "") & ~is_settled
+                ranks = self._ranks(data, sketches, hashed, *_namesakes(hashed, trained, is_named))
+                if len(ranks) >= _FEWEST_COMPARED and np.mean(ranks) < _CLEARLY_ALIKE:
+                    found |= is_named & _are_low(ranks, _SURE + 1)
+        return found
+
+    def _ranks(
+        self, data: Dataset, sketches: Array | None, hashed: Array, rows: Array, namesakes: Array
+    ) -> list[float]:
+        """For each row, the share of the bags with its target that are closer to its namesake."""
+        if sketches is None or self.sketches is None or not len(rows):
+            return []
         strata, ranks = data.task.strata(data.labels), []
-        for row in rows[np.unique(hashed[rows], return_index=True)[1]][:_MOST_COMPARED]:
-            distances = np.linalg.norm(
-                sketches - self.sketches[np.argmax(self.patients == hashed[row])], axis=1
-            )
+        for row, namesake in zip(rows, namesakes, strict=True):
+            distances = np.linalg.norm(sketches - self.sketches[namesake], axis=1)
             if len(others := distances[(strata == strata[row]) & (hashed != hashed[row])]):
-                ranks.append((others < distances[row]).mean())
-        if len(ranks) < 2 * _SURE:  # too few to tell, and leaving them out costs little
-            return True
-        return bool(np.mean(ranks) < 0.5 - _SURE / np.sqrt(12 * len(ranks)))
+                ranks.append(np.mean(np.sign(distances[row] - others) + 1) / 2)
+        return ranks
+
+    def _share_targets(self, data: Dataset, rows: Array, namesakes: Array) -> bool:
+        assert self.strata is not None
+        ours, theirs = self.strata[namesakes], data.task.strata(data.labels)[rows]
+        by_chance = (ours[:, None] == theirs).mean()
+        return bool((ours == theirs).mean() >= (1 + by_chance) / 2)
+
+
+def _possible_names(data: Dataset) -> Iterator[Array]:
+    features = set(data.column_names)
+    columns = {name: own for name, own in data.columns.items() if name not in features}
+    for texts in (data.bag_ids, *sources_of(replace(data, columns=columns)).values()):
+        yield np.array([text.casefold() for text in texts], dtype=object)
+
+
+def _namesakes(hashed: Array, trained: Array, is_named: Array) -> tuple[Array, Array]:
+    """A new bag of each name, and a training bag of that name."""
+    rows = np.flatnonzero(is_named)
+    _, new, old = np.intersect1d(hashed[rows], trained, return_indices=True)
+    return rows[new][:_MOST_COMPARED], old[:_MOST_COMPARED]
+
+
+def _are_low(ranks: list[float], errors: float = _SURE) -> bool:
+    return bool(np.mean(ranks) < 0.5 - errors / np.sqrt(12 * len(ranks)))
 
 
 def _hashed(names: Sequence[str] | Array) -> Array:
@@ -95,7 +153,7 @@ def unseen_rows(
     is_copy, is_related = (own[rows] for own in marks.seen(data))
     facts = [f"{is_copy.sum():,} were in {trained}"] if is_copy.any() else []
     if is_related.any():
-        facts.append(f"{is_related.sum():,} are of a patient whose id is in {trained}")
+        facts.append(f"{is_related.sum():,} have an id, or a patient, that is in {trained}")
     if not facts:
         return rows
     fact = f"Of the {len(rows):,} bags, {' and '.join(facts)}."
@@ -109,7 +167,8 @@ def unseen_rows(
     if (is_copy | is_related).all():
         raise InputError(
             f"no bag is left to score. {fact} Give other bags, or run a study for an honest "
-            "figure. To score these all the same, set `drop_overlap = false`."
+            "figure. If they only share names, rename them. To score them all the same, set "
+            "`drop_overlap = false`."
         )
     unseen = rows[~(is_copy | is_related)]
     notify(f"{fact} Only the other {len(unseen):,} are scored.", is_caution=True)

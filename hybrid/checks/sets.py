@@ -54,7 +54,7 @@ class Units:
         sizes = np.bincount(codes[rows], minlength=1)
         if (sizes > 1).sum() < _FEWEST_SHARED or (sizes > 0).sum() < _FEWEST_SETS:
             return 0.0
-        is_small = sizes @ sizes <= _SMALL * len(rows)
+        is_small = are_small(sizes)
         if not is_small and (only_small or sizes.max() > _LARGEST_SHARE * len(rows)):
             return 0.0
         numbers = pd.to_numeric(written, errors="coerce")
@@ -82,6 +82,10 @@ class Units:
         error = math.sqrt(2 / max(self.directions, 1) * (1 / links + 1 / len(sizes)))
         sureness = -math.log(max(ratio, 1e-6)) / error if between.any() else 0.0
         return sureness**2 / 2 if ratio < _ALIKE and sureness > _SURE else 0.0
+
+
+def are_small(sizes: Array) -> bool:
+    return bool(sizes @ sizes <= _SMALL * sizes.sum())
 
 
 def _of_whole_units(values: Array, of_bag: Array, firsts: Array, otherwise: int) -> Array:

@@ -18,11 +18,12 @@ from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
 EMPTY = "it has no instances, unlike every training bag"
+_BLANK = "all of its values are missing"
 _FAR = "its features lie far from those of the training bags"
 _MOST_FEATURES, _BLOCK_VALUES = 2048, 2**21
 _MARGIN, _LEAST_DISTANCE = 3, 3  # times the farthest training bag's, and standard deviations
 _WILD = 20  # times the farthest training value
-_NARROW = 20  # times less than the training bags reach
+_NARROW, _ALL_SMALLER = 20, 6  # times less than the training bags reach
 _FEWEST_BAGS, _FEWEST_FEATURES = 5, 16  # that show a cohort's centre, and a profile of means
 _MOVED_SHARE = 0.02  # of the features
 
@@ -37,6 +38,7 @@ class _Measures(NamedTuple):
 
     means: Array  # [bag, feature]
     reach: Array  # [bag, feature]: of the farthest instance
+    size: Array  # [bag, feature]: as `reach`, but from zero
 
     @property
     def distance(self) -> Array:
@@ -46,7 +48,7 @@ class _Measures(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Familiar(Storable, kind="familiar"):
-    """What training bags are like. It holds only rounded figures over many of them."""
+    """What training bags are like. It holds only means, spreads and rounded limits."""
 
     columns: Array  # the features that vary
     centre: Array  # [column]
@@ -56,6 +58,7 @@ class Familiar(Storable, kind="familiar"):
     value_limits: Array | float = np.inf  # [column], for any instance
     cohort_limits: Array | float = np.inf  # [column], for the median of a cohort's bags
     usual_reach: float = 0.0
+    usual_sizes: Array | float = 0.0  # [column]: nine in ten training bags have a larger `size`
     profile: float = 0.0  # how well a training bag's means correlate with `centre`
 
     @classmethod
@@ -66,7 +69,8 @@ class Familiar(Storable, kind="familiar"):
         varies = spread[sample.columns] > 1e-6 * abs(mean[sample.columns])
         places = np.flatnonzero(varies)[:: varies.sum() // _MOST_FEATURES + 1]
         columns = sample.columns[places]
-        familiar = cls(columns, mean[columns], spread[columns], not bags.sizes[rows].all())
+        has_empty = not bags.sizes[rows].all() or np.isnan(sample.ranges.mean).all(axis=1).any()
+        familiar = cls(columns, mean[columns], spread[columns], bool(has_empty))
         if len(sample.rows) < _FEWEST_BAGS or not len(columns):
             return familiar
         own = familiar._measured(Ranges(*(one[:, places] for one in sample.ranges)))
@@ -77,6 +81,7 @@ class Familiar(Storable, kind="familiar"):
             value_limits=_rounded_up(_WILD * np.maximum(farthest, np.quantile(farthest, 0.9))),
             cohort_limits=_rounded_up(np.maximum(2 * abs(own.means).max(axis=0), _LEAST_DISTANCE)),
             usual_reach=float(np.median(own.reach.mean(axis=1))),
+            usual_sizes=_rounded_up(np.quantile(own.size, 0.1, axis=0)) / 2,
             profile=float(np.quantile(familiar._profiles(own.means), 0.1)),
         )
 
@@ -90,7 +95,10 @@ class Familiar(Storable, kind="familiar"):
         far, some = withheld.copy(), []
         blocks = np.array_split(rows, len(rows) * len(self.columns) // _BLOCK_VALUES + 1)
         for block in blocks:
-            own = self._measured(bags.ranges(block, self.columns))
+            own = self._measured(ranges := bags.ranges(block, self.columns))
+            if not self.has_empty_bags:
+                blank = block[np.isnan(ranges.mean).all(axis=1)]
+                withheld[blank] = far[blank] = _BLANK
             wildness, distance = own.reach / self.value_limits, own.distance / self.distance_limit
             novelty[block] = np.maximum(wildness.max(axis=1), distance)
             for place in np.flatnonzero(novelty[block] > 1):
@@ -107,8 +115,9 @@ class Familiar(Storable, kind="familiar"):
         if fault and not allows_shift:
             raise InputError(
                 f"these bags are unlike those that were trained on: {fault}. Check that they have "
-                "the same features, in the same order and units and from the same encoder. To go "
-                "on all the same, set `allow_shift`."
+                "the same features, in the same order and units and from the same encoder. If a "
+                "feature drifts, as a date does, train without it. To go on all the same, set "
+                "`allow_shift`."
             )
         if allows_shift and (fault or count):
             notify(
@@ -136,19 +145,20 @@ class Familiar(Storable, kind="familiar"):
             return (
                 "the features that are high in every training bag are not those that are high here"
             )
-        # Features that are never negative, as after a ReLU, shrink towards zero and not the mean.
-        size = np.median(np.abs(self.centre / self.spread + cohort.means).mean(axis=1))
-        if (
-            is_wide
-            and self.profile > 0.5
-            and _NARROW * size < abs(self.centre / self.spread).mean()
-        ):
+        sizes = np.median(cohort.size, axis=0)
+        is_known = (sizes > 0) & (self.usual_sizes > 0)
+        shrinking = self.usual_sizes / np.where(is_known, sizes, np.inf)
+        if is_cohort and (shrunk := shrinking > _NARROW).mean() > _MOVED_SHARE:
+            shown = listing((names[column] for column in self.columns[shrunk]), 3)
+            return f"in {shown}, their values are far smaller"
+        if (is_cohort or is_wide) and np.median(shrinking) > _ALL_SMALLER:
             return "their values are far smaller"
         return ""
 
     def _measured(self, ranges: Ranges) -> _Measures:
         low, high, mean = (np.nan_to_num((one - self.centre) / self.spread) for one in ranges)
-        return _Measures(mean, np.maximum(abs(low), abs(high)))
+        size = np.nan_to_num(np.maximum(abs(ranges.low), abs(ranges.high)) / self.spread)
+        return _Measures(mean, np.maximum(abs(low), abs(high)), size)
 
     def _profiles(self, means: Array) -> Array:
         """[bag]: the correlation of its features' means with the training bags'."""
@@ -160,7 +170,8 @@ class Familiar(Storable, kind="familiar"):
 
 def _rounded_up(limits: Array) -> Array:
     """To a power of two, so that no limit gives away one instance's value."""
-    return np.asarray(2 ** np.ceil(np.log2(limits)))
+    with np.errstate(divide="ignore"):
+        return np.asarray(2 ** np.ceil(np.log2(limits)))
 
 
 def notify_of_withheld(screening: Screening, bag_ids: Sequence[object], effect: str) -> None:

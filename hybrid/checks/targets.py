@@ -46,9 +46,9 @@ def _are_unordered(labels: Array, sketches: Array) -> bool:
 def check_errors_can_be_averaged(data: Dataset, trusted: list[str]) -> None:
     """For commands that give intervals. A few huge targets make those far too narrow."""
     targets = data.known_targets
-    if not isinstance(data.task, Regression) or not len(targets) or targets.min() <= 0:
+    if not isinstance(data.task, Regression) or not targets.any() or targets.min() < 0:
         return
-    if (times := targets.max() / np.median(targets)) > _SKEWED:
+    if (times := targets.max() / np.median(targets[targets > 0])) > _SKEWED:
         stop_unless_trusted(
             data.roles.get("label_name", data.roles.get("label")) or "label",
             f"has a largest value {times:,.0f} times its median, so a few bags decide the RMSE "

@@ -19,9 +19,10 @@ from hybrid.tasks.metrics import roc_auc
 from hybrid.types import Array
 
 _NEARLY = 0.05  # the share of a class that may be on the wrong side
-_FEW_VALUES = 10
+_NEARLY_IN_A_CLASS = 0.15  # where that share of all bags is at most the above
+_FEW_VALUES, _FEWEST_OF_A_CLASS, _MOST_DUMMIES = 10, 5, 50
 _BLURRED = 20  # classes that lie this many of their own spreads apart are a copy with noise
-_CLOSE, _SAME = 0.98, 0.9995  # rank correlations
+_CLOSE, _CLOSER, _SAME = 0.98, 0.99, 0.9995  # rank correlations
 _FEWEST = 15  # bags; with fewer, such a correlation may be chance
 _AGREEING = 0.9  # the AUC of a bag's mean of what seem to be its instances' labels
 _LIKE_TRUTH = re.compile(r"(?i:(^|[\W_])(labels?|truth|gt|annotation)$)|[a-z]Label$")
@@ -78,13 +79,16 @@ def check_telling_columns(data: Dataset, sample: Sample, options: ReadOptions) -
         strong |= deciding
         blame(_copies(sample, own), f"equals {told}")
         blame(deciding & (is_of_bag | _is_blurred_copy(sample, own)), f"all but equals {told}")
+        blame(_untidy_copies(sample, own, is_of_bag), f"all but equals {told}")
+        blame(_dummies(sample, own), f"marks one class of {told}")
         blame(_telling_gaps(sample, own), f"gives {told} away by where it is missing")
         blame(_instance_labels(data, sample, own), "looks like the labels of the instances")
     if numbers is not None:
         closeness = _rank_correlations(sample.ranges.high, numbers)
         strong |= closeness > _CLOSE
-        is_copy = sample.is_of_whole_bags & (closeness > np.where(is_of_bag, _CLOSE, _SAME))
-        blame(is_copy, "has the same order as the target")
+        is_copy = sample.is_of_whole_bags & (closeness > np.where(is_of_bag, _CLOSER, _SAME))
+        blame(is_copy, "has nearly the same order as the target")
+        blame(_are_steps(sample, numbers), "is the target rounded, or cut into steps")
     names = np.array(data.column_names, dtype=object)[sample.columns]
     for place, fault in sorted(faults.items()):
         stop_unless_trusted(names[place], f"{fault}, which flatters every score", _REMEDY, options)
@@ -126,7 +130,7 @@ def _deciding(ranges: Ranges, labels: Array) -> Array:
         # With two values, the test above has already said it.
         is_coded = (levels > 2) & (levels <= min(max(_FEW_VALUES, len(cuts) + 1), len(rows) / 4))
         for column in np.flatnonzero(is_coded & ~found):
-            found[column] = _codes_the_class(values[:, column], labels[rows])
+            found[column] = _errors_as_a_code(values[:, column], labels[rows]).max() <= _NEARLY
     return found
 
 
@@ -142,14 +146,51 @@ def _are_apart(by_class: list[Array]) -> Array:
     return np.asarray((high[:-1] < low[1:]).all(axis=0))
 
 
-def _codes_the_class(values: Array, labels: Array) -> bool:
-    """Whether each value goes with one class, in whatever order, as a subtype's code does."""
+def _errors_as_a_code(values: Array, labels: Array) -> Array:
+    """[bag]: the share of its class whose value goes with another class, in whatever order."""
     codes, classes = (pd.factorize(one, use_na_sentinel=False)[0] for one in (values, labels))
     table = np.zeros((codes.max() + 1, classes.max() + 1))
     np.add.at(table, (codes, classes), 1)
     shares = table / table.sum(axis=0)
     caught = (shares * (shares.argmax(axis=1)[:, None] == np.arange(shares.shape[1]))).sum(axis=0)
-    return bool((caught >= 1 - _NEARLY).all())
+    return np.asarray(1 - caught[classes])
+
+
+def _untidy_copies(sample: Sample, labels: Array, is_of_bag: Array) -> Array:
+    """[feature]: a code of the class, but for some empty cells or a few errors."""
+    values, classes = sample.ranges.low, len(np.unique(labels[labels >= 0]))
+    has_gaps = sample.is_of_whole_bags & np.isnan(values).any(axis=0)
+    found = (is_of_bag | has_gaps) & (sample.levels >= classes) & (sample.levels <= classes + 1)
+    needed = math.log(2000 * max(found.sum(), 1))
+    for place in np.flatnonzero(found):
+        rows = (labels >= 0) & ~np.isnan(values[:, place])
+        found[place] = False
+        if _log_orders(labels[rows]) > needed:
+            errors = _errors_as_a_code(values[rows, place], labels[rows])
+            found[place] = errors.mean() <= _NEARLY and errors.max() <= _NEARLY_IN_A_CLASS
+    return np.asarray(found)
+
+
+def _dummies(sample: Sample, labels: Array) -> Array:
+    """[feature]: it tells one class from all others, as the label's one-hot columns do."""
+    found, counts = np.zeros(len(sample.columns), bool), np.bincount(labels[labels >= 0])
+    if len(counts) > 2 and sample.is_of_whole_bags.any():
+        for label in np.flatnonzero(counts >= _FEWEST_OF_A_CLASS)[:_MOST_DUMMIES]:
+            found |= _copies(sample, np.where(labels < 0, -1, labels == label))
+    return found
+
+
+def _are_steps(sample: Sample, numbers: Array) -> Array:
+    """[feature]: it never falls, or never rises, as the target rises."""
+    found = sample.is_of_whole_bags & (sample.levels > 1)
+    needed = math.log(2000 * max(found.sum(), 1))
+    rows = np.argsort(numbers)[: (~np.isnan(numbers)).sum()]
+    steps = np.diff(sample.ranges.low[rows][:, found], axis=0)
+    found[found] = ~(steps > 0).any(axis=0) | ~(steps < 0).any(axis=0)
+    for place in np.flatnonzero(found):
+        values = sample.ranges.low[rows, place]
+        found[place] = not np.isnan(values).any() and _log_orders(values) > needed
+    return np.asarray(found)
 
 
 def _is_blurred_copy(sample: Sample, labels: Array) -> Array:

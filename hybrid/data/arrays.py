@@ -52,7 +52,7 @@ def _joined(
 ) -> BagSource:
     arrays = list(_aligned(bags, names))
     if any(map(sparse.issparse, arrays)):
-        return SparseBags.from_arrays(arrays, features)
+        return SparseBags.from_arrays(arrays, features, of_constants)
     return Bags.from_arrays(arrays, features, of_constants)
 
 

@@ -73,7 +73,11 @@ def _bags(raw: Raw, options: ReadOptions) -> Bags | FolderBags | SparseBags:
         return stored.in_memory()
     sizes = np.bincount(raw.owners, minlength=len(raw.bag_ids))
     if sparse.issparse(raw.values):
-        bags = SparseBags.of(raw.values[np.argsort(raw.owners, kind="stable")], sizes, raw.origin)
+        matrix = raw.values[np.argsort(raw.owners, kind="stable")]
+        if raw.origin is None:
+            bags = SparseBags.of_exact(matrix, sizes, options.has_origin)
+        else:
+            bags = SparseBags.of(matrix, sizes, raw.origin)
         check_size(len(raw.owners) * options.in_memory, bags.features)
         return bags.in_memory() if options.in_memory else bags
     check_size(*raw.values.shape)

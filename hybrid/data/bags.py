@@ -63,10 +63,10 @@ class Bags(BagSource, Storable, kind="bags"):
 
     def take(self, bags: Array, picks: Picks | None = None) -> "Bags":
         if picks is None:
-            return Bags(self.instances[self.rows_of(bags)], self.sizes[bags])
+            return Bags(self.instances[self.rows_of(bags)], self.sizes[bags], self.origin)
         picked = [self._instances_of(bag)[own] for bag, own in zip(bags, picks, strict=True)]
         sizes = np.array(list(map(len, picked)), np.int64)
-        return Bags(np.concatenate([self.instances[:0], *picked]), sizes)
+        return Bags(np.concatenate([self.instances[:0], *picked]), sizes, self.origin)
 
     def parts(self, bags: Array | None = None) -> Iterator["Bags"]:
         return (self if bags is None else self.take(bags)).chunks(_PART)
@@ -139,7 +139,7 @@ class Bags(BagSource, Storable, kind="bags"):
         cuts = np.flatnonzero(np.diff(self.offsets[:-1] // instances)) + 1
         for start, stop in zip([0, *cuts], [*cuts, len(self)], strict=True):
             rows = slice(self.offsets[start], self.offsets[stop])
-            yield Bags(self.instances[rows], self.sizes[start:stop])
+            yield Bags(self.instances[rows], self.sizes[start:stop], self.origin)
 
     def counted_chunks(self, instances: int) -> Iterator["Bags"]:
         """`chunks`, for a prediction that may take long."""

@@ -24,6 +24,7 @@ class Expected(Options):
     label: str | None = None
     group: str | None = None
     patients: str | None = None  # where their names were found
+    largest_patient: int = 0  # in bags
     others: list[str] = Field([])  # columns that were no features
     has_origin: bool = False  # whether any feature was too large for float32
     first_index: int | None = None  # of sparse text

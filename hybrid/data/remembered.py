@@ -23,6 +23,7 @@ def reading_of(data: Dataset) -> dict[str, Any]:
             for role in ("label", "group")
         },
         "patients": roles.get("patients"),
+        "largest_patient": roles.get("largest_patient", 0),
         "task": data.task.name,
         "target": roles.get("target", {}),
         "kept_classes": roles.get("kept_classes"),
@@ -48,6 +49,7 @@ def expected_from(
         label=reading.get("label_column"),
         group=reading.get("group_column"),
         patients=reading.get("patients"),
+        largest_patient=reading.get("largest_patient", 0),
         others=reading.get("other_columns", []),
         has_origin=reading.get("has_origin", False),
         first_index=reading.get("first_index"),

@@ -10,6 +10,7 @@ from scipy import sparse
 from hybrid.data.bags import Bags, checked_bag, common_width
 from hybrid.data.digests import sparse_instance_digests
 from hybrid.data.limits import DENSE_VALUES, check_sparse_size
+from hybrid.data.origin import origin_of
 from hybrid.data.source import BagSource, Picks, Ranges
 from hybrid.errors import InputError
 from hybrid.types import Array
@@ -34,7 +35,24 @@ class SparseBags(BagSource):
         return cls(own, sizes, origin)
 
     @classmethod
-    def from_arrays(cls, bags: Iterable[Any], features: int | None = None) -> Self:
+    def of_exact(cls, matrix: Any, sizes: Array, of_constants: bool) -> Self:
+        """As `of`, but it finds the origin. A feature that has a zero needs none."""
+        own = sparse.csr_array(matrix)
+        full = np.flatnonzero(
+            np.bincount(own.indices, minlength=own.shape[1]) >= max(own.shape[0], 1)
+        )
+        if not len(full) or (found := origin_of(own[:, full].toarray(), of_constants)) is None:
+            return cls.of(own, sizes)
+        origin, own = np.zeros(own.shape[1]), own.astype(float)
+        origin[full] = found
+        own.sum_duplicates()
+        own.data = own.data - origin[own.indices]
+        return cls.of(own, sizes, origin)
+
+    @classmethod
+    def from_arrays(
+        cls, bags: Iterable[Any], features: int | None = None, of_constants: bool = False
+    ) -> Self:
         """As `Bags.from_arrays`."""
         arrays = [
             bag if sparse.issparse(bag) and bag.ndim == 2 else checked_bag(bag, number)
@@ -43,7 +61,8 @@ class SparseBags(BagSource):
         check_sparse_size(sum(array.shape[0] for array in arrays), common_width(arrays, features))
         filled = [sparse.csr_array(array) for array in arrays if array.shape[0]]
         matrix = sparse.vstack(filled) if filled else (0, features)
-        joined = cls.of(matrix, np.array([array.shape[0] for array in arrays], np.int64))
+        sizes = np.array([array.shape[0] for array in arrays], np.int64)
+        joined = cls.of_exact(matrix, sizes, of_constants)
         if place := joined.first_infinite():
             bag = joined.owners[place[0]]
             raise InputError(
@@ -80,16 +99,15 @@ class SparseBags(BagSource):
 
     def subset(self, bags: Array, picks: Picks | None = None) -> "SparseBags":
         if picks is None:
-            return SparseBags(self.matrix[self.rows_of(bags)], self.sizes[bags])
+            return SparseBags(self.matrix[self.rows_of(bags)], self.sizes[bags], self.origin)
         rows = [
             np.arange(*self.offsets[b : b + 2])[own] for b, own in zip(bags, picks, strict=True)
         ]
         sizes = np.array(list(map(len, rows)), np.int64)
-        return SparseBags(self.matrix[np.concatenate([sizes[:0], *rows])], sizes)
+        return SparseBags(self.matrix[np.concatenate([sizes[:0], *rows])], sizes, self.origin)
 
     def take(self, bags: Array, picks: Picks | None = None) -> Bags:
-        own = self.subset(bags, picks)
-        return Bags(own.matrix.toarray(), own.sizes)
+        return self.subset(bags, picks).in_memory()
 
     def parts(self, bags: Array | None = None) -> Iterator["SparseBags"]:
         bags = np.arange(len(self)) if bags is None else bags

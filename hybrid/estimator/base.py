@@ -1,7 +1,7 @@
 """What the estimators of all tasks share: fitting, predicting and instance scores."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar, Self, cast
 
@@ -95,7 +95,7 @@ class BagEstimator(SettingsAsArguments):
             job = replace(job, rows=split.train, validation=split.validation)
         elif data.splits:
             job = replace(job, rows=np.intersect1d(job.rows, data.splits.bags))
-        self._fit(job, outputs, list(data.feature_names or ()) or None, data.patients, will_save)
+        self._fit(job, outputs, list(data.feature_names or ()) or None, data, will_save)
         self.read_options_ = remembered.reading_of(data)
         return self
 
@@ -131,7 +131,7 @@ class BagEstimator(SettingsAsArguments):
         job: Job,
         outputs: Array,
         names: list[str] | None,
-        patients: Sequence[str] | None = None,
+        data: Dataset | None = None,
         will_save: bool = False,
     ) -> None:
         if not len(targets := job.labels[job.labelled_rows]):
@@ -159,7 +159,8 @@ class BagEstimator(SettingsAsArguments):
         rows = np.union1d(job.visible().rows, job.validation)
         sample = Sample.of(job.bags, job.task.strata(job.labels), rows)
         self.familiar_: Familiar | None = Familiar.of(job.bags, rows, sample)
-        self.marks_: Marks | None = Marks.of(job.bags, rows, sample, patients)
+        # Or why a loaded model's file of marks can't be read, which only matters to `evaluate`.
+        self.marks_: Marks | str | None = Marks.of(job.bags, rows, sample, data)
 
     @property
     def feature_names_in_(self) -> Array:
@@ -174,12 +175,14 @@ class BagEstimator(SettingsAsArguments):
         A bag that `screen` withholds gets the prediction that ignores the bag.
         """
         bags = self._bags(X)
-        screening = self.screen(bags)
-        numbers = (
-            [f"number {bag + 1}" for bag in range(len(bags))] if any(screening.withheld) else []
-        )
-        notify_of_withheld(screening, numbers, "get the training bags' average as their prediction")
+        screening = self._told(bags, "get the training bags' average as their prediction")
         return self.screened_outputs(bags, screening)
+
+    def _told(self, bags: BagSource, effect: str) -> Screening:
+        """`screen`, with a notice of the bags that it withholds."""
+        if any((screening := self.screen(bags)).withheld):
+            notify_of_withheld(screening, [f"number {n + 1}" for n in range(len(bags))], effect)
+        return screening
 
     def screen(self, X: BagList, allow_shift: bool = False) -> Screening:
         """Each bag's `novelty`, and why its prediction is `withheld`, if it is.
@@ -213,19 +216,24 @@ class BagEstimator(SettingsAsArguments):
     def instance_scores(self, X: BagList) -> list[Array]:
         """For each bag, what the model says of each of its instances alone."""
         bags = self._bags(X)
+        scores = self.screened_instance_scores(bags, self._told(bags, "get no instance scores"))
+        return np.split(scores, bags.offsets[1:-1])
+
+    def screened_instance_scores(self, bags: BagSource, screening: Screening) -> Array:
         outputs = np.concatenate(list(map(self.model_.part_instance_logits, bags.counted_parts())))
-        return np.split(self.scores_from(outputs), bags.offsets[1:-1])
+        return _blanked(self.scores_from(outputs), bags, screening)
 
     def attention_weights(self, X: BagList) -> list[Array]:
         """For each bag, its instances' weights, which sum to 1. Needs a model with attention."""
         bags, weights = self._bags(X), []
+        screening = self._told(bags, "get no attention weights")
         for part in bags.counted_parts():
             if (own := self.model_.attention(part)) is None:
                 raise InputError(
                     'this model has no attention. Use abmil, or pooling = "attention".'
                 )
             weights.append(own)
-        return np.split(np.concatenate(weights), bags.offsets[1:-1])
+        return np.split(_blanked(np.concatenate(weights), bags, screening), bags.offsets[1:-1])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """The marks of the training bags go into a second file, whose name ends in .marks."""
@@ -245,6 +253,11 @@ class BagEstimator(SettingsAsArguments):
     def _bags(self, X: BagList) -> BagSource:
         check_is_fitted(self)
         return arrays.bags_like(X, self.feature_names_, self.n_features_in_, self.origin_)
+
+
+def _blanked(of_instances: Array, bags: BagSource, screening: Screening) -> Array:
+    of_instances[np.repeat(screening.withheld != "", bags.sizes)] = np.nan
+    return of_instances
 
 
 def _targets_of(data: Dataset) -> tuple[Task, Array, Array]:

@@ -41,6 +41,9 @@ def check_may_keep_instances(estimator: "BagEstimator", method: str) -> None:
 def write(estimator: "BagEstimator", path: str | os.PathLike[str]) -> None:
     if estimator.model_.reveals_instances():
         check_may_keep_instances(estimator, estimator.settings_["method"])
+        notify(
+            f"{path} holds training instances, as keep_instances is set. Sharing it shares data."
+        )
     content = {
         "parameters": _parameters(estimator),
         "model": estimator.model_,
@@ -56,7 +59,7 @@ def write(estimator: "BagEstimator", path: str | os.PathLike[str]) -> None:
         "probe": _probe(estimator),
     }
     checksum = model_file.write(path, content)
-    if estimator.marks_ is not None:
+    if isinstance(estimator.marks_, Marks):
         model_file.write(marks_path(path), {"of_model": checksum, "marks": estimator.marks_})
 
 
@@ -121,11 +124,14 @@ def _restored(
     return loaded, content["probe"]
 
 
-def _marks_beside(model: object, checksum: str | None) -> Marks | None:
+def _marks_beside(model: object, checksum: str | None) -> Marks | str | None:
     """None if there is no such file, or it is left from another model of that name."""
 
     def build(content: dict[str, Any], _: str | None) -> Marks | None:
         return content["marks"] if content["of_model"] == checksum else None
 
     path = marks_path(model)
-    return model_file.read(path, build, stored_settings) if path.is_file() else None
+    try:
+        return model_file.read(path, build, stored_settings) if path.is_file() else None
+    except InputError:
+        return f"{path} can't be read. Restore it, or remove it to take all bags as new."

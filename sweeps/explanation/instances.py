@@ -55,15 +55,18 @@ def explained_bags(
             rows = slice(start, start + size)
             own_columns = places.columns_of(number)
             prediction = reading.in_words(logits)
+            columns = {"bag": pd.array([data.bag_ids[number]] * size, "string")}
+            scores = reading.scores(logits, alone[rows])
+            scores |= {} if attention is None else {"attention": attention[rows]}
             if withheld[number]:
                 prediction = f"no prediction, as {withheld[number]}"
-            columns = {"bag": pd.array([data.bag_ids[number]] * size, "string")}
-            columns |= {"row": np.arange(size), **reading.scores(logits, alone[rows])}
-            columns |= {} if attention is None else {"attention": attention[rows]}
+                scores = {name: np.full_like(own, np.nan) for name, own in scores.items()}
+            columns |= {"row": np.arange(size), **scores}
             found = places.of(number)
             columns |= _place_columns(found, size, several=data.files is not None)
             shown = [name for name in own_columns if not _is_used(name, columns)]
             table = with_own_columns(pd.DataFrame(columns), own_columns[shown])
+            drawn = [] if withheld[number] else [place for place in found if len(place.rows)]
             yield Explained(
                 data.bag_ids[number],
                 logits,
@@ -71,7 +74,7 @@ def explained_bags(
                 ScoreScale(reading.favoured(logits), reading.neutral, reading.reach),
                 table,
                 list(table.columns[len(columns) :]),
-                [Slide(p.name, table.iloc[p.rows], p.coordinates) for p in found if len(p.rows)],
+                [Slide(p.name, table.iloc[p.rows], p.coordinates) for p in drawn],
             )
             number += 1
 

@@ -34,7 +34,9 @@ def entry(bag: Explained, links: list[Link]) -> Entry:
     shown = table.columns.difference(bag.own_columns)
     ours = [name for name in (FILE_COLUMN, "x", "y", "attention", "score") if name in shown]
     header = ["row", *bag.own_columns[:_MOST_OWN_COLUMNS], *ours]
-    top = table.nlargest(_TOP, "attention" if "attention" in ours else "score")[header]
+    top = table.dropna(subset="score").nlargest(
+        _TOP, "attention" if "attention" in ours else "score"
+    )[header]
     formats = {
         "x": ".10g",
         "y": ".10g",

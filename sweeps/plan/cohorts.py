@@ -162,7 +162,7 @@ def _scored_rows(data: Dataset, trained: Dataset, rows: Array, options: ReadOpti
     scored = np.flatnonzero(data.task.known(data.labels) & (screening.withheld == ""))
     if not len(scored):
         raise InputError("no labelled bag gets a prediction, so there is nothing to score.")
-    marks = Marks.of(trained.bags, rows, sample, trained.patients)
+    marks = Marks.of(trained.bags, rows, sample, trained)
     return unseen_rows(marks, data, scored, "the data that is trained on", options.drop_overlap)
 
 

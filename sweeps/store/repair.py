@@ -1,7 +1,7 @@
 """Put a store in order before a run."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,8 +23,9 @@ class Stored(NamedTuple):
 def repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -> Stored:
     """Leave one sound row a trial in results/, deleting nothing. `bag_ids` are by checksum."""
     staleness = stale.Staleness(manifest)
-    for name, old in _superseded(store, stale.COLUMNS):
-        if old["data_checksum"][0].as_py() in bag_ids and not all(staleness.changes(old)):
+    wanted = {trial.id for trial in manifest.trials}
+    for name, ids in _superseded(store):
+        if not wanted.isdisjoint(ids):
             store.move(name, SUPERSEDED, RESULTS)
     stored: set[str] = set()
     schemas: list[pa.Schema] = []
@@ -68,17 +69,17 @@ def repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) ->
     return Stored(stored, schemas)
 
 
-def _superseded(store: Store, columns: Container[str]) -> Iterator[tuple[str, pa.Table]]:
+def _superseded(store: Store) -> Iterator[tuple[str, list[str]]]:
+    """Each file's name, and its trials' ids."""
     for name in store.names(SUPERSEDED):
         with suppress(DamagedFileError):
-            if rows := store.read(name, columns, SUPERSEDED):
-                yield name, rows
+            if rows := store.read(name, ["trial_id"], SUPERSEDED):
+                yield name, rows["trial_id"].to_pylist()
 
 
 def superseded_ids(store: Store) -> set[str]:
     """Trials that a run would bring back if it wanted them."""
-    files = _superseded(store, ["trial_id"])
-    return {trial for _, rows in files for trial in rows["trial_id"].to_pylist()}
+    return {trial for _, ids in _superseded(store) for trial in ids}
 
 
 def archive_of(earlier: Manifest) -> str:

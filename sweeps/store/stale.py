@@ -8,7 +8,7 @@ from hybrid.training.stored import PLUGIN_CHECKSUM, StoredSettings
 from sweeps.store.manifest import Manifest
 from sweeps.store.schema import stored_settings
 
-COLUMNS = ("dataset", "data_checksum", "split_scheme", "settings", "card")
+_COLUMNS = ("dataset", "data_checksum", "split_scheme", "settings", "card")
 
 
 def _parts(settings: StoredSettings) -> list[StoredSettings]:
@@ -63,4 +63,4 @@ class Staleness:
 
 
 def _present(rows: pa.Table) -> list[str]:
-    return [name for name in COLUMNS if name in rows.schema.names]
+    return [name for name in _COLUMNS if name in rows.schema.names]

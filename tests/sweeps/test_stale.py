@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import sweeps
 from hybrid import BagClassifier, InputError
@@ -108,6 +109,23 @@ def test_a_new_version_of_a_method_replaces_its_rows(monkeypatch):
     monkeypatch.setattr(learner, "_card", learner._card.__wrapped__)
     after = rows_of(fill(study(), "out"))
     assert len(after) == 2 and before.index.intersection(after.index).empty
+
+
+def test_replaced_rows_stay_away_when_a_study_omits_their_method(monkeypatch):
+    old = rows_of(fill(study(), "out"))
+    monkeypatch.setattr(BagLinear, "version", 2)
+    monkeypatch.setattr(learner, "_card", learner._card.__wrapped__)
+    fill(study(), "out")
+    assert old.index.intersection(rows_of(fill(study("bag_trees"), "out")).index).empty
+
+
+@pytest.mark.parametrize(
+    ("given", "method"), [({}, "auto2"), ({"xi": 5}, "discriminative"), ({"alpha": 0.5}, "hdgm")]
+)
+def test_an_estimator_s_parameters_make_the_same_method_again(given, method):
+    model = BagClassifier(**given)
+    assert BagClassifier(**model.get_params())._settings().method == method
+    assert clone(model).set_params(alpha=0.3)._settings().method == "hdgm"
 
 
 def test_a_row_names_every_setting():

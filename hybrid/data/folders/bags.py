@@ -97,9 +97,6 @@ class FolderBags(BagSource):
         """All of them, in memory."""
         return self.in_memory().instances
 
-    def in_memory(self) -> Bags:
-        return replace(super().in_memory(), origin=self.origin)
-
     @property
     def resident_bytes(self) -> int:
         return sum(array.nbytes for one in self._surveys() for array in one)
@@ -121,7 +118,7 @@ class FolderBags(BagSource):
                         values = read(slice(int(own[0]), int(own[-1]) + 1) if is_run else own)
                         matrices.copy_as_float32(values, instances[filled : filled + len(own)])
                     filled += len(own)
-        return Bags(instances, sizes)
+        return Bags(instances, sizes, self.origin)
 
     def parts(self, bags: Array | None = None) -> Iterator[BagSource]:
         bags = np.arange(len(self)) if bags is None else bags

@@ -51,8 +51,7 @@ def read_svm(path: Path, options: ReadOptions) -> Raw:
     entries = [value for row in rows for value in row.values()]
     columns = np.array([index - first for row in rows for index in row], dtype=int)
     starts = np.cumsum([0, *map(len, rows)])
-    with np.errstate(over="ignore"):
-        values = csr_array((entries, columns, starts), (len(rows), features), np.float32)
+    values = csr_array((entries, columns, starts), (len(rows), features), float)
     raw = from_rows(values, np.array(ids, dtype=object), np.array(labels, dtype=object))
     raw.roles |= {"sparse": True, "first_index": first}
     if expected and expected.first_index is None and first and mentioned < features:

@@ -11,11 +11,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hybrid.data.bags import Bags
-from hybrid.data.digests import instance_digests
 from hybrid.data.source import BagSource
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.in_memory import InMemoryLearner
+from hybrid.learners.plugins.held_instances import holds_instances
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Multilabel, Survival
 from hybrid.tasks.survival import as_records
@@ -102,20 +102,6 @@ def _check_probabilities(scores: Array, plugin: Plugin) -> None:
             f"predict_proba of {plugin} returned numbers that are no probabilities: each row must "
             "lie from 0 to 1 and sum to 1. Return raw scores from decision_function instead."
         )
-
-
-def _holds_instances(estimator: Any, bags: BagSource) -> bool:
-    """Whether it has an array with a training instance, or with a row for each of them."""
-    from hybrid.learners.plugins.estimator_state import arrays_in  # slow to import
-
-    matrices = [own for own in arrays_in(estimator) if own.shape[1:] == (bags.features,)]
-    if any(len(own) == bags.sizes.sum() for own in matrices):
-        return True
-    kept = [instance_digests(own[own.any(axis=1)].astype(np.float32)) for own in matrices]
-    return bool(kept) and any(
-        np.isin(instance_digests(piece.instances), np.concatenate(kept)).any()
-        for piece in bags.pieces()
-    )
 
 
 def _codec(settings: Settings, seed: int) -> Any:
@@ -240,7 +226,7 @@ class EstimatorLearner(InMemoryLearner):
             classes=np.unique(labels) if job.task.has_classes else np.empty(0, np.int64),
             outputs=job.outputs,
             seed=seed,
-            keeps_instances=_holds_instances(estimator, bags),
+            keeps_instances=holds_instances(estimator, bags),
         )
 
     def rehearse(self, job: Job, saving: bool = False) -> None:

@@ -129,3 +129,41 @@ def test_stray_classes_do_not_cut_the_folds_of_the_default_study(tmp_path, capsy
     )
     assert sweeps.run(path, tmp_path / "out", dry_run=True).wanted == 8 * 4 * 5
     assert "'stray' have too few bags" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("fault", ["gaps", "errors"])
+def test_an_untidy_copy_of_the_label_stops(fault):
+    copy = 1.0 * LABELS[:60]
+    copy[[0, 2, 4]] = np.nan if fault == "gaps" else 1
+    with pytest.raises(InputError, match="'dx' all but equals the label"):
+        load_dataset(table(BAGS[:60], label=LABELS[:60], dx=copy))
+
+
+def test_the_label_s_one_hot_columns_stop_and_another_column_s_do_not():
+    labels, sites = np.arange(COUNT) % 3, np.arange(COUNT) // 70
+    assert not load_dataset(table(BAGS, label=labels, at_0=1 * (sites == 0))).notices
+    with pytest.raises(InputError, match="'dx_b' marks one class"):
+        load_dataset(table(BAGS, label=labels, dx_b=1 * (labels == 1)))
+
+
+def test_a_number_s_rounded_copy_stops_and_its_close_correlate_does_not():
+    weight, noise = np.random.default_rng(1).normal(size=(2, COUNT))
+    frame = table(BAGS, label=weight, before=weight + noise / 5, coarse=weight.round())
+    assert (
+        "before" in load_dataset(frame, task="regression", ignore_columns=["coarse"]).feature_names
+    )
+    with pytest.raises(InputError, match="'coarse' is the target rounded"):
+        load_dataset(frame, task="regression")
+
+
+@pytest.mark.parametrize("name", ["pfs", "dfs_m", "TTE"])
+def test_a_time_of_follow_up_may_have_a_short_name(name):
+    with pytest.raises(InputError, match="time of follow-up"):
+        load_dataset(table(BAGS, label=DIED, **{name: MONTHS}))
+
+
+def test_a_zero_does_not_hide_a_skewed_target(tmp_path):
+    targets = np.r_[0, np.random.default_rng(1).lognormal(0, 3, COUNT - 1)]
+    table(BAGS, label=targets).to_csv(path := tmp_path / "bags.csv", index=False)
+    with pytest.raises(InputError, match="Predict its logarithm"):
+        sweeps.run(path, tmp_path / "out", task="regression", dry_run=True)

@@ -124,3 +124,102 @@ def test_marks_lie_beside_the_model_and_not_in_it(tmp_path):
     shutil.copy(tmp_path / "model.marks", tmp_path / "other.marks")  # which are another model's
     alone = sweeps.evaluate(other, table(NEW, label=LABELS))
     assert alone["bags"] == 80 and "no file of marks" in alone["cautions"][0]
+
+
+def other_slides(**columns):
+    """Two cohorts with a slide of each of 60 patients. `columns` are functions of the slide."""
+    bags, labels = (
+        lookalikes(np.tile(np.arange(60), 2)),
+        np.random.default_rng(0).integers(2, size=60),
+    )
+    return [
+        table(
+            own, label=labels, **{k: [f(p, slide) for p in range(60)] for k, f in columns.items()}
+        )
+        for slide, own in enumerate(np.split(bags, 2))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ({"bag": lambda p, s: f"P{p:03}_{s}"}, {}),
+        ({"bag": lambda p, s: f"{('HE', 'ER')[s]}_P{p:03}"}, {}),
+        ({"bag": lambda p, s: f"x{p + 60 * s}", "mrn": lambda p, s: 70001 + 13 * p}, {}),
+        ({"who": lambda p, s: f"K{p + 70}"}, {"group_column": "who"}),
+    ],
+)
+def test_a_patient_is_known_again_though_each_cohort_has_one_of_their_bags(
+    columns, options, tmp_path
+):
+    ours, theirs = other_slides(**columns)
+    sweeps.fit(ours, tmp_path / "model", {"method": "bag_linear"}, **options)
+    with pytest.raises(InputError, match="no bag is left to score"):
+        sweeps.evaluate(tmp_path / "model", theirs)
+
+
+def test_a_training_bag_that_lost_some_instances_is_not_scored(model):
+    with pytest.raises(InputError, match="no bag is left to score"):
+        sweeps.evaluate(model, table(OURS[:, 1:], label=LABELS))
+
+
+def test_a_group_of_hospitals_is_no_patient(tmp_path):
+    sites = [f"site {number // 20}" for number in range(80)]
+    ours, theirs = (table(bags, label=LABELS, site=sites) for bags in (OURS, NEW))
+    sweeps.fit(ours, tmp_path / "model", {"method": "bag_linear"}, group_column="site")
+    assert sweeps.evaluate(tmp_path / "model", theirs)["bags"] == 80
+
+
+def test_two_hospitals_may_number_their_patients_alike(tmp_path):
+    names, labels = [f"P{n}" for n in range(80)], np.random.default_rng(0).permutation(LABELS)
+    sweeps.fit(
+        table(OURS, label=LABELS, patient=names), tmp_path / "model", {"method": "bag_linear"}
+    )
+    assert (
+        sweeps.evaluate(tmp_path / "model", table(NEW, label=labels, patient=names))["bags"] == 80
+    )
+
+
+def test_another_cohort_s_ids_need_not_start_with_the_patient(tmp_path):
+    patients = np.arange(80) // 2
+    ids = [f"P{p:03}_{n % 2}" for n, p in enumerate(patients)]
+    ours = table(lookalikes(patients, width=WIDTH), label=patients % 2, bag=ids)
+    sweeps.fit(ours, tmp_path / "model", {"method": "bag_linear"})
+    new = lookalikes(np.arange(80), seed=1, width=WIDTH)
+    plain, named = (
+        sweeps.evaluate(tmp_path / "model", table(new, label=LABELS, bag=[f(n) for n in range(80)]))
+        for f in (lambda n: f"n{n}", lambda n: f"site_{'AB'[n // 40]}_{n}")
+    )
+    assert named["auc"] == pytest.approx(plain["auc"])
+
+
+def test_bags_that_are_only_tallies_are_equal_by_chance(tmp_path):
+    atoms = np.eye(5)[np.random.default_rng(0).integers(5, size=(600, 10))]
+    ours, theirs = (table(own, label=np.arange(300) % 2) for own in np.split(atoms, 2))
+    sweeps.fit(ours, tmp_path / "model", {"method": "bag_linear"})
+    assert sweeps.evaluate(tmp_path / "model", theirs)["bags"] == 300
+
+
+@pytest.mark.parametrize("units", [1e-3, [1e-3, 1, 1, 1, 1, 1]])
+def test_a_few_features_in_smaller_units_stop(units):
+    ours, new = (noise_bags(80, seed=n) + np.eye(6)[0] * LABELS[:, None, None] for n in (0, 1))
+    with pytest.raises(InputError, match=r"far smaller|hardly vary"):
+        BagClassifier("bag_linear").fit(ours, LABELS).predict(new * units)
+
+
+def test_a_withheld_bag_s_instances_get_no_score(model, tmp_path):
+    bags = [*NEW[:9], 1000 * NEW[9]]
+    sweeps.explain(model, table(bags), tmp_path / "shown")
+    shown = pd.read_parquet(tmp_path / "shown/instances.parquet")
+    assert shown["score"].isna().equals(shown["bag"] == "s9")
+    assert len(list((tmp_path / "shown/pictures").iterdir())) == 9
+    with pytest.warns(UserWarning, match="get no instance scores"):
+        scores = BagClassifier.load(model).instance_scores([*bags, np.full((3, WIDTH), np.nan)])
+    assert [np.isnan(own).all() for own in scores] == [False] * 9 + [True] * 2
+
+
+def test_damaged_marks_stop_only_evaluate(model):
+    model.with_suffix(".marks").write_bytes(b"cut short")
+    assert len(sweeps.predict(model, table(NEW))) == 80
+    with pytest.raises(InputError, match=r"model\.marks can't be read"):
+        sweeps.evaluate(model, table(NEW, label=LABELS))

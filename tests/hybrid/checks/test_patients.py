@@ -97,3 +97,25 @@ def test_turning_groups_off_is_a_caution():
 def test_other_text_is_still_no_feature():
     with pytest.raises(InputError, match="'stain' holds"):
         load_dataset(table(BAGS, label=LABELS, stain=np.where(PATIENTS % 3, "he", "ihc")))
+
+
+@pytest.mark.parametrize(
+    "form", ["{patient}0{slide}", "stain{slide}_pt{patient}", "b{bag}-{patient}-x"]
+)
+def test_a_patient_may_be_anywhere_in_the_id(form):
+    slides = pd.Series(PATIENTS).groupby(PATIENTS).cumcount()
+    ids = [
+        form.format(patient=1000 + p, slide=s, bag=n)
+        for n, (p, s) in enumerate(zip(PATIENTS, slides, strict=True))
+    ]
+    assert grouped(load_dataset(table(BAGS, label=LABELS, bag=ids))) == sets_of(ids, PATIENTS)
+
+
+def test_running_numbers_that_are_sorted_by_class_are_no_patients():
+    ids, labels = [f"case_{1000 + n}" for n in range(200)], np.arange(200) // 100
+    assert load_dataset(table(noise_bags(200), label=labels, bag=ids)).groups is None
+
+
+def test_letter_case_does_not_part_a_patient():
+    names = [name.lower() if n % 2 else name for n, name in enumerate(NAMES)]
+    assert grouped(load_dataset(table(BAGS, label=LABELS, patient=names))) == as_grouped(PATIENTS)

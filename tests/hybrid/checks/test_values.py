@@ -26,12 +26,20 @@ def test_a_model_is_the_same_in_any_unit_and_at_any_offset(method, unit, offset)
     assert_allclose(chances(unit, offset), chances(1, 0), atol=2e-3)
 
 
-@pytest.mark.parametrize("kind", ["table", "matlab", "folder", "on disk"])
+@pytest.mark.parametrize("kind", ["table", "matlab", "svm", "folder", "on disk"])
 def test_every_reader_keeps_the_digits_beside_an_offset(kind, tmp_path, request):
     def saved(name, bags):
         labels = LABELS[: len(bags)]
         if kind == "table":
             return table(bags, label=labels), {}
+        if kind == "svm":
+            lines = (
+                f"0:{n}:{labels[n]} " + " ".join(f"{c + 1}:{v}" for c, v in enumerate(row))
+                for n, bag in enumerate(bags)
+                for row in bag
+            )
+            (path := tmp_path / f"{name}.svm").write_text("\n".join(lines))
+            return path, {}
         if kind == "matlab":
             ids = np.repeat(np.arange(len(bags)), 5)
             content = {"features": np.vstack(bags), "bag_ids": ids, "labels": labels[ids]}
@@ -44,6 +52,7 @@ def test_every_reader_keeps_the_digits_beside_an_offset(kind, tmp_path, request)
     source, options = saved("ours", BAGS + OFFSET)
     data = load_dataset(source, **options)
     assert_allclose(data.bags[0], BAGS[0] + OFFSET, rtol=0, atol=1e-5)
+    assert_allclose(data.bags.take(np.arange(2))[0], data.bags[0], rtol=0, atol=1e-5)
     sweeps.fit(source, tmp_path / "model", {"method": "bag_linear"}, **options)
     new = NEW[:1] * [0, 1, 1, 1, 1, 1] + 0.4  # one bag, with one timestamp
     order = [int(name.removeprefix("s")) for name in data.bag_ids]

@@ -142,3 +142,33 @@ def test_a_faulty_one_is_refused_with_the_reason(made, weights, message, plugins
     plugins(SOURCE.format(made))
     with pytest.raises(InputError, match=message):
         BagClassifier("mine", class_weight=weights).fit(BAGS, LABELS)
+
+
+SCALING = """
+from sklearn import base
+
+@hybrid.register_estimator("mine")
+class Mine(base.BaseEstimator):
+    def fit(self, bags, y):
+        x = np.concatenate(bags)
+        self.mean_, self.std_ = x.mean(0), x.std(0)
+        scaled = (x - self.mean_) / self.std_
+        self.kept_ = {}
+        return self
+
+    def predict_proba(self, bags):
+        return np.full((len(bags), 3), 1 / 3)
+"""
+
+
+@pytest.mark.parametrize(
+    ("kept", "holds"),
+    [
+        ("scaled[::7]", True),
+        ("[scaled[:5] * 2, scaled[5:] * 2]", True),
+        ("scaled[:30].reshape(3, 10, -1).mean(1)", False),
+    ],
+)
+def test_scaled_instances_are_instances_and_their_means_are_not(kept, holds, plugins):
+    plugins(SCALING.format(kept))
+    assert BagClassifier("mine").fit(BAGS, LABELS).model_.reveals_instances() == holds
