@@ -78,7 +78,8 @@ def _grouped(data: Dataset, source: str, texts: Array, options: ReadOptions) -> 
         return data
     shown = repr(source) if source in data.columns else source
     if source not in (*data.columns, BARCODES) and not _wants_no_groups(options):
-        shown = f"a part of their ids, such as {texts[0]!r} in {data.bag_ids[0]!r}"
+        bag = int(np.argmax(texts != np.array(data.bag_ids, dtype=object)))
+        shown = f"a part of their ids, such as {texts[bag]!r} in {data.bag_ids[bag]!r}"
     fact = f"By {shown}, the {len(texts):,} bags come from {_numbers(texts).max() + 1:,} patients."
     if _wants_no_groups(options):
         notify(

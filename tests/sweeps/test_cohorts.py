@@ -190,7 +190,7 @@ def test_evaluate_leaves_out_training_bags_and_refuses_unknown_classes(capsys):
     assert held_out["bags"] == 14 and "training data" not in str(held_out["warnings"])
     OTHER.assign(patient="p0-0").to_csv("other.csv", index=False)
     assert main(["evaluate", "model", "other.csv"]) == 2
-    assert "are of a patient whose id is in" in capsys.readouterr().err
+    assert "or a patient, that is in" in capsys.readouterr().err
     OTHER.assign(label="sick").to_csv("other.csv", index=False)
     assert main(["evaluate", "model", "other.csv"]) == 2
     assert "'sick' is not among the classes" in capsys.readouterr().err
@@ -229,7 +229,7 @@ def test_a_model_of_whole_patients_knows_them_again_as_slides(capsys, tmp_path):
     flags = "--labels slides.csv --no-drop-overlap"
     for text in ("patients slides", "single slides --bag-column case_id"):
         warnings = str(evaluated(capsys, f"{text} {flags}")["warnings"])
-        assert "are of a patient whose id" in warnings and "Here a bag is" in warnings
+        assert "or a patient, that is in" in warnings and "Here a bag is" in warnings
     assert "Here a bag is" not in str(evaluated(capsys, f"single slides {flags}"))
 
 

@@ -133,7 +133,7 @@ def test_a_fold_column_is_no_feature():
 
 
 def test_copies_of_a_bag_share_a_group():
-    twice = pd.concat([LONG, LONG[:30][::-1].assign(bag=lambda frame: frame["bag"] + "x")])
+    twice = pd.concat([LONG, LONG[:30][::-1].assign(bag=lambda frame: "x" + frame["bag"])])
     assert "10 bags are copies" in load_dataset(twice, group_copies=False).cautions[0]
     grouped = load_dataset(twice)
     assert grouped.groups.tolist() == [*range(40), *range(9, -1, -1)] and not grouped.cautions
