@@ -29,7 +29,14 @@ EPOCHS = 20
 
 
 def ours(data: Dataset, split: Split, seed: int) -> Array:
-    job = Job(resolve({"method": "abmil", "heads": 1}), data.bags, data.labels, split.train, data.task, seed)
+    job = Job(
+        resolve({"method": "abmil", "heads": 1}),
+        data.bags,
+        data.labels,
+        split.train,
+        data.task,
+        seed,
+    )
     (logits,) = logits_of(fit_pack([job]), data.bags, split.test)
     return np.asarray(logits[:, 1] - logits[:, 0])
 
