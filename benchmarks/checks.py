@@ -23,8 +23,17 @@ TABLES = (
     (10_000, 100, ".parquet"),
     (50_000, 10, ".csv"),
 )
-INSPECT = "import sys, hybrid.loading, sweeps.cli; {}; sys.exit(sweeps.cli.command())"
-UNCHECKED = "hybrid.loading.checked = lambda data, *rest: data"
+# Both times come from one process, so a change in the machine's speed cancels out.
+INSPECT = """
+import sys, time, hybrid.loading, sweeps.cli
+def timed(*arguments, checked=hybrid.loading.checked):
+    started = time.perf_counter()
+    data = checked(*arguments)
+    print(time.perf_counter() - started, flush=True)
+    return data
+hybrid.loading.checked = timed
+sys.exit(sweeps.cli.command())
+"""
 
 
 def write_table(path: Path, bags: int, features: int) -> None:
@@ -35,24 +44,22 @@ def write_table(path: Path, bags: int, features: int) -> None:
     (table.to_csv if path.suffix == ".csv" else table.to_parquet)(path, index=False)
 
 
-def inspect_seconds(path: Path, change: str) -> float:
+def inspect_seconds(path: Path) -> tuple[float, float]:
+    """Of all but the checks, and of the checks."""
     started = time.perf_counter()
-    command = [sys.executable, "-c", INSPECT.format(change), "inspect", str(path)]
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - started
+    command = [sys.executable, "-c", INSPECT, "inspect", str(path)]
+    checking = float(subprocess.run(command, check=True, capture_output=True).stdout.split()[0])
+    return time.perf_counter() - started - checking, checking
 
 
 def inspecting() -> None:
-    print_header("Table", "Seconds without the checks", "With them", "Added")
+    print_header("Table", "Seconds without the checks", "Seconds of checks", "Added")
     with tempfile.TemporaryDirectory() as folder:
         for bags, features, ending in TABLES:
             write_table(path := Path(folder, f"bags{ending}"), bags, features)
-            turns = [
-                [inspect_seconds(path, one) for one in (UNCHECKED, "pass")] for _ in range(REPEATS)
-            ]
-            bare, checked = np.min(turns, axis=0)
+            rest, checking = np.mean([inspect_seconds(path) for _ in range(REPEATS)], axis=0)
             name = f"{bags:,} bags × {features} features, {ending}"
-            print_row([name, f"{bare:.2f}", f"{checked:.2f}", f"{checked / bare - 1:.0%}"])
+            print_row([name, f"{rest:.2f}", f"{checking:.2f}", f"{checking / rest:.0%}"])
 
 
 def search_seconds(count: int) -> float:

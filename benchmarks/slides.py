@@ -5,6 +5,7 @@ slides is measured in a process of its own, on one core and its reading thread, 
 """
 
 import argparse
+import math
 import os
 import tempfile
 import time
@@ -76,7 +77,10 @@ def measure(training: Path, test: Path) -> tuple[float, ...]:
         data = load_dataset(training)
         checking = spent["Checking files"]
         model = BagClassifier("abmil").fit_dataset(data)
-        epoch, tested = spent["Training"] / model.epochs, load_dataset(test)
+        epochs = model.model_.diagnostics["steps_trained"] / math.ceil(
+            len(data.bags) / model.batch_bags
+        )
+        epoch, tested = spent["Training"] / float(epochs), load_dataset(test)
         started = time.monotonic()
         scores = model.decision_function(tested.bags)
         predicting = (time.monotonic() - started) / TESTED

@@ -13,7 +13,7 @@ from hybrid.types import Array
 Sources = dict[str, Array]  # each bag's text, by the name of the column or the source in words
 BARCODES = "the TCGA barcodes in the ids"
 _BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
-_PART = re.compile(r"[\W_]*(?:\d+|[^\W\d_]+)")  # digits or letters, with what comes before them
+_PART = r"[\W_]*(?:\d++|[^\W\d_]++)"  # digits or letters, with what comes before them
 _SEPARATOR = re.compile(r"[\W_]+")
 _MOST_PARTS = 8
 _LEAST_DIGITS = 4  # of a number that joins a patient's and a slide's
@@ -42,9 +42,12 @@ def _parts_of_ids(ids: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
         barcodes = map(_BARCODE.search, ids)
         yield BARCODES, [f"TCGA-{one[1]}-{one[2]}".upper() if one else "" for one in barcodes]
         return
-    parts = [tuple(_PART.findall(name)) for name in ids]
-    for count in range(1, min(max(map(len, parts)), _MOST_PARTS + 1)):
-        yield f"the first {count} parts of the ids", ["".join(own[:count]) for own in parts]
+    for count in range(1, _MOST_PARTS + 1):
+        start = re.compile(f"(?:{_PART}){{{count}}}+(?={_PART})")
+        if not any(map(start.match, ids)):
+            break
+        starts = [found[0] if (found := start.match(name)) else name for name in ids]
+        yield f"the first {count} parts of the ids", starts
     if _SEPARATOR.search("".join(ids)):
         fields = [_SEPARATOR.split(name) for name in ids]
         for place in range(1, min(*map(len, fields), _MOST_PARTS)):
