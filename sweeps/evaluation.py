@@ -93,8 +93,7 @@ def _evaluated(
         ("the model", "the second model"), estimators, sets, strict=False
     ):
         screening = screened(estimator, own, read_options, "are not scored")
-        if not len(rows := rows[screening.withheld[rows] == ""]):
-            raise InputError("no labelled bag gets a prediction, so there is nothing to score.")
+        rows = screening.rows_to_score(rows)
         scored.append(_scored(estimator, own, screening, _names(estimators[0])))
         if not isinstance(task, Multilabel) and not np.array_equal(
             own.labels, dataset.labels, equal_nan=True

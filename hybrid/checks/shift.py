@@ -32,6 +32,12 @@ class Screening(NamedTuple):
     novelty: Array  # [bag]: above 1, a bag is too far from the training bags
     withheld: Array  # [bag]: why it gets no prediction, or ""
 
+    def rows_to_score(self, labelled: Array) -> Array:
+        """Those of these bags that get a prediction."""
+        if not len(rows := labelled[self.withheld[labelled] == ""]):
+            raise InputError("no labelled bag gets a prediction, so there is nothing to score.")
+        return np.asarray(rows)
+
 
 class _Measures(NamedTuple):
     """In training standard deviations, from the training mean."""

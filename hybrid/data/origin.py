@@ -12,10 +12,6 @@ _LOST = 1e-3  # of a feature's standard deviation, at most
 _NOISE = 1e-12  # a feature that varies less than this beside its size is constant
 
 
-def sampled(values: Array, count: int = _SAMPLED_ROWS) -> Array:
-    return values[:: len(values) // count + 1].astype(np.float64)
-
-
 def origin_of(values: Array, of_constants: bool = False) -> Array | None:
     """[feature], from [instance, feature] before it is rounded. None if no feature needs one.
 
@@ -23,7 +19,8 @@ def origin_of(values: Array, of_constants: bool = False) -> Array | None:
     """
     if values.dtype.itemsize <= 4 and values.dtype.kind == "f":
         return None
-    exact = np.ma.masked_invalid(sampled(values), copy=False)
+    some = values[:: len(values) // _SAMPLED_ROWS + 1].astype(np.float64)
+    exact = np.ma.masked_invalid(some, copy=False)
     with np.errstate(all="ignore"):
         lost = np.ma.masked_invalid(abs(exact - exact.astype(np.float32))).max(axis=0).filled(0)
         mean, spread = exact.mean(axis=0).filled(0), exact.std(axis=0).filled(0)

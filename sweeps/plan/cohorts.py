@@ -159,9 +159,7 @@ def _scored_rows(data: Dataset, trained: Dataset, rows: Array, options: ReadOpti
     familiar = Familiar.of(trained.bags, rows, sample)
     screening = familiar.screen(data.bags, trained.column_names, options.allow_shift)
     notify_of_withheld(screening, data.bag_ids, "are not scored")
-    scored = np.flatnonzero(data.task.known(data.labels) & (screening.withheld == ""))
-    if not len(scored):
-        raise InputError("no labelled bag gets a prediction, so there is nothing to score.")
+    scored = screening.rows_to_score(np.flatnonzero(data.task.known(data.labels)))
     marks = Marks.of(trained.bags, rows, sample, trained)
     return unseen_rows(marks, data, scored, "the data that is trained on", options.drop_overlap)
 
