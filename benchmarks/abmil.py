@@ -15,12 +15,12 @@ from torchmil.models import ABMIL
 from benchmarks.measure import print_header, print_row
 from hybrid import Dataset, load_dataset
 from hybrid.learners.registry import resolve
+from hybrid.samples.scaling import Scaler
 from hybrid.splits import Split
 from hybrid.tasks.metrics import roc_auc
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import logits_of
-from hybrid.training.scaling import Scaler
 from hybrid.types import Array
 from sweeps.cli import shared
 from sweeps.execute.worker import one_thread

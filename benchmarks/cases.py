@@ -9,7 +9,7 @@ import numpy as np
 
 from hybrid import Splits, load_dataset, load_plugins
 from hybrid.learners.registry import resolve
-from hybrid.nn import poolings
+from hybrid.networks import poolings
 from hybrid.tasks import Multilabel, Regression, Survival, Task
 from hybrid.training.job import Job
 from hybrid.types import Array

@@ -14,7 +14,7 @@ from benchmarks.measure import print_header, print_row
 from hybrid.checks.copies import copy_pairs
 from hybrid.checks.likeness import Likeness
 from hybrid.checks.sample import Sample
-from hybrid.data.bags import Bags
+from hybrid.samples.bags import Bags
 
 SIZE, REPEATS = 10, 5
 TABLES = (

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from benchmarks.cases import SETS, STEPS, cases
-from hybrid.nn.fused.run import FusedRun
-from hybrid.nn.fused.tape import Call, Tape
+from hybrid.engines.kernels.run import FusedRun
+from hybrid.engines.kernels.tape import Call, Tape
 from hybrid.training.job import Compute, Job
 from tests.plain import member_for
 

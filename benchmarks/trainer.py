@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.cases import SETS, cases
 from benchmarks.measure import print_header, print_row
-from hybrid.nn.member import Member
+from hybrid.engines.member import Member
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
 from tests.plain import PlainRun, member_for

@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import print_header, print_row
 from hybrid import Bags
+from hybrid.engines.kernels import layers
+from hybrid.engines.kernels.run import FusedRun
 from hybrid.learners.registry import resolve
-from hybrid.nn.fused import layers
-from hybrid.nn.fused.run import FusedRun
 from hybrid.tasks import Classification
 from hybrid.training.job import Compute, Job
 from tests.plain import member_for

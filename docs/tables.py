@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hybrid.learners import registry
 from hybrid.learners.networks.base import NetworkLearner
-from hybrid.nn.options import ABMIL, OF_ABMIL, OF_THESIS, PRESETS, SHAPE, marked
+from hybrid.networks.options import ABMIL, OF_ABMIL, OF_THESIS, PRESETS, SHAPE, marked
 from hybrid.options import Options
 from hybrid.splits import Splits
 from sweeps.cli import build_parser

@@ -4,10 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hybrid.data.bags import Bags
-    from hybrid.data.dataset import Dataset
     from hybrid.errors import InputError
-    from hybrid.estimator import BagClassifier, BagRegressor, BagSurvival
+    from hybrid.estimators import BagClassifier, BagRegressor, BagSurvival
     from hybrid.loading import load_dataset
     from hybrid.notices import Notice
     from hybrid.plugins import (
@@ -16,6 +14,8 @@ if TYPE_CHECKING:
         register_network,
         register_pooling,
     )
+    from hybrid.reading.dataset import Dataset
+    from hybrid.samples.bags import Bags
     from hybrid.splits import Splits
 
 __version__ = "0.3.0.dev0"
@@ -36,11 +36,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "BagClassifier": "estimator",
-    "BagRegressor": "estimator",
-    "BagSurvival": "estimator",
-    "Bags": "data.bags",
-    "Dataset": "data.dataset",
+    "BagClassifier": "estimators",
+    "BagRegressor": "estimators",
+    "BagSurvival": "estimators",
+    "Bags": "samples.bags",
+    "Dataset": "reading.dataset",
     "InputError": "errors",
     "Notice": "notices",
     "Splits": "splits",

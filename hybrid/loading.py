@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from hybrid.checks.loaded import checked
-from hybrid.data.assemble import assemble
-from hybrid.data.built_in import benchmarks
-from hybrid.data.built_in.digits import digit_bags
-from hybrid.data.dataset import Dataset
-from hybrid.data.folders.location import Bucket, is_address, without_query
-from hybrid.data.given_splits import with_given_splits
-from hybrid.data.labels import in_model_s_order
-from hybrid.data.read_options import PATH_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside, suggestion
 from hybrid.notices import collected
+from hybrid.reading.assemble import assemble
+from hybrid.reading.built_in import benchmarks
+from hybrid.reading.built_in.digits import digit_bags
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.given_splits import with_given_splits
+from hybrid.reading.labels import in_model_s_order
+from hybrid.reading.options import PATH_OPTIONS, ReadOptions
+from hybrid.samples.files.location import Bucket, is_address, without_query
 
 _DIGITS = re.compile(r"digits(?:-(\d))?")
 BUILT_IN = ("digits", *benchmarks.NAMES)
@@ -81,7 +81,7 @@ def _from_source(
 
 
 def _read(source: Any, options: ReadOptions, survey: bool) -> Dataset:
-    from hybrid.data.readers.formats import read_any
+    from hybrid.reading.formats.formats import read_any
 
     raw = read_any(source, options)
     return with_given_splits(checked(assemble(raw, options, survey=survey), options, raw), options)

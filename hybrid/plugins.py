@@ -15,8 +15,8 @@ from hybrid.errors import InputError, inside
 from hybrid.learners import registry
 from hybrid.learners.plugins.catalogue import ENTRIES, Entry
 from hybrid.learners.plugins.own_code import is_own_file
-from hybrid.nn import poolings
-from hybrid.nn.options import BUILT_IN_NETWORKS
+from hybrid.networks import poolings
+from hybrid.networks.options import BUILT_IN_NETWORKS
 from hybrid.training.plugin import GIVEN, Kind, Plugin, users_code
 from hybrid.training.stored import PLUGIN_CHECKSUM
 

@@ -13,11 +13,11 @@ _HOMES = {
     "load_study": "sweeps.plan.study",
     "export": "sweeps.store.state",
     "fetch": "hybrid.loading",
-    "inspect": "sweeps.inspection",
-    "fit": "sweeps.fitting",
-    "evaluate": "sweeps.evaluation",
-    "explain": "sweeps.explanation",
-    "predict": "sweeps.prediction",
+    "inspect": "sweeps.apply.inspection",
+    "fit": "sweeps.apply.fitting",
+    "evaluate": "sweeps.apply.evaluation",
+    "explain": "sweeps.apply.explanation",
+    "predict": "sweeps.apply.prediction",
 }
 __all__ = list(_HOMES)
 

@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from hybrid import allowance
-from hybrid.data.dataset import Dataset
 from hybrid.errors import InputError
 from hybrid.notices import heard_by, notify
+from hybrid.reading.dataset import Dataset
 from hybrid.training.job import Compute
 from sweeps import console
 from sweeps.execute.executor import Executor, Terms
@@ -136,7 +136,7 @@ def _check_arguments(
     if device not in ("cpu", "cuda"):
         raise InputError(f"`device` must be cpu or cuda, not {device!r}.")
     if device != "cpu" and not address and not dry_run:
-        from hybrid.nn.trainer import check_device
+        from hybrid.engines.trainer import check_device
 
         check_device(device)
 

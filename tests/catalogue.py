@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from hybrid.data.bags import Bags
 from hybrid.learners.registry import built_in, resolve
+from hybrid.samples.bags import Bags
 from hybrid.tasks import Classification
 from hybrid.training.job import Job
 

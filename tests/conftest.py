@@ -57,11 +57,11 @@ def plugins(tmp_path):
 def on_disk(tmp_path, monkeypatch):
     """Any folder is read on demand."""
     monkeypatch.setenv("HYBRID_MIL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("hybrid.data.assemble.RESIDENT_VALUES", 0)
+    monkeypatch.setattr("hybrid.reading.assemble.RESIDENT_VALUES", 0)
 
 
 @pytest.fixture
 def in_pieces(on_disk, monkeypatch):
     """So is a bag of over 1,100 values, 500 at a time."""
-    monkeypatch.setattr("hybrid.data.folders.bags.LONG_VALUES", 1100)
-    monkeypatch.setattr("hybrid.data.folders.bags.PART_VALUES", 500)
+    monkeypatch.setattr("hybrid.samples.files.bags.LONG_VALUES", 1100)
+    monkeypatch.setattr("hybrid.samples.files.bags.PART_VALUES", 500)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hybrid.nn import poolings
+from hybrid.networks import poolings
 from hybrid.tasks import Multilabel, Regression, Survival
 from hybrid.training.job import Compute
 from tests.catalogue import awkward_bags, job_of

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.functional import cross_entropy, linear, one_hot
 
+from hybrid.engines.member import Member
 from hybrid.learners.networks.base import NetworkLearner
-from hybrid.nn.layers import Weights
-from hybrid.nn.member import Member
+from hybrid.networks.layers import Weights
 from hybrid.training.job import Compute, Job
 from hybrid.training.settings import Settings
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import sweeps
-from hybrid.data import limits
 from hybrid.learners import registry
+from hybrid.samples import limits
 from hybrid.tasks.classification import AUC
 from reports import build
 from reports.scripts import comparisons

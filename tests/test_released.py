@@ -12,9 +12,9 @@ from sklearn.base import clone
 
 import sweeps
 from hybrid import BagClassifier, Bags, InputError, load_dataset
-from hybrid.estimator import BagEstimator
+from hybrid.estimators import BagEstimator
 from hybrid.learners import registry
-from hybrid.nn import options
+from hybrid.networks import options
 from hybrid.training import learner
 from tests.catalogue import OTHER_TASKS, long_frame, target_bags, witness_bags
 from tests.stores import fill, rows_of

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from hybrid.checks.likeness import Likeness
-from hybrid.data.dataset import Dataset
-from hybrid.data.read_options import ReadOptions
-from hybrid.data.source import BagSource
 from hybrid.notices import notify
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
+from hybrid.samples.source import BagSource
 from hybrid.types import Array
 
 

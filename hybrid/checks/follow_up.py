@@ -6,9 +6,9 @@ import numpy as np
 
 from hybrid.checks.sample import Sample
 from hybrid.checks.trust import stop_unless_trusted
-from hybrid.data.dataset import Dataset
-from hybrid.data.read_options import ReadOptions
-from hybrid.data.tables import names
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
+from hybrid.reading.tables import names
 from hybrid.tasks import Survival
 from hybrid.tasks.metrics import roc_auc
 from hybrid.types import Array

@@ -7,8 +7,8 @@ import pandas as pd
 
 from hybrid.checks.sample import Sample
 from hybrid.checks.trust import to_leave_out
-from hybrid.data.dataset import Dataset
-from hybrid.data.read_options import ReadOptions
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
 from hybrid.types import Array
 
 _FEWEST_BAGS = 20

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from hybrid.checks.sample import Sample, count_levels
-from hybrid.data.digests import instance_digests
-from hybrid.data.source import BagSource, Ranges
+from hybrid.samples.digests import instance_digests
+from hybrid.samples.source import BagSource, Ranges
 from hybrid.seeds import stream
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array

@@ -3,9 +3,9 @@
 from hybrid.checks import copies, follow_up, ids, patients, targets, telling, values
 from hybrid.checks.likeness import Likeness
 from hybrid.checks.sample import Sample
-from hybrid.data.dataset import Dataset
-from hybrid.data.raw import Raw
-from hybrid.data.read_options import ReadOptions
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
+from hybrid.reading.raw import Raw
 
 
 def checked(data: Dataset, options: ReadOptions, raw: Raw | None = None) -> Dataset:

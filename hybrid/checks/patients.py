@@ -15,11 +15,11 @@ from hybrid.checks.copies import merged
 from hybrid.checks.sets import Units, are_small
 from hybrid.checks.sources import BARCODES, Sources, sources_of
 from hybrid.checks.trust import to_leave_out
-from hybrid.data.dataset import Dataset
-from hybrid.data.read_options import ReadOptions
-from hybrid.data.tables import names
 from hybrid.errors import InputError
 from hybrid.notices import notify
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
+from hybrid.reading.tables import names
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from hybrid.data.source import BagSource, Ranges, size_cap
+from hybrid.samples.source import BagSource, Ranges, size_cap
 from hybrid.seeds import stream
 from hybrid.types import Array
 

@@ -12,10 +12,10 @@ import numpy as np
 from hybrid.checks.likeness import Likeness
 from hybrid.checks.sample import Sample
 from hybrid.checks.sources import sources_of
-from hybrid.data.dataset import Dataset
-from hybrid.data.source import BagSource
 from hybrid.errors import InputError
 from hybrid.notices import notify
+from hybrid.reading.dataset import Dataset
+from hybrid.samples.source import BagSource
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 

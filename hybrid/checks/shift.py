@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hybrid.checks.sample import Sample
-from hybrid.data.source import BagSource, Ranges
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
+from hybrid.samples.source import BagSource, Ranges
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 

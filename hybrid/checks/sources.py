@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from hybrid.data.dataset import Dataset
-from hybrid.data.labels import MISSING
-from hybrid.data.tables import names
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.labels import MISSING
+from hybrid.reading.tables import names
 from hybrid.types import Array
 
 Sources = dict[str, Array]  # each bag's text, by the name of the column or the source in words

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from hybrid.checks.trust import stop_unless_trusted
-from hybrid.data.dataset import Dataset
-from hybrid.data.read_options import ReadOptions
 from hybrid.errors import InputError, listing
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
 from hybrid.tasks import Regression
 from hybrid.types import Array
 

@@ -9,11 +9,11 @@ import pandas as pd
 
 from hybrid.checks.sample import Sample, count_levels
 from hybrid.checks.trust import stop_unless_trusted, to_leave_out
-from hybrid.data.dataset import Dataset
-from hybrid.data.read_options import ReadOptions
-from hybrid.data.source import Ranges
 from hybrid.errors import listing
 from hybrid.notices import notify
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
+from hybrid.samples.source import Ranges
 from hybrid.tasks import Regression, Survival
 from hybrid.tasks.metrics import roc_auc
 from hybrid.types import Array

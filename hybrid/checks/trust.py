@@ -1,9 +1,9 @@
 """The option `trust_columns`, by which a user overrules a check."""
 
-from hybrid.data.read_options import ReadOptions
-from hybrid.data.tables.names import key
 from hybrid.errors import InputError
 from hybrid.notices import notify
+from hybrid.reading.options import ReadOptions
+from hybrid.reading.tables.names import key
 
 
 def is_trusted(column: str, options: ReadOptions) -> bool:

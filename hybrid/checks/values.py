@@ -6,10 +6,10 @@ import numpy as np
 
 from hybrid.checks.sample import Sample
 from hybrid.checks.trust import stop_unless_trusted
-from hybrid.data.dataset import Dataset
-from hybrid.data.read_options import ReadOptions
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
 from hybrid.types import Array
 
 _LIKE_A_CODE = re.compile(r"-?9{2,}(\.9+)?|-?(1e\+\d+|32767|32768|65535)")

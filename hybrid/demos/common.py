@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from sklearn.datasets import make_moons
 from torch import Tensor, selu
 
-from hybrid.nn import losses
-from hybrid.nn.layers import glorot_limit
+from hybrid.networks import losses
+from hybrid.networks.layers import glorot_limit
 
 Stack = dict[str, Tensor]  # weights with a leading axis of independent models
 Outcome = tuple[dict[str, Any], dict[str, Figure]]

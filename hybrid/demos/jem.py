@@ -7,7 +7,7 @@ from torch.nn.functional import silu
 from hybrid.demos import common, losses
 from hybrid.demos.common import dense
 from hybrid.demos.langevin import langevin
-from hybrid.nn.losses import cross_entropy
+from hybrid.networks.losses import cross_entropy
 from hybrid.tasks.metrics import roc_auc
 
 STEPS = 3000

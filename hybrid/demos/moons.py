@@ -7,7 +7,7 @@ from torch import Tensor, selu
 
 from hybrid.demos import common
 from hybrid.demos.common import Stack, dense
-from hybrid.nn import losses
+from hybrid.networks import losses
 from hybrid.tasks.metrics import roc_auc
 from hybrid.types import Array
 

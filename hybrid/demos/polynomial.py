@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from hybrid.demos import common
-from hybrid.nn import losses
+from hybrid.networks import losses
 
 STEPS = 10_000
 SIGMA = 0.2

@@ -13,7 +13,7 @@ from hybrid import learners
 from hybrid.errors import InputError
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.estimator import EstimatorLearner
-from hybrid.nn.options import ABMIL, BUILT_IN_NETWORKS, OF_THESIS, PRESETS, THESIS, marked
+from hybrid.networks.options import ABMIL, BUILT_IN_NETWORKS, OF_THESIS, PRESETS, THESIS, marked
 from hybrid.notices import notify
 from hybrid.options import Options, unknown_key
 from hybrid.training.learner import Learner

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from hybrid.data.source import BagSource
+from hybrid.samples.source import BagSource
 from hybrid.seeds import stream
 from hybrid.splits import Split, Splits
 from hybrid.splits.plan import no_bags

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.data.bags import Bags
-from hybrid.data.source import BagSource
+from hybrid.samples.bags import Bags
+from hybrid.samples.source import BagSource
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hybrid.data.bags import Bags
-from hybrid.data.source import BagSource
+from hybrid.samples.bags import Bags
+from hybrid.samples.source import BagSource
 from hybrid.training.job import Job
 from hybrid.training.model import Model
 from hybrid.types import Array

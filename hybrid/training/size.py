@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hybrid.data.limits import DENSE_VALUES, FEWEST_SAMPLED, RESIDENT_VALUES
+from hybrid.samples.limits import DENSE_VALUES, FEWEST_SAMPLED, RESIDENT_VALUES
 from hybrid.tasks import Classification
 
 FLOPS = 4e10  # of one core, for estimates

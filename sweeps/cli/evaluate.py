@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    from sweeps.evaluation import describe
+    from sweeps.apply.evaluation import describe
 
     options = shared.picked(arguments, "by", "against", "margin", "data_dir", "plugins")
     found = sweeps.evaluate(

@@ -56,7 +56,7 @@ def _parse_setting(text: str) -> tuple[str, Any]:
 
 
 def execute(arguments: Namespace) -> None:
-    from sweeps.readouts import read_out
+    from sweeps.apply.readouts import read_out
 
     settings = dict(map(_parse_setting, arguments.set))
     if arguments.method:

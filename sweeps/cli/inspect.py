@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    from sweeps.inspection import describe
+    from sweeps.apply.inspection import describe
 
     summary = sweeps.inspect(arguments.data, arguments.data_dir, **shared.read_options(arguments))
     summary["warnings"] = list(map(with_flags, summary["warnings"]))

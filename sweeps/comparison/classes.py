@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hybrid.data.labels import check_not_measured, order_classes, spelling
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import collected
+from hybrid.reading.labels import check_not_measured, order_classes, spelling
 from hybrid.tasks import Metric
 from hybrid.tasks.classification import AUC, PR_AUC
 from hybrid.tasks.metrics import log_odds

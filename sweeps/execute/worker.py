@@ -11,9 +11,9 @@ import pyarrow as pa
 import torch
 from threadpoolctl import threadpool_limits
 
-from hybrid.data.dataset import Dataset
-from hybrid.data.source import BagSource
 from hybrid.errors import InputError
+from hybrid.reading.dataset import Dataset
+from hybrid.samples.source import BagSource
 from hybrid.splits import Place
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack

@@ -12,16 +12,16 @@ from hybrid.checks.sample import Sample
 from hybrid.checks.seen import Marks, unseen_rows
 from hybrid.checks.shift import Familiar, notify_of_withheld
 from hybrid.checks.targets import check_errors_can_be_averaged
-from hybrid.data.dataset import Dataset
-from hybrid.data.read_options import ReadOptions
-from hybrid.data.remembered import (
+from hybrid.errors import InputError, inside, listing
+from hybrid.loading import load_dataset
+from hybrid.notices import about, collected, notify
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import ReadOptions
+from hybrid.reading.remembered import (
     expected_from,
     notify_of_other_units,
     reading_of,
 )
-from hybrid.errors import InputError, inside, listing
-from hybrid.loading import load_dataset
-from hybrid.notices import about, collected, notify
 from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
 from hybrid.tasks import Multilabel
 from hybrid.training.job import Job

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.data.dataset import Dataset
-from hybrid.data.folders.location import without_query
-from hybrid.data.limits import RESIDENT_VALUES
 from hybrid.errors import listing
 from hybrid.loading import load_dataset
-from hybrid.nn.options import ABMIL, PRESETS, BatchOptions
+from hybrid.networks.options import ABMIL, PRESETS, BatchOptions
 from hybrid.notices import about, collected, notify
 from hybrid.plugins import load_plugins
+from hybrid.reading.dataset import Dataset
+from hybrid.samples.files.location import without_query
+from hybrid.samples.limits import RESIDENT_VALUES
 from hybrid.tasks import Survival
 from hybrid.training.plugin import NAMED_BY
 from sweeps.plan.sources import name_of

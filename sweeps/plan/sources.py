@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hybrid.data.folders.location import is_address, without_query
-from hybrid.data.read_options import PATH_OPTIONS, SPLIT_OPTIONS, ReadOptions
 from hybrid.errors import InputError, inside
 from hybrid.loading import is_built_in
+from hybrid.reading.options import PATH_OPTIONS, SPLIT_OPTIONS, ReadOptions
+from hybrid.samples.files.location import is_address, without_query
 
 # What an external set takes from its data set. Its columns are found as a model would find them.
 _INHERITED = ("classes", "features_key", "decimal", "allow_shift")

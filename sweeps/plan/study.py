@@ -12,7 +12,6 @@ import numpy as np
 import tomli_w
 from pydantic import Field
 
-from hybrid.data.folders.location import is_address
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.own_code import is_own_file
@@ -20,6 +19,7 @@ from hybrid.loading import BUILT_IN, is_built_in
 from hybrid.notices import about, notify
 from hybrid.options import Options
 from hybrid.plugins import load_plugins
+from hybrid.samples.files.location import is_address
 from hybrid.splits import Splits
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings

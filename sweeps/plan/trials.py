@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from hybrid.data.dataset import Dataset
 from hybrid.errors import InputError, inside
 from hybrid.notices import about, collected, notify
+from hybrid.reading.dataset import Dataset
 from hybrid.training.settings import Settings
 from sweeps.plan.cohorts import Cohort, load_cohort, notify_of_shared_bags
 from sweeps.plan.study import Study

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from hybrid import InputError, load_dataset
-from hybrid.data.tables import text
-from hybrid.nn.fused import jit
+from hybrid.engines.kernels import jit
+from hybrid.reading.tables import text
 from hybrid.tasks.metrics import log_odds
 from tests.cohorts import folder, noise_bags
 from tests.slides import write_slides

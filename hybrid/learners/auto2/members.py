@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.data.source import size_cap
-from hybrid.data.sparse import SparseBags
 from hybrid.learners.calibration import FOLDS, Validated
 from hybrid.learners.classic.centroids import validated_centroid_machines
 from hybrid.learners.classic.linear import validated_linear
@@ -17,6 +15,8 @@ from hybrid.learners.classic.trees import Forest, validated_forest
 from hybrid.learners.folds import ensemble, network_fits
 from hybrid.learners.networks.abmil import Abmil
 from hybrid.learners.networks.discriminative import Discriminative
+from hybrid.samples.source import size_cap
+from hybrid.samples.sparse import SparseBags
 from hybrid.tasks import Classification, Multilabel, Regression, Survival
 from hybrid.training.job import Compute, Job
 from hybrid.training.parallel import allowed_threads, run_all
@@ -81,7 +81,7 @@ def fit_members(job: Job, compute: Compute) -> list[Member]:
     import sklearn.ensemble
     import sklearn.svm  # noqa: F401
 
-    import hybrid.nn.trainer  # noqa: F401
+    import hybrid.engines.trainer  # noqa: F401
 
     plans = _plans(job, in_memory(job), compute)
     # Each thread would hold slides of its own. Sparse bags need torch, which has its own threads.

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hybrid.data.bags import Bags
-from hybrid.data.digests import instance_digests
 from hybrid.learners.calibration import Validated, calibration_folds, no_scores
 from hybrid.learners.classic import distances
 from hybrid.learners.classic.matching import (
@@ -30,6 +28,8 @@ from hybrid.learners.classic.random_features import (
 )
 from hybrid.learners.classic.svm import COST, Svm, fit_svm
 from hybrid.progress import tracked
+from hybrid.samples.bags import Bags
+from hybrid.samples.digests import instance_digests
 from hybrid.seeds import stream
 from hybrid.training.job import Job
 from hybrid.types import Array

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybrid.data.bags import Bags
+from hybrid.samples.bags import Bags
 from hybrid.types import Array
 
 

@@ -8,8 +8,6 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from hybrid.data.bags import Bags
-from hybrid.data.source import BagSource
 from hybrid.learners.calibration import (
     Validated,
     calibrated_blend,
@@ -23,10 +21,12 @@ from hybrid.learners.classic.statistics import (
     part_statistics,
     training_statistics,
 )
+from hybrid.samples.bags import Bags
+from hybrid.samples.scaling import Scaler
+from hybrid.samples.source import BagSource
 from hybrid.tasks.task import OWN_LOSS
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model
-from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
 from hybrid.training.size import FLOPS, READ_VALUES, DataSize
 from hybrid.types import Array

@@ -6,11 +6,11 @@ from hybrid.learners.classic.matching import validated_machines
 from hybrid.learners.classic.svm import COST
 from hybrid.learners.in_memory import IN_MEMORY_OPTIONS, InMemoryLearner
 from hybrid.options import Options, number
+from hybrid.samples.scaling import Scaling
 from hybrid.tasks import Task
 from hybrid.training.blend import Constant
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model
-from hybrid.training.scaling import Scaling
 from hybrid.training.settings import Settings
 
 

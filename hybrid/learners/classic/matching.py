@@ -15,17 +15,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from hybrid.data.bags import Bags
-from hybrid.data.source import size_cap
 from hybrid.learners.calibration import Validated, calibration_folds, no_scores
 from hybrid.learners.classic import distances
 from hybrid.learners.classic.random_features import FourierSvm
 from hybrid.learners.classic.svm import COST, Svm, fit_svm, reference_rows
 from hybrid.progress import tracked
+from hybrid.samples.bags import Bags
+from hybrid.samples.scaling import Scaler
+from hybrid.samples.source import size_cap
 from hybrid.storage.kinds import Storable
 from hybrid.training.job import Job
 from hybrid.training.model import Model
-from hybrid.training.scaling import Scaler
 from hybrid.types import Array
 
 VIEWS = ("miles", "mind", "set_kernel", "chamfer")

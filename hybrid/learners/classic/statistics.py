@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hybrid.data.bags import Bags
-from hybrid.data.folders.bags import LONG_VALUES
-from hybrid.data.limits import DENSE_VALUES
-from hybrid.data.source import BagSource
-from hybrid.data.sparse import SparseBags
 from hybrid.learners.calibration import check_calibration
+from hybrid.samples.bags import Bags
+from hybrid.samples.files.bags import LONG_VALUES
+from hybrid.samples.limits import DENSE_VALUES
+from hybrid.samples.scaling import Scaler
+from hybrid.samples.source import BagSource
+from hybrid.samples.sparse import SparseBags
 from hybrid.training.job import Job
 from hybrid.training.learner import Learner
-from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
 from hybrid.types import Array

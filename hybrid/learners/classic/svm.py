@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from hybrid.data.source import size_cap
 from hybrid.learners.classic import distances
+from hybrid.samples.source import size_cap
 from hybrid.seeds import stream
 from hybrid.storage.kinds import Storable
 from hybrid.tasks import Multilabel, Regression

@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hybrid.data.bags import Bags
-from hybrid.data.limits import DENSE_VALUES
-from hybrid.data.source import BagSource
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.classic import refuse_survival
 from hybrid.learners.classic.statistics import (
@@ -21,12 +18,15 @@ from hybrid.learners.classic.statistics import (
 )
 from hybrid.options import Options, whole
 from hybrid.progress import tracked
+from hybrid.samples.bags import Bags
+from hybrid.samples.limits import DENSE_VALUES
+from hybrid.samples.scaling import Scaler
+from hybrid.samples.source import BagSource
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Classification, Multilabel, Regression, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions
 from hybrid.training.model import Model
-from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
 from hybrid.training.size import READ_VALUES, DataSize
 from hybrid.types import Array

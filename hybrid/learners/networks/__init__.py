@@ -1,1 +1,1 @@
-"""The methods that train a network. Each pairs its options with an objective of hybrid.nn."""
+"""The methods that train a network. Each pairs its options with an objective of hybrid.networks."""

@@ -3,15 +3,15 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from hybrid.data.folders.bags import LONG_VALUES
+from hybrid.engines import costs
+from hybrid.engines.batching import Batching
 from hybrid.errors import InputError
 from hybrid.learners.calibration import FOLDS, check_calibration
 from hybrid.learners.networks.temperature import temper
 from hybrid.learners.plugins import catalogue
-from hybrid.nn import costs, poolings
-from hybrid.nn.batching import Batching
-from hybrid.nn.objectives import Objective
-from hybrid.nn.options import (
+from hybrid.networks import poolings
+from hybrid.networks.objectives import Objective
+from hybrid.networks.options import (
     ABMIL,
     BUILT_IN_NETWORKS,
     POOLING,
@@ -23,6 +23,7 @@ from hybrid.nn.options import (
 )
 from hybrid.notices import notify
 from hybrid.options import Options
+from hybrid.samples.files.bags import LONG_VALUES
 from hybrid.tasks import Classification
 from hybrid.tasks.task import OWN_LOSS, Task
 from hybrid.training.job import Compute, Job
@@ -46,7 +47,7 @@ class NetworkLearner(Learner):
         return NetworkLearner
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        from hybrid.nn import trainer  # importing torch takes seconds
+        from hybrid.engines import trainer  # importing torch takes seconds
 
         learners: list[Any] = [job.settings.learner for job in jobs]
         models = trainer.fit(jobs, [learner.objective for learner in learners], compute)
@@ -84,7 +85,7 @@ class NetworkLearner(Learner):
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
         if job.settings.plugin:
-            from hybrid.nn.rehearsal import rehearse
+            from hybrid.networks.rehearsal import rehearse
 
             rehearse(job.settings, job.bags.features, job.task)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from hybrid.learners.networks.abmil import Abmil
 from hybrid.learners.networks.base import PlainLearner
-from hybrid.nn.options import ABMIL
+from hybrid.networks.options import ABMIL
 from hybrid.training.settings import Settings
 from hybrid.training.stored import ABOUT_D
 

@@ -6,7 +6,7 @@ from hybrid.errors import InputError
 from hybrid.learners.networks.abmil import Abmil
 from hybrid.learners.networks.base import NetworkLearner
 from hybrid.learners.networks.discriminative import Discriminative
-from hybrid.nn.options import ABMIL
+from hybrid.networks.options import ABMIL
 from hybrid.tasks import Task
 from hybrid.training.learner import Learner
 from hybrid.training.plugin import Plugin

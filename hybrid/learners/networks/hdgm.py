@@ -5,7 +5,7 @@ from typing import Any
 from hybrid.errors import InputError
 from hybrid.learners.networks.base import NETWORK_OPTIONS
 from hybrid.learners.networks.generative import GenerativeLearner
-from hybrid.nn.objectives import NOTHING_TO_CONTRAST, Contrast
+from hybrid.networks.objectives import NOTHING_TO_CONTRAST, Contrast
 from hybrid.options import Options, number, whole
 from hybrid.training.settings import Settings
 

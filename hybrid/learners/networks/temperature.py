@@ -1,8 +1,8 @@
 """Temperature scaling (Guo and others 2017), fitted on folds of the training bags."""
 
+from hybrid.engines.model import Network
 from hybrid.learners.calibration import fitted_temperature
 from hybrid.learners.folds import ensemble, network_fits
-from hybrid.nn.model import Network
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from hybrid.learners.networks.base import NETWORK_OPTIONS
 from hybrid.learners.networks.generative import GenerativeLearner
-from hybrid.nn import objectives
+from hybrid.networks import objectives
 from hybrid.options import Options, number, whole
 
 

@@ -10,12 +10,13 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from hybrid.data.bags import Bags
-from hybrid.data.source import BagSource
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.in_memory import InMemoryLearner
 from hybrid.learners.plugins.held_instances import holds_instances
+from hybrid.samples.bags import Bags
+from hybrid.samples.scaling import Scaler
+from hybrid.samples.source import BagSource
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Multilabel, Survival
 from hybrid.tasks.survival import as_records
@@ -24,7 +25,6 @@ from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Plugin
 from hybrid.training.sampled import in_memory
-from hybrid.training.scaling import Scaler
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.data.digests import instance_digests
-from hybrid.data.source import BagSource
+from hybrid.samples.digests import instance_digests
+from hybrid.samples.source import BagSource
 from hybrid.types import Array
 
 _MOST_ROWS, _MOST_VECTORS = 16, 8

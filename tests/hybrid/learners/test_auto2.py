@@ -21,10 +21,10 @@ from hybrid.learners.classic import linear
 from hybrid.learners.classic.matching import VIEWS, validated_machines, weighted_sum
 from hybrid.learners.classic.trees import validated_forest
 from hybrid.notices import Notice
+from hybrid.samples.scaling import Scaler
 from hybrid.training.blend import Constant
 from hybrid.training.job import Compute
 from hybrid.training.parallel import run_all
-from hybrid.training.scaling import Scaler
 from sweeps.cli import main
 from tests.catalogue import job_of, long_frame, witness_bags
 

@@ -11,15 +11,15 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.svm import SVC
 
 from hybrid import BagClassifier
-from hybrid.data.source import size_cap
 from hybrid.learners import nested
 from hybrid.learners.calibration import Validated, calibrated_blend
 from hybrid.learners.classic import distances, trees
 from hybrid.learners.classic.matching import References
 from hybrid.learners.classic.svm import fit_svm
+from hybrid.samples.scaling import Scaler
+from hybrid.samples.source import size_cap
 from hybrid.tasks import Classification
 from hybrid.tasks.metrics import best_threshold
-from hybrid.training.scaling import Scaler
 from tests.catalogue import awkward_bags, job_of, witness_bags
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from hybrid import Bags
+from hybrid.engines.kernels.coverage import covers
 from hybrid.learners import registry
 from hybrid.learners.networks.base import NetworkLearner
 from hybrid.learners.networks.hdgm import Hdgm
-from hybrid.nn import poolings
-from hybrid.nn.fused.coverage import covers
-from hybrid.nn.objectives import Contrast
+from hybrid.networks import poolings
+from hybrid.networks.objectives import Contrast
 from hybrid.options import Options, number
 from hybrid.storage.kinds import Storable
 from hybrid.training.job import Compute, Job

@@ -11,9 +11,9 @@ from sklearn.model_selection import cross_val_score
 from sksurv.util import Surv
 
 from hybrid import BagClassifier, BagRegressor, BagSurvival, InputError, load_dataset
+from hybrid.engines.member import Member
+from hybrid.engines.torch.run import TorchRun
 from hybrid.learners.registry import resolve
-from hybrid.nn.engine import TorchRun
-from hybrid.nn.member import Member
 from hybrid.notices import Notice
 from hybrid.tasks import Multilabel
 from hybrid.training.job import Compute, Job

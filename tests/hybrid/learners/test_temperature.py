@@ -5,10 +5,10 @@ import pytest
 from sklearn.metrics import log_loss
 
 from hybrid import BagClassifier, BagRegressor, InputError
-from hybrid.data.bags import Bags
 from hybrid.learners import registry
 from hybrid.learners.calibration import fitted_temperature
 from hybrid.notices import Notice
+from hybrid.samples.bags import Bags
 from hybrid.tasks import Classification
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack

@@ -1,0 +1,1 @@
+"""What trains networks: the trainer that all engines share, and one folder an engine."""

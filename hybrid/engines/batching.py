@@ -1,0 +1,131 @@
+"""Which bags, and which of their instances, each step of training takes. Loads without torch."""
+
+import heapq
+import math
+from collections.abc import Hashable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid.networks.options import BatchOptions
+from hybrid.samples.bags import Bags
+from hybrid.samples.limits import DENSE_VALUES
+from hybrid.samples.sparse import SparseBags
+from hybrid.seeds import stream
+from hybrid.training.job import Job
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+_FEW_VALUES = 2**21  # so few take too little memory to matter
+
+
+_KERNEL_VALUES = 2**21  # up to which sparse bags train faster made dense, in the compiled kernels
+
+
+class Pace(NamedTuple):
+    batches: int  # in one pass over the training bags
+    steps: int
+
+
+def pace(settings: Settings, bags: int, instances: int, sparse_features: int = 0) -> Pace:
+    """`instances` counts no more of a bag than a step takes."""
+    if wanted := settings["batch_bags"]:
+        # A last batch of one bag would have no other to be contrasted with.
+        batches = min(math.ceil(bags / wanted), bags // min(wanted, 2))
+    else:
+        most = settings["batch_instances"]
+        if sparse_features and settings.needs_dense_bags:
+            most = min(most, DENSE_VALUES // sparse_features)
+        batches = min(math.ceil(instances / most), bags)
+    batches = max(batches, 1)
+    if not settings["epochs"]:
+        return Pace(batches, settings["steps"])
+    epochs = max(settings["epochs"], math.ceil(settings["min_steps"] / batches))
+    return Pace(batches, epochs * batches)
+
+
+def rate_factor(schedule: str, step: int, steps: int) -> float:
+    """The share of the learning rate at this step, which counts from 0."""
+    return 0.5 * (1 + math.cos(math.pi * step / steps)) if schedule == "cosine" else 1.0
+
+
+class Batching:
+    """It follows from the seed and the training bags alone, whatever the objective."""
+
+    def __init__(self, job: Job, key: tuple[int, ...]) -> None:
+        self.source, self.training, self.settings, self.key = job.bags, job.rows, job.settings, key
+        most = job.settings["max_instances"]
+        self.sizes = np.minimum(job.bags.sizes, most) if most else job.bags.sizes  # in a step
+        self.instances = int(self.sizes[job.rows].sum())
+        sparse_features = job.bags.features * job.bags.is_sparse
+        self.count, self.steps = pace(job.settings, len(job.rows), self.instances, sparse_features)
+        is_large = self.instances * sparse_features > _KERNEL_VALUES
+        self.stays_sparse = is_large and not job.settings.needs_dense_bags
+        self.samples = self.instances < job.bags.sizes[job.rows].sum()
+        self.shuffles = bool(job.settings["batch_bags"]) and self.count > 1
+        self._shuffled: tuple[int, list[Array]] = (-1, [])
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether the batches are made once and kept, which is faster, or made step by step."""
+        if self.samples or self.shuffles:
+            return False
+        is_small = self.instances * self.source.features <= _FEW_VALUES
+        # Whoever lowers batch_instances wants to save memory.
+        is_lowered = self.settings["batch_instances"] < BatchOptions.defaults()["batch_instances"]
+        is_held_otherwise = self.source.on_disk or self.source.is_sparse != self.stays_sparse
+        return self.count == 1 or is_small or not (is_lowered or is_held_otherwise)
+
+    @property
+    def has_lone_bags(self) -> bool:
+        """Whether most bags fill a batch alone."""
+        if self.shuffles or self.count == 1:
+            return self.shuffles and self.settings["batch_bags"] == 1
+        return 2 * sum(len(rows) == 1 for rows in self.partition) > len(self.training)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for those that take the same instances at every step."""
+        choices = (self.settings[key] for key in ("batch_bags", "max_instances"))
+        rows = self.training.tobytes()
+        return id(self.source), rows, self.key, self.count, self.steps, self.stays_sparse, *choices
+
+    def rows(self, step: int) -> Array:
+        """The bags of this step."""
+        epoch, number = divmod(step, self.count)
+        if not self.shuffles:
+            return self.partition[number]
+        shuffled = self._shuffled  # read once, as another thread may be an epoch ahead
+        if shuffled[0] != epoch:
+            order = stream("epoch", *self.key, epoch).permutation(self.training)
+            self._shuffled = shuffled = epoch, np.array_split(order, self.count)
+        return shuffled[1][number]
+
+    def take(self, step: int) -> Bags | SparseBags:
+        """A copy of this step's instances, not yet scaled."""
+        rows = self.rows(step)
+        whole, taken = self.source.sizes[rows], self.sizes[rows]
+        take = self.source.subset if self.stays_sparse else self.source.take
+        if (whole == taken).all():
+            return take(rows)
+        random = stream("instances", *self.key, step)
+        picks = [
+            np.sort(random.permutation(size)[:count]) if count < size else slice(None)
+            for size, count in zip(whole, taken, strict=True)
+        ]
+        return take(rows, picks)
+
+    @cached_property
+    def partition(self) -> list[Array]:
+        """Fixed batches of whole bags, with about equally many instances."""
+        if self.count == 1:
+            return [self.training]
+        shuffled = stream("batches", *self.key).permutation(self.training)
+        batches: list[list[int]] = [[] for _ in range(self.count)]
+        loads = [(0, number) for number in range(self.count)]
+        for row in shuffled[np.argsort(-self.sizes[shuffled], kind="stable")]:
+            load, lightest = loads[0]
+            batches[lightest].append(row)
+            heapq.heapreplace(loads, (load + self.sizes[row] + 1, lightest))
+        return [np.sort(batch) for batch in batches]

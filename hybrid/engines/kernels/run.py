@@ -1,0 +1,125 @@
+"""The fused engine. It trains one member at a time, so that its data stays in the cache."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+
+from hybrid.engines.batching import rate_factor
+from hybrid.engines.feed import Feed
+from hybrid.engines.kernels import classifier, coupling, heads, layers, vae
+from hybrid.engines.kernels.adam import adam_step
+from hybrid.engines.kernels.graph import Buffers, Graph
+from hybrid.engines.kernels.inputs import in_blocks
+from hybrid.engines.kernels.layout import Columns
+from hybrid.engines.kernels.tape import Call, Tape
+from hybrid.engines.member import Member, ScaledBags
+from hybrid.networks.layers import Weights
+from hybrid.networks.objectives import SeparateVae
+from hybrid.types import Array
+
+_WORK_PER_CALL = 2e9  # multiplications; Ctrl-C is noticed between calls
+_DRAWN_INSTANCES = 20_000  # in all the steps whose random numbers are drawn together
+# The runs on one feed take their steps in turns, so one set of buffers serves them all.
+_BUFFERS: WeakKeyDictionary[Feed, tuple[Buffers, Buffers]] = WeakKeyDictionary()
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Adam's moments decay into denormals, which some processors handle very slowly."""
+    was_flushing = np.float32(1e-38) * np.float32(0.01) == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(bool(was_flushing))
+
+
+class _Step(NamedTuple):
+    tape: Tape
+    drawn: dict[str, Array]
+    sizes: Array
+
+
+class FusedRun:
+    def __init__(self, member: Member, feed: Feed | None = None) -> None:
+        """Without a `feed`, every batch is made now and kept."""
+        self.member, self.settings, self.feed, self.step = member, member.settings, feed, 0
+        self.members: Sequence[Member] = [member]
+        batching, objective, dtype = member.batching, member.objective, member.compute.dtype
+        batches = [member.batch(step) for step in range(0 if feed else batching.count)]
+        # Laying out a batch that no other step takes costs more than BLAS's own copies.
+        is_once, features = batching.samples or batching.shuffles, member.job.bags.features
+        takes_blas = is_once or layers.is_wide(self.settings["xi"], features)
+        self.for_blas = takes_blas and not objective.has_vae
+        in_use = np.ones(features, bool)
+        if not (is_once or self.for_blas):
+            every = batches or map(member.batch, range(batching.count))
+            in_use = np.any([batch.dense.instances.any(axis=0) for batch in every], axis=0)
+            del every
+        self.columns, weights = Columns(in_use), member.first_weights()
+        self.parameters = [classifier.pack_weights(weights, self.columns, dtype)]
+        if objective.has_vae:
+            self.parameters.append(vae.pack_weights(weights, self.columns, dtype))
+        self.clocks = np.zeros((len(self.parameters), 2))
+        self.buffers = Buffers(dtype), Buffers(dtype)
+        if feed:
+            self.buffers = _BUFFERS.setdefault(feed, self.buffers)
+        self.kept = []
+        while batches:  # each batch is freed as its copy is laid out
+            self.kept.append(self._recorded(batches.pop(0)))
+
+    def _recorded(self, batch: ScaledBags) -> _Step:
+        member, objective = self.member, self.member.objective
+        named = {name: layer for own in self.parameters for name, layer in own.layers.items()}
+        graph = Graph(self.settings, named, *self.buffers)
+        saturates = self.settings["scaling"] == "none"
+        blocks = in_blocks(batch.dense, self.columns, graph.dtype, self.for_blas, saturates)
+        outputs = classifier.logits(graph, batch, blocks)
+        if isinstance(objective, SeparateVae):
+            coupling.loss(graph, outputs, batch, blocks, objective, member.log_prior)
+        else:
+            heads.loss(graph, outputs, batch, objective)
+        updates = zip(self.parameters, self.clocks, (objective.decay, 0.0), strict=False)
+        adam = [Call(adam_step, (own.block, clock, decay)) for own, clock, decay in updates]
+        return _Step(Tape(graph.calls + adam), graph.drawn, batch.dense.sizes)
+
+    def advance(self, steps: int) -> None:
+        stop = self.step + steps
+        with _denormals_flushed(), np.errstate(all="ignore"):
+            while self.step < stop:
+                if self.feed:
+                    step = self._recorded(self.member.batch(self.step, self.feed.bags(self.step)))
+                else:
+                    step = self.kept[self.step % len(self.kept)]
+                self._repeat(step, stop - self.step if len(self.kept) == 1 else 1)
+
+    def _repeat(self, step: _Step, most: int) -> None:
+        """Take it at least once, and at most `most` times."""
+        size = int(step.sizes.sum()) + 1
+        if not step.drawn and self.settings["schedule"] == "constant":
+            work = size * self.parameters[0].block.shape[1]
+            self._play(step, min(most, 1 + int(_WORK_PER_CALL / work)))
+            return
+        # Drawing for several steps at once keeps Python and the kernels out of each other's cache.
+        count = min(most, 1 + _DRAWN_INSTANCES // size)
+        ahead = [self.member.draw(step.sizes) for _ in range(count)]
+        for draws in [{name: draw.numpy().T for name, draw in own.items()} for own in ahead]:
+            for name, values in draws.items():
+                step.drawn[name][:] = values
+            self._play(step, 1)
+
+    def _play(self, step: _Step, times: int) -> None:
+        factor = rate_factor(self.settings["schedule"], self.step, self.member.batching.steps)
+        self.clocks[:, 1] = factor * self.settings["learning_rate"]
+        step.tape.play(times)
+        self.step += times
+
+    def weights(self, member: int = 0) -> Weights:
+        weights = classifier.unpack_weights(self.parameters[0], self.columns)
+        if self.member.objective.has_vae:
+            weights |= vae.unpack_weights(self.parameters[1], self.columns)
+        return weights

@@ -1,0 +1,141 @@
+"""One network, ready to train: its modules, scaled batches and random streams."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from hybrid.engines.batching import Batching
+from hybrid.networks import vae
+from hybrid.networks.architectures import Architecture, new_architecture, running
+from hybrid.networks.draws import Draws, Streams
+from hybrid.networks.layers import Weights, drawn_weights, load_weights
+from hybrid.networks.objectives import Objective
+from hybrid.networks.rehearsal import rehearse
+from hybrid.samples.bags import Bags
+from hybrid.samples.scaling import Scaler, ShiftedBags
+from hybrid.seeds import derive_seed, stream
+from hybrid.splits import Splits
+from hybrid.training.job import Compute, Job
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+CLASSIFIER = ""
+Modules = dict[str, Any]  # by the prefix of their weights' names
+_STREAMS = {CLASSIFIER: "classifier", vae.PREFIX: "vae"}
+
+
+def _modules(settings: Settings, features: int, outputs: int, dtype: str, classes: int) -> Modules:
+    """`classes` are the VAE's, if there is one."""
+    modules: Modules = {CLASSIFIER: new_architecture(settings, features, outputs, dtype)}
+    if classes:
+        modules[vae.PREFIX] = vae.Vae(settings, features, classes).to(getattr(torch, dtype))
+    return modules
+
+
+# The kernels need only the modules' shapes, and building those costs many of their steps.
+_blank_modules = lru_cache(maxsize=8)(_modules)
+
+
+@dataclass(frozen=True)
+class ScaledBags:
+    """One batch in NumPy. The arrays mean what they do in `batches.Batch`."""
+
+    bags: Bags | ShiftedBags
+    whole_sizes: Array
+    labels: Array
+    label_weights: Array
+    labelled: Array
+    unlabelled: Array
+
+    @property
+    def dense(self) -> Bags:
+        """For the kernels, which never get sparse bags."""
+        assert isinstance(self.bags, Bags)
+        return self.bags
+
+
+class Member:
+    def __init__(self, job: Job, objective: Objective, replica: int, compute: Compute) -> None:
+        """`replica` numbers the networks of an ensemble."""
+        self.settings, self.objective, self.compute = job.settings, objective, compute
+        self._key = (job.seed, job.init, replica)
+        self.seed = derive_seed("plug-in", *self._key)
+        self.streams = Streams(self._key, compute.device)
+        self.habits = rehearse(job.settings, job.bags.features, job.task)
+        self.scaler = Scaler.fit(job.settings["scaling"], job.bags, job.rows)
+        self.validation_rows = np.empty(0, dtype=int)
+        fraction = job.settings["validation_fraction"]
+        if fraction and len(job.validation):
+            self.validation_rows = job.validation
+        elif fraction:
+            splits = Splits(test_fraction=max(fraction, 0.01))
+            split = job.inner_split(splits, derive_seed("validation", *self._key))
+            if job.task.known(job.labels[split.train]).any():
+                job, self.validation_rows = replace(job, rows=split.train), split.test
+        self.job, self.batching = job, Batching(job, self._key)
+        objective.settle(self.batching)
+        self._bag_weights, self._known = job.bag_weights(), job.task.known_terms(job.labels)
+        self._terms = int(self._known[job.rows].sum())
+        self._targets = job.task.encoded(job.labels, job.labelled_rows)
+        self.shift, self.scale = job.task.output_scale(job.labels[job.labelled_rows])
+
+    def new_modules(self) -> Modules:
+        """With their first weights."""
+        with running(self.settings, self.seed):
+            modules = _modules(*self._shape)
+        weights = self.first_weights(modules)
+        for prefix, module in modules.items():
+            load_weights(module, weights, prefix)
+        return modules
+
+    def first_weights(self, modules: Modules | None = None) -> Weights:
+        """The classifier's follow from the seed and its shape alone, whatever the objective."""
+        weights: Weights = {}
+        for prefix, module in (modules or self._blank).items():
+            weights |= drawn_weights(module, stream(_STREAMS[prefix], *self._key), prefix)
+        return weights
+
+    @cached_property
+    def _blank(self) -> Modules:
+        return _blank_modules(*self._shape)
+
+    @property
+    def _shape(self) -> tuple[Settings, int, int, str, int]:
+        job, dtype = self.job, self.compute.dtype
+        classes = len(self.log_prior) * self.objective.has_vae
+        return self.settings, job.bags.features, job.outputs, dtype, classes
+
+    @cached_property
+    def log_prior(self) -> Array:
+        """Of each class, label after label."""
+        counts = np.maximum(self.job.task.class_counts(self.job.labels[self.job.rows]), 1)
+        return np.asarray(np.log(counts / counts.sum(axis=1, keepdims=True)).ravel())
+
+    def scaled(self, step: int) -> Bags | ShiftedBags:
+        bags = self.batching.take(step)
+        if isinstance(bags, Bags):
+            return self.scaler.transform(bags, overwrite=True)
+        return self.scaler.transform_sparse(bags)
+
+    def batch(self, step: int, bags: Bags | ShiftedBags | None = None) -> ScaledBags:
+        """`bags` are those of `scaled`, if they are at hand."""
+        job, rows = self.job, self.batching.rows(step)
+        # Each batch stands for all the bags, so ν and the weight decay keep their meaning.
+        scale = float(self.batching.count)
+        known = self._known[rows]
+        return ScaledBags(
+            self.scaled(step) if bags is None else bags,
+            job.bags.sizes[rows],
+            self._targets[rows],
+            scale * self._bag_weights[rows] / self._terms,
+            scale * known,
+            scale * ~known * self.settings.learner.uses_unlabelled,
+        )
+
+    def draw(self, sizes: Array, classifier: Architecture | None = None) -> Draws:
+        """The random numbers of one step, on bags of these sizes."""
+        module = classifier or self._blank[CLASSIFIER]
+        return module.draw(self.streams, len(sizes)) | self.objective.draw(self.streams, sizes)

@@ -1,0 +1,123 @@
+"""A trained network: prediction and, with a VAE, generation and outlier scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hybrid.engines.kernels import without_torch
+from hybrid.engines.kernels.coverage import covers
+from hybrid.samples.bags import Bags
+from hybrid.samples.scaling import Scaler
+from hybrid.samples.source import BagSource
+from hybrid.training.model import Model
+from hybrid.training.settings import Settings
+from hybrid.types import Array
+
+if TYPE_CHECKING:
+    from hybrid.engines.inference import Modules, VaeModule
+
+_CHUNK = 20_000  # instances evaluated at once
+_MIN_SIZE_SPREAD = 0.1
+
+
+@dataclass(eq=False, kw_only=True)
+class Network(Model, kind="network"):
+    settings: Settings
+    scaler: Scaler
+    weights: dict[str, Array]
+    outputs: int
+    dtype: str
+    seed: int  # for a plug-in that draws random numbers even as it predicts
+    # From the last layer to the target's own unit. For classes, `scale` is 1 / any temperature.
+    shift: float = 0.0
+    scale: float = 1.0
+
+    def is_sound(self) -> bool:
+        """Our layers start from random weights, so a matrix that ends in zeros has been wiped."""
+        matrices = [] if self.settings.plugin else [w for w in self.weights.values() if w.ndim == 2]
+        is_decayed = self.settings["weight_decay"] > 0  # which can bring a dead unit's to zero
+        return all(own.any() and (is_decayed or own[-1].any()) for own in matrices)
+
+    def logits(self, bags: Bags) -> Array:
+        scaled = map(self.scaler.transform, bags.counted_chunks(_CHUNK))
+        if covers(self.settings):
+            parts = [without_torch.outputs(self.settings, self.weights, own) for own in scaled]
+        else:
+            parts = self._modules.logits(scaled)
+        return self.shift + self.scale * np.concatenate(parts)
+
+    def part_logits(self, part: BagSource) -> Array:
+        if isinstance(part, Bags):
+            return self.logits(part)
+        return self.shift + self.scale * self._modules.part_logits(part)
+
+    def attention(self, part: BagSource) -> Array | None:
+        return self._modules.attention(part)
+
+    def take_weights(self, weights: dict[str, Array]) -> None:
+        self.weights = weights
+        if "_modules" in vars(self):
+            self._modules.load(weights)
+
+    @cached_property
+    def _modules(self) -> "Modules":
+        from hybrid.engines.inference import Modules  # importing torch takes seconds
+
+        return Modules(
+            self.settings, self.scaler, self.weights, self.outputs, self.dtype, self.seed
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class GenerativeNetwork(Network, kind="generative_network"):
+    """Given its class, a bag has a log-normal 1 + size, rounded, and independent instances.
+
+    With several labels, the classes are each label's negative and positive, label after label.
+    """
+
+    log_prior: Array  # [class]
+    log_sizes: Array  # [class, 2]: the mean and the standard deviation of log(1 + size)
+
+    @cached_property
+    def _vae(self) -> "VaeModule":
+        from hybrid.engines.inference import VaeModule
+
+        features, classes = len(self.scaler.mean), len(self.log_prior)
+        return VaeModule(self.settings, self.weights, features, classes, self.dtype)
+
+    def terms(self, bags: Bags) -> tuple[Array, Array]:
+        """The squared error at z = μ, and the KL term, each [instance, class]."""
+        return self._vae.terms(map(self.scaler.transform, bags.chunks(_CHUNK)))
+
+    def sample_instances(self, label: int, count: int, random: np.random.Generator) -> Array:
+        z = random.standard_normal((count, self.settings["latent"]))
+        return self.scaler.inverse(self._vae.decode(z, label))
+
+    def sample_bags(self, label: int, count: int, random: np.random.Generator) -> list[Array]:
+        centre, spread = self.log_sizes[label]
+        sizes = np.rint(np.expm1(random.normal(centre, spread, count))).clip(min=0)
+        return [self.sample_instances(label, int(size), random) for size in sizes]
+
+    def anomaly_scores(self, bags: Bags) -> Array:
+        """−log Σ_c p(c)·p(size | c)·exp(−Σ (error + β·KL)), divided by the bag's size.
+
+        With several labels, it is the mean over them.
+        """
+        error, kl = self.terms(bags)
+        centre, spread = self.log_sizes.T
+        log_size = np.log1p(bags.sizes)[:, None]
+        size_cost = 0.5 * ((log_size - centre) / spread) ** 2 + log_size
+        size_cost += np.log(spread * np.sqrt(2 * np.pi))
+        cost = bags.reduce(np.add, error + self.settings["beta"] * kl) + size_cost - self.log_prior
+        labels = 1 if len(self.log_prior) == self.outputs else self.outputs
+        each = -np.logaddexp.reduce(-cost.reshape(len(bags), labels, -1), axis=2)
+        return np.asarray(each.mean(axis=1) / np.maximum(bags.sizes, 1))
+
+
+def fit_log_sizes(sizes: Array, labels: Array, classes: int) -> Array:
+    """A class with no bag borrows the sizes of all."""
+    samples = [sizes[labels == c] if c in labels else sizes for c in range(classes)]
+    logs = map(np.log1p, samples)
+    return np.array([[log.mean(), max(log.std(), _MIN_SIZE_SPREAD)] for log in logs])

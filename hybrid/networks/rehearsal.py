@@ -1,0 +1,205 @@
+"""Try a plug-in module on a tiny batch: is it sound, and how may it be trained?"""
+
+import pickle
+import random
+import warnings
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hybrid.errors import InputError
+from hybrid.networks.adapters import PluginModule
+from hybrid.networks.architectures import running
+from hybrid.tasks import Multilabel, Task
+from hybrid.training.settings import Settings
+
+_SIZES = (7, 4, 2, 1)
+KEEPS_MORE_THAN_WEIGHTS = (
+    "keeps random or learned values outside its state_dict, so a trained model would lose them. "
+    "Hold them in a Parameter, a ModuleList or register_buffer."
+)
+
+
+@dataclass(frozen=True)
+class Habits:
+    mixes_bags: bool = False  # in training, as batch normalisation does
+    stackable: bool = True  # vmap gives each copy what it would get alone
+
+
+_rehearsed: dict[tuple[object, ...], Habits] = {}
+
+
+def rehearse(settings: Settings, features: int, task: Task) -> Habits:
+    """Raises InputError for a plug-in that would give wrong results."""
+    if settings.plugin is None:
+        return Habits()
+    is_pooling = settings.plugin.kind == "pooling"
+    given = (settings["xi"],) if is_pooling else (features, task.outputs)
+    # Where its real inputs may never be negative, it may rely on that.
+    positive = settings["activation"] == "relu" if is_pooling else settings["scaling"] == "none"
+    # Settings that differ only outside the plug-in share one rehearsal.
+    key = (settings.plugin, given, task.name, positive, *settings.plugin_arguments.items())
+    if key not in _rehearsed:
+        with running(settings, seed=0):
+            _rehearsed[key] = _Rehearsal(settings, given, positive).run(task)
+    return _rehearsed[key]
+
+
+def _close(a: Tensor, b: Tensor) -> bool:
+    return torch.allclose(a, b, rtol=1e-3, atol=1e-4 * max(float(a.abs().max()), 1e-2))
+
+
+def _generator_states() -> bytes:
+    return pickle.dumps([random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()])
+
+
+class _Rehearsal:
+    def __init__(self, settings: Settings, given: tuple[int, ...], positive: bool) -> None:
+        self.settings, self.subject = settings, str(settings.plugin)
+        self.make = partial(PluginModule, settings, *given)
+        self.mask = torch.arange(max(_SIZES)) < torch.tensor(_SIZES).unsqueeze(1)
+        self.shape, self.positive = (*self.mask.shape, given[0]), positive
+        self.x = self._values() * self.mask.unsqueeze(-1)
+        self.module = self.make()
+
+    def run(self, task: Task) -> Habits:
+        if isinstance(task, Multilabel):
+            self._check_for_each_label()
+        self._train_briefly()  # a last layer that starts at zero would hide every fault
+        self._check_that_weights_are_everything()
+        self._check_for_logits()
+        for training in (True, False):
+            self.module.train(training)
+            if self._repeats():
+                self._check_mask()
+        if self._mixes_bags():
+            self._refuse(
+                "lets one bag change another bag's result, even in eval mode. Reduce over the "
+                "instance axis (1) only, and never over the bag axis (0)."
+            )
+        self._call(self.x[-1:, :1], self.mask[-1:, :1])  # as for an instance's own score
+        self.module.train()
+        mixes_bags = self._mixes_bags()
+        return Habits(mixes_bags, stackable=not mixes_bags and self._can_be_stacked())
+
+    def _values(self) -> Tensor:
+        values = torch.randn(self.shape).tanh()
+        return values.abs() if self.positive else values
+
+    def _refuse(self, problem: str) -> None:
+        raise InputError(f"{self.subject} {problem}")
+
+    @torch.no_grad()
+    def _call(self, x: Tensor, mask: Tensor) -> Tensor:
+        """Leaves the module as it was, though a call may move a buffer."""
+        buffers = [buffer.clone() for buffer in self.module.buffers()]
+        with running(self.settings, seed=1):
+            result = self.module(x.clone(), mask.clone())
+        for buffer, before in zip(self.module.buffers(), buffers, strict=False):
+            buffer.data = before
+        return result
+
+    def _repeats(self) -> bool:
+        """False where it draws from a generator of its own, so that no two calls compare."""
+        return _close(self._call(self.x, self.mask), self._call(self.x, self.mask))
+
+    def _train_briefly(self) -> None:
+        # A pooling's input has a gradient, and a network's has none.
+        is_pooling = self.module.outputs is None
+        source = self.x.clone().requires_grad_(is_pooling)
+        parameters = [p for p in (source, *self.module.parameters()) if p.requires_grad]
+        for _ in range(3):
+            x, mask = source.clone(), self.mask.clone()
+            result = self.module(x, mask)
+            if not mask.equal(self.mask) or not (is_pooling or x.equal(self.x)):
+                self._refuse("changes its input in place. Work on a copy.")
+            if not result.requires_grad:
+                self._refuse("gives no gradient, so nothing could be trained. Don't detach it.")
+            loss = (result * torch.randn(result.shape)).sum()
+            slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
+            # The padding's own gradient goes nowhere.
+            used = [
+                s[self.mask] if p is source else s for p, s in zip(parameters, slopes, strict=True)
+            ]
+            if not all(tensor.isfinite().all() for tensor in (result, *used)):
+                self._refuse(
+                    f"gives NaN or infinity, or such a gradient, on bags of {_SIZES} instances. "
+                    "Check how it treats padding, and bags of one instance."
+                )
+            for parameter, slope in zip(parameters, slopes, strict=True):
+                if parameter is not source:
+                    parameter.data -= 0.01 * slope.sign()
+
+    def _check_that_weights_are_everything(self) -> None:
+        trained = self.module.eval()
+        expected = self._call(self.x, self.mask)
+        self.module = self.make().eval()
+        self.module.load_state_dict(trained.state_dict())
+        if not _close(expected, self._call(self.x, self.mask)):
+            self._refuse(KEEPS_MORE_THAN_WEIGHTS)
+
+    def _check_for_each_label(self) -> None:
+        """One number would pass as the log-odds of two classes, and set two labels at odds."""
+        self._call(self.x, self.mask)
+        found = self.module.module(self.x.clone(), self.mask.clone())
+        if self.module.outputs == 2 and found.numel() == len(self.x):
+            self._refuse("gives one number for a bag, but there are 2 labels. Return [bag, 2].")
+
+    def _check_for_logits(self) -> None:
+        step = self.module.module(self.x.clone(), self.mask.clone()).grad_fn
+        while step and step.name().startswith(("Squeeze", "View", "Select", "Reshape")):
+            step = step.next_functions[0][0]
+        if self.module.outputs and step and step.name().startswith(("Softmax", "Sigmoid")):
+            self._refuse("ends in a softmax or a sigmoid. Leave that out: it must return logits.")
+
+    def _check_mask(self) -> None:
+        expected, padding = self._call(self.x, self.mask), ~self.mask.unsqueeze(-1)
+        found = [
+            self._call(self.x + padding * scale * self._values(), self.mask)
+            for scale in (0.01, 1, 10)
+        ]
+        # A module that draws random numbers draws others for another shape.
+        if not self._draws():
+            longer = nn.functional.pad(self.x, (0, 0, 0, 5)), nn.functional.pad(self.mask, (0, 5))
+            found.append(self._call(*longer))
+        if not all(_close(expected, result) for result in found):
+            self._refuse(
+                "ignores the mask: its result changes with the padding. Use only the instances "
+                "where mask is True, and divide by mask.sum(1), not by the padded length."
+            )
+
+    def _draws(self) -> bool:
+        before = _generator_states()
+        with torch.no_grad():
+            self.module(self.x.clone(), self.mask.clone())
+        return before != _generator_states()
+
+    def _mixes_bags(self) -> bool:
+        others = self.x.clone()
+        others[1:] = (self._values() * self.mask.unsqueeze(-1))[1:]
+        mine, beside_others = (self._call(x, self.mask)[0] for x in (self.x, others))
+        return not _close(mine, beside_others) and self._repeats()
+
+    def _can_be_stacked(self) -> bool:
+        every_use = list(self.module.named_parameters(remove_duplicate=False))
+        ties_weights = len(every_use) > len(list(self.module.parameters()))
+        if list(self.module.buffers()) or ties_weights or self._draws() or not self._repeats():
+            return False
+        copies = [self.module, self.make()]
+        parameters, _ = torch.func.stack_module_state(copies)
+
+        def call(own: dict[str, Tensor], x: Tensor, mask: Tensor) -> Tensor:
+            return torch.func.functional_call(copies[1], own, (x, mask))
+
+        try:
+            # vmap warns of operations that it can only loop over, which gains nothing.
+            with warnings.catch_warnings(action="error"):
+                x = torch.stack([self.x] * 2).requires_grad_()
+                stacked = torch.func.vmap(call)(parameters, x, torch.stack([self.mask] * 2))
+                stacked.sum().backward()
+        except Exception:  # such as .item(), or a branch on a value: it then trains alone
+            return False
+        return _close(self._call(self.x, self.mask), stacked[0].detach())

@@ -1,8 +1,0 @@
-"""Gated attention, as wide as the instances' vectors."""
-
-from hybrid.nn.layers import GatedAttention
-
-
-class Pooling(GatedAttention):
-    def __init__(self, width: int) -> None:
-        super().__init__(width, hidden=width)

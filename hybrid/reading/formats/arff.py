@@ -1,0 +1,134 @@
+"""Weka's ARFF: flat, with an instance a row, or multi-instance, with a relational attribute."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hybrid.errors import InputError, listing
+from hybrid.notices import notify
+from hybrid.reading.formats.long_table import read_long_table
+from hybrid.reading.options import ReadOptions
+from hybrid.reading.raw import Raw
+from hybrid.reading.tables import names
+from hybrid.reading.tables.files import split_columns
+from hybrid.reading.tables.table import Table, from_text_columns
+from hybrid.reading.tables.text import read_text
+from hybrid.tasks import Multilabel
+
+_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
+
+
+def read_arff(path: Path, options: ReadOptions) -> Raw:
+    lines = [_without_comment(line).strip() for line in read_text(path).split("\n")]
+    start = next((n + 1 for n, line in enumerate(lines) if line.lower().startswith("@data")), None)
+    outer, inner, relation = _attributes(lines[:start])
+    declared = filter(None, map(_ATTRIBUTE.match, lines[:start]))
+    binary = {
+        m[1] or m[2] or m[3] for m in declared if re.sub(r"\s", "", m[4]) in ("{0,1}", "{1,0}")
+    }
+    if start is None or not outer:
+        raise InputError(
+            "it has no @attribute or no @data line, so it is not ARFF. Export it again."
+        )
+    body, weighted = re.subn(r",\s*\{[^{},]*\}$", "", "\n".join(lines[start:]), flags=re.MULTILINE)
+    if body.lstrip().startswith("{"):
+        raise InputError(
+            "it is sparse ARFF. Save it in full, with Weka's filter SparseToNonSparse."
+        )
+    quote = min("\"'", key=lambda mark: (body + "\"'").find(mark))
+    body = re.sub(rf",\s+{quote}", f",{quote}", body)
+    table = from_text_columns(*split_columns(body, ",", len(outer), start + 1, quote), False, [])
+    table.names, table.has_header = outer, True
+    if weighted:
+        notify(f"{weighted:,} rows have a weight in braces. Weights are not used.")
+    # By Weka's convention the first attribute names the bag and the last is the class.
+    conventional = {"bag_column": options.bag_column or outer[0]}
+    known = frozenset().union(*names.LABEL)
+    if (
+        relation is None
+        and not options.bag_column
+        and _any_of(outer, frozenset().union(*names.BAG))
+    ):
+        conventional = {}
+    # Several attributes of 0 and 1 after the bag are a multi-label file's labels.
+    labels = [] if relation is None else [name for name in outer[relation + 1 :] if name in binary]
+    asks_for_one = options.label_column or options.classes or options.positive_class is not None
+    free = [n for n in labels if n not in (*options.ignore_columns, *options.feature_columns)]
+    if len(free) > 1 and options.task in (None, Multilabel.name) and not asks_for_one:
+        every = {"task": Multilabel.name, "label_columns": options.label_columns or free}
+        options = options if options.labels else options.model_copy(update=every)
+    is_found = options.label_column or _any_of(outer, known) or relation == len(outer) - 1
+    if options.needs_a_label and not is_found:
+        conventional["label_column"] = outer[-1]
+    if relation is not None:
+        table = _unfold(table, relation, inner)
+    options = options.model_copy(update=conventional)
+    if len(labels) < 2:
+        return read_long_table(table, options)
+    wanted = {*options.feature_columns, *(options.expected.features if options.expected else ())}
+    ignored = [name for name in labels if name not in wanted]
+    raw = read_long_table(
+        table, options.model_copy(update={"ignore_columns": [*options.ignore_columns, *ignored]})
+    )
+    raw.roles["labels"] = labels
+    raw.roles["left_out"] |= dict.fromkeys(ignored, "a label")
+    raw.roles["left_out"].pop(raw.roles["label"], None)
+    if options.is_of_classes and options.reads_labels and not options.labels:
+        notify(
+            f"There are {len(labels)} labels: {listing(labels)}. None is a feature, and "
+            f"{raw.roles['label']!r} is the one that is predicted. To predict them all, set "
+            "`task` to multilabel."
+        )
+    return raw
+
+
+def _without_comment(line: str) -> str:
+    if "%" not in line:
+        return line
+    return re.sub(r"""('[^']*'|"[^"]*")|(?<!\S)%.*""", lambda found: found[1] or "", line)
+
+
+def _any_of(header: list[str], known: frozenset[str]) -> bool:
+    return any(names.key(name) in known for name in header)
+
+
+def _attributes(lines: list[str]) -> tuple[list[str], list[str], int | None]:
+    """The outer attributes, those inside the relational one, and that one's place."""
+    outer: list[str] = []
+    inner: list[str] = []
+    relation, current = None, outer
+    for line in lines:
+        if match := _ATTRIBUTE.match(line):
+            current.append(match[1] or match[2] or match[3])
+            if match[4].lower().startswith("relational"):
+                if relation is not None:
+                    raise InputError("it has several relational attributes. Keep one.")
+                relation, current = len(outer) - 1, inner
+        elif line.lower().startswith("@end"):
+            current = outer
+    return outer, inner, relation
+
+
+def _unfold(table: Table, relation: int, features: list[str]) -> Table:
+    """One row an instance. An empty bag keeps one row, with no values."""
+    cells, sources = [], []
+    for source, text in enumerate(table.texts(relation)):
+        for instance in text.removesuffix("\\n").split("\\n"):
+            values = instance.split(",") if text not in ("", "?") else [""] * len(features)
+            if len(values) != len(features):
+                raise InputError(
+                    f"row {table.rows[source]} has an instance of {len(values)} values, but "
+                    f"{len(features)} attributes are declared. Give every instance them all."
+                )
+            cells.append(values)
+            sources.append(source)
+    kept = [n for n in range(len(table.names)) if n != relation]
+    columns = [table.columns[n].take(sources) for n in kept]
+    columns += [pa.chunked_array([list(column)]) for column in zip(*cells, strict=True)]
+    return Table(
+        [table.names[n] for n in kept] + features,
+        columns,
+        table.rows[np.array(sources)],
+    )

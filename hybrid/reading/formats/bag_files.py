@@ -1,0 +1,161 @@
+"""A folder with one instances × features file per bag."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+import numpy as np
+import pandas as pd
+
+from hybrid.errors import InputError, inside, listing
+from hybrid.notices import collected, notify
+from hybrid.progress import tracked
+from hybrid.reading.options import ReadOptions
+from hybrid.reading.raw import FILE_COLUMN, Raw
+from hybrid.reading.rows import from_bags
+from hybrid.reading.tables import numbers
+from hybrid.reading.tables.files import read_table
+from hybrid.reading.tables.instance_columns import instance_columns
+from hybrid.reading.tables.table import Table
+from hybrid.samples.files import matrices
+from hybrid.samples.files.bags import FolderBags
+from hybrid.samples.files.location import Folder, LocalFolder
+from hybrid.samples.limits import check_size
+from hybrid.types import Array
+
+_TEXT_SUFFIXES = (".csv", ".tsv")
+_MOST_NOTICES = 5
+_TABLE_SUFFIXES = (*_TEXT_SUFFIXES, ".xlsx", ".parquet")
+
+
+def visible_files(folder: Folder, options: ReadOptions) -> list[str]:
+    """But for those that an option names."""
+    found = sorted(name for name in folder.names() if not name.startswith((".", "~$")))
+    if not isinstance(folder, LocalFolder):
+        return found
+    named = {
+        Path(p).resolve() for p in (options.labels, options.file_table, options.split_files) if p
+    }
+    return [name for name in found if (folder.path / name).resolve() not in named]
+
+
+def _with_suffix(files: list[str], suffixes: Collection[str]) -> list[str]:
+    return [name for name in files if PurePath(name).suffix.lower() in suffixes]
+
+
+def _is_labels(name: str) -> bool:
+    return PurePath(name).stem.lower() == "labels"
+
+
+def label_table_among(files: list[str]) -> str | None:
+    tables = _with_suffix(files, _TABLE_SUFFIXES)
+    if not _with_suffix(files, matrices.SUFFIXES):  # the tables are the bags
+        tables = list(filter(_is_labels, tables))
+    if len(tables) > 1:
+        raise InputError(f"{listing(tables)} could each hold the labels. Choose one with `labels`.")
+    return tables[0] if tables else None
+
+
+def read_bag_files(folder: Folder, files: list[str], options: ReadOptions) -> Raw:
+    """Of matrices, only the headers are read here."""
+    if names := _with_suffix(files, matrices.SUFFIXES):
+        ids, stored = _bag_ids(names), FolderBags.of(folder, names, options.features_key)
+        raw = Raw(np.empty((0, stored.width)), np.empty(0, int), ids, stored=stored)
+    elif names := [name for name in _with_suffix(files, _TEXT_SUFFIXES) if not _is_labels(name)]:
+        raw = _read_text_bags(folder, names, options)
+    else:
+        raise InputError(
+            f"the folder holds no {', '.join(matrices.SUFFIXES)} or .csv files, one per bag, and "
+            "no data.csv with bagids.csv. Give such a folder, or a table."
+        )
+    if others := sorted(set(files) - set(_with_suffix(files, matrices.SUFFIXES + _TABLE_SUFFIXES))):
+        notify(f"Files that are no bags are passed over: {listing(others, 5)}.")
+    return raw
+
+
+def _bag_ids(names: Iterable[str]) -> list[str]:
+    by_id: dict[str, str] = {}
+    for name in names:
+        if (first := by_id.setdefault(PurePath(name).stem, name)) != name:
+            raise InputError(f"{first} and {name} are one bag. Keep one of them.")
+    return list(by_id)
+
+
+def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> Raw:
+    ids, arrays, beside, instances, header = _bag_ids(names), [], [], 0, None
+    first_with, numbered = dict[str, str](), list[str]()
+    for name, bag in tracked("Reading bags", zip(names, ids, strict=True), len(names)):
+        with (
+            inside(name),
+            collected() as notices,
+            folder.local(name, folder.stamp(name)) as (path, _),
+        ):
+            table = _below_numbered_header(written := read_table(path, ReadOptions()))
+            values, header, unused = _text_bag(table, bag, options, header)
+        numbered += [name] * (table is not written)
+        arrays.append(values)
+        instances += len(values)
+        check_size(instances, values.shape[1])
+        if options.expected:
+            own = instance_columns(table, unused, options)
+            own = own.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
+            beside.append(own.assign(**{FILE_COLUMN: bag}))
+        for notice in notices:
+            first_with.setdefault(notice.text, name)
+    raw = from_bags(arrays, ids, None)
+    raw.feature_names = header
+    _notify_of_files(first_with, numbered, len(names))
+    raw.instance_columns = pd.concat(beside, ignore_index=True) if beside else None
+    return raw
+
+
+def _notify_of_files(first_with: dict[str, str], numbered: list[str], files: int) -> None:
+    """`first_with` names each notice's first file. `numbered` have lost a row of 0, 1, 2, …."""
+    each = [f"{name}: {notice}" for notice, name in first_with.items()]
+    for text in each[:_MOST_NOTICES]:
+        notify(text)
+    if len(each) > _MOST_NOTICES:
+        notify(f"Later files have {len(each) - _MOST_NOTICES:,} more such notices.")
+    if 0 < len(numbered) < files:
+        notify(
+            f"Only {listing(numbered, 3)} begin with the row 0, 1, …, which is read as a header. "
+            "If it is an instance, give every file a header of names."
+        )
+
+
+def _text_bag(
+    table: Table, bag: str, options: ReadOptions, header: list[str] | None
+) -> tuple[Array, list[str] | None, list[int]]:
+    """The values in the order of `header`, that header, and the columns that are no features."""
+    places = {name: place for place, name in enumerate(table.names) if name}  # an index has none
+    if repeated := [name for name in places if len(table.places[name]) > 1]:
+        raise InputError(f"several columns are called {listing(repeated)}. Rename or remove them.")
+    if header and set(header) != set(places):
+        raise InputError(
+            f"its columns differ from the other files' in {listing(set(header) ^ set(places))}."
+        )
+    ignored = {*options.ignore_columns, *(options.expected.others if options.expected else ())}
+    used = [
+        n
+        for name, n in places.items()
+        if name not in ignored and name in (options.feature_columns or places)
+    ]
+    decimal, columns = numbers.decimal_mark(table, used, options.decimal), []
+    bag_ids = np.full(len(table.rows), bag, dtype=object)
+    for name in header or places:
+        values, wrong = numbers.parse_column(table, places[name], decimal)
+        if places[name] in used:
+            numbers.check_column(table, places[name], values, wrong, bag_ids)
+        columns.append(values)
+    header = header or (list(places) if table.has_header else None)
+    return np.stack(columns, axis=1), header, sorted(set(places.values()) - set(used))
+
+
+def _below_numbered_header(table: Table) -> Table:
+    """pandas heads a matrix's columns 0, 1, 2, …, after an empty cell if it writes the index."""
+    first = [table.texts(column)[0] for column in range(len(table.names))]
+    start = int(first[0] == "")
+    if table.has_header or first[start:] != [str(n) for n in range(len(first) - start)]:
+        return table
+    columns = [column[1:] for column in table.columns[start:]]
+    return replace(table, names=table.names[: len(columns)], columns=columns, rows=table.rows[1:])

@@ -1,0 +1,217 @@
+"""Splits as other tools save them: lists of ids, or a column that gives each id's part."""
+
+import glob
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from hybrid.errors import InputError, inside, listing
+from hybrid.notices import about
+from hybrid.reading.labels import spelling
+from hybrid.reading.options import ReadOptions
+from hybrid.reading.tables import names
+from hybrid.reading.tables.files import read_table
+from hybrid.reading.tables.roles import find
+from hybrid.reading.tables.table import Table
+from hybrid.reading.tables.text import read_text
+from hybrid.types import Array
+
+PARTS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json")
+_FLAGS = {"true": True, "1": True, "false": False, "0": False, "": False}
+IdKind = Literal["bags", "files", "groups"]
+
+
+@dataclass
+class Listed:
+    """One split, as the ids in each of its parts."""
+
+    name: str
+    parts: dict[str, list[str]] = field(default_factory=dict)
+    by_group: bool = False  # it leaves a group out, so nobody may be on both sides
+    ids_of: IdKind | None = None  # what its ids name, where the file says so
+
+
+def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -> dict[int, Listed]:
+    """Of train, val and test; or of fold numbers. `as_groups` leaves out each value in turn."""
+    values_of = {value: spelling(value) for value in set(values)}
+    written = sorted(set(values_of.values()) - {""})
+    if not as_groups and any(names.key(value) in PARTS for value in written):
+        if odd := [value for value in written if names.key(value) not in PARTS]:
+            raise InputError(
+                f"column {name!r} holds {listing(odd)} beside train, val or test. Correct those "
+                "cells, or empty them to leave their bags out."
+            )
+        split = Listed(str(_number(name)))
+        for one, value in zip(ids, values, strict=True):
+            if values_of[value]:
+                split.parts.setdefault(PARTS[names.key(value)], []).append(one)
+        return {_number(name): split}
+    if len(written) < 2:
+        raise InputError(f"column {name!r} has fewer than two values, so it makes no split.")
+    numbered = not as_groups
+    odd = [w for w in written if not re.fullmatch(r"(fold\W?_?)?\d+|-1", w, re.I)]
+    if numbered and odd:
+        raise InputError(
+            f"column {name!r} holds {listing(odd)}. Splits are train, val and test, or fold "
+            "numbers. Correct those cells, or use `leave_out` to test each value in turn."
+        )
+    if len(set(map(str.casefold, written))) < len(written):
+        raise InputError(
+            f"column {name!r} has values that differ only in letter case, among "
+            f"{listing(written)}. Spell each one in one way."
+        )
+    folds = {}
+    # As in scikit-learn, a bag of fold −1 is only ever trained on.
+    for place, fold in enumerate(w for w in written if not numbered or w != "-1"):
+        tested = [i for i, v in zip(ids, values, strict=True) if values_of[v] == fold]
+        others = [i for i, v in zip(ids, values, strict=True) if values_of[v] not in ("", fold)]
+        listed = Listed(fold, {"train": others, "test": tested}, by_group=not numbered)
+        folds[_number(fold) if numbered else place] = listed
+    return folds
+
+
+def from_columns(columns: Mapping[str, tuple[Array, Array]]) -> dict[int, Listed]:
+    """Each column's ids and values: one of any kind, or several such as fold_0 and fold_1."""
+    return _united([from_column(*column, name) for name, column in columns.items()], "columns")
+
+
+def read_split_files(pattern: str) -> dict[int, Listed]:
+    source = Path(pattern).expanduser()
+    found = [source] if source.exists() else sorted(map(Path, glob.glob(str(source))))  # noqa: PTH207
+    files = [file for path in found for file in (_files_in(path) if path.is_dir() else [path])]
+    if len(files) > 1:  # CLAM saves each split twice, and its counts beside them
+        stems = {path.stem for path in files}
+        files = [
+            p
+            for p in files
+            if not p.stem.endswith("_descriptor")
+            and not (p.stem.endswith("_bool") and p.stem[:-5] in stems)
+        ]
+    if not files:
+        raise InputError(
+            f"there is no split file at {pattern}. Give a file, a folder or a pattern."
+        )
+    whole, by_folder = [], dict[Path, Listed]()
+    for path in files:
+        with inside(path.name):
+            if part := PARTS.get(names.key(path.stem)):  # PANTHER has a folder for each split
+                own = by_folder.setdefault(path.parent, Listed(str(_number(path.parent.name))))
+                own.parts[part], kind = _ids_in(path)
+                own.ids_of = own.ids_of or kind
+            else:
+                whole.append(
+                    _from_json(path) if path.suffix.lower() == ".json" else _from_table(path)
+                )
+    return _united([*whole, *({int(split.name): split} for split in by_folder.values())], "files")
+
+
+def _files_in(folder: Path) -> list[Path]:
+    files = sorted(
+        [*folder.glob("*"), *(p for p in folder.glob("*/*") if names.key(p.stem) in PARTS)]
+    )
+    return [
+        p for p in files if p.suffix.lower() in _SUFFIXES and not p.name.startswith((".", "~$"))
+    ]
+
+
+def _number(name: str) -> int:
+    return int(found[-1]) if (found := re.findall(r"\d{1,9}", name)) else 0
+
+
+def _united(sets: list[dict[int, Listed]], kind: str) -> dict[int, Listed]:
+    united = {number: split for own in sets for number, split in own.items()}
+    if len(united) < sum(map(len, sets)):
+        raise InputError(
+            f"several {kind} give a split of the same number. Name only the {kind} of one set of "
+            "splits, each with its own number."
+        )
+    return dict(sorted(united.items()))
+
+
+def _from_json(path: Path) -> dict[int, Listed]:
+    """STAMP's: a list `splits`, each with train_patients and test_patients."""
+    try:
+        content = json.loads(read_text(path))
+        splits = content.get("splits", [content]) if isinstance(content, dict) else content
+        first = _number(path.stem) if len(splits) == 1 else 0
+        return {
+            n: Listed(
+                str(n),
+                {
+                    PARTS[k]: list(map(str, ids))
+                    for key, ids in split.items()
+                    if (k := key.lower().partition("_")[0]) in PARTS
+                },
+                ids_of="groups" if any("patient" in key.lower() for key in split) else None,
+            )
+            for n, split in enumerate(splits, first)
+        }
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(
+            'it must be JSON like {"splits": [{"train_patients": […], "test_patients": […]}]}.'
+        ) from None
+
+
+def _read(path: Path) -> Table:
+    with about(path.name):
+        return read_table(path, ReadOptions(), frozenset(PARTS) | names.SPLIT)
+
+
+def _from_table(path: Path) -> dict[int, Listed]:
+    table, number = _read(path), _number(path.stem)
+    parts = {
+        PARTS[key]: table.texts(n) for key, (n, *_) in table.places_by_key.items() if key in PARTS
+    }
+    if "train" in parts and len(parts) > 1:
+        kind = None
+        if all(cell.casefold() in _FLAGS for cells in parts.values() for cell in cells):
+            ids, kind = _ids(table, default=0)
+            parts = {p: ids[[_FLAGS[c.casefold()] for c in cells]] for p, cells in parts.items()}
+        lists = {part: list(filter(None, ids)) for part, ids in parts.items()}
+        return {number: Listed(str(number), lists, ids_of=kind)}
+    columns = [n for n, name in enumerate(table.names) if names.is_split(name)]
+    if not columns:
+        raise InputError(
+            f"its columns are {listing(table.names)}. A split file has lists of ids under train "
+            "and test, or an id and a column called split, fold, or fold_0, fold_1 and so on."
+        )
+    ids, kind = _ids(table)
+    found = from_columns({table.names[n]: (ids, table.texts(n)) for n in columns})
+    if len(columns) == 1 and list(found) == [0] and number:  # a file for each split
+        return {number: Listed(str(number), found[0].parts, ids_of=kind)}
+    return {n: replace(split, ids_of=kind) for n, split in found.items()}
+
+
+def _ids(table: Table, default: int | None = None) -> tuple[Array, IdKind | None]:
+    column = find(table, "bag", None, names.BAG, [])
+    if column is None and default is None:
+        raise InputError(
+            f"none of its columns, {listing(table.names)}, looks like an id. Call that one "
+            "slide_id, bag_id or patient_id."
+        )
+    column = default or 0 if column is None else column
+    return table.texts(column), _kind_under(table.names[column])
+
+
+def _kind_under(header: str) -> IdKind | None:
+    if names.is_group(header):
+        return "groups"
+    return "files" if names.key(header).startswith(("slide", "wsi", "file")) else None
+
+
+def _ids_in(path: Path) -> tuple[list[str], IdKind | None]:
+    if path.suffix.lower() in (".csv", ".txt") and not re.search("[,;\t]", text := read_text(path)):
+        lines = [line.strip().strip('"') for line in text.splitlines()]  # a plain list
+        headers = [line for line in lines if any(names.key(line) in tier for tier in names.BAG)]
+        kind = _kind_under(headers[0]) if headers else None
+        return [line for line in lines if line and line not in headers], kind
+    ids, kind = _ids(_read(path))
+    return list(filter(None, ids)), kind

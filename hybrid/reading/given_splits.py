@@ -1,0 +1,202 @@
+"""A user's own splits, laid over a data set and checked."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hybrid.errors import InputError, inside, listing
+from hybrid.notices import notify
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.formats.split_files import (
+    IdKind,
+    Listed,
+    from_column,
+    from_columns,
+    read_split_files,
+)
+from hybrid.reading.ids import find_ids
+from hybrid.reading.options import SPLIT_OPTIONS, ReadOptions
+from hybrid.reading.tables import names
+from hybrid.splits import GivenSplits, Split
+from hybrid.types import Array
+
+_NEARLY_AS_MANY = 0.8  # a reading that finds this share of the best one's ids may be the true one
+
+
+def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
+    asked = [f"`{key}`" for key in SPLIT_OPTIONS if getattr(options, key)]
+    if len(asked) > 1:
+        raise InputError(f"{' and '.join(asked)} both give the splits. Keep one.")
+    if not asked:
+        return data
+    listed, origin = _listed(data, options)
+    stated = next(iter(listed.values())).ids_of if options.split_files and listed else "bags"
+    folds = _matched(data, listed, stated)
+    before = GivenSplits.of(folds, {}, origin).bags
+    folds = _without_overlap(data, folds, listed, options)
+    if any(len(split.validation) for split in folds.values()):
+        sets = "" if data.other_task else "set the threshold, and they "
+        notify(
+            f"The validation bags are never trained on. They {sets}serve early stopping where "
+            "validation_fraction is above 0."
+        )
+    plan = GivenSplits.of(folds, {number: split.name for number, split in listed.items()}, origin)
+    used = replace(data, splits=plan).known_targets
+    if data.other_task and 0 < len(used) < len(data.known_targets) - (len(before) - len(plan.bags)):
+        notify(f"The bags in the splits have {data.task.describe(used)}.")
+    return replace(data, splits=plan)
+
+
+def _listed(data: Dataset, options: ReadOptions) -> tuple[dict[int, Listed], str]:
+    if options.split_files:
+        with inside("`split_files`"):
+            return read_split_files(options.split_files), f"from {Path(options.split_files).name}"
+    ids = np.array(data.bag_ids, dtype=object)
+    if options.leave_out:
+        folds = from_column(ids, data.column(options.leave_out), options.leave_out, as_groups=True)
+        return folds, f"that each leave out one {options.leave_out}"
+    name = str(options.split_column)
+    columns = names.split_columns(name, list(data.columns)) or [name]
+    return from_columns(
+        {one: (ids, data.column(one)) for one in columns}
+    ), f"from the column {name}"
+
+
+def _bags_of(data: Dataset, written: list[str], stated: IdKind | None) -> list[list[int]]:
+    """The bags of each id. Ids may be the bags' own, their files' or their groups'."""
+    numbers = range(len(data.bags))
+    own = find_ids(written, zip(data.bag_ids, numbers, strict=True))
+    readings = {"bags": own, "files": own, "groups": own}
+    if data.files:
+        readings["files"] = find_ids(written, zip(data.files.texts, data.files.owners, strict=True))
+    if names := [one for one in (data.group_names, data.patients) if one]:
+        each = [find_ids(written, zip(one, numbers, strict=True)) for one in names]
+        readings["groups"] = max(each, key=lambda reading: sum(map(bool, reading)))
+    found = {kind: sum(map(bool, reading)) for kind, reading in readings.items()}
+    best = max(found, key=found.__getitem__)
+    if not found[best]:
+        raise InputError(
+            f"no id in the splits ({listing(written, 3)}) is that of a bag "
+            f"({listing(data.bag_ids, 3)}) or of a group. Spell them alike. If they are patients, "
+            "name that column with `group_column`."
+        )
+    if stated and found[stated]:
+        return readings[stated]
+    for kind in (kind for kind in found if found[kind] >= _NEARLY_AS_MANY * found[best]):
+        if any(a and b and a != b for a, b in zip(readings[best], readings[kind], strict=True)):
+            raise InputError(
+                f"the ids in the splits ({listing(written, 3)}) could be slides or patients. Give "
+                "the splits as a table with a column split, and one called slide_id or patient_id."
+            )
+    return readings[best]
+
+
+def _matched(
+    data: Dataset,
+    listed: dict[int, Listed],
+    stated: IdKind | None,
+) -> dict[int, Split]:
+    written = list(
+        dict.fromkeys(i for split in listed.values() for ids in split.parts.values() for i in ids)
+    )
+    bags_of = dict(zip(written, _bags_of(data, written, stated), strict=True))
+    if stated == "groups" and not (data.group_names or data.patients):
+        notify("The splits list patients, and each of them is matched with the bag of that id.")
+    if absent := [name for name in written if not bags_of[name]]:
+        notify(
+            f"{len(absent):,} of the {len(written):,} ids in the splits have no bag: "
+            f"{listing(absent, 3)}."
+        )
+    named = {bag for bags in bags_of.values() for bag in bags}
+    if unused := [name for bag, name in enumerate(data.bag_ids) if bag not in named]:
+        notify(f"{len(unused):,} bags are in no split, and are not used: {listing(unused, 3)}.")
+
+    def bags(split: Listed, part: str) -> Array:
+        found = np.unique(
+            [bag for name in split.parts.get(part, ()) for bag in bags_of[name]]
+        ).astype(int)
+        return found if part == "train" else found[data.task.known(data.labels[found])]
+
+    if not any(split.parts.get("test") for split in listed.values()):
+        notify("The splits have no test part, so their validation part is tested on.")
+        return {n: Split(bags(s, "train"), bags(s, "validation")) for n, s in listed.items()}
+    return {
+        n: Split(bags(s, "train"), bags(s, "test"), bags(s, "validation"))
+        for n, s in listed.items()
+    }
+
+
+def _without_overlap(
+    data: Dataset,
+    folds: dict[int, Split],
+    listed: dict[int, Listed],
+    options: ReadOptions,
+) -> dict[int, Split]:
+    """A tested bag is never trained on. Its group's other bags are, unless they are dropped."""
+    own = np.arange(len(data.bags))
+    groups = own if data.groups is None else data.groups
+    drop = options.drop_overlap or any(split.by_group for split in listed.values())
+
+    def apart(split: Split, units: Array) -> Split:
+        validation = split.validation[~np.isin(units[split.validation], units[split.test])]
+        held_out = units[np.concatenate([split.test, validation])]
+        return Split(split.train[~np.isin(units[split.train], held_out)], split.test, validation)
+
+    def on_both_sides(units: Array) -> list[Array]:
+        return [_shared(units, s.test, np.r_[s.train, s.validation]) for s in folds.values()]
+
+    def in_training_and_validation(units: Array) -> list[Array]:
+        return [_shared(units, s.train, s.validation) for s in folds.values()]
+
+    if twice := _count(on_both_sides(own)):
+        notify(
+            f"{twice:,} bags are listed for testing and for another part of the same split. They "
+            "are only tested on."
+        )
+    if twice := _count(in_training_and_validation(own)):
+        notify(
+            f"{twice:,} bags are listed for both training and validation in the same split. They "
+            "are not trained on."
+        )
+    folds = {number: apart(split, own) for number, split in folds.items()}
+    if count := _count(in_training_and_validation(groups)):
+        notify(
+            f"{count:,} groups have bags in both the training and the validation part of a split. "
+            + ("Those are dropped from training." if drop else "They are used as given.")
+        )
+    shared = on_both_sides(groups)
+    if counts := [len(found) for found in shared if len(found)]:
+        each = f"{min(counts)}" + f" to {max(counts)}" * (max(counts) > min(counts))
+        fact = (
+            f"In {len(counts)} of the {len(folds)} splits, {each} of the tested groups (such as "
+            "patients) also have a bag outside the test part, "
+            f"{_count(shared):,} in all."
+        )
+        if drop:
+            notify(f"{fact} Those bags are dropped from training.")
+        else:
+            notify(
+                f"{fact} Those bags are trained on, as you set `drop_overlap = false`, so the "
+                "scores may be too good.",
+                is_caution=True,
+            )
+    if not drop:
+        return folds
+    dropped = {number: apart(split, groups) for number, split in folds.items()}
+    for number, split in dropped.items():
+        if len(folds[number].train) and not len(split.train):
+            raise InputError(
+                f"every training bag of split {listed[number].name} shares its group with a bag "
+                "that is held out. Name finer groups with `group_column`, or set "
+                "`drop_overlap = false` to use the splits as given."
+            )
+    return dropped
+
+
+def _shared(units: Array, some: Array, others: Array) -> Array:
+    return np.intersect1d(units[some], units[others])
+
+
+def _count(found: list[Array]) -> int:
+    return len(np.unique(np.concatenate(found)))

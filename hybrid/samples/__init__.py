@@ -1,0 +1,1 @@
+"""What a sample is: a tree of numbers, categories, records and bags, and its schema."""

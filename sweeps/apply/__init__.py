@@ -1,0 +1,1 @@
+"""What users do with one model: fit, predict, evaluate and explain."""

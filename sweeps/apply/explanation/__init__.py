@@ -1,0 +1,72 @@
+"""Where a model looked: a row for each instance, a picture for each bag, and a page of them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hybrid.errors import InputError
+from hybrid.estimators import BagEstimator
+from hybrid.notices import notify
+from hybrid.plugins import load_plugins
+from hybrid.reading.options import PATH_OPTIONS
+from sweeps.apply.explanation import page
+from sweeps.apply.explanation.files import FIXED, Files
+from sweeps.apply.explanation.instances import InstanceFile, explained_bags
+from sweeps.apply.explanation.places import Places
+from sweeps.apply.prediction import load_for, loaded, predictions, screened
+from sweeps.outputs import PathLike, check_output, write_csv
+
+
+def explain(
+    model: PathLike | BagEstimator,
+    data: Any,
+    out: PathLike,
+    *,
+    coords: PathLike | None = None,
+    microns_per_pixel: float | None = None,
+    pictures: bool = True,
+    data_dir: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
+    **read_options: Any,
+) -> Path:
+    """Write the explanation into the folder `out`, and return the path of its page.
+
+    `coords` is a folder of coordinates, for bags whose own files have none. "none" ignores all.
+    """
+    folder = Path(out)
+    _check_arguments(folder, data, microns_per_pixel)
+    for name in FIXED:
+        check_output(folder / name, data, model, *map(read_options.get, PATH_OPTIONS))
+    load_plugins(*plugins)
+    estimator = loaded(model)
+    dataset = load_for(estimator, data, data_dir, read_options)
+    places = Places(dataset, coords)
+    slides = places.checked_slides()
+    screening = screened(estimator, dataset, read_options, "get no prediction")
+    entries, logits = [], []
+    with Files(folder, slides if pictures else ()) as files:
+        instances = InstanceFile(files.path("instances.parquet"))
+        for bag in explained_bags(estimator, dataset, places, screening.withheld):
+            instances.add(bag.instances)
+            links = files.add(bag, microns_per_pixel) if pictures else []
+            entries.append(page.entry(bag, links))
+            logits.append(bag.logits)
+        instances.finish()
+        table = predictions(estimator, dataset.bag_ids, np.stack(logits), screening)
+        write_csv(table, files.path("predictions.csv"))
+        files.write("index.html", page.html(entries, estimator).encode())
+    if files.lacks_scale:
+        notify(
+            "The coordinates are in µm, but QuPath needs pixels, so there is no GeoJSON. Give the "
+            "slides' `microns_per_pixel`."
+        )
+    return folder / "index.html"
+
+
+def _check_arguments(folder: Path, data: Any, microns_per_pixel: float | None) -> None:
+    if microns_per_pixel is not None and not 0 < microns_per_pixel < float("inf"):
+        raise InputError("`microns_per_pixel` must be a number above 0, such as 0.25.")
+    if isinstance(data, str | Path) and Path(data).resolve() == folder.resolve():
+        raise InputError(f"{folder} holds the bags. Choose another folder for `out`.")

@@ -1,0 +1,136 @@
+"""From a data set to a saved model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hybrid.errors import InputError, listing
+from hybrid.estimators import BagEstimator
+from hybrid.estimators.saving import marks_path
+from hybrid.learners import registry
+from hybrid.loading import load_dataset
+from hybrid.notices import notify
+from hybrid.plugins import load_plugins
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import PATH_OPTIONS
+from hybrid.training.stored import StoredSettings
+from sweeps.outputs import PathLike, check_output
+from sweeps.report.loading import load_results
+from sweeps.report.results import SPLIT, Results
+
+_CHOICES = ("method", "network")
+
+
+def fit(
+    data: Any,
+    out: PathLike,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    sweep: PathLike | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    data_dir: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
+    **read_options: Any,
+) -> BagEstimator:
+    """Train on all of `data` and save the model.
+
+    The settings are those of the best row of the finished study in `sweep`, with `settings` on top.
+    With neither, the method is auto2.
+    """
+    given = dict(settings or {})
+    for path in (out, marks_path(out)):
+        check_output(path, data, *map(read_options.get, PATH_OPTIONS), *plugins)
+    load_plugins(*plugins)
+    dataset = load_dataset(data, data_dir, **read_options)
+    results = load_results(sweep) if sweep else None
+    if results and results.task.name != dataset.task.name:
+        raise InputError(
+            f"the study in {sweep} is for {results.task.name}, but the data is read for "
+            f"{dataset.task.name}. Give the study's reading options here too, such as `task`."
+        )
+    dataset.require_targets()
+    if dataset.splits:
+        one = "Training on the split's training part only."
+        notify(
+            one
+            if len(dataset.splits.folds) == 1
+            else "There are several splits, so the model is trained on all of their bags."
+        )
+    values = _with_the_best(given, _best_settings(results, dataset)) if results else given
+    values = values | {"method": registry.method_of(values)}
+    registry.resolve(values)
+    registry.check_keys_are_read(given, [values])
+    registry.notify_of_idle_keys([{"method": values["method"], **given}] if not results else [])
+    estimator = BagEstimator.for_task(dataset.task)(**values, random_state=seed, device=device)
+    estimator.fit_dataset(dataset, will_save=True).save(out)
+    return estimator
+
+
+def _with_the_best(given: Mapping[str, Any], best: StoredSettings) -> dict[str, Any]:
+    """The model gets every label, and keeps instances only if that is asked for here."""
+    is_other = any(given.get(key, best.named.get(key)) != best.named.get(key) for key in _CHOICES)
+    values = dict(best.changed if is_other else best.named)  # another method has its own defaults
+    values.pop("keep_instances", None)
+    if "epochs" in given:
+        values.pop("min_steps", None)
+    return values | {"labelled_fraction": 1.0} | dict(given)
+
+
+def _best_settings(results: Results, dataset: Dataset) -> StoredSettings:
+    sweep = results.store.location
+    if results.missing:
+        raise InputError(
+            f"the study in {sweep} lacks {results.missing} trials. Run it to its end first."
+        )
+    own = {name: data for name, data in results.datasets.items() if "external_to" not in data}
+    names = [name for name, data in own.items() if data["checksum"] == dataset.fingerprint]
+    names = names or [
+        name
+        for name, data in own.items()
+        if _same_sizes(data, dataset) and not _is_flipped(data, dataset)
+    ]
+    if not names:
+        names = [name for name, data in own.items() if _same_sizes(data, dataset)]
+        if names:
+            notify(
+                f"The study's positive class is {dataset.classes[0]!r}, but this model's will be "
+                f"{dataset.classes[1]!r}. Set `positive_class` to keep the study's."
+            )
+    if not names:
+        if len(own) > 1:
+            raise InputError(
+                f"these bags are none of the study's data sets, {listing(own)}. "
+                "Give one of those, read with the same options."
+            )
+        names = list(own)
+        notify(
+            f"These are not the bags that the study ran on, {names[0]!r}. Using its best setting."
+        )
+    trials, metric = results.trials[results.trials["dataset"] == names[0]], results.main_metric
+    trials = trials[~trials["settings"].isin(trials["settings"][trials["status"] != "ok"])]
+    shares = trials["settings"].map(lambda text: results.values[text]["labelled_fraction"])
+    trials = trials[shares == shares.max()]  # as in the report: the model will get every label
+    # On the splits that all of them ran, as a mean over other splits is not comparable.
+    scores = trials.pivot(index=[*SPLIT, "init"], columns="settings", values=metric.column).dropna()
+    if scores.empty:
+        raise InputError(f"no setting in {sweep} has a score without diverging. See its report.")
+    means = scores[trials["settings"].unique()].mean()
+    best = (metric.sign * means).idxmax()
+    notify(
+        f"Using {results.names[best]}, whose mean {metric.title} was the best, "
+        f"{metric.show(means[best])}, over the {len(scores):,} trials that all settings share. "
+        "That figure is optimistic, as it was picked on test scores."
+    )
+    return results.settings[best]
+
+
+def _is_flipped(stored: Mapping[str, Any], dataset: Dataset) -> bool:
+    return stored.get("positive_class") in dataset.classes[:1]
+
+
+def _same_sizes(stored: Mapping[str, Any], dataset: Dataset) -> bool:
+    """The same bags have another checksum with other groups, or in another kind of storage."""
+    now = dataset.summary()
+    return all(
+        stored.get(key) == now[key] for key in ("instances", "features", "classes", "bag_sizes")
+    )

@@ -1,0 +1,140 @@
+"""From a saved model to predictions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hybrid.checks.shift import Screening, notify_of_withheld
+from hybrid.estimators import BagEstimator
+from hybrid.loading import load_dataset
+from hybrid.notices import notify
+from hybrid.plugins import load_plugins
+from hybrid.reading.arrays import bags_like
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.options import PATH_OPTIONS
+from hybrid.reading.remembered import expected_from, notify_of_other_units
+from hybrid.types import Array
+from sweeps.apply.readouts import read_out
+from sweeps.outputs import PathLike, check_output, write_csv
+
+
+def predict(
+    model: PathLike | BagEstimator,
+    data: Any,
+    out: PathLike | None = None,
+    *,
+    instance_scores: PathLike | None = None,
+    data_dir: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
+    **read_options: Any,
+) -> pd.DataFrame:
+    """Each bag's id and prediction, in the task's columns. Written to `out`, if given."""
+    for path in filter(None, (out, instance_scores)):
+        check_output(
+            path,
+            data,
+            model,
+            *map(read_options.get, PATH_OPTIONS),
+            *plugins,
+            out if path is instance_scores else None,
+        )
+    load_plugins(*plugins)
+    estimator = loaded(model)
+    dataset = load_for(estimator, data, data_dir, read_options)
+    screening = screened(estimator, dataset, read_options, "get no prediction")
+    outputs = estimator.screened_outputs(dataset.bags, screening)
+    frame = predictions(estimator, dataset.bag_ids, outputs, screening)
+    if out:
+        write_csv(frame, out)
+    if instance_scores:
+        write_csv(_instance_scores(estimator, dataset, screening), instance_scores)
+    return frame
+
+
+def screened(
+    estimator: BagEstimator, data: Dataset, options: Mapping[str, Any], effect: str
+) -> Screening:
+    """`effect` is what happens to the bags that are withheld."""
+    if estimator.familiar_ is None:
+        notify(
+            "This model is from a release that kept no summary of its training bags, so new bags "
+            "are not checked against them. Fit it again to have that."
+        )
+    screening = estimator.screen(data.bags, options.get("allow_shift", False))
+    notify_of_withheld(screening, data.bag_ids, effect)
+    return screening
+
+
+def predictions(
+    estimator: BagEstimator, bag_ids: Sequence[str], outputs: Array, screening: Screening
+) -> pd.DataFrame:
+    frame = pd.DataFrame(read_out(estimator).columns(outputs))
+    if (is_withheld := screening.withheld != "").any():
+        whole = frame.select_dtypes(exclude="float")  # a class 1 must not become 1.0
+        frame = frame.astype(dict.fromkeys(whole, object)).mask(pd.Series(is_withheld), axis=0)
+    frame.insert(0, "bag", list(bag_ids))
+    return frame.assign(novelty=screening.novelty.round(3), withheld=screening.withheld)
+
+
+def _instance_scores(estimator: BagEstimator, data: Dataset, screening: Screening) -> pd.DataFrame:
+    scores, owners = estimator.screened_instance_scores(data.bags, screening), data.bags.owners
+    place = {
+        "bag": np.array(data.bag_ids, dtype=object)[owners],
+        "instance": np.arange(len(scores)) - data.bags.offsets[owners] + 1,
+    }
+    by_class = zip((f"score_{n}" for n in read_out(estimator).names), scores.T, strict=False)
+    columns = {"score": scores} if scores.ndim == 1 else dict(by_class)
+    return with_own_columns(pd.DataFrame(place | columns), own_instance_columns(data))
+
+
+def own_instance_columns(data: Dataset) -> pd.DataFrame:
+    """The user's columns that are no features, such as ids. Plain whole numbers become such."""
+    if data.instance_columns is None:
+        return pd.DataFrame(index=range(data.bags.sizes.sum()))
+    own = data.instance_columns
+    texts = own.select_dtypes(exclude="float").astype(str)
+    whole = [name for name in texts if texts[name].str.fullmatch("0|-?[1-9][0-9]{0,17}").all()]
+    own = own.assign(**texts)
+    return own.astype(dict.fromkeys(whole, "int64"))
+
+
+def with_own_columns(ours: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
+    """One of the user's that has the name of one of ours gets `own_` in front."""
+    for name in {*ours, "attention"} & set(own):
+        new = f"own_{name}"
+        while new in own:
+            new = f"own_{new}"
+        own = own.rename(columns={name: new})
+    return ours.join(own)
+
+
+def loaded(model: PathLike | BagEstimator) -> BagEstimator:
+    return model if isinstance(model, BagEstimator) else BagEstimator.load(model)
+
+
+def load_for(
+    estimator: BagEstimator,
+    data: Any,
+    data_dir: PathLike | None,
+    options: Mapping[str, Any],
+    classes: Sequence[str] | None = None,
+    also: str | None = None,
+) -> Dataset:
+    """Read as the model's own data was.
+
+    `classes` asks for the targets, and is empty for a task without any. `also` asks for a column.
+    """
+    features, count = estimator.feature_names_, estimator.n_features_in_
+    expected = expected_from(
+        estimator.read_options_, features, count, classes or (), classes is not None
+    )
+    if also:
+        expected = expected.model_copy(update={"others": [*expected.others, also]})
+    dataset = load_dataset(data, data_dir, expected=expected, **options)
+    notify_of_other_units(estimator.read_options_, dataset)
+    for caution in estimator.read_options_.get("cautions", ()):
+        notify(f"In the model's training: {caution}", is_caution=True)
+    return replace(dataset, bags=bags_like(dataset.bags, features, count, estimator.origin_))
