@@ -1,4 +1,4 @@
-"""The built-in networks, from pieces. They are the twins of those in ``networks``."""
+"""The built-in networks, from pieces. They are the twins of those in hybrid.networks."""
 
 from typing import Any
 
