@@ -11,7 +11,8 @@ import os
 import sys
 from pathlib import Path
 
-from sweeps.cli import FAILED, main, run
+from sweeps.cli import FAILED, main
+from sweeps.cli.studies import add_run_options
 from sweeps.store.folder import Store
 
 
@@ -19,7 +20,7 @@ def submit() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("study", nargs="?")
     parser.add_argument("--out", default="~/results")
-    run.add_options(parser)  # so that no flag's value is taken for the study
+    add_run_options(parser)  # so that no flag's value is taken for the study
     # Unlike Path.expanduser, this leaves an s3:// address as it is.
     words = list(map(os.path.expanduser, sys.argv[1:]))
     arguments = parser.parse_args(words)

@@ -2,18 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from hybrid.errors import InputError
 from hybrid.storage.atomic import check_writable, write_output
+from hybrid.types import PathLike
 from sweeps.report.escape import spreadsheet_frame
 
-PathLike = str | os.PathLike[str]
 
-
-def check_output(out: PathLike, *inputs: Any) -> None:
+def check_output(out: PathLike, *inputs: object) -> None:
+    """Raise InputError if `out` can't be written, or is one of the command's inputs."""
     for source in inputs:
         if isinstance(source, str | os.PathLike) and Path(source).resolve() == Path(out).resolve():
             raise InputError(

@@ -1,6 +1,6 @@
-"""The command `hybrid-mil`. A command's file has HELP, `add_arguments` and `execute`.
+"""The command `hybrid-mil`: its subcommands, and the exit status that each error gives.
 
-Each imports what it needs only as it executes: torch and Ray take seconds, and --help must not.
+A subcommand imports what it needs only as it executes, because torch and Ray take seconds to load.
 """
 
 import argparse
@@ -11,28 +11,23 @@ import sys
 from collections.abc import Sequence
 
 from hybrid import __version__, notices, progress
-from hybrid.errors import InputError, NoRoomError
+from hybrid.errors import InputError, NoRoomError, RunError
 from hybrid.storage.atomic import NO_ROOM
 from sweeps import console
-from sweeps.cli import (
-    demo,
-    evaluate,
-    explain,
-    export,
-    fetch,
-    fit,
-    inspect,
-    predict,
-    report,
-    run,
-    status,
-)
+from sweeps.cli import built_in, inspect, models, studies
 from sweeps.cli.shared import BAD_INPUT, COMPLETE, FAILED, INTERRUPTED, flags_of
-from sweeps.errors import RunError
 
 __all__ = ["BAD_INPUT", "COMPLETE", "FAILED", "INTERRUPTED", "main"]
 
-_COMMANDS = (run, status, report, export, inspect, fetch, fit, predict, evaluate, explain, demo)
+
+# Each has a name, a line of help, a function that adds its arguments, and one that executes it.
+_COMMANDS = (
+    *studies.COMMANDS,
+    ("inspect", inspect.HELP, inspect.add_arguments, inspect.execute),
+    built_in.FETCH,
+    *models.COMMANDS,
+    built_in.DEMO,
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -42,20 +37,17 @@ def build_parser() -> argparse.ArgumentParser:
         epilog="Start with: hybrid-mil run quickstart --out runs/quickstart",
     )
     parser.add_argument("--version", action="version", version=f"hybrid-mil {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in _COMMANDS:
-        name = module.__name__.rpartition(".")[2]
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, about, add_arguments, execute in _COMMANDS:
         # An abbreviation that works today would break when a flag is added.
-        own = commands.add_parser(
-            name, help=module.HELP, description=module.HELP, allow_abbrev=False
-        )
-        module.add_arguments(own)
-        own.set_defaults(execute=module.execute, flags=flags_of(own))
+        subparser = subparsers.add_parser(name, help=about, description=about, allow_abbrev=False)
+        add_arguments(subparser)
+        subparser.set_defaults(execute=execute, flags=flags_of(subparser))
     return parser
 
 
 def command() -> int:
-    """`main`, for a process that does nothing else."""
+    """Run `main` in a process that does nothing else."""
     # Libraries make millions of objects as they load, and searching those for garbage, again and
     # again and once more at the end, takes a quarter of a short command's time.
     gc.set_threshold(200_000)
@@ -66,6 +58,7 @@ def command() -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Execute the command in `argv`, or in the process's arguments, and return its exit status."""
     arguments = build_parser().parse_args(argv)
     for stream in (sys.stdout, sys.stderr):  # α and ± on a console that has neither
         if hasattr(stream, "reconfigure"):
@@ -99,8 +92,10 @@ def _execute(arguments: argparse.Namespace) -> int:
         )
         return FAILED
     except KeyboardInterrupt:
-        resumes = " Finished trials are stored: run the same command to go on."
-        console.tell("Interrupted." + resumes * (arguments.command == "run"))
+        if arguments.command == "run":
+            console.tell("Interrupted. Finished trials are stored: run the same command to go on.")
+        else:
+            console.tell("Interrupted.")
         return INTERRUPTED
     except OSError as error:
         if error.errno in NO_ROOM:

@@ -20,10 +20,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import fs
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, RunError
 from hybrid.storage import atomic
 from hybrid.storage.output_folder import OutputFolder
-from sweeps.errors import RunError
 from sweeps.store import lock, result_file, schema
 from sweeps.store.manifest import Manifest, NewerFormatError
 from sweeps.store.result_file import DamagedFileError

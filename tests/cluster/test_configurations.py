@@ -13,6 +13,7 @@ import jsonschema
 import pytest
 import yaml
 
+from hybrid import InputError
 from sweeps.plan.study import built_in_studies
 
 FOLDER = Path(__file__).parents[2] / "cluster"
@@ -73,13 +74,13 @@ def test_the_ray_job_runs_the_script_that_the_image_holds():
 def test_submit_tells_the_study_from_a_flag_s_value(words, study, out, monkeypatch):
     runs = []
 
-    def refuse(arguments):
-        runs.append(arguments)
-        return 2
+    def refuse(study, out, **options):
+        runs.append((study, out, options))
+        raise InputError("refused")
 
-    monkeypatch.setattr("sweeps.cli.run.execute", refuse)
+    monkeypatch.setattr("sweeps.runner.run", refuse)
     monkeypatch.setattr(sys, "argv", ["submit.py", *words.split()])
     assert runpy.run_path(str(FOLDER / "submit.py"))["submit"]() == 2
-    (run,) = runs
-    assert (run.study, run.out) == (str(Path(study).expanduser()), str(Path(out).expanduser()))
-    assert (run.address, run.workers == 8) == ("auto", "--workers" in words)
+    ((*paths, options),) = runs
+    assert paths == [str(Path(study).expanduser()), str(Path(out).expanduser())]
+    assert (options["address"], options["workers"] == 8) == ("auto", "--workers" in words)

@@ -16,8 +16,7 @@ from ray._private import ray_constants, worker
 from ray.tune import TuneError
 
 from hybrid import allowance
-from hybrid.errors import InputError
-from sweeps.errors import RunError
+from hybrid.errors import InputError, RunError
 from sweeps.execute.ray.scratch import children_deaf_to_sigterm, environment
 from sweeps.plan.packs import WORKER_BYTES
 

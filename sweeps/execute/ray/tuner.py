@@ -12,9 +12,9 @@ import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
+from hybrid.errors import RunError
 from hybrid.notices import notify
 from hybrid.training.job import Compute
-from sweeps.errors import RunError
 from sweeps.execute.executor import Failure, Listener, Terms
 from sweeps.execute.machine import build_id
 from sweeps.execute.ray.scratch import Interruption, environment

@@ -7,8 +7,8 @@ import pytest
 import ray
 
 import sweeps
+from hybrid.errors import RunError
 from sweeps.cli import main
-from sweeps.errors import RunError
 from sweeps.execute.ray.scratch import scratch_folder
 from sweeps.execute.ray.session import ray_session
 from sweeps.execute.ray.tuner import why_waiting
