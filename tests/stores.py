@@ -57,7 +57,9 @@ class Bench:
 
     def __init__(self, folder):
         self.folder, self.out, self.study = folder, folder / "out", folder / "study.toml"
-        self.environment = {**os.environ, "FAULTS": str(folder), "PYTHONPATH": str(FAULTS)}
+        # The command must run this checkout, whichever one the environment has installed.
+        path = os.pathsep.join(map(str, (FAULTS, Path(sweeps.__file__).parents[1])))
+        self.environment = {**os.environ, "FAULTS": str(folder), "PYTHONPATH": path}
         self.write_study(small_study())
 
     def write_study(self, study):
