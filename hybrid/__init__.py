@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hybrid.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from hybrid.errors import InputError
     from hybrid.estimators import BagClassifier, BagRegressor, BagSurvival
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
     from hybrid.samples.bags import Bags
     from hybrid.splits import Splits
 
-__version__ = "0.3.0.dev0"
 __all__ = [
     "BagClassifier",
     "BagRegressor",

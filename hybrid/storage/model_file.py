@@ -14,11 +14,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from hybrid import __version__
 from hybrid.errors import InputError
 from hybrid.storage.atomic import write_output
 from hybrid.storage.kinds import KINDS, Storable
 from hybrid.storage.migrations import model as migrations
+from hybrid.version import __version__
 
 FORMAT = 4
 _FIRST_WITH_CHECKSUM = 3
