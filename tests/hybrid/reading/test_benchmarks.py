@@ -1,5 +1,6 @@
 import hashlib
 import http.server
+import os
 import shutil
 import threading
 import zipfile
@@ -29,13 +30,22 @@ def site(tmp_path, monkeypatch):
         )
     with zipfile.ZipFile(wheel := root / benchmarks._WHEEL, "w") as archive:
         archive.writestr("mil/data/datasets/csv/musk1.csv", "1,1,1,4\n1,1,2,5\n0,2,3,6\n")
-    (root / "simple/mil/index.html").write_text(f'<a href="../../{wheel.name}#sha256=0">mil</a>')
+        archive.writestr("mil-1.0.5.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+        archive.writestr(
+            "mil-1.0.5.dist-info/METADATA",
+            "Metadata-Version: 2.1\nName: mil\nVersion: 1.0.5\nRequires-Dist: absent\n",
+        )
+    (root / "simple/mil/index.html").write_text(f'<a href="../../{wheel.name}">mil</a>')
     monkeypatch.setattr(benchmarks, "_WHEEL_SHA256", hashlib.sha256(wheel.read_bytes()).hexdigest())
     handler = partial(http.server.SimpleHTTPRequestHandler, directory=root)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("HYBRID_MIL_MIRROR", address)
+        for variable in [name for name in os.environ if name.startswith("PIP_")]:
+            monkeypatch.delenv(variable)
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
         monkeypatch.setenv("PIP_INDEX_URL", f"{address}/simple")
         monkeypatch.setenv("HYBRID_MIL_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -56,6 +66,25 @@ def test_a_wrong_checksum_falls_back_on_the_wheel(site):
     by_path = load_dataset(site / "Musk1")
     (site / "Musk1/data.csv").write_text("9\t9\t9\n")
     assert load_dataset("musk1").fingerprint == by_path.fingerprint
+
+
+def test_a_changed_wheel_is_refused_and_not_kept(site, tmp_path):
+    shutil.rmtree(site / "Musk1")
+    with zipfile.ZipFile(site / benchmarks._WHEEL, "a") as archive:
+        archive.writestr("mil/added.py", "")
+    with pytest.raises(InputError, match="from the package index, the wheel's checksum is wrong"):
+        load_dataset("musk1")
+    assert not list((tmp_path / "cache").rglob("*.whl"))
+
+
+def test_an_index_with_only_a_source_archive_gets_nothing_built(site):
+    shutil.rmtree(site / "Musk1")
+    with zipfile.ZipFile(site / "mil-1.0.5.zip", "w") as archive:
+        archive.writestr("mil-1.0.5/setup.py", f"open({str(site / 'built')!r}, 'w')")
+    (site / "simple/mil/index.html").write_text('<a href="../../mil-1.0.5.zip">mil</a>')
+    with pytest.raises(InputError, match=r"pip failed: No matching distribution .* Put data\.csv"):
+        load_dataset("musk1")
+    assert not (site / "built").exists()
 
 
 def test_the_data_folder_comes_first(site):
