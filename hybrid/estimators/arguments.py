@@ -1,7 +1,6 @@
 """The methods' settings as the arguments of a scikit-learn estimator."""
 
 from collections.abc import Mapping
-from inspect import Parameter, Signature
 from typing import Any, Self
 
 import numpy as np
@@ -27,33 +26,27 @@ _DEFAULTS = {
 
 
 class SettingsAsArguments(BaseEstimator):
-    """Stores only what is given, as a plug-in may have its own default under the same name."""
+    """An estimator whose keyword arguments are the settings of the methods and of plug-ins.
+
+    It stores only the arguments that are given, because the defaults of the others depend on the
+    network or the plug-in that those name.
+    """
 
     method: str | None
-    _passed: list[str]
+    _passed: list[str]  # the given names, kept so that `fit` can refuse an unknown one
 
     def __init__(self, method: str | None = None, **settings: Any) -> None:
         self.__dict__.update(method=method, **settings)
         self._passed = list(settings)
 
-    # It shows scikit-learn every setting.
-    __init__.__signature__ = Signature(  # type: ignore[attr-defined]
-        [
-            Parameter("self", Parameter.POSITIONAL_OR_KEYWORD),
-            Parameter("method", Parameter.POSITIONAL_OR_KEYWORD, default=None),
-            *(Parameter(k, Parameter.KEYWORD_ONLY, default=v) for k, v in _DEFAULTS.items()),
-            Parameter("plugin_parameters", Parameter.VAR_KEYWORD),
-        ]
-    )
-
     def __getattr__(self, name: str) -> Any:
-        """The default of a setting that was not given."""
-        defaults = {}
-        if not name.startswith("_"):
-            defaults = _DEFAULTS | registry.preset_of(vars(self)) | self._plugin_defaults()
-        if name not in defaults:
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return defaults[name]
+        """Return the default of a setting that was not given."""
+        if not name.startswith("_") and name in (defaults := self._defaults()):
+            return defaults[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _defaults(self) -> dict[str, Any]:
+        return _DEFAULTS | registry.preset_of(vars(self)) | self._plugin_defaults()
 
     def _plugin_defaults(self) -> dict[str, Any]:
         for kind, key in NAMED_BY.items():
@@ -66,29 +59,50 @@ class SettingsAsArguments(BaseEstimator):
         return {key: value for key, value in vars(self).items() if key in arguments}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        params = dict(super().get_params(deep))
-        extra = self._plugin_defaults() | self._given()
-        # Beside every default, a method of None would mean another one.
-        params["method"] = registry.method_of(self._given())
-        return params | {key: extra[key] for key in extra.keys() - {"method", *_DEFAULTS}}
+        """Return the estimator's arguments.
+
+        Parameters
+        ----------
+        deep : bool
+            If true, every setting is listed, and `method` is the one that `fit` would train. If
+            false, only the given ones are, which is what `clone` copies and `repr` shows.
+
+        Returns
+        -------
+        dict
+            Each argument's value by its name.
+        """
+        given = self._given()
+        params = given | super().get_params(deep)
+        if deep:
+            # Beside every default, a method of None would mean another one.
+            params = self._defaults() | params | {"method": registry.method_of(given)}
+        return dict(sorted(params.items()))
 
     def set_params(self, **params: Any) -> Self:
-        """A plug-in and its parameters may be set together."""
+        """Change arguments. A plug-in and its parameters may be set in one call.
+
+        Parameters
+        ----------
+        **params
+            The new values by name. An unknown name raises ValueError.
+
+        Returns
+        -------
+        self
+        """
         self._passed = [*self._passed, *(key for key in params if key in catalogue.parameters())]
         self.__dict__.update({key: params[key] for key in params if key in self._passed})
         return super().set_params(**params)
 
-    def __sklearn_clone__(self) -> Self:
-        copy = super().__sklearn_clone__()
-        copy.method = self.method
-        for key in copy._given().keys() - vars(self).keys():
-            delattr(copy, key)
-        return copy
-
     def __getstate__(self) -> dict[str, Any]:
-        """With its plug-ins, as joblib's workers start with none."""
-        named = [vars(self), *(one for one in self.candidates if isinstance(one, Mapping))]
-        keys = [(kind, str(one.get(key))) for one in named for kind, key in NAMED_BY.items()]
+        """Add the plug-ins in use to the pickle, because joblib's workers start with none."""
+        candidates = [candidate for candidate in self.candidates if isinstance(candidate, Mapping)]
+        keys = [
+            (kind, str(values.get(key)))
+            for values in (vars(self), *candidates)
+            for kind, key in NAMED_BY.items()
+        ]
         entries = {key: catalogue.ENTRIES[key] for key in keys if key in catalogue.ENTRIES}
         carried = {key: entry.file if entry.load else entry for key, entry in entries.items()}
         return dict(super().__getstate__()) | {"_plugins": carried}
@@ -119,11 +133,11 @@ class SettingsAsArguments(BaseEstimator):
 
 
 def stored_settings(values: Mapping[str, Any]) -> Settings:
-    """The settings that a saved model holds."""
+    """Resolve the settings that a saved model holds, whose plug-in must be registered."""
     if PLUGIN_CHECKSUM in values:
         named = [(kind, values[key]) for kind, key in NAMED_BY.items() if key in values]
         if not any(catalogue.find(kind, name) for kind, name in named):
-            kind, name = [one for one in named if one[1] not in BUILT_IN_NETWORKS][-1]
+            kind, name = [(kind, name) for kind, name in named if name not in BUILT_IN_NETWORKS][-1]
             raise InputError(
                 f"this model needs the plug-in {kind} {name!r}, whose code it does not hold. Give "
                 "the file that registers it with `plugins`; in Python, call hybrid.load_plugins."
@@ -136,7 +150,7 @@ def stored_settings(values: Mapping[str, Any]) -> Settings:
 def _notify_of_edits(values: Mapping[str, Any], settings: Settings) -> None:
     if settings.plugin and values.get(PLUGIN_CHECKSUM) not in (None, settings.plugin.checksum):
         notify(
-            f"The code of {settings.plugin}, or Python's version, has changed since this setting "
-            "was trained.",
+            f"The code of {settings.plugin} has changed since this setting was trained, or else "
+            "the version of Python or hybrid-mil has.",
             is_caution=True,
         )
