@@ -66,7 +66,7 @@ def search_seconds(count: int) -> float:
     """One bag in a hundred is a copy in float16, and all of those must be found."""
     values = np.random.default_rng(0).standard_normal((count, SIZE, 32), np.float32)
     values[1::100] = values[::100].astype(np.float16)
-    bags, started = Bags(np.concatenate(values), np.full(count, SIZE)), time.process_time()
+    bags, started = Bags.of(np.concatenate(values), np.full(count, SIZE)), time.process_time()
     likeness = Likeness.of(Sample.of(bags, np.zeros(count, int)), count)
     one, other = copy_pairs(bags, likeness, likeness.sketches(bags))
     seconds = time.process_time() - started

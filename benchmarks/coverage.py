@@ -48,7 +48,7 @@ def one_cohort(data: Dataset, seed: int) -> dict[str, tuple[Comparison, float]]:
             (model,) = fit_pack(
                 [Job(settings, data.bags, data.labels, train, data.task, seed, number)]
             )
-            scores = log_odds(model.part_logits(data.bags))[:, 1]
+            scores = log_odds(model.logits(data.bags))[:, 1]
             frames[name].append(pd.DataFrame(known | {"score": scores[test]}))
             truths[name].append(roc_auc(scores[others], data.labels[others] == 1))
     return {

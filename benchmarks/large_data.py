@@ -15,7 +15,9 @@ FEATURES, LARGEST, USUAL, PASSES = 128, 50_000, 100, 20
 
 def make_bags(instances: int) -> Bags:
     sizes = np.array([LARGEST] + [USUAL] * ((instances - LARGEST) // USUAL))
-    return Bags(np.random.default_rng(0).standard_normal((instances, FEATURES), np.float32), sizes)
+    return Bags.of(
+        np.random.default_rng(0).standard_normal((instances, FEATURES), np.float32), sizes
+    )
 
 
 def fit_and_predict(bags: Bags, passes: int = PASSES) -> None:

@@ -47,8 +47,8 @@ def plain_plugin(member: Member) -> Step:
     """As its author would train it: on one padded tensor, with the cross-entropy."""
     assert member.settings.plugin is not None
     batch = member.batch(0)
-    x = pad_sequence([torch.tensor(bag) for bag in batch.dense], batch_first=True)
-    mask = torch.arange(x.shape[1]) < torch.tensor(batch.dense.sizes)[:, None]
+    x = pad_sequence([torch.tensor(bag) for bag in batch.bags], batch_first=True)
+    mask = torch.arange(x.shape[1]) < torch.tensor(batch.bags.sizes)[:, None]
     labels, module = torch.tensor(batch.labels), member.settings.plugin.factory(x.shape[2], 2)
     optimiser = torch.optim.Adam(module.parameters())
 
@@ -63,7 +63,7 @@ def plain_plugin(member: Member) -> Step:
 
 def products(member: Member) -> Step:
     """The two products with the data, by BLAS, less all-zero features."""
-    values, settings = member.batch(0).dense.instances, member.settings.values
+    values, settings = member.batch(0).bags.instances, member.settings.values
     x = torch.tensor(values[:, values.any(axis=0)])
     width = FULL_PACK * (settings.get("xi", settings.get("width")) + 2 * settings.get("hidden", 0))
     weight, hidden = torch.randn(x.shape[1], width), torch.empty(len(x), width)

@@ -44,7 +44,7 @@ def main() -> None:
     print_header("Features", *(f"ξ = {width}" for width in WIDTHS))
     for features in (30, 166, 1024, 4096):
         values = np.random.default_rng(0).standard_normal((BAGS * BAG_SIZE, features), np.float32)
-        bags = Bags(values, np.full(BAGS, BAG_SIZE))
+        bags = Bags.of(values, np.full(BAGS, BAG_SIZE))
         print_row([features, *(f"{blas_against_ours(bags, width):.2f}" for width in WIDTHS)])
 
 

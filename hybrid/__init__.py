@@ -40,7 +40,7 @@ _HOMES = {
     "BagClassifier": "estimators",
     "BagRegressor": "estimators",
     "BagSurvival": "estimators",
-    "Bags": "samples.bags",
+    "Bags": "samples",
     "Dataset": "reading.dataset",
     "InputError": "errors",
     "Notice": "notices",

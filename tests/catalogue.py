@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hybrid.learners.registry import built_in, resolve
-from hybrid.samples.bags import Bags
+from hybrid.samples.arrays import bags_of
 from hybrid.tasks import Classification
 from hybrid.training.job import Job
 
@@ -19,7 +19,7 @@ def awkward_bags():
     arrays[6][1] = arrays[6][0]
     for array in arrays:
         array[:, 2] = 0
-    return Bags.from_arrays(arrays), np.array([0, 1, 2, 0, 1, 2, 0, -1, 1, -1, 2, 1, 0, 2])
+    return bags_of(arrays), np.array([0, 1, 2, 0, 1, 2, 0, -1, 1, -1, 2, 1, 0, 2])
 
 
 def witness_bags(count=60, classes=2, seed=0, features=4):

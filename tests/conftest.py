@@ -63,5 +63,5 @@ def on_disk(tmp_path, monkeypatch):
 @pytest.fixture
 def in_pieces(on_disk, monkeypatch):
     """So is a bag of over 1,100 values, 500 at a time."""
-    monkeypatch.setattr("hybrid.samples.files.bags.LONG_VALUES", 1100)
-    monkeypatch.setattr("hybrid.samples.files.bags.PART_VALUES", 500)
+    monkeypatch.setattr("hybrid.samples.limits.LONG_VALUES", 1100)
+    monkeypatch.setattr("hybrid.samples.files.leaf.PART_VALUES", 500)

@@ -11,10 +11,11 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import sweeps
-from hybrid import BagClassifier, Bags, InputError, load_dataset
+from hybrid import BagClassifier, InputError, load_dataset
 from hybrid.estimators import BagEstimator
 from hybrid.learners import registry
 from hybrid.networks import options
+from hybrid.samples.arrays import bags_of
 from hybrid.training import learner
 from tests.catalogue import OTHER_TASKS, long_frame, target_bags, witness_bags
 from tests.stores import fill, rows_of
@@ -103,7 +104,7 @@ def test_a_model_of_any_task_gives_its_old_outputs_also_once_it_is_saved_again(
 ):
     task = path.stem.partition("-")[0]
     fresh = witness_bags(5, seed=1) if task == "classification" else target_bags(task, 5, seed=1)
-    bags = Bags.from_arrays([*fresh[0], np.empty((0, 4))])
+    bags = bags_of([*fresh[0], np.empty((0, 4))])
     expected = json.loads(path.with_name("outputs.json").read_text())[path.stem]
     BagEstimator.load(path).save(tmp_path / "again")
     for model in map(BagEstimator.load, (path, tmp_path / "again")):

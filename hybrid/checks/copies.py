@@ -10,7 +10,7 @@ from hybrid.checks.likeness import Likeness
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import ReadOptions
-from hybrid.samples.source import BagSource
+from hybrid.samples.bags import Bags
 from hybrid.types import Array
 
 
@@ -36,7 +36,7 @@ def with_copies_grouped(
     return data
 
 
-def copy_pairs(bags: BagSource, likeness: Likeness, sketches: Array) -> tuple[Array, Array]:
+def copy_pairs(bags: Bags, likeness: Likeness, sketches: Array) -> tuple[Array, Array]:
     """Enough pairs of bags to connect each with all of its copies."""
     rows = np.flatnonzero(bags.sizes > likeness.chance_size)
     _, firsts, kinds = np.unique(bags.digests()[rows], return_index=True, return_inverse=True)

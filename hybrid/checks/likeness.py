@@ -11,8 +11,9 @@ from typing import Self
 import numpy as np
 
 from hybrid.checks.sample import Sample, count_levels
+from hybrid.samples.bags import Bags
 from hybrid.samples.digests import instance_digests
-from hybrid.samples.source import BagSource, Ranges
+from hybrid.samples.numbers import Ranges
 from hybrid.seeds import stream
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
@@ -57,7 +58,7 @@ class Likeness(Storable, kind="likeness"):
         chance_size = max(chance_size, _chance_size_of_tallies(sample, bags))
         return replace(likeness, chance_size=math.inf if has_few_kinds else chance_size)
 
-    def sketches(self, bags: BagSource, rows: Array | None = None) -> Array:
+    def sketches(self, bags: Bags, rows: Array | None = None) -> Array:
         """[bag, unit]."""
         rows = np.arange(len(bags)) if rows is None else rows
         blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
@@ -113,7 +114,7 @@ def _chance_size_of_tallies(sample: Sample, bags: int) -> float:
     """With few kinds of instance, such as atoms, a bag is only a count of each kind."""
     if sample.bags.features > _FEATURES:
         return 0
-    instances = sample.bags.thinned(sample.rows[:200], 50).in_memory().instances
+    instances = sample.bags.thinned(sample.rows[:200], 50).instances
     if _FEW_LEVELS * (kinds := len(np.unique(instance_digests(instances)))) > len(instances):
         return 0
     # The likely tallies number about the square root of the possible ones.

@@ -6,7 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from hybrid.samples.source import BagSource, Ranges, size_cap
+from hybrid.samples.bags import Bags
+from hybrid.samples.numbers import Ranges
+from hybrid.samples.spans import size_cap
 from hybrid.seeds import stream
 from hybrid.types import Array
 
@@ -20,14 +22,14 @@ class Sample:
     rows: Array  # the bags, none of them empty
     columns: Array  # the features
     ranges: Ranges
-    bags: BagSource
+    bags: Bags
 
     @classmethod
-    def of(cls, bags: BagSource, strata: Array, among: Array | None = None) -> Self:
+    def of(cls, bags: Bags, strata: Array, among: Array | None = None) -> Self:
         """Rare strata come first. `among` are the bags to draw from, if not all."""
         rows = np.arange(len(bags)) if among is None else among
         rows = stream("checks").permutation(rows[bags.sizes[rows] > 0])
-        columns = bags.checked_columns()
+        columns = bags.numbers.checked_columns()
         if len(rows) > _FEWEST_BAGS:
             fitting = _VALUES // int(bags.sizes[rows].mean() * len(columns))
             kinds = np.unique(strata[rows], return_inverse=True)[1]

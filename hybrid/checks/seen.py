@@ -15,7 +15,7 @@ from hybrid.checks.sources import sources_of
 from hybrid.errors import InputError
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
-from hybrid.samples.source import BagSource
+from hybrid.samples.bags import Bags
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
@@ -39,7 +39,7 @@ class Marks(Storable, kind="marks"):
     other_names: Array | None = None
 
     @classmethod
-    def of(cls, bags: BagSource, rows: Array, sample: Sample, data: Dataset | None = None) -> Self:
+    def of(cls, bags: Bags, rows: Array, sample: Sample, data: Dataset | None = None) -> Self:
         """Of the bags `rows`, from which `sample` is drawn. `data` has their names."""
         marks = cls(bags.digests()[rows])
         if len(sample.rows):

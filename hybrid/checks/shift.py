@@ -13,7 +13,8 @@ import numpy as np
 from hybrid.checks.sample import Sample
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
-from hybrid.samples.source import BagSource, Ranges
+from hybrid.samples.bags import Bags
+from hybrid.samples.numbers import Ranges
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
@@ -68,10 +69,9 @@ class Familiar(Storable, kind="familiar"):
     profile: float = 0.0  # how well a training bag's means correlate with `centre`
 
     @classmethod
-    def of(cls, bags: BagSource, rows: Array, sample: Sample) -> Self:
+    def of(cls, bags: Bags, rows: Array, sample: Sample) -> Self:
         """`sample` is drawn from the training bags `rows`."""
-        mean, spread = bags.moments(sample.rows)
-        assert spread is not None
+        _, mean, spread = bags.moments(sample.rows)
         varies = spread[sample.columns] > 1e-6 * abs(mean[sample.columns])
         places = np.flatnonzero(varies)[:: varies.sum() // _MOST_FEATURES + 1]
         columns = sample.columns[places]
@@ -91,7 +91,7 @@ class Familiar(Storable, kind="familiar"):
             profile=float(np.quantile(familiar._profiles(own.means), 0.1)),
         )
 
-    def screen(self, bags: BagSource, names: Sequence[str], allows_shift: bool) -> Screening:
+    def screen(self, bags: Bags, names: Sequence[str], allows_shift: bool) -> Screening:
         """Raises InputError if the bags are foreign as a whole. `names` are the features'."""
         novelty, withheld = np.zeros(len(bags)), np.full(len(bags), "", dtype=object)
         if not self.has_empty_bags:

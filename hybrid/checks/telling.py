@@ -13,7 +13,7 @@ from hybrid.errors import listing
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import ReadOptions
-from hybrid.samples.source import Ranges
+from hybrid.samples.numbers import Ranges
 from hybrid.tasks import Regression, Survival
 from hybrid.tasks.metrics import roc_auc
 from hybrid.types import Array
@@ -222,7 +222,7 @@ def _instance_labels(data: Dataset, sample: Sample, labels: Array) -> Array:
     if is_coded.sum() > 2 or not is_measured.any() or _log_orders(labels[rows]) < math.log(1e4):
         return found
     for place in np.flatnonzero(is_coded):
-        instances = data.bags.thinned(sample.rows[:20], 50).in_memory().instances
+        instances = data.bags.thinned(sample.rows[:20], 50).instances
         means = np.nan_to_num(sample.ranges.mean[rows, place])
         areas = np.array([roc_auc(means, labels[rows] == label) for label in classes])
         is_code = len(np.unique(instances[:, sample.columns[place]])) <= len(classes) + 1

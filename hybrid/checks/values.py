@@ -21,14 +21,14 @@ _FEWEST_LEVELS, _MOST_WILD = 20, 3
 
 def check_finite(data: Dataset) -> None:
     bags, names = data.bags, data.column_names
-    if place := bags.first_infinite():
+    if place := bags.numbers.first_infinite():
         bag = bags.owners[place[0]]
         raise InputError(
             f"bag {data.bag_ids[bag]!r}, instance {place[0] - bags.offsets[bag] + 1}, feature "
             f"{names[place[1]]!r} is infinite or above 3e38. Give a finite number, or leave it "
             "empty."
         )
-    if (missing := bags.missing()).any():
+    if (missing := bags.numbers.missing()).any():
         notify(
             f"{missing.sum():,} values are missing, in the features "
             f"{listing((names[c] for c in np.flatnonzero(missing)), 5)}. Each is imputed with its "
@@ -37,7 +37,7 @@ def check_finite(data: Dataset) -> None:
 
 
 def check_wild_values(data: Dataset, sample: Sample, options: ReadOptions) -> None:
-    low, high = data.bags.bounds(sample.columns)
+    low, high = data.bags.numbers.bounds(sample.columns)
     if not (high > low).any() and data.bags.sizes.sum() > 1:
         notify("All features are constant, so only a bag's size can tell it from another.")
     ends = np.sort(np.vstack([low, sample.ends, high], dtype=np.float64), axis=0)
@@ -48,7 +48,7 @@ def check_wild_values(data: Dataset, sample: Sample, options: ReadOptions) -> No
         return
     ranges, names = data.bags.ranges(np.arange(len(data.bags)), suspects), data.column_names
     for column, lows, highs in zip(suspects, ranges.low.T, ranges.high.T, strict=True):
-        origin = 0.0 if data.bags.origin is None else data.bags.origin[column]
+        origin = 0.0 if data.bags.numbers.origin is None else data.bags.numbers.origin[column]
         values = np.unique(np.r_[lows, highs].astype(np.float64))
         if (wild := _wild(values[~np.isnan(values)], origin)) is not None:
             bag = int(np.argmax((lows == wild) | (highs == wild)))

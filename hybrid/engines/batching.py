@@ -10,8 +10,7 @@ import numpy as np
 
 from hybrid.networks.options import BatchOptions
 from hybrid.samples.bags import Bags
-from hybrid.samples.limits import DENSE_VALUES
-from hybrid.samples.sparse import SparseBags
+from hybrid.samples.limits import UNLIMITED
 from hybrid.seeds import stream
 from hybrid.training.job import Job
 from hybrid.training.settings import Settings
@@ -20,7 +19,8 @@ from hybrid.types import Array
 _FEW_VALUES = 2**21  # so few take too little memory to matter
 
 
-_KERNEL_VALUES = 2**21  # up to which sparse bags train faster made dense, in the compiled kernels
+# Of the values that a leaf may make dense, up to which dense batches train faster than its own.
+_DENSE_SHARE = 0.25
 
 
 class Pace(NamedTuple):
@@ -28,15 +28,15 @@ class Pace(NamedTuple):
     steps: int
 
 
-def pace(settings: Settings, bags: int, instances: int, sparse_features: int = 0) -> Pace:
-    """`instances` counts no more of a bag than a step takes."""
+def pace(settings: Settings, bags: int, instances: int, most_dense: int = UNLIMITED) -> Pace:
+    """`instances` counts no more of a bag than a step takes. `most_dense` is in instances."""
     if wanted := settings["batch_bags"]:
         # A last batch of one bag would have no other to be contrasted with.
         batches = min(math.ceil(bags / wanted), bags // min(wanted, 2))
     else:
         most = settings["batch_instances"]
-        if sparse_features and settings.needs_dense_bags:
-            most = min(most, DENSE_VALUES // sparse_features)
+        if settings.needs_dense_bags:
+            most = min(most, most_dense)
         batches = min(math.ceil(instances / most), bags)
     batches = max(batches, 1)
     if not settings["epochs"]:
@@ -58,10 +58,10 @@ class Batching:
         most = job.settings["max_instances"]
         self.sizes = np.minimum(job.bags.sizes, most) if most else job.bags.sizes  # in a step
         self.instances = int(self.sizes[job.rows].sum())
-        sparse_features = job.bags.features * job.bags.is_sparse
-        self.count, self.steps = pace(job.settings, len(job.rows), self.instances, sparse_features)
-        is_large = self.instances * sparse_features > _KERNEL_VALUES
-        self.stays_sparse = is_large and not job.settings.needs_dense_bags
+        most_dense = job.bags.numbers.footprint.most_dense // job.bags.features
+        self.count, self.steps = pace(job.settings, len(job.rows), self.instances, most_dense)
+        is_small = self.instances <= _DENSE_SHARE * most_dense
+        self.is_dense = is_small or job.settings.needs_dense_bags
         self.samples = self.instances < job.bags.sizes[job.rows].sum()
         self.shuffles = bool(job.settings["batch_bags"]) and self.count > 1
         self._shuffled: tuple[int, list[Array]] = (-1, [])
@@ -71,11 +71,11 @@ class Batching:
         """Whether the batches are made once and kept, which is faster, or made step by step."""
         if self.samples or self.shuffles:
             return False
-        is_small = self.instances * self.source.features <= _FEW_VALUES
+        values = self.instances * self.source.features
         # Whoever lowers batch_instances wants to save memory.
         is_lowered = self.settings["batch_instances"] < BatchOptions.defaults()["batch_instances"]
-        is_held_otherwise = self.source.on_disk or self.source.is_sparse != self.stays_sparse
-        return self.count == 1 or is_small or not (is_lowered or is_held_otherwise)
+        outgrows_leaf = self.is_dense and values > self.source.numbers.footprint.held
+        return self.count == 1 or values <= _FEW_VALUES or not (is_lowered or outgrows_leaf)
 
     @property
     def has_lone_bags(self) -> bool:
@@ -89,7 +89,7 @@ class Batching:
         """Equal for those that take the same instances at every step."""
         choices = (self.settings[key] for key in ("batch_bags", "max_instances"))
         rows = self.training.tobytes()
-        return id(self.source), rows, self.key, self.count, self.steps, self.stays_sparse, *choices
+        return id(self.source), rows, self.key, self.count, self.steps, self.is_dense, *choices
 
     def rows(self, step: int) -> Array:
         """The bags of this step."""
@@ -102,19 +102,18 @@ class Batching:
             self._shuffled = shuffled = epoch, np.array_split(order, self.count)
         return shuffled[1][number]
 
-    def take(self, step: int) -> Bags | SparseBags:
+    def take(self, step: int) -> Bags:
         """A copy of this step's instances, not yet scaled."""
-        rows = self.rows(step)
+        rows, picks = self.rows(step), None
         whole, taken = self.source.sizes[rows], self.sizes[rows]
-        take = self.source.subset if self.stays_sparse else self.source.take
-        if (whole == taken).all():
-            return take(rows)
-        random = stream("instances", *self.key, step)
-        picks = [
-            np.sort(random.permutation(size)[:count]) if count < size else slice(None)
-            for size, count in zip(whole, taken, strict=True)
-        ]
-        return take(rows, picks)
+        if (whole != taken).any():
+            random = stream("instances", *self.key, step)
+            picks = [
+                np.sort(random.permutation(size)[:count]) if count < size else slice(None)
+                for size, count in zip(whole, taken, strict=True)
+            ]
+        bags = self.source.take(rows, picks)
+        return bags.in_memory() if self.is_dense else bags
 
     @cached_property
     def partition(self) -> list[Array]:

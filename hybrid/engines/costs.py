@@ -21,22 +21,23 @@ def _width_and_depth(settings: Settings) -> tuple[int, int]:
 def _batch_and_steps(settings: Settings, size: DataSize) -> tuple[int, int]:
     """The instances of one step, and the number of steps."""
     instances = min(size.instances, size.bags * settings["max_instances"] or size.instances)
-    batches, steps = pace(settings, size.bags, instances, size.features * bool(size.nonzeros))
+    batches, steps = pace(
+        settings, size.bags, instances, size.footprint.most_dense // size.features
+    )
     return instances // batches, steps
 
 
 def _is_streamed(settings: Settings, size: DataSize) -> bool:
-    is_made_dense = size.nonzeros and settings.needs_dense_bags
-    return bool(
-        size.on_disk or is_made_dense or settings["batch_bags"] or settings["max_instances"]
+    outgrows_leaf = size.footprint.reread or (
+        size.footprint.is_limited and settings.needs_dense_bags
     )
+    return bool(outgrows_leaf or settings["batch_bags"] or settings["max_instances"])
 
 
 def _as_read(settings: Settings, size: DataSize) -> DataSize:
-    """A sparse product costs about what a dense one does with ten times its entries."""
-    if not size.nonzeros or settings.needs_dense_bags:
+    if settings.needs_dense_bags:
         return size
-    return size._replace(features=min(10 * size.nonzeros // size.instances + 1, size.features))
+    return size._replace(features=size.footprint.product_width)
 
 
 def _vae_classes(size: DataSize) -> int:
@@ -56,7 +57,7 @@ def seconds(settings: Settings, has_vae: bool, size: DataSize) -> float:
         passes = 1 + 6 * _vae_classes(size) * has_vae  # over the batch's values
         step += _STREAMED_STEP + passes * in_batch * size.features / READ_VALUES
         set_up = size.instances * (per_instance / 2 / FLOPS + size.features / READ_VALUES)
-    elif size.nonzeros or not covers(settings, size.task):
+    elif size.footprint.is_limited or not covers(settings, size.task):
         step = 4 * step + _TORCH_STEP
     return float(settings["ensemble"] * (steps * step + set_up))
 

@@ -10,12 +10,10 @@ import torch
 from hybrid.errors import InputError
 from hybrid.networks import vae
 from hybrid.networks.architectures import Architecture, new_architecture, running
-from hybrid.networks.batches import as_rows, as_tensor, in_blocks
+from hybrid.networks.batches import as_tensor, in_blocks
 from hybrid.networks.layers import Weights, load_weights
 from hybrid.samples.bags import Bags
-from hybrid.samples.scaling import Scaler, ShiftedBags
-from hybrid.samples.source import BagSource
-from hybrid.samples.sparse import SparseBags
+from hybrid.samples.numbers import Numbers
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -25,7 +23,7 @@ class Modules:
     """The fields are those of `model.Network`. Outputs are the last layer's, in float64."""
 
     settings: Settings
-    scaler: Scaler
+    features: int
     weights: Weights
     outputs: int
     dtype: str
@@ -36,25 +34,19 @@ class Modules:
         load_weights(self.classifier, weights)
 
     @torch.no_grad()
-    def logits(self, scaled: Iterable[Bags]) -> list[Array]:
+    def logits(self, scaled: Iterable[Numbers], sizes: Array) -> Array:
         with running(self.settings, self.seed):
-            blocks = (self.classifier.prepared(in_blocks(bags, self.dtype)) for bags in scaled)
-            return [self.classifier(own, {}).double().numpy() for own in blocks]
-
-    @torch.no_grad()
-    def part_logits(self, part: BagSource) -> Array:
-        with running(self.settings, self.seed):
-            blocks = in_blocks(self._embedded(part), self.dtype)
+            blocks = in_blocks(self._embedded(scaled, sizes), self.dtype)
             logits = self.classifier.decide(blocks.x, self.classifier.prepared(blocks), {})
         return logits.double().numpy()
 
     @torch.no_grad()
-    def attention(self, part: BagSource) -> Array | None:
+    def attention(self, scaled: Iterable[Numbers], sizes: Array) -> Array | None:
         if (weigh := self.classifier.attention) is None:
             return None
         weights = [np.empty(0)]
         with running(self.settings, self.seed):
-            for h in filter(len, self._embedded(part)):
+            for h in filter(len, self._embedded(scaled, sizes)):
                 mask = torch.ones(1, len(h), dtype=torch.bool)
                 found = weigh(as_tensor(h, self.dtype, "cpu").unsqueeze(0), mask)
                 if getattr(found, "shape", None) != mask.shape:
@@ -65,20 +57,14 @@ class Modules:
                 weights.append(found[0].double().numpy())
         return np.concatenate(weights)
 
-    def _embedded(self, part: BagSource) -> Bags:
-        scaled: Iterable[Bags | ShiftedBags] = map(self.scaler.transform, part.pieces())
-        if isinstance(part, SparseBags) and not self.settings.needs_dense_bags:
-            scaled = [self.scaler.transform_sparse(part)]
-        rows = (as_rows(bags, int(bags.sizes.sum()), self.dtype, "cpu") for bags in scaled)
-        pieces = list(map(self.classifier.embed, rows))
-        return Bags(torch.cat(pieces).numpy(), part.sizes)
+    def _embedded(self, scaled: Iterable[Numbers], sizes: Array) -> Bags:
+        rows = (piece.tensor(lambda array: as_tensor(array, self.dtype, "cpu")) for piece in scaled)
+        return Bags.of(torch.cat(list(map(self.classifier.embed, rows))).numpy(), sizes)
 
     @cached_property
     def classifier(self) -> Architecture:
         with running(self.settings, self.seed):
-            module = new_architecture(
-                self.settings, len(self.scaler.mean), self.outputs, self.dtype
-            )
+            module = new_architecture(self.settings, self.features, self.outputs, self.dtype)
         saved = {k: w.shape for k, w in self.weights.items() if not k.startswith(vae.PREFIX)}
         if saved != {name: tensor.shape for name, tensor in module.state_dict().items()}:
             raise InputError(

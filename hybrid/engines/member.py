@@ -15,7 +15,7 @@ from hybrid.networks.layers import Weights, drawn_weights, load_weights
 from hybrid.networks.objectives import Objective
 from hybrid.networks.rehearsal import rehearse
 from hybrid.samples.bags import Bags
-from hybrid.samples.scaling import Scaler, ShiftedBags
+from hybrid.samples.scaling import Scaler
 from hybrid.seeds import derive_seed, stream
 from hybrid.splits import Splits
 from hybrid.training.job import Compute, Job
@@ -43,18 +43,12 @@ _blank_modules = lru_cache(maxsize=8)(_modules)
 class ScaledBags:
     """One batch in NumPy. The arrays mean what they do in `batches.Batch`."""
 
-    bags: Bags | ShiftedBags
+    bags: Bags
     whole_sizes: Array
     labels: Array
     label_weights: Array
     labelled: Array
     unlabelled: Array
-
-    @property
-    def dense(self) -> Bags:
-        """For the kernels, which never get sparse bags."""
-        assert isinstance(self.bags, Bags)
-        return self.bags
 
 
 class Member:
@@ -114,13 +108,10 @@ class Member:
         counts = np.maximum(self.job.task.class_counts(self.job.labels[self.job.rows]), 1)
         return np.asarray(np.log(counts / counts.sum(axis=1, keepdims=True)).ravel())
 
-    def scaled(self, step: int) -> Bags | ShiftedBags:
-        bags = self.batching.take(step)
-        if isinstance(bags, Bags):
-            return self.scaler.transform(bags, overwrite=True)
-        return self.scaler.transform_sparse(bags)
+    def scaled(self, step: int) -> Bags:
+        return self.scaler.transform(self.batching.take(step), overwrite=True)
 
-    def batch(self, step: int, bags: Bags | ShiftedBags | None = None) -> ScaledBags:
+    def batch(self, step: int, bags: Bags | None = None) -> ScaledBags:
         """`bags` are those of `scaled`, if they are at hand."""
         job, rows = self.job, self.batching.rows(step)
         # Each batch stands for all the bags, so ν and the weight decay keep their meaning.

@@ -1,5 +1,6 @@
 """A trained network: prediction and, with a VAE, generation and outlier scores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,9 +9,9 @@ import numpy as np
 
 from hybrid.engines.kernels import without_torch
 from hybrid.engines.kernels.coverage import covers
-from hybrid.samples.bags import Bags
+from hybrid.samples.bags import Bags, counted
+from hybrid.samples.numbers import Numbers
 from hybrid.samples.scaling import Scaler
-from hybrid.samples.source import BagSource
 from hybrid.training.model import Model
 from hybrid.training.settings import Settings
 from hybrid.types import Array
@@ -41,20 +42,24 @@ class Network(Model, kind="network"):
         return all(own.any() and (is_decayed or own[-1].any()) for own in matrices)
 
     def logits(self, bags: Bags) -> Array:
-        scaled = map(self.scaler.transform, bags.counted_chunks(_CHUNK))
+        chunks = counted(bags.chunks(_CHUNK), len(bags))
+        return self.shift + self.scale * np.concatenate(list(map(self._last_layer, chunks)))
+
+    def _last_layer(self, bags: Bags) -> Array:
         if covers(self.settings):
-            parts = [without_torch.outputs(self.settings, self.weights, own) for own in scaled]
-        else:
-            parts = self._modules.logits(scaled)
-        return self.shift + self.scale * np.concatenate(parts)
+            return without_torch.outputs(
+                self.settings, self.weights, self._scaled(bags), bags.sizes
+            )
+        return self._modules.logits(self._scaled(bags), bags.sizes)
 
-    def part_logits(self, part: BagSource) -> Array:
-        if isinstance(part, Bags):
-            return self.logits(part)
-        return self.shift + self.scale * self._modules.part_logits(part)
+    def _scaled(self, bags: Bags) -> Iterator[Numbers]:
+        """Its instances, as many at a time as fit in memory."""
+        leaf = bags.numbers
+        for piece in leaf.dense_pieces() if self.settings.needs_dense_bags else leaf.pieces():
+            yield self.scaler.transform(Bags(piece, np.array([len(piece)]))).numbers
 
-    def attention(self, part: BagSource) -> Array | None:
-        return self._modules.attention(part)
+    def attention(self, part: Bags) -> Array | None:
+        return self._modules.attention(self._scaled(part), part.sizes)
 
     def take_weights(self, weights: dict[str, Array]) -> None:
         self.weights = weights
@@ -66,7 +71,7 @@ class Network(Model, kind="network"):
         from hybrid.engines.inference import Modules  # importing torch takes seconds
 
         return Modules(
-            self.settings, self.scaler, self.weights, self.outputs, self.dtype, self.seed
+            self.settings, len(self.scaler.mean), self.weights, self.outputs, self.dtype, self.seed
         )
 
 

@@ -75,8 +75,7 @@ def check_device(device: str) -> None:
 
 def _is_compiled(member: Member) -> bool:
     on_cpu = member.compute.fused and member.compute.device == "cpu"
-    is_dense = not member.batching.stays_sparse
-    return on_cpu and is_dense and covers(member.settings, member.job.task.name)
+    return on_cpu and member.batching.is_dense and covers(member.settings, member.job.task.name)
 
 
 def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
@@ -85,7 +84,7 @@ def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
     for member in members:
         if not member.habits.stackable:
             yield [member]
-        elif member.batching.is_kept and (_is_compiled(member) or member.batching.stays_sparse):
+        elif member.batching.is_kept and (_is_compiled(member) or not member.batching.is_dense):
             yield [member]  # the kernels stack nothing, and vmap has no sparse product
         elif member.batching.is_kept:
             stackable[shape_of(member)].append(member)
@@ -97,7 +96,7 @@ def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
         on_cpu = compute.device == "cpu"
         budget = _CPU_STACK_BYTES if on_cpu else torch.cuda.mem_get_info(compute.device)[1] // 2
         job = alike[0].job
-        size = DataSize(int(job.bags.sizes.sum()), job.bags.features, job.outputs, len(job.bags))
+        size = DataSize.of(job.bags, job.task)
         count = max(1, budget // stacked_bytes(job.settings, alike[0].objective.has_vae, size))
         yield from (alike[start : start + count] for start in range(0, len(alike), count))
 

@@ -18,7 +18,7 @@ from hybrid.notices import collected
 from hybrid.reading import arrays, remembered
 from hybrid.reading.arrays import BagList
 from hybrid.reading.dataset import Dataset
-from hybrid.samples.source import BagSource
+from hybrid.samples.bags import Bags, counted
 from hybrid.tasks import Classification, Multilabel, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
@@ -63,7 +63,7 @@ class BagEstimator(SettingsAsArguments):
 
         `sample_weight` weighs each bag's target, and a bag of weight 0 is left out.
         """
-        settings, X = self._settings(), X if isinstance(X, BagSource) else list(X)
+        settings, X = self._settings(), X if isinstance(X, Bags) else list(X)
         if not len(X):
             raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
         task, labels, outputs = self._encoded(y, len(X))
@@ -110,7 +110,7 @@ class BagEstimator(SettingsAsArguments):
     def _job(
         self,
         settings: Settings,
-        bags: BagSource,
+        bags: Bags,
         task: Task,
         labels: Array,
         outputs: Array,
@@ -153,7 +153,7 @@ class BagEstimator(SettingsAsArguments):
             self.classes_: Array = outputs
         self.n_features_in_: int = job.bags.features
         self.feature_names_: list[str] | None = names
-        self.origin_: Array | None = job.bags.origin
+        self.origin_: Array | None = job.bags.numbers.origin
         self.settings_: dict[str, Any] = job.settings.named
         self.prior_: Array = job.task.prior(targets) + model.threshold * job.task.cuts_on_training
         rows = np.union1d(job.visible().rows, job.validation)
@@ -178,7 +178,7 @@ class BagEstimator(SettingsAsArguments):
         screening = self._told(bags, "get the training bags' average as their prediction")
         return self.screened_outputs(bags, screening)
 
-    def _told(self, bags: BagSource, effect: str) -> Screening:
+    def _told(self, bags: Bags, effect: str) -> Screening:
         """`screen`, with a notice of the bags that it withholds."""
         if any((screening := self.screen(bags)).withheld):
             notify_of_withheld(screening, [f"number {n + 1}" for n in range(len(bags))], effect)
@@ -219,15 +219,17 @@ class BagEstimator(SettingsAsArguments):
         scores = self.screened_instance_scores(bags, self._told(bags, "get no instance scores"))
         return np.split(scores, bags.offsets[1:-1])
 
-    def screened_instance_scores(self, bags: BagSource, screening: Screening) -> Array:
-        outputs = np.concatenate(list(map(self.model_.part_instance_logits, bags.counted_parts())))
+    def screened_instance_scores(self, bags: Bags, screening: Screening) -> Array:
+        outputs = np.concatenate(
+            list(map(self.model_.part_instance_logits, counted(bags.parts(), len(bags))))
+        )
         return _blanked(self.scores_from(outputs), bags, screening)
 
     def attention_weights(self, X: BagList) -> list[Array]:
         """For each bag, its instances' weights, which sum to 1. Needs a model with attention."""
         bags, weights = self._bags(X), []
         screening = self._told(bags, "get no attention weights")
-        for part in bags.counted_parts():
+        for part in counted(bags.parts(), len(bags)):
             if (own := self.model_.attention(part)) is None:
                 raise InputError(
                     'this model has no attention. Use abmil, or pooling = "attention".'
@@ -250,12 +252,12 @@ class BagEstimator(SettingsAsArguments):
 
         return cast(Self, saving.read(path, unfitted))
 
-    def _bags(self, X: BagList) -> BagSource:
+    def _bags(self, X: BagList) -> Bags:
         check_is_fitted(self)
         return arrays.bags_like(X, self.feature_names_, self.n_features_in_, self.origin_)
 
 
-def _blanked(of_instances: Array, bags: BagSource, screening: Screening) -> Array:
+def _blanked(of_instances: Array, bags: Bags, screening: Screening) -> Array:
     of_instances[np.repeat(screening.withheld != "", bags.sizes)] = np.nan
     return of_instances
 

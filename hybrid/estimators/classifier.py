@@ -98,7 +98,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
 
     def anomaly_scores(self, X: BagList) -> Array:
         """How unusual each bag is: higher is more so. Needs a method with a VAE."""
-        model, parts = self._vae(), self._bags(X).counted_parts()
+        model, parts = self._vae(), self._bags(X).parts()
         return np.concatenate([model.anomaly_scores(part.in_memory()) for part in parts])
 
     def _as_given(self, instances: Array) -> Array:

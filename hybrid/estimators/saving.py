@@ -13,6 +13,7 @@ from hybrid.errors import InputError
 from hybrid.estimators.arguments import stored_settings
 from hybrid.learners.plugins import catalogue
 from hybrid.notices import collected, notify
+from hybrid.samples.arrays import bags_of
 from hybrid.samples.bags import Bags
 from hybrid.seeds import stream
 from hybrid.storage import model_file
@@ -82,7 +83,7 @@ def _probe(estimator: "BagEstimator") -> Array:
     if familiar := estimator.familiar_:
         noise = stream("probe").randn(3, 5, len(familiar.columns))
         values[..., familiar.columns] = familiar.centre + familiar.spread * abs(noise) / 2
-    return estimator.model_.logits(Bags(np.concatenate(values, dtype=np.float32), np.full(3, 5)))
+    return estimator.model_.logits(Bags.of(np.concatenate(values, dtype=np.float32), np.full(3, 5)))
 
 
 def read(path: str | os.PathLike[str], unfitted: Unfitted) -> "BagEstimator":
@@ -119,7 +120,7 @@ def _restored(
     loaded.marks_ = content.get("marks") or _marks_beside(path, checksum)
     if checksum is None:
         probe = np.full((2, 3, loaded.n_features_in_), np.nan)  # read as the training mean
-        outputs = loaded.model_.logits(Bags.from_arrays(probe))
+        outputs = loaded.model_.logits(bags_of(probe))
         model_file.require(outputs.shape == (2, task.outputs) and np.isfinite(outputs).all())
     return loaded, content["probe"]
 

@@ -13,32 +13,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from hybrid.samples.bags import Bags
-from hybrid.samples.scaling import ShiftedBags
 from hybrid.types import Array
 
 SLACK = 2000  # padded places that cost about as much as one more call of a module
 
 
-class SparseRows:
-    """Stands for the dense [instance, feature] where all that happens to it is a product."""
-
-    def __init__(self, bags: ShiftedBags, dtype: str, device: str) -> None:
-        parts = bags.matrix.indices, bags.matrix.indptr[:-1], bags.matrix.data, bags.base
-        self.columns, self.starts, self.values, self.base = (
-            as_tensor(part, dtype, device) for part in parts
-        )
-
-    def __matmul__(self, weight: Tensor) -> Tensor:
-        own = functional.embedding_bag(
-            self.columns, weight, self.starts, mode="sum", per_sample_weights=self.values
-        )
-        return own + self.base @ weight
-
-
 class Blocks(NamedTuple):
     """An empty bag shows as one instance of zeros, so no row of a mask is all false."""
 
-    x: Tensor  # [instance, feature]; of sparse bags, SparseRows in its place
+    x: Tensor  # [instance, feature]; or what a leaf's `tensor` puts in its place
     sizes: Tensor  # [bag]
     whole_sizes: Tensor  # [bag]: before its instances were sampled
     places: Tensor  # the row of x at each place of each block, or one past the last for padding
@@ -89,11 +72,11 @@ def as_tensor(array: Any, dtype: str, device: str) -> Tensor:
     return torch.from_numpy(typed).to(device)
 
 
-def as_rows(bags: Bags | ShiftedBags, length: int, dtype: str, device: str) -> Any:
-    """Sparse bags are never stacked, so never lengthened."""
-    if isinstance(bags, ShiftedBags):
-        return SparseRows(bags, dtype, device)
-    return as_tensor(lengthened(bags.instances, length), dtype, device)
+def as_rows(bags: Bags, length: int, dtype: str, device: str) -> Any:
+    """Bags that have to be lengthened are made dense."""
+    if len(bags.child) < length:
+        return as_tensor(lengthened(bags.instances, length), dtype, device)
+    return bags.numbers.tensor(lambda array: as_tensor(array, dtype, device))
 
 
 class Layout:
@@ -105,7 +88,7 @@ class Layout:
         self.longest = np.maximum(descending, 1).max(axis=0)
         self.spans = _spans(self.longest, slack / len(sizes))
 
-    def blocks(self, bags: Bags | ShiftedBags, dtype: str, device: str) -> Blocks:
+    def blocks(self, bags: Bags, dtype: str, device: str) -> Blocks:
         own = lengthened(bags.sizes, self.count)
         by_size, starts = np.argsort(-own, kind="stable"), np.cumsum(own) - own
         places, masks = [], []
@@ -127,7 +110,7 @@ class Layout:
         )
 
 
-def in_blocks(bags: Bags | ShiftedBags, dtype: str, device: str = "cpu") -> Blocks:
+def in_blocks(bags: Bags, dtype: str, device: str = "cpu") -> Blocks:
     return Layout([bags.sizes]).blocks(bags, dtype, device)
 
 

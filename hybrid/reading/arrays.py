@@ -11,62 +11,27 @@ from hybrid.errors import InputError, listing
 from hybrid.notices import notify
 from hybrid.reading.labels import check_not_measured, spelling
 from hybrid.reading.tables.names import LIKE_CENSORING
+from hybrid.samples.arrays import bags_of
 from hybrid.samples.bags import Bags
 from hybrid.samples.limits import MAX_CLASSES
-from hybrid.samples.source import BagSource
-from hybrid.samples.sparse import SparseBags
+from hybrid.samples.schema import BagsSchema, NumbersSchema
 from hybrid.tasks import Classification, Task
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
-BagList = BagSource | Iterable[Any]
+BagList = Bags | Iterable[Any]
 
 
-def training_bags(bags: BagList) -> tuple[BagSource, list[str] | None]:
-    """With the features' names, if the bags are DataFrames."""
-    if isinstance(bags, BagSource):
+def training_bags(bags: BagList) -> tuple[Bags, list[str] | None]:
+    if isinstance(bags, Bags):
         return bags, None
-    bags = list(bags)
-    frame = next((bag for bag in bags if isinstance(bag, pd.DataFrame)), None)
-    names = None if frame is None else [str(column) for column in frame.columns]
-    return _joined(bags, names), names
+    joined = bags_of(bags)
+    return joined, list(joined.numbers.names or ()) or None
 
 
 def bags_like(bags: BagList, names: list[str] | None, features: int, origin: Array | None) -> Any:
-    """New bags for a model that was trained on these features."""
-    if not isinstance(bags, BagSource):
-        bags = _joined(bags, names, features, of_constants=origin is not None)
-    if bags.features != features:
-        raise InputError(
-            f"the bags have {bags.features} features, but the model was trained on {features}. "
-            "Give it the same features."
-        )
-    return bags.moved_to(origin)
-
-
-def _joined(
-    bags: Iterable[Any],
-    names: list[str] | None,
-    features: int | None = None,
-    of_constants: bool = False,
-) -> BagSource:
-    arrays = list(_aligned(bags, names))
-    if any(map(sparse.issparse, arrays)):
-        return SparseBags.from_arrays(arrays, features, of_constants)
-    return Bags.from_arrays(arrays, features, of_constants)
-
-
-def _aligned(bags: Iterable[Any], names: list[str] | None) -> Iterable[Any]:
-    """Bags that are DataFrames are matched by their columns' names."""
-    for number, bag in enumerate(bags):
-        if names is None or not isinstance(bag, pd.DataFrame):
-            yield bag
-        elif odd := sorted(set(names) ^ set(map(str, bag.columns))):
-            raise InputError(
-                f"bag {number} differs in the columns {listing(odd)}. Make them match."
-            )
-        else:
-            yield bag.rename(columns=str)[names]
+    schema = BagsSchema(NumbersSchema(features, tuple(names or ()) or None, origin))
+    return schema.matched(bags if isinstance(bags, Bags) else bags_of(bags, schema.blank().numbers))
 
 
 def _one_per_bag(values: Iterable[Any], bags: int, name: str) -> Array:

@@ -1,5 +1,7 @@
 """From what a reader found to a data set."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -13,10 +15,10 @@ from hybrid.reading.options import ReadOptions
 from hybrid.reading.raw import FILE_COLUMN, Annotation, Raw
 from hybrid.reading.targets import targets_of, task_read
 from hybrid.samples.bags import Bags
-from hybrid.samples.files.bags import FolderBags
 from hybrid.samples.limits import RESIDENT_VALUES, check_size
+from hybrid.samples.numbers import Dense
 from hybrid.samples.origin import as_float32, origin_of
-from hybrid.samples.sparse import SparseBags
+from hybrid.samples.sparse import Sparse
 from hybrid.tasks import Multilabel
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
@@ -38,9 +40,12 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = Tr
     if "bag" not in raw.roles:  # a table's reader has chosen its own
         kept = chosen_features(raw, options)
         if kept != list(range(bags.features)):
-            bags, names = bags.with_features(np.array(kept)), [names[c] for c in kept]
-    if survey and isinstance(bags, FolderBags):
-        bags = bags.surveyed()
+            bags, names = (
+                Bags(bags.numbers.with_columns(np.array(kept)), bags.sizes),
+                [names[c] for c in kept],
+            )
+    if survey:
+        bags = Bags(bags.numbers.read_through(), bags.sizes)
     _check_labels(labels, classes)
     groups, group_names = _groups(raw.groups, raw.bag_ids)
     return Dataset(
@@ -61,23 +66,24 @@ def assemble(raw: Raw, options: ReadOptions, credit: str = "", survey: bool = Tr
     )
 
 
-def _bags(raw: Raw, options: ReadOptions) -> Bags | FolderBags | SparseBags:
+def _bags(raw: Raw, options: ReadOptions) -> Bags:
     if raw.stored is not None:
-        stored, exact = raw.stored, raw.stored.exact_rows()
-        if exact is not None:
-            stored = stored.moved_to(origin_of(exact, options.has_origin))
+        stored = raw.stored.bags()
+        leaf: Any = stored.numbers
+        if (exact := leaf.exact_rows()) is not None:
+            stored = Bags(leaf.moved_to(origin_of(exact, options.has_origin)), stored.sizes)
         instances = int(stored.sizes.sum())
-        if instances * stored.width > RESIDENT_VALUES and not options.in_memory:
+        if instances * leaf.file_width > RESIDENT_VALUES and not options.in_memory:
             return stored
-        check_size(instances, stored.width)
+        check_size(instances, leaf.file_width)
         return stored.in_memory()
     sizes = np.bincount(raw.owners, minlength=len(raw.bag_ids))
     if sparse.issparse(raw.values):
         matrix = raw.values[np.argsort(raw.owners, kind="stable")]
         if raw.origin is None:
-            bags = SparseBags.of_exact(matrix, sizes, options.has_origin)
+            bags = Bags(Sparse.of_exact(matrix, options.has_origin), sizes)
         else:
-            bags = SparseBags.of(matrix, sizes, raw.origin)
+            bags = Bags(Sparse.of(matrix, origin=raw.origin), sizes)
         check_size(len(raw.owners) * options.in_memory, bags.features)
         return bags.in_memory() if options.in_memory else bags
     check_size(*raw.values.shape)
@@ -85,7 +91,7 @@ def _bags(raw: Raw, options: ReadOptions) -> Bags | FolderBags | SparseBags:
     values = as_float32(raw.values, origin)
     if (np.diff(raw.owners) < 0).any():
         values = values[np.argsort(raw.owners, kind="stable")]
-    return Bags(values, sizes, raw.origin if origin is None else origin)
+    return Bags(Dense(values, origin=raw.origin if origin is None else origin), sizes)
 
 
 def _instance_columns(raw: Raw) -> pd.DataFrame | None:

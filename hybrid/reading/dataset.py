@@ -12,11 +12,9 @@ import pandas as pd
 
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.notices import Notice, notify
-from hybrid.reading.raw import Annotation
+from hybrid.reading.raw import Annotation, FolderBags
 from hybrid.reading.tables import names
 from hybrid.samples.bags import Bags
-from hybrid.samples.files.bags import FolderBags
-from hybrid.samples.sparse import SparseBags
 from hybrid.splits import GivenSplits, SplitPlan
 from hybrid.tasks import Survival, Task
 from hybrid.tasks.classification import UNLABELLED, Classification
@@ -26,7 +24,7 @@ from hybrid.types import Array
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    bags: Bags | FolderBags | SparseBags
+    bags: Bags
     labels: Array  # [bag]: an index into `classes`, or UNLABELLED; or else `other_task`'s targets
     classes: tuple[str, ...]  # of two, the second is the positive one
     bag_ids: tuple[str, ...]
@@ -50,7 +48,7 @@ class Dataset:
     @property
     def is_read(self) -> bool:
         """False where only the headers of its files are."""
-        return not isinstance(self.bags, FolderBags) or self.bags.is_surveyed
+        return self.bags.numbers.is_read
 
     @property
     def bags_are_patients(self) -> bool:
@@ -61,8 +59,7 @@ class Dataset:
         """A checksum of all that can change a result, but for given splits: they have theirs."""
         shape = int(self.bags.sizes.sum()), self.bags.features
         digest = hashlib.sha256(json.dumps([shape, self.classes]).encode())
-        for part in self.bags.content():
-            digest.update(part)
+        digest.update(np.ascontiguousarray(self.bags.content, "<u8").data)
         labels = self.labels
         if self.other_task:
             digest.update(json.dumps([self.other_task.name, vars(self.other_task)]).encode())
@@ -178,7 +175,7 @@ class Dataset:
         roles = {"left_out": self.roles.get("left_out", {}) | dict.fromkeys(columns, reason)}
         return replace(
             self,
-            bags=self.bags.with_features(np.array(kept)),
+            bags=Bags(self.bags.numbers.with_columns(np.array(kept)), self.bags.sizes),
             feature_names=names if self.feature_names else None,
             roles=self.roles | roles | ({"features": [*names]} if "features" in self.roles else {}),
         )
@@ -222,7 +219,6 @@ class Dataset:
             "cautions": list(self.cautions),
             "splits": self.splits and self.splits.to_json(),
             "checksum": self.fingerprint if self.is_read else None,
-            "on_disk": self.bags.on_disk,
-            "nonzeros": self.bags.matrix.nnz if isinstance(self.bags, SparseBags) else None,
+            **self.bags.numbers.facts(),
             "credit": self.credit,
         }

@@ -3,8 +3,12 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hybrid.errors import InputError
-from hybrid.samples.files.bags import FolderBags
+from hybrid.samples.bags import Bags
+from hybrid.samples.files.leaf import BagFile, InFiles
+from hybrid.samples.files.location import Folder
 from hybrid.types import Array
 
 if TYPE_CHECKING:
@@ -24,6 +28,26 @@ class Annotation:
         """`numbers` are the bags' new ones, and negative for those that go."""
         owners = numbers[self.owners]
         return Annotation(owners[owners >= 0], self.texts[owners >= 0])
+
+
+@dataclass(frozen=True)
+class FolderBags:
+    folder: Folder
+    files: tuple[tuple[BagFile, ...], ...]
+    width: int
+    key: str | None
+
+    def regrouped(self, numbers: Array, count: int) -> "FolderBags":
+        files: list[tuple[BagFile, ...]] = [()] * count
+        for number, own in zip(numbers, self.files, strict=True):
+            if number >= 0:
+                files[number] += own
+        return FolderBags(self.folder, tuple(files), self.width, self.key)
+
+    def bags(self) -> Bags:
+        filled = tuple(file for own in self.files for file in own if file.header.rows)
+        sizes = np.array([sum(file.header.rows for file in own) for own in self.files], np.int64)
+        return Bags(InFiles(self.folder, filled, self.width, self.key), sizes)
 
 
 @dataclass

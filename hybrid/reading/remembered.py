@@ -28,7 +28,7 @@ def reading_of(data: Dataset) -> dict[str, Any]:
         "target": roles.get("target", {}),
         "kept_classes": roles.get("kept_classes"),
         "first_index": roles.get("first_index"),
-        "has_origin": data.bags.origin is not None,
+        "has_origin": data.bags.numbers.origin is not None,
         "files_joined": data.files is not None,
         "cautions": list(data.cautions),
     }

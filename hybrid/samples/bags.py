@@ -1,216 +1,179 @@
-"""Ragged bags of vectors, stored end to end."""
+"""The node that gives each row a bag of its child's rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from hybrid.errors import InputError
 from hybrid.progress import counting
-from hybrid.samples.digests import instance_digests
-from hybrid.samples.origin import as_float32, origin_of
-from hybrid.samples.source import BagSource, Picks, Ranges
+from hybrid.samples.limits import FEWEST_SAMPLED
+from hybrid.samples.moments import Moments
+from hybrid.samples.nodes import Node
+from hybrid.samples.numbers import Dense, Numbers, Ranges
+from hybrid.samples.spans import Picks, Spans, reduce_within, size_cap
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
-_PART = 10**6  # instances
-_BLOCK_VALUES = 2**18  # which stay in the processor's cache
-_SUMMED_ROWS = 8192  # statistics are summed in float64, a block at a time
-
 
 @dataclass(frozen=True, eq=False)
-class Bags(BagSource, Storable, kind="bags"):
-    """Bag b holds `instances[offsets[b]:offsets[b + 1]]`. It may be empty. NaN means missing."""
+class Bags(Node, Storable, kind="bags"):
+    """Bags of instances, stored end to end. A bag may be empty.
 
-    instances: Array  # [instance, feature], float32
-    sizes: Array  # [bag]
-    origin: Array | None = None
+    Bags whose child is `Numbers` are flat. They are what methods train on, and they behave as a
+    list of arrays [instance, feature].
+
+    Parameters
+    ----------
+    child : Node
+        The instances of all bags, with `sizes.sum()` rows.
+    sizes : array of int, [bag]
+        How many instances each bag has.
+    """
+
+    child: Node
+    sizes: Array
 
     @classmethod
-    def from_arrays(
-        cls, bags: Iterable[Any], features: int | None = None, of_constants: bool = False
-    ) -> Self:
-        """Join one [instance, feature] array a bag. `features` counts only if all are empty."""
-        arrays = [checked_bag(bag, number) for number, bag in enumerate(bags)]
-        none = np.empty((0, common_width(arrays, features)), np.float32)
-        filled = list(filter(len, arrays))
-        some = [bag[:: len(bag) // 10 + 1] for bag in filled[:: len(filled) // 200 + 1]]
-        origin = origin_of(np.concatenate([none, *some]), of_constants)
-        instances = np.concatenate([none, *(as_float32(bag, origin) for bag in filled)])
-        return cls(instances, np.array([len(array) for array in arrays], dtype=np.int64), origin)
+    def of(cls, instances: Array, sizes: Array) -> Self:
+        """Flat bags from their `instances` [instance, feature], which are taken as they are."""
+        return cls(Dense(instances), sizes)
 
-    def is_sound(self) -> bool:
-        return bool(self.sizes.sum() == len(self.instances) and (self.sizes >= 0).all())
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def offsets(self) -> Array:
+        return np.concatenate([[0], np.cumsum(self.sizes)])
 
     @property
-    def features(self) -> int:
-        return int(self.instances.shape[1])
+    def owners(self) -> Array:
+        """The bag of each instance."""
+        return np.repeat(np.arange(len(self)), self.sizes)
 
-    @property
-    def resident_bytes(self) -> int:
-        return self.instances.nbytes
+    def spans(self, bags: Array | None = None) -> Spans:
+        """Where the instances of these bags, or of all, lie in the child."""
+        every = Spans(self.offsets[:-1], self.sizes)
+        return every if bags is None else every[bags]
 
-    def content(self) -> Iterator[bytes | memoryview]:
-        yield np.ascontiguousarray(self.instances, dtype="<f4").data
-
-    def __getitem__(self, bag: int) -> Array:
-        instances = self._instances_of(range(len(self))[bag])
-        return instances if self.origin is None else instances + self.origin
-
-    def _instances_of(self, bag: int) -> Array:
-        return self.instances[self.offsets[bag] : self.offsets[bag + 1]]
-
-    def take(self, bags: Array, picks: Picks | None = None) -> "Bags":
+    def take(self, rows: Array, picks: Picks | None = None) -> "Bags":
+        """With `picks`, only those instances of each bag."""
         if picks is None:
-            return Bags(self.instances[self.rows_of(bags)], self.sizes[bags], self.origin)
-        picked = [self._instances_of(bag)[own] for bag, own in zip(bags, picks, strict=True)]
+            return Bags(self.child.take(self.spans(rows).rows()), self.sizes[rows])
+        picked = [
+            np.arange(*self.offsets[bag : bag + 2])[pick]
+            for bag, pick in zip(rows, picks, strict=True)
+        ]
         sizes = np.array(list(map(len, picked)), np.int64)
-        return Bags(np.concatenate([self.instances[:0], *picked]), sizes, self.origin)
+        return Bags(self.child.take(np.concatenate([sizes[:0], *picked])), sizes)
 
-    def parts(self, bags: Array | None = None) -> Iterator["Bags"]:
-        return (self if bags is None else self.take(bags)).chunks(_PART)
-
-    def in_memory(self) -> "Bags":
-        return self
-
-    def pieces(self) -> Iterator["Bags"]:
-        yield self
-
-    def moments(self, bags: Array, with_spread: bool = True) -> tuple[Array, Array | None]:
-        rows = self.rows_of(bags)
-        mean = self._mean_of_known(rows, 0.0, power=1)
-        return mean, np.sqrt(self._mean_of_known(rows, mean, power=2)) if with_spread else None
-
-    def _mean_of_known(self, rows: Array, centre: Array | float, power: int) -> Array:
-        total, count = np.zeros((2, self.features))
-        for start in range(0, len(rows), _SUMMED_ROWS):
-            block = self.instances[rows[start : start + _SUMMED_ROWS]].astype(np.float64)
-            block -= centre
-            missing = np.isnan(block)
-            count += len(block)
-            if missing.any():
-                block[missing] = 0
-                count -= missing.sum(axis=0)
-            total += block.sum(axis=0) if power == 1 else np.einsum("ij,ij->j", block, block)
-        return np.asarray(total / np.maximum(count, 1))
-
-    def ranges(self, bags: Array, columns: Array) -> Ranges:
-        ranges = Ranges(*np.full((3, len(bags), len(columns)), np.nan, np.float32))
-        sizes = self.sizes[bags]
-        # Bags of one size form an array [bag, instance, feature], which reduces quickly.
-        for size in np.unique(sizes[sizes > 0]):
-            alike = np.flatnonzero(sizes == size)
-            count = max(_BLOCK_VALUES // (size * self.features), 1)
-            for some in np.split(alike, range(count, len(alike), count)):
-                values = self.instances[self.offsets[bags[some]] + np.arange(size)[:, None]]
-                if not np.array_equal(columns, np.arange(self.features)):
-                    values = values.take(columns, axis=2)
-                ranges.low[some], ranges.high[some] = np.fmin.reduce(values), np.fmax.reduce(values)
-                ranges.mean[some] = _mean_ignoring_gaps(values)
-        return ranges
-
-    def bounds(self, columns: Array) -> tuple[Array, Array]:
-        low, high = (end.reduce(self.instances, initial=np.nan) for end in (np.fmin, np.fmax))
-        return low[columns], high[columns]
-
-    def missing(self) -> Array:
-        gaps = np.isnan(self.instances)
-        return gaps.sum(axis=0) if gaps.any() else np.zeros(self.features, int)
-
-    def first_infinite(self) -> tuple[int, int] | None:
-        if not (is_infinite := np.isinf(self.instances)).any():
-            return None
-        row, column = np.argwhere(is_infinite)[0]
-        return int(row), int(column)
-
-    def with_features(self, columns: Array) -> Self:
-        origin = None if self.origin is None else self.origin[columns]
-        return type(self)(self.instances.take(columns, axis=1), self.sizes, origin)
-
-    def _moved(self, step: Array, origin: Array | None) -> Self:
-        return type(self)(as_float32(self.instances, -step), self.sizes, origin)
-
-    def digests(self) -> Array:
-        return self.reduce(np.add, instance_digests(self.instances))
-
-    def chunks(self, instances: int) -> Iterator["Bags"]:
-        """Consecutive bags, about `instances` at a time. No bag is cut."""
-        cuts = np.flatnonzero(np.diff(self.offsets[:-1] // instances)) + 1
-        for start, stop in zip([0, *cuts], [*cuts, len(self)], strict=True):
-            rows = slice(self.offsets[start], self.offsets[stop])
-            yield Bags(self.instances[rows], self.sizes[start:stop], self.origin)
-
-    def counted_chunks(self, instances: int) -> Iterator["Bags"]:
-        """`chunks`, for a prediction that may take long."""
-        with counting("Predicting", len(self)) as advance:
-            for chunk in self.chunks(instances):
-                yield chunk
-                advance(len(chunk))
+    def thinned(self, bags: Array, most: int) -> "Bags":
+        """At most `most` instances of each of these bags, evenly spaced."""
+        picks = [
+            (2 * np.arange(most) + 1) * size // (2 * most) if size > most else slice(None)
+            for size in self.sizes[bags]
+        ]
+        return self.take(bags, picks)
 
     def singletons(self) -> "Bags":
         """Every instance as a bag of its own."""
-        return Bags(self.instances, np.ones(len(self.instances), dtype=np.int64))
-
-    def lone_instances(self, count: int) -> Iterator[tuple["Bags", Array]]:
-        """`singletons`, `count` at a time, with the bag that each came from."""
-        owners = self.owners
-        for start in range(0, len(owners), count):
-            own = self.instances[start : start + count]
-            yield Bags(own, np.ones(len(own), np.int64)), owners[start : start + count]
+        return Bags(self.child, np.ones(len(self.child), np.int64))
 
     def reduce(self, operation: np.ufunc, values: Array) -> Array:
         """Combine `values` [instance, ...] within each bag. An empty bag gets zeros."""
-        result = np.zeros((len(self), *values.shape[1:]), values.dtype)
-        filled = self.sizes > 0
-        if filled.any():
-            result[filled] = operation.reduceat(values, self.offsets[:-1][filled], axis=0)
-        return result
+        return reduce_within(self.sizes, operation, values)
 
     def mean(self, values: Array) -> Array:
         """The mean of `values` [instance, column] within each bag."""
         return self.reduce(np.add, values) / np.maximum(self.sizes, 1)[:, None].astype(values.dtype)
 
+    # The rest is for flat bags.
 
-def _mean_ignoring_gaps(values: Array) -> Array:
-    """Over the first axis."""
-    mean = values.mean(axis=0, dtype=np.float64)
-    if not np.isnan(mean).any():
-        return np.asarray(mean)
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.nansum(values, 0, np.float64) / (~np.isnan(values)).sum(axis=0))
+    @property
+    def numbers(self) -> Numbers:
+        if not isinstance(self.child, Numbers):
+            raise TypeError("these bags are not flat: take their view `instances` first")
+        return self.child
+
+    @property
+    def features(self) -> int:
+        return self.numbers.width
+
+    @property
+    def instances(self) -> Array:
+        """All of them as one array [instance, feature]."""
+        return self.numbers.dense()
+
+    def __getitem__(self, bag: int) -> Array:
+        """Its instances as the user gave them, with any origin added again."""
+        bag = range(len(self))[bag]
+        instances = self.numbers.window(self.spans()[bag : bag + 1]).dense()
+        return instances if self.numbers.origin is None else instances + self.numbers.origin
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[bag] for bag in range(len(self)))
+
+    def in_memory(self) -> "Bags":
+        """With its instances in one array."""
+        return Bags(self.numbers.in_memory(), self.sizes)
+
+    def parts(self, bags: Array | None = None) -> Iterator["Bags"]:
+        """These bags or all, in order and a few at a time, with none cut.
+
+        A very long bag is a part of its own, whose `numbers` should be used in `pieces`.
+        """
+        spans = self.spans(bags)
+        return self.numbers.fetch(self._window, spans.split(self.numbers.part_cuts(spans)))
+
+    def chunks(self, instances: int) -> Iterator["Bags"]:
+        """Consecutive bags, about `instances` at a time, with none cut."""
+        return map(self._window, self.spans().split(self.spans().cuts(instances)))
+
+    def _window(self, spans: Spans) -> "Bags":
+        return Bags(self.numbers.window(spans), spans.sizes)
+
+    def sample_size(self, bags: Array) -> int:
+        """How many instances of each of these bags may be copied into memory at once."""
+        fitting = size_cap(self.sizes[bags], self.numbers.footprint.most_copied // self.features)
+        return max(fitting, FEWEST_SAMPLED)
+
+    def sample(self, bags: Array) -> "Bags":
+        """As much of these bags as fits into one array."""
+        if (picks := self.numbers.sample(self.spans(bags))) is not None:
+            return self.take(bags, picks).in_memory()
+        return self.thinned(bags, self.sample_size(bags))
+
+    def moments(self, bags: Array) -> Moments:
+        return self.numbers.moments(self.spans(bags))
+
+    def ranges(self, bags: Array, columns: Array) -> Ranges:
+        """The lowest, the highest and the mean value of these features in each of these bags."""
+        return self.numbers.ranges(self.spans(bags), columns)
+
+    @cached_property
+    def content(self) -> Array:
+        """[bag, 2]: numbers that stand for each bag's instances, in every kind of storage."""
+        return self.numbers.digests(self.sizes)
+
+    def digests(self) -> Array:
+        """A number for each bag's instances, whatever their order. It is zero for an empty bag."""
+        return np.ascontiguousarray(self.content[:, 0])
+
+    def stored_fields(self) -> dict[str, Any]:
+        return {"instances": self.instances, "sizes": self.sizes}
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any]) -> Self:
+        return cls.of(fields["instances"], fields["sizes"])
+
+    def is_sound(self) -> bool:
+        return bool(self.sizes.sum() == len(self.child) and (self.sizes >= 0).all())
 
 
-def common_width(arrays: list[Any], features: int | None) -> int:
-    widths = [a.shape[1] for a in arrays if a.shape[0]] or [features or 0] * len(arrays)
-    if not widths or not widths[0]:
-        raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
-    for number, array in enumerate(arrays):
-        if array.shape[0] and array.shape[1] != widths[0]:
-            raise InputError(
-                f"bag {number} has {array.shape[1]} features, but the bags before it have "
-                f"{widths[0]}. Give every instance the same features."
-            )
-    return int(widths[0])
-
-
-def checked_bag(bag: Any, number: int) -> Array:
-    """In float32 if that holds its type, and otherwise in float64."""
-    try:
-        array = np.asarray(bag.toarray() if hasattr(bag, "toarray") else bag)
-        is_narrow = array.dtype.kind in "biuf" and np.can_cast(array.dtype, np.float32)
-        array = array.astype(np.float32 if is_narrow else np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"bag {number} is not an array of numbers: {error}") from None
-    if array.ndim != 2 and array.shape != (0,):
-        raise InputError(
-            f"bag {number} has the shape {array.shape}. Give each bag as a 2-D array of "
-            "instances × features; a single instance x becomes [x]."
-        )
-    if (is_huge := abs(array) > np.finfo(np.float32).max).any():
-        row, column = np.argwhere(is_huge)[0]
-        raise InputError(
-            f"bag {number}, instance {row}, feature {column} is infinite or above 3e38. "
-            "Replace it with a finite number, or with NaN for a missing value."
-        )
-    return array
+def counted(parts: Iterator[Bags], total: int, title: str = "Predicting") -> Iterator[Bags]:
+    """Parts or chunks of `total` bags, for work that may take long."""
+    with counting(title, total) as advance:
+        for part in parts:
+            yield part
+            advance(len(part))

@@ -1,10 +1,12 @@
 """Numbers that stand for instances' content. Files of marks hold them, so they never change."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from hybrid.samples.spans import reduce_within
 from hybrid.seeds import stream
 from hybrid.types import Array
 
@@ -28,6 +30,24 @@ def sparse_instance_digests(matrix: csr_array) -> Array:
     terms = _bits(matrix.data) * _factors(matrix.shape[1])[matrix.indices]
     running = np.append(np.uint64(0), np.cumsum(terms))
     return _scrambled(np.diff(running[matrix.indptr]))
+
+
+def span_digests(digests: Array, sizes: Array) -> Array:
+    """[span, 2]: the sum of its rows' `digests`, and their sum with each one's place as a factor.
+
+    Only the second follows the rows' order.
+    """
+    places = np.arange(len(digests)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return reduce_within(sizes, np.add, np.stack([digests, digests * places.astype(np.uint64)], 1))
+
+
+def joined_digests(spans: Iterable[tuple[Array, int]]) -> Array:
+    """[2] for spans that follow each other, from each one's `span_digests` and its size."""
+    joined, before = np.zeros(2, np.uint64), 0
+    for digests, size in spans:
+        joined += digests + digests[0] * np.array([0, before], np.uint64)
+        before += size
+    return joined
 
 
 def _bits(values: Array) -> Array:

@@ -1,15 +1,13 @@
 """Imputation and feature scaling, fitted on training instances."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
-from scipy.sparse import csr_array
 
 from hybrid.samples.bags import Bags
-from hybrid.samples.source import BagSource
-from hybrid.samples.sparse import SparseBags
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
@@ -28,18 +26,6 @@ Scaling = Annotated[
 
 
 @dataclass(frozen=True, eq=False)
-class ShiftedBags:
-    """Sparse bags after scaling, which moves their zeros: an instance is its row plus `base`."""
-
-    matrix: csr_array  # [instance, feature]
-    base: Array  # [feature]
-    sizes: Array  # [bag]
-
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-
-@dataclass(frozen=True, eq=False)
 class Scaler(Storable, kind="scaler"):
     kind: str
     mean: Array  # [feature]; also stands in for missing values
@@ -47,13 +33,12 @@ class Scaler(Storable, kind="scaler"):
     quantiles: Array  # [knot, feature]; only rank scaling has knots
 
     @classmethod
-    def fit(cls, kind: str, source: BagSource, bags: Array) -> Self:
+    def fit(cls, kind: str, source: Bags, bags: Array) -> Self:
         """On the instances of these bags."""
-        divides = kind in ("standard", "clipped")
-        mean, spread = source.moments(bags, with_spread=divides or kind == "uniform")
-        if kind == "uniform" and spread is not None:
+        _, mean, spread = source.moments(bags)
+        if kind == "uniform":
             spread = np.full_like(mean, max(np.sqrt(np.mean(mean**2 + spread**2)), 1e-30))
-        elif divides and spread is not None:
+        elif kind in ("standard", "clipped"):
             spread[spread <= np.maximum(1e-7 * np.abs(mean), 1e-30)] = 1.0
         else:
             spread = np.ones_like(mean)
@@ -79,31 +64,22 @@ class Scaler(Storable, kind="scaler"):
 
     def transform(self, bags: Bags, overwrite: bool = False) -> Bags:
         """With `overwrite`, the result may take the place of the instances that are given."""
-        values = bags.instances
+        if self.kind != "rank":
+            return Bags(bags.numbers.mapped(partial(self._scaled, overwrite=overwrite)), bags.sizes)
+        values = self._imputed(bags.instances, slice(None))
+        return Bags.of(np.stack(list(map(_rank, values.T, self.quantiles.T)), axis=1), bags.sizes)
+
+    def _imputed(self, values: Array, columns: Array | slice) -> Array:
         missing = np.isnan(values)
-        if missing.any():
-            values = np.where(missing, self.mean, values)
-        if self.kind == "rank":
-            values = np.stack(list(map(_rank, values.T, self.quantiles.T)), axis=1)
-        elif self.kind != "none":
-            values = np.subtract(values, self.centre, out=values if overwrite else None)
-            values /= self.spread
-            if self.kind == "clipped":
-                np.clip(values, -CLIP, CLIP, out=values)
-        return Bags(values, bags.sizes)
+        return np.where(missing, self.mean[columns], values) if missing.any() else values
 
-    def transform_sparse(self, bags: SparseBags) -> ShiftedBags:
-        """`transform`, for any kind but rank."""
-        base = self._scaled(np.zeros_like(self.mean), slice(None))
-        matrix = bags.matrix.copy()
-        matrix.data = self._scaled(matrix.data, matrix.indices) - base[matrix.indices]
-        return ShiftedBags(matrix, base, bags.sizes)
-
-    def _scaled(self, values: Array, columns: Array | slice) -> Array:
-        values = np.where(np.isnan(values), self.mean[columns], values)
-        if self.kind != "none":
-            values = (values - self.centre[columns]) / self.spread[columns]
-        return values.clip(-CLIP, CLIP) if self.kind == "clipped" else values
+    def _scaled(self, values: Array, columns: Array | slice, overwrite: bool) -> Array:
+        values = self._imputed(values, columns)
+        if self.kind == "none":
+            return values
+        values = np.subtract(values, self.centre[columns], out=values if overwrite else None)
+        values /= self.spread[columns]
+        return np.clip(values, -CLIP, CLIP, out=values) if self.kind == "clipped" else values
 
     def inverse(self, values: Array) -> Array:
         if self.kind == "rank":

@@ -40,6 +40,7 @@ class Classification(Task):
     main_metric = AUC
     loss_metric = CROSS_ENTROPY
     undefined_when = "their test bags were all of one class"
+    default_loss = "cross_entropy"
     has_classes = True
     unknown = UNLABELLED
 

@@ -32,6 +32,7 @@ class Multilabel(Task):
     main_metric = AUC
     loss_metric = CROSS_ENTROPY
     undefined_when = "no label was both positive and negative among their test bags"
+    default_loss = "binary_cross_entropy"
     has_classes = True
 
     @property

@@ -43,6 +43,7 @@ class Regression(Task):
     metrics = (RMSE, MAE, R2, SPEARMAN)
     main_metric = loss_metric = RMSE
     undefined_when = "they tested no bag"
+    default_loss = "squared"
     losses = ("squared", "huber")
 
     def known(self, targets: Array) -> Array:

@@ -29,6 +29,7 @@ class Survival(Task):
     metrics = (C_INDEX,)
     main_metric = loss_metric = C_INDEX
     undefined_when = "none of their test bags outlasted another's event"
+    default_loss = COX
     losses = (COX, POISSON)
     cuts_on_training = True
 

@@ -67,6 +67,7 @@ class Task(ABC):
     main_metric: ClassVar[Metric]  # ranks settings, and leads the report
     loss_metric: ClassVar[Metric]  # shows overfitting; it may be the main one
     undefined_when: ClassVar[str]  # why test bags may give no main metric
+    default_loss: ClassVar[str]  # its name, by which an engine knows whether it has that loss
     losses: ClassVar[tuple[str, ...]] = ()  # that the setting `loss` may name
     has_classes: ClassVar[bool] = False  # which generative terms and class weights need
     cuts_on_training: ClassVar[bool] = False  # `threshold` takes the training bags' own outputs
@@ -126,7 +127,7 @@ class Task(ABC):
 
     def loss_named(self, asked: str, in_one_batch: bool) -> str:
         """What the setting `loss` stands for."""
-        return asked
+        return self.default_loss if asked == OWN_LOSS else asked
 
     @abstractmethod
     def loss(self, outputs: "Tensor", targets: "Tensor", weights: "Tensor", name: str) -> "Tensor":

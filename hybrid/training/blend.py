@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hybrid.samples.bags import Bags
-from hybrid.samples.source import BagSource
 from hybrid.training.model import Model
 from hybrid.types import Array
 
@@ -31,10 +30,7 @@ class Blend(Model, kind="blend"):
     def instance_logits(self, bags: Bags) -> Array:
         return self._mix([part.instance_logits(bags) for part in self.parts])
 
-    def part_logits(self, part: BagSource) -> Array:
-        return self._mix([model.part_logits(part) for model in self.parts])
-
-    def attention(self, part: BagSource) -> Array | None:
+    def attention(self, part: Bags) -> Array | None:
         each = [model.attention(part) for model in self.parts]
         found = [weights for weights in each if weights is not None]
         shares = np.atleast_2d(self.shares).mean(axis=0)

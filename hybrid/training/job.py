@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from hybrid.samples.source import BagSource
+from hybrid.samples.bags import Bags
 from hybrid.seeds import stream
 from hybrid.splits import Split, Splits
 from hybrid.splits.plan import no_bags
@@ -28,7 +28,7 @@ class Job:
     """One model to train on the bags `rows`. The jobs of a pack share `bags` without copying."""
 
     settings: Settings
-    bags: BagSource
+    bags: Bags
     labels: Array  # [bag, ...]: the task's targets
     rows: Array
     task: Task

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.samples.bags import Bags
-from hybrid.samples.source import BagSource
+from hybrid.samples.bags import Bags, counted
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
@@ -36,32 +35,29 @@ class Model(Storable, ABC):
     def logits(self, bags: Bags) -> Array:
         """The task's outputs, [bag, output] in float64, from raw features.
 
-        A bag's outputs depend on no other bag.
+        `bags` are at most one of a data set's `parts`. A bag's outputs depend on no other bag.
         """
 
     def instance_logits(self, bags: Bags) -> Array:
         """[instance, output]: the logits of a bag that holds that instance alone."""
         return self.logits(bags.singletons())
 
-    # The methods below take one of a source's `parts`: perhaps sparse, or a long bag on disk.
+    def part_instance_logits(self, part: Bags) -> Array:
+        """`instance_logits` of a part, which may be one bag that is too long for memory."""
+        if len(part) > 1:
+            return self.instance_logits(part.in_memory())
+        pieces = (Bags(piece, np.array([len(piece)])) for piece in part.numbers.dense_pieces())
+        return np.concatenate(list(map(self.instance_logits, pieces)))
 
-    def part_logits(self, part: BagSource) -> Array:
-        return self.logits(part.in_memory())
-
-    def part_instance_logits(self, part: BagSource) -> Array:
-        # A model may read an instance beside its bag, and a piece doesn't keep bags apart.
-        pieces = part.pieces() if len(part) == 1 else [part.in_memory()]
-        return np.concatenate([self.instance_logits(piece) for piece in pieces])
-
-    def attention(self, part: BagSource) -> Array | None:
+    def attention(self, part: Bags) -> Array | None:
         """Each instance's weight in its bag, [instance]. None if the model has no attention."""
         return None
 
 
-def logits_of(models: Sequence[Model], source: BagSource, bags: Array | None = None) -> list[Array]:
+def logits_of(models: Sequence[Model], source: Bags, bags: Array | None = None) -> list[Array]:
     """Each model's logits for these bags or all, which are read once."""
     found: list[list[Array]] = [[] for _ in models]
-    for part in source.counted_parts(bags):
+    for part in counted(source.parts(bags), len(source if bags is None else bags)):
         for model, own in zip(models, found, strict=True):
-            own.append(model.part_logits(part))
+            own.append(model.logits(part))
     return [np.concatenate(own) for own in found]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hybrid.samples.bags import Bags
-from hybrid.samples.source import BagSource
 from hybrid.training.job import Job
 from hybrid.training.model import Model
 from hybrid.types import Array
@@ -24,10 +23,7 @@ class Sampled(Model, kind="sampled"):
         return [self.model]
 
     def logits(self, bags: Bags) -> Array:
-        return self.part_logits(bags)
-
-    def part_logits(self, part: BagSource) -> Array:
-        return self.model.part_logits(part.thinned(np.arange(len(part)), self.most))
+        return self.model.logits(bags.thinned(np.arange(len(bags)), self.most))
 
     def instance_logits(self, bags: Bags) -> Array:
         return self.model.instance_logits(bags)
@@ -35,21 +31,19 @@ class Sampled(Model, kind="sampled"):
 
 def sample_size(job: Job) -> int | None:
     """How many instances of each bag the job trains on. None for all of them."""
-    most = job.settings["max_instances"]
-    if not most and job.bags.on_disk:
-        most = job.bags.sample_size(job.rows)
-    return most if 0 < most < job.bags.sizes[job.rows].max() else None
+    most = job.settings["max_instances"] or job.bags.sample_size(job.rows)
+    return most if most < job.bags.sizes[job.rows].max() else None
 
 
 def in_memory(job: Job) -> Job:
     most = sample_size(job)
-    if most is None and not job.bags.on_disk:
+    if most is None and not job.bags.numbers.footprint.reread:
         return job
     rows = np.union1d(job.rows, job.validation)
     kept = job.bags.take(rows) if most is None else job.bags.thinned(rows, most)
     sizes = np.zeros(len(job.bags), np.int64)  # other bags keep their numbers, and are empty
     sizes[rows] = kept.sizes
-    return replace(job, bags=replace(kept, sizes=sizes))
+    return replace(job, bags=Bags(kept.child, sizes))
 
 
 def fit_in_memory(job: Job, fit: Callable[[Job], Model]) -> Model:

@@ -1,9 +1,10 @@
 """What estimates of time and memory know of the data, and of one core."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from hybrid.samples.limits import DENSE_VALUES, FEWEST_SAMPLED, RESIDENT_VALUES
-from hybrid.tasks import Classification
+from hybrid.samples.bags import Bags
+from hybrid.samples.limits import FEWEST_SAMPLED, Footprint
+from hybrid.tasks import Classification, Task
 
 FLOPS = 4e10  # of one core, for estimates
 READ_VALUES = 3e8  # that one core reads and scales in a second
@@ -14,18 +15,32 @@ class DataSize(NamedTuple):
     features: int
     outputs: int
     bags: int
-    on_disk: bool = False
-    nonzeros: int = 0  # of bags that are kept sparse
+    footprint: Footprint
     task: str = Classification.name
+
+    @classmethod
+    def of(cls, bags: Bags, task: Task) -> Self:
+        footprint = bags.numbers.footprint
+        return cls(len(bags.child), bags.features, task.outputs, len(bags), footprint, task.name)
 
     @property
     def values(self) -> int:
-        """About how many float32 a copy of the bags takes, with any dense part of sparse ones."""
-        dense = self.instances * self.features
-        return min(dense, 3 * self.nonzeros + DENSE_VALUES) if self.nonzeros else dense
+        """About how many float32 a pass over the bags goes through."""
+        return self.footprint.reread or self.working_values
+
+    @property
+    def working_values(self) -> int:
+        """About how many of them are in memory at once."""
+        return self.footprint.held + self.footprint.passing
 
     def sampled(self, most: int) -> "DataSize":
-        """What a method holds that takes at most `most` instances of each bag into memory."""
-        if not most and self.on_disk:
-            most = max(RESIDENT_VALUES // self.features // self.bags, FEWEST_SAMPLED)
-        return self._replace(instances=min(self.instances, most * self.bags or self.instances))
+        """What a method holds that copies at most `most` instances of each bag into memory."""
+        fitting = max(self.footprint.most_copied // self.features // self.bags, FEWEST_SAMPLED)
+        instances = min(self.instances, (most or fitting) * self.bags)
+        held = min(instances * self.features, self.footprint.reread or self.footprint.held)
+        footprint = (
+            Footprint(held, 0, 0, self.features)
+            if self.footprint.reread
+            else self.footprint._replace(held=held)
+        )
+        return self._replace(instances=instances, footprint=footprint)

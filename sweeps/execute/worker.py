@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from hybrid.errors import InputError
 from hybrid.reading.dataset import Dataset
-from hybrid.samples.source import BagSource
+from hybrid.samples.bags import Bags
 from hybrid.splits import Place
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
@@ -105,7 +105,7 @@ def _described(settings: Settings, schema: pa.Schema) -> dict[str, Any]:
     return values | {"settings": settings.text, "card": settings.card.model_dump_json()}
 
 
-def _stored_logits(models: Mapping[Key, Model], bags: BagSource) -> dict[Key, Array]:
+def _stored_logits(models: Mapping[Key, Model], bags: Bags) -> dict[Key, Array]:
     """Scoring the logits as they are stored lets a reader reproduce every metric."""
     with np.errstate(all="ignore"):
         found = logits_of(list(models.values()), bags)

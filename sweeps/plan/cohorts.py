@@ -22,6 +22,8 @@ from hybrid.reading.remembered import (
     notify_of_other_units,
     reading_of,
 )
+from hybrid.samples.schema import schema_of
+from hybrid.samples.views import instances
 from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
 from hybrid.tasks import Multilabel
 from hybrid.training.job import Job
@@ -47,7 +49,7 @@ class Cohort:
 
     @property
     def resident_bytes(self) -> int:
-        return sum(data.bags.resident_bytes for data in self.sets.values())
+        return sum(data.bags.numbers.resident_bytes for data in self.sets.values())
 
     def checksum(self, name: str) -> str:
         """An external set's scores also depend on the data that was trained on."""
@@ -146,7 +148,7 @@ def _load_external(
                 raise InputError(
                     "no bag has a label. Give this set its own `labels` or `label_column`."
                 )
-            data = replace(data, bags=data.bags.moved_to(trained.bags.origin))
+            data = replace(data, bags=instances(schema_of(trained.bags).matched(data.bags)))
             notify_of_other_units(reading, data)
             scored = _scored_rows(data, trained, rows, ReadOptions.parse(source.options))
     return data.without_targets(np.setdiff1d(np.arange(len(data.bags)), scored)).with_notices(

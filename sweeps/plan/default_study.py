@@ -94,7 +94,7 @@ def _are_slides(data: Dataset) -> bool:
     sizes = data.bags.sizes
     is_large = data.stored is not None and sizes.sum() * data.bags.features > RESIDENT_VALUES
     are_long = 2 * sizes.mean() > BatchOptions.defaults()["batch_instances"]
-    return bool(data.bags.on_disk or is_large or are_long)
+    return bool(data.bags.numbers.footprint.reread or is_large or are_long)
 
 
 def _for_memory(data: Dataset) -> list[dict[str, Any]]:

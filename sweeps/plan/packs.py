@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
 
+from hybrid.samples.limits import Footprint
 from hybrid.splits import Place
 from hybrid.tasks import task_of
 from hybrid.training.settings import Settings
@@ -45,8 +46,7 @@ def plan_packs(
             data["features"],
             task_of(data).outputs,
             data["bags"],
-            data["on_disk"],
-            data["nonzeros"] or 0,
+            Footprint.of(data["instances"], data["features"], data["on_disk"], data["nonzeros"]),
             data["task"],
         )
         for name, data in manifest.datasets.items()
@@ -66,11 +66,11 @@ def plan_packs(
     groups: list[list[list[Trial]]] = []
     open_groups: dict[Hashable, tuple[list[list[Trial]], float]] = {}
     for (dataset, _, place), (trial, *external) in sharing.items():
-        # From disk, the trials of one split go together, as they can share what is read.
-        on_disk = sizes[dataset].on_disk
-        key = (dataset, place) if on_disk else dataset
+        # The trials of one split go together where they can share what is read.
+        shares_reads = sizes[dataset].footprint.reread > 0
+        key = (dataset, place) if shares_reads else dataset
         group, load = open_groups.get(key, ([], 0.0))
-        may_end = size is None and (not on_disk or len(group) >= _SHARING)
+        may_end = size is None and (not shares_reads or len(group) >= _SHARING)
         too_long = may_end and load + seconds[trial.cell] > target
         if not group or len(group) == (size or MOST_TRIALS) or too_long:
             group, load = [], 0.0

@@ -45,7 +45,7 @@ def unpack_weights(parameters: Parameters, columns: Columns) -> Weights:
 
 def logits(graph: Graph, batch: ScaledBags, blocks: list[Block]) -> Node:
     """[output, bag]."""
-    settings, sizes = graph.settings, batch.dense.sizes
+    settings, sizes = graph.settings, batch.bags.sizes
     if settings["network"] == ABMIL:
         pooled = _pooled(graph, blocks, sizes, ["instance"], "relu", "attention", further_rows=0)
         return dense(graph, "output", pooled)

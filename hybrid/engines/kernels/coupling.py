@@ -32,11 +32,11 @@ def loss(
     # Each block's instances start a new panel of `weights` and `bounds`.
     places = np.cumsum([0, *(round_up(block.instances, PANEL) for block in blocks)])
     starts = np.concatenate([p + b.offsets[:-1] for p, b in zip(places, blocks, strict=False)])
-    spans = np.stack([starts, starts + batch.dense.sizes])
+    spans = np.stack([starts, starts + batch.bags.sizes])
     weights, bounds = (matrix(len(log_prior), int(places[-1]), graph.dtype) for _ in range(2))
     labels = list(labels_of(graph, outputs, batch, objective))
     (in_j, in_u), script = objective.labelled_counts, objective.sums_over_all
-    stands_for = batch.whole_sizes / np.maximum(batch.dense.sizes, 1)
+    stands_for = batch.whole_sizes / np.maximum(batch.bags.sizes, 1)
     for number, label in enumerate(labels):
         classes = slice(number * len(label.at_label), (number + 1) * len(label.at_label))
         on_label = label.at_label * in_j * label.labelled * stands_for
@@ -46,7 +46,7 @@ def loss(
         graph.forward(_weigh_instances, weights[classes], label.logits.value, on_label, *both)
         known = bounds[classes], log_prior[classes], label.targets, objective.label_factor
         graph.backward(_logit_gradient, label.logits.gradient, *known, *both)
-    vae.Bounds(graph, weights, bounds, batch.dense.features).record(blocks, places[:-1].tolist())
+    vae.Bounds(graph, weights, bounds, batch.bags.features).record(blocks, places[:-1].tolist())
 
 
 @compiled

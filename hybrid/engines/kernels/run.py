@@ -58,7 +58,7 @@ class FusedRun:
         in_use = np.ones(features, bool)
         if not (is_once or self.for_blas):
             every = batches or map(member.batch, range(batching.count))
-            in_use = np.any([batch.dense.instances.any(axis=0) for batch in every], axis=0)
+            in_use = np.any([batch.bags.instances.any(axis=0) for batch in every], axis=0)
             del every
         self.columns, weights = Columns(in_use), member.first_weights()
         self.parameters = [classifier.pack_weights(weights, self.columns, dtype)]
@@ -77,7 +77,7 @@ class FusedRun:
         named = {name: layer for own in self.parameters for name, layer in own.layers.items()}
         graph = Graph(self.settings, named, *self.buffers)
         saturates = self.settings["scaling"] == "none"
-        blocks = in_blocks(batch.dense, self.columns, graph.dtype, self.for_blas, saturates)
+        blocks = in_blocks(batch.bags, self.columns, graph.dtype, self.for_blas, saturates)
         outputs = classifier.logits(graph, batch, blocks)
         if isinstance(objective, SeparateVae):
             coupling.loss(graph, outputs, batch, blocks, objective, member.log_prior)
@@ -85,7 +85,7 @@ class FusedRun:
             heads.loss(graph, outputs, batch, objective)
         updates = zip(self.parameters, self.clocks, (objective.decay, 0.0), strict=False)
         adam = [Call(adam_step, (own.block, clock, decay)) for own, clock, decay in updates]
-        return _Step(Tape(graph.calls + adam), graph.drawn, batch.dense.sizes)
+        return _Step(Tape(graph.calls + adam), graph.drawn, batch.bags.sizes)
 
     def advance(self, steps: int) -> None:
         stop = self.step + steps

@@ -3,7 +3,7 @@
 They are the twins of the modules in `architectures` and `poolings`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -11,6 +11,7 @@ from scipy.special import expit, ndtr
 from hybrid.networks.heads import head_units
 from hybrid.networks.options import ABMIL
 from hybrid.samples.bags import Bags
+from hybrid.samples.numbers import Numbers
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -26,15 +27,25 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 @np.errstate(all="ignore")  # a diverged network is known by its outputs
-def outputs(settings: Settings, weights: dict[str, Array], bags: Bags) -> Array:
-    """[bag, output], from scaled bags."""
-    h, is_filled = bags.instances, bags.sizes[:, None] > 0
-    if settings["network"] == ABMIL:
-        pooled = _attended(weights, np.maximum(_dense(weights, "instance", h), 0), bags)
+def outputs(
+    settings: Settings, weights: dict[str, Array], scaled: Iterable[Numbers], sizes: Array
+) -> Array:
+    """[bag, output], from the pieces of the bags' scaled instances."""
+    is_abmil = settings["network"] == ABMIL
+    activation = _ACTIVATIONS["relu" if is_abmil else settings["activation"]]
+    layers = ["instance"] if is_abmil else [f"instance.{n}" for n in range(settings["depth"])]
+
+    def embedded(piece: Numbers) -> Array:
+        h = piece.operand()
+        for layer in layers:
+            h = activation(_dense(weights, layer, h))
+        return np.asarray(h)
+
+    bags = Bags.of(np.concatenate(list(map(embedded, scaled))), sizes)
+    h, is_filled = bags.instances, sizes[:, None] > 0
+    if is_abmil:
+        pooled = _attended(weights, h, bags)
         return _dense(weights, "output", np.where(is_filled, pooled, weights["empty"]))
-    activation = _ACTIVATIONS[settings["activation"]]
-    for layer in range(settings["depth"]):
-        h = activation(_dense(weights, f"instance.{layer}", h))
     pooled = np.where(is_filled, _pooled(settings, weights, h, bags), weights["empty"])
     summary = np.column_stack([pooled, np.log1p(bags.sizes)])
     return _dense(weights, "output", activation(_dense(weights, "bag", summary)))

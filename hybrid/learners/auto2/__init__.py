@@ -9,6 +9,7 @@ from hybrid.learners.calibration import FOLDS, check_calibration
 from hybrid.learners.classic.trees import BagTrees
 from hybrid.notices import notify
 from hybrid.progress import tracked
+from hybrid.samples.limits import UNLIMITED
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions, Learner, SampleOptions, SharingOptions
 from hybrid.training.model import Model
@@ -61,5 +62,5 @@ class Auto2(Learner):
 
 def _sampled(settings: Settings, size: DataSize) -> DataSize:
     fitting = max(members.SAMPLE_VALUES // (size.features * size.bags), members.LEAST_SAMPLE)
-    most = settings["max_instances"] or (0 if size.nonzeros else fitting)
-    return size.sampled(most)._replace(on_disk=False)
+    most = settings["max_instances"] or (0 if size.footprint.most_dense < UNLIMITED else fitting)
+    return size.sampled(most)

@@ -15,8 +15,8 @@ from hybrid.learners.classic.trees import Forest, validated_forest
 from hybrid.learners.folds import ensemble, network_fits
 from hybrid.learners.networks.abmil import Abmil
 from hybrid.learners.networks.discriminative import Discriminative
-from hybrid.samples.source import size_cap
-from hybrid.samples.sparse import SparseBags
+from hybrid.samples.limits import UNLIMITED
+from hybrid.samples.spans import size_cap
 from hybrid.tasks import Classification, Multilabel, Regression, Survival
 from hybrid.training.job import Compute, Job
 from hybrid.training.parallel import allowed_threads, run_all
@@ -68,8 +68,11 @@ class _Plan:
 
 
 def with_sample_size(job: Job) -> Job:
-    """Its `max_instances` is what the members in memory see of a bag."""
-    if job.settings["max_instances"] or job.bags.is_sparse:
+    """Its `max_instances` is what the members in memory see of a bag.
+
+    A leaf that limits how much of it is made dense needs no such sample.
+    """
+    if job.settings["max_instances"] or job.bags.numbers.footprint.most_dense < UNLIMITED:
         return job
     fitting = size_cap(job.bags.sizes[job.rows], SAMPLE_VALUES // job.bags.features)
     most = max(fitting, LEAST_SAMPLE)
@@ -84,8 +87,8 @@ def fit_members(job: Job, compute: Compute) -> list[Member]:
     import hybrid.engines.trainer  # noqa: F401
 
     plans = _plans(job, in_memory(job), compute)
-    # Each thread would hold slides of its own. Sparse bags need torch, which has its own threads.
-    is_alone = job.bags.on_disk or job.bags.is_sparse or compute.device != "cpu"
+    # A leaf's limits hold for one fit, and threads would multiply them.
+    is_alone = job.bags.numbers.footprint.is_limited or compute.device != "cpu"
     fits = [fit for plan in plans for fit in plan.fits]
     results = iter(run_all("Blending", fits, 1 if is_alone else allowed_threads()))
     members = []
@@ -130,12 +133,7 @@ def _adapted(settings: Settings, scaling: str | None, narrowing: float) -> Setti
 
 
 def _is_mostly_zero(job: Job) -> bool:
-    filled = sum(
-        part.matrix.nnz
-        if isinstance(part, SparseBags)
-        else np.count_nonzero(part.in_memory().instances)
-        for part in job.bags.parts(job.rows)
-    )
+    filled = sum(part.numbers.count_nonzero() for part in job.bags.parts(job.rows))
     return bool(filled < (1 - _MOSTLY_ZERO) * job.bags.sizes[job.rows].sum() * job.bags.features)
 
 

@@ -52,10 +52,10 @@ class Centroids(References, kind="centroids"):
         found = super().match(bags, views - {"set_kernel"})
         if "set_kernel" in views:
             sums = np.zeros((len(bags), 2 * FREQUENCIES), np.float32)
-            for alone, owners in bags.lone_instances(256):
+            for alone, owners in distances.lone_instances(bags, 256):
                 numbers, sizes = np.unique(owners, return_counts=True)
                 features = fourier_features(alone.instances, SET_WIDTH * self.spread)
-                sums[numbers] += distances.within(Bags(features, sizes), np.add, features, 0)
+                sums[numbers] += distances.within(Bags.of(features, sizes), np.add, features, 0)
             lengths = np.linalg.norm(sums, axis=1, keepdims=True)
             found["set_kernel"] = sums / np.maximum(lengths, 1e-6)
         return found
@@ -85,7 +85,7 @@ class _Pool:
         # A mean lies nearer the middle than its members, where it would tell less of them.
         lengths = np.linalg.norm(instances, axis=2).mean(axis=1)
         means *= (lengths / np.maximum(np.linalg.norm(means, axis=1), 1e-6))[:, None]
-        bundles = Bags(means, np.bincount(np.arange(len(means)) // _BUNDLE))
+        bundles = Bags.of(means, np.bincount(np.arange(len(means)) // _BUNDLE))
         own = self.references
         return Centroids(own.scaler, bundles, own.cap, own.spread, own.largest)
 

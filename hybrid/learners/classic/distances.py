@@ -1,5 +1,7 @@
 """Describe bags by their instances' distances to reference bags."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from hybrid.samples.bags import Bags
@@ -16,7 +18,21 @@ def thin(bags: Bags, most: int) -> Bags:
         start + ((np.arange(kept) + 0.5) * size / max(kept, 1)).astype(int)
         for start, size, kept in zip(bags.offsets, bags.sizes, sizes, strict=False)
     ]
-    return Bags(bags.instances[order[np.concatenate(rows)]], sizes)
+    return Bags.of(bags.instances[order[np.concatenate(rows)]], sizes)
+
+
+def lone_instances(bags: Bags, count: int) -> Iterator[tuple[Bags, Array]]:
+    """Each instance as a bag of its own, `count` at a time, with the bag that each came from."""
+    owners = bags.owners
+    return (
+        zip(
+            bags.singletons().chunks(count),
+            np.split(owners, range(count, len(owners), count)),
+            strict=True,
+        )
+        if len(owners)
+        else iter(())
+    )
 
 
 def squared_distances(x: Array, y: Array) -> Array:

@@ -15,15 +15,13 @@ from hybrid.learners.calibration import (
     calibration_folds,
     no_scores,
 )
-from hybrid.learners.classic.statistics import (
-    OnStatistics,
-    means_in,
-    part_statistics,
-    training_statistics,
-)
+from hybrid.learners.classic.statistics import OnStatistics
 from hybrid.samples.bags import Bags
+from hybrid.samples.moments import Moments, pooled
+from hybrid.samples.numbers import Numbers
 from hybrid.samples.scaling import Scaler
-from hybrid.samples.source import BagSource
+from hybrid.samples.spans import Spans
+from hybrid.samples.views import summaries
 from hybrid.tasks.task import OWN_LOSS
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model
@@ -42,31 +40,38 @@ class Linear(Model, kind="linear"):
     bias: Array  # [output]
 
     def logits(self, bags: Bags) -> Array:
-        return self.part_logits(bags)
-
-    def part_logits(self, part: BagSource) -> Array:
-        means = _filled(means_in(part_statistics(part, self.imputer)), part.sizes, self.imputer)
-        return np.asarray(means @ self.weights + self.bias)
+        return np.asarray(_Means(bags, self.imputer).matrix @ self.weights + self.bias)
 
 
-def _filled(means: Any, sizes: Array, imputer: Scaler) -> Any:
-    """An empty bag counts as an average instance, as zero may lie far from all the data."""
-    if sizes.all():
-        return means
-    filling = sparse.csr_array((sizes == 0)[:, None]) @ sparse.csr_array(imputer.mean[None])
-    return means + filling
+class _Means:
+    """[bag, feature]. An empty bag counts as an average instance, as zero may lie far off."""
+
+    def __init__(self, bags: Bags, imputer: Scaler, rows: Array | None = None) -> None:
+        columns = np.arange(2 * bags.features, 3 * bags.features)
+        self._leaf: Numbers = summaries(bags, imputer.mean, rows).with_columns(columns)
+        self._is_empty, self._average = bags.sizes == 0, imputer.mean
+        self.matrix: Any = self._leaf.operand()
+        if self._is_empty.any():
+            self.matrix = self.matrix + sparse.csr_array(
+                self._is_empty[:, None]
+            ) @ sparse.csr_array(imputer.mean[None])
+
+    def moments(self, rows: Array) -> Moments:
+        filled = rows[~self._is_empty[rows]]
+        of_empty = Moments(np.array(len(rows) - len(filled)), self._average, np.zeros(1))
+        of_filled = self._leaf.moments(Spans(filled, np.ones(len(filled), int)))
+        return pooled([of_filled, of_empty], len(self._average))
 
 
 def validated_linear(job: Job, is_uniform: bool = False) -> Validated:
     """With the penalty that does best on held-out bags. `is_uniform` scales all features alike."""
     imputer = Scaler.fit("none", job.bags, job.rows)
-    means = _filled(means_in(training_statistics(job, imputer)), job.bags.sizes, imputer)
-    means = means.astype(np.float64)
+    means = _Means(job.bags, imputer, job.rows)
     held_out = {penalty: no_scores(job) for penalty in PENALTIES}
     for fold in calibration_folds(job):
         fitted = _ridge_path(means, fold.train, job, PENALTIES, is_uniform)
         for scores, (weights, bias) in zip(held_out.values(), fitted, strict=True):
-            scores[fold.test] = means[fold.test] @ weights + bias
+            scores[fold.test] = means.matrix[fold.test] @ weights + bias
     losses = {penalty: calibrated_loss(scores, job) for penalty, scores in held_out.items()}
     best = min(losses, key=losses.__getitem__) if any(losses.values()) else min(PENALTIES)
     *_, (weights, bias) = _ridge_path(
@@ -76,15 +81,15 @@ def validated_linear(job: Job, is_uniform: bool = False) -> Validated:
 
 
 def _ridge_path(
-    means: Any, rows: Array, job: Job, penalties: Sequence[float], is_uniform: bool
+    means: _Means, rows: Array, job: Job, penalties: Sequence[float], is_uniform: bool
 ) -> list[tuple[Array, Array]]:
     """The weights and the bias at each penalty. Each search starts where the last one ended."""
     import torch  # slow to import, and predictions don't need it
 
-    task, x = job.task, means[rows]
-    centre = x.mean(axis=0)
-    variance = (x * x).mean(axis=0) - centre**2 if sparse.issparse(x) else x.var(axis=0)
-    spread = np.sqrt(np.full_like(variance, variance.mean()) if is_uniform else variance.clip(0))
+    task, x = job.task, means.matrix[rows].astype(np.float64)
+    _, centre, spread = means.moments(rows)
+    if is_uniform:
+        spread = np.full_like(spread, np.sqrt(np.mean(spread**2)))
     spread[spread <= np.maximum(1e-7 * abs(centre), 1e-30)] = np.inf  # which leaves a feature out
     targets = torch.from_numpy(task.encoded(job.labels, rows)[rows])
     bag_weights, name = torch.from_numpy(job.bag_weights()[rows]), task.loss_named(OWN_LOSS, True)

@@ -20,9 +20,9 @@ from hybrid.learners.classic import distances
 from hybrid.learners.classic.random_features import FourierSvm
 from hybrid.learners.classic.svm import COST, Svm, fit_svm, reference_rows
 from hybrid.progress import tracked
-from hybrid.samples.bags import Bags
+from hybrid.samples.bags import Bags, counted
 from hybrid.samples.scaling import Scaler
-from hybrid.samples.source import size_cap
+from hybrid.samples.spans import size_cap
 from hybrid.storage.kinds import Storable
 from hybrid.training.job import Job
 from hybrid.training.model import Model
@@ -58,7 +58,10 @@ class References(Storable, kind="references"):
 
     def describe(self, bags: Bags, views: Iterable[str]) -> dict[str, Array]:
         """Each view's [bag, column] from raw bags, a few hundred instances at a time."""
-        views, scaled = set(views), distances.thin(self.scaler.transform(bags), self.largest)
+        views, scaled = (
+            set(views),
+            distances.thin(self.scaler.transform(bags.in_memory()), self.largest),
+        )
         # A kernel must treat both of its bags alike, so a bag is thinned as the references are.
         kernels = views.intersection(_KERNELS if (scaled.sizes > self.cap).any() else ())
         found = self.match(scaled, views - kernels)
@@ -117,7 +120,8 @@ class Matching(Model, kind="matching"):
         return self.references.holds_instances
 
     def logits(self, bags: Bags) -> Array:
-        described = (self.references.describe(c, self.machines) for c in bags.counted_chunks(_ROWS))
+        chunks = counted(bags.chunks(_ROWS), len(bags))
+        described = (self.references.describe(c, self.machines) for c in chunks)
         return np.concatenate([self._scores(own) for own in described])
 
     def instance_logits(self, bags: Bags) -> Array:
@@ -132,7 +136,7 @@ class Matching(Model, kind="matching"):
         logits = [np.empty((0, outputs))]
         for chunk in bags.chunks(_ROWS):
             whole = self.references.describe(chunk, ["miles"] if miles else [])
-            for alone, owners in chunk.lone_instances(2 * _ROWS):
+            for alone, owners in distances.lone_instances(chunk, 2 * _ROWS):
                 own = self.references.describe(alone, self.machines)
                 tangent = miles.linearised(whole["miles"], own.pop("miles"), owners) if miles else 0
                 logits.append(tangent + self._scores(own))
@@ -208,5 +212,5 @@ def training_references(job: Job, scaling: str, most_instances: int) -> tuple[Re
     total = min(_MOST_INSTANCES, most_instances, _MOST_SUPPORT // len(rows))
     cap = min(size_cap(sizes, total), _LARGEST_BAG)
     thinned = [distances.thin(scaler.transform(own), cap).instances for own in chunks_of(job, rows)]
-    bags = Bags(np.concatenate(thinned), sizes.clip(max=cap))
+    bags = Bags.of(np.concatenate(thinned), sizes.clip(max=cap))
     return References(scaler, bags, cap, distances.spread_of(bags), _LARGEST_BAG), rows

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hybrid.learners.classic import distances
-from hybrid.samples.source import size_cap
+from hybrid.samples.spans import size_cap
 from hybrid.seeds import stream
 from hybrid.storage.kinds import Storable
 from hybrid.tasks import Multilabel, Regression

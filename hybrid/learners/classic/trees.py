@@ -5,23 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.classic import refuse_survival
-from hybrid.learners.classic.statistics import (
-    CHUNK,
-    OnStatistics,
-    bag_statistics,
-    part_statistics,
-    training_statistics,
-)
+from hybrid.learners.classic.statistics import OnStatistics
 from hybrid.options import Options, whole
 from hybrid.progress import tracked
 from hybrid.samples.bags import Bags
-from hybrid.samples.limits import DENSE_VALUES
+from hybrid.samples.numbers import Numbers
 from hybrid.samples.scaling import Scaler
-from hybrid.samples.source import BagSource
+from hybrid.samples.views import summaries
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Classification, Multilabel, Regression, Task
 from hybrid.training.job import Compute, Job
@@ -58,13 +51,7 @@ class Forest(Model, kind="forest"):
         return bool(is_ordered and are_shares and has_cuts and (np.diff(self.roots) > 0).all())
 
     def logits(self, bags: Bags) -> Array:
-        chunks = (self.scaler.transform(chunk) for chunk in bags.counted_chunks(CHUNK))
-        return np.concatenate([self.outputs(bag_statistics(chunk)) for chunk in chunks])
-
-    def part_logits(self, part: BagSource) -> Array:
-        if isinstance(part, Bags):
-            return self.logits(part)
-        return self.outputs(part_statistics(part, self.scaler))
+        return self.outputs(summaries(bags, self.scaler.mean))
 
     def compact(self) -> "Forest":
         """In half the bytes."""
@@ -74,11 +61,13 @@ class Forest(Model, kind="forest"):
         cut = np.where(cut > self.cut, np.nextafter(cut, np.float32(-np.inf)), cut)
         return replace(self, children=children, feature=feature, cut=cut)
 
-    def outputs(self, statistics: Array) -> Array:
-        blocks = np.array_split(statistics, len(statistics) * len(self.roots) // _WALKED + 1)
-        return np.concatenate(
-            [self._outputs(own) for own in blocks if len(own) or not len(statistics)]
+    def outputs(self, statistics: Numbers) -> Array:
+        blocks = (
+            block
+            for piece in statistics.dense_pieces()
+            for block in np.array_split(piece.values, len(piece) * len(self.roots) // _WALKED + 1)
         )
+        return np.concatenate(list(map(self._outputs, blocks)))
 
     def _outputs(self, statistics: Array) -> Array:
         votes = self.votes[
@@ -135,10 +124,10 @@ def _votes(forest: Any, width: int) -> Array:
     return votes
 
 
-def _factors(statistics: Any) -> Array:
+def _factors(statistics: Numbers) -> Array:
     """[statistic]: powers of two that widen those that scikit-learn would take as constant."""
-    reach = statistics.max(axis=0) - statistics.min(axis=0)
-    reach = np.ravel(reach.toarray() if sparse.issparse(reach) else reach)
+    low, high = statistics.bounds(np.arange(statistics.width))
+    reach = high - low
     exponents = np.where((reach > 0) & (reach < _NARROW), -np.frexp(reach)[1], 0)
     return np.asarray(np.ldexp(np.float32(1), exponents.clip(max=100)))
 
@@ -148,11 +137,14 @@ def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Va
     from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
     scaler = Scaler.fit("none", job.bags, job.rows)
-    statistics, seed = training_statistics(job, scaler), derive_seed("trees", job.seed, job.init)
+    statistics, seed = (
+        summaries(job.bags, scaler.mean, job.rows),
+        derive_seed("trees", job.seed, job.init),
+    )
     questions = job.of_each_label() if isinstance(job.task, Multilabel) else [job]
-    factors = _factors(statistics[job.rows])
-    grown_on = statistics * factors if (factors != 1).any() else statistics
-    grown_on = grown_on.tocsr() if sparse.issparse(grown_on) else grown_on
+    factors = _factors(statistics.take(job.rows))
+    widened = statistics.mapped(lambda values, columns: values * factors[columns])
+    grown_on = widened.operand()
     growth = {"random_state": seed, "max_leaf_nodes": most_leaves}
 
     def grow_one(own: Job, rows: Array, count: int) -> Any:
@@ -177,11 +169,7 @@ def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Va
     held_out, folds = no_scores(job), calibration_folds(job)
     for fold in tracked("Growing trees", folds, len(folds)):
         forest = grow(fold.train, max(trees // 6, 1))
-        for rows in np.array_split(
-            fold.test, len(fold.test) * statistics.shape[1] // DENSE_VALUES + 1
-        ):
-            own = statistics[rows]
-            held_out[rows] = forest.outputs(own.toarray() if sparse.issparse(own) else own)
+        held_out[fold.test] = forest.outputs(statistics.take(fold.test))
     return Validated(grow(job.rows, trees), held_out)
 
 

@@ -23,7 +23,6 @@ from hybrid.networks.options import (
 )
 from hybrid.notices import notify
 from hybrid.options import Options
-from hybrid.samples.files.bags import LONG_VALUES
 from hybrid.tasks import Classification
 from hybrid.tasks.task import OWN_LOSS, Task
 from hybrid.training.job import Compute, Job
@@ -95,7 +94,7 @@ class NetworkLearner(Learner):
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
         own = costs.stacked_bytes(settings, self.objective.has_vae, size)
-        return own + 12 * (LONG_VALUES if size.on_disk else size.values)
+        return own + 12 * size.working_values
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
         network = _plugin_named("network", values, list(BUILT_IN_NETWORKS))

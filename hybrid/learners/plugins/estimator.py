@@ -16,7 +16,6 @@ from hybrid.learners.in_memory import InMemoryLearner
 from hybrid.learners.plugins.held_instances import holds_instances
 from hybrid.samples.bags import Bags
 from hybrid.samples.scaling import Scaler
-from hybrid.samples.source import BagSource
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Multilabel, Survival
 from hybrid.tasks.survival import as_records
@@ -112,9 +111,9 @@ def _codec(settings: Settings, seed: int) -> Any:
 
 
 class _DenseOnDemand(Sequence[Array]):
-    """Sparse bags, each made dense as it is read."""
+    """Bags that are too large to make dense together, each made dense as it is read."""
 
-    def __init__(self, bags: BagSource, imputer: Scaler) -> None:
+    def __init__(self, bags: Bags, imputer: Scaler) -> None:
         self.bags, self.imputer = bags, imputer
 
     def __len__(self) -> int:
@@ -122,13 +121,15 @@ class _DenseOnDemand(Sequence[Array]):
 
     def __getitem__(self, place: Any) -> Any:
         chosen = range(len(self))[place]
-        arrays = _as_arrays(self.bags.take(np.array(chosen, int, ndmin=1)), self.imputer)
+        arrays = _as_arrays(
+            self.bags.take(np.array(chosen, int, ndmin=1)).in_memory(), self.imputer
+        )
         return arrays if isinstance(place, slice) else arrays[0]
 
 
-def _as_arrays(bags: BagSource, imputer: Scaler) -> Sequence[Array]:
+def _as_arrays(bags: Bags, imputer: Scaler) -> Sequence[Array]:
     """Copies, with no missing value. An empty bag shows as one average instance."""
-    if bags.is_sparse:
+    if len(bags.child) * bags.features > bags.numbers.footprint.most_dense:
         return _DenseOnDemand(bags, imputer)
     imputed = imputer.transform(bags.in_memory())
     return [bag.copy() if len(bag) else imputer.mean[None].copy() for bag in imputed]
@@ -207,7 +208,7 @@ class EstimatorLearner(InMemoryLearner):
         )
 
     def _fit(self, job: Job) -> FittedEstimator:
-        seed, bags = derive_seed("plug-in", job.seed, job.init), job.bags.subset(job.rows)
+        seed, bags = derive_seed("plug-in", job.seed, job.init), job.bags.take(job.rows)
         estimator, imputer = (
             _new_estimator(job.settings, seed),
             Scaler.fit("none", job.bags, job.rows),

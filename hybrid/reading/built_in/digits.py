@@ -25,7 +25,7 @@ def digit_bags(digit: int = 9) -> Dataset:
         drawn = [(hits if place < count else others).pop() for place in range(size)]
         rows.extend(random.permutation(drawn))
     return Dataset(
-        Bags(images[rows].astype(np.float32), sizes.astype(np.int64)),
+        Bags.of(images[rows].astype(np.float32), sizes.astype(np.int64)),
         labels.astype(np.int64),
         ("0", "1"),
         tuple(str(number + 1) for number in range(BAGS)),

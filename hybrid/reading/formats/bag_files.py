@@ -11,14 +11,14 @@ from hybrid.errors import InputError, inside, listing
 from hybrid.notices import collected, notify
 from hybrid.progress import tracked
 from hybrid.reading.options import ReadOptions
-from hybrid.reading.raw import FILE_COLUMN, Raw
+from hybrid.reading.raw import FILE_COLUMN, FolderBags, Raw
 from hybrid.reading.rows import from_bags
 from hybrid.reading.tables import numbers
 from hybrid.reading.tables.files import read_table
 from hybrid.reading.tables.instance_columns import instance_columns
 from hybrid.reading.tables.table import Table
 from hybrid.samples.files import matrices
-from hybrid.samples.files.bags import FolderBags
+from hybrid.samples.files.leaf import read_headers
 from hybrid.samples.files.location import Folder, LocalFolder
 from hybrid.samples.limits import check_size
 from hybrid.types import Array
@@ -59,7 +59,9 @@ def label_table_among(files: list[str]) -> str | None:
 def read_bag_files(folder: Folder, files: list[str], options: ReadOptions) -> Raw:
     """Of matrices, only the headers are read here."""
     if names := _with_suffix(files, matrices.SUFFIXES):
-        ids, stored = _bag_ids(names), FolderBags.of(folder, names, options.features_key)
+        ids, headed = _bag_ids(names), read_headers(folder, names, options.features_key)
+        width = next(file.header.width for file in headed if file.header.rows)
+        stored = FolderBags(folder, tuple((f,) for f in headed), width, options.features_key)
         raw = Raw(np.empty((0, stored.width)), np.empty(0, int), ids, stored=stored)
     elif names := [name for name in _with_suffix(files, _TEXT_SUFFIXES) if not _is_labels(name)]:
         raw = _read_text_bags(folder, names, options)

@@ -1,1 +1,1 @@
-"""Folders with one matrix a file, here or in a bucket, whose bags are read on demand."""
+"""Folders with one matrix a file, here or in a bucket, whose rows are read on demand."""

@@ -13,6 +13,7 @@ from hybrid.estimators import BagEstimator
 from hybrid.reading.coordinates import Coordinates
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.raw import FILE_COLUMN
+from hybrid.samples.bags import counted
 from hybrid.storage.atomic import PARTIAL, writing
 from hybrid.types import Array
 from sweeps.apply.explanation.colours import ScoreScale
@@ -47,11 +48,9 @@ def explained_bags(
     """`withheld` says of each bag why it gets no prediction, if it gets none."""
     model, number = estimator.model_, 0
     reading = read_out(estimator)
-    for part in data.bags.counted_parts(title="Explaining"):
+    for part in counted(data.bags.parts(), len(data.bags), "Explaining"):
         alone, attention = model.part_instance_logits(part), model.attention(part)
-        for logits, start, size in zip(
-            model.part_logits(part), part.offsets, part.sizes, strict=False
-        ):
+        for logits, start, size in zip(model.logits(part), part.offsets, part.sizes, strict=False):
             rows = slice(start, start + size)
             own_columns = places.columns_of(number)
             prediction = reading.in_words(logits)

@@ -14,7 +14,7 @@ from hybrid.reading.coordinates import Coordinates, file_for, read_coordinates
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.raw import FILE_COLUMN
 from hybrid.reading.tables import names
-from hybrid.samples.files.bags import BagFile
+from hybrid.samples.files.leaf import BagFile
 from hybrid.samples.files.location import Bucket, Folder, LocalFolder, is_address
 from hybrid.types import Array
 from sweeps.apply.prediction import own_instance_columns

@@ -60,7 +60,7 @@ def make_trainable() -> Any:
             cohort = ray.get(self.shared["cohorts"][pack.dataset])
             try:
                 for name in cohort.sets.keys() - self.reachable:
-                    cohort.sets[name].bags.check_access()
+                    cohort.sets[name].bags.numbers.check_access()
                     self.reachable.add(name)
             except InputError as error:
                 return f"{error}. Make it readable at that place"

@@ -30,14 +30,14 @@ def test_they_are_found_on_disk(tmp_path, on_disk):
     bags, originals = noise_bags(30, size=40), np.arange(60) % 30
     options = folder(tmp_path / "bags", [*bags, *bags.astype(np.float16)], label=originals % 2)
     data = load_dataset(tmp_path / "bags", **options)
-    assert data.bags.on_disk and grouped(data) == as_grouped(originals)
+    assert data.bags.numbers.facts()["on_disk"] and grouped(data) == as_grouped(originals)
 
 
 def test_they_are_found_in_sparse_bags():
     bags, originals = noise_bags(30, width=60), np.arange(60) % 30
     bags *= bags > 1.6
     data = load_dataset(table([*bags, *bags.round(3)], label=originals % 2))
-    assert data.bags.is_sparse and grouped(data) == as_grouped(originals)
+    assert data.bags.numbers.facts()["nonzeros"] and grouped(data) == as_grouped(originals)
 
 
 @pytest.mark.parametrize(("size", "width"), [(1, 1), (1, 3), (2, 2), (30, 1)])

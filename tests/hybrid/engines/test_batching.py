@@ -16,7 +16,8 @@ from hybrid.engines.feed import Feed
 from hybrid.engines.torch.run import TorchRun
 from hybrid.learners.registry import resolve
 from hybrid.notices import Notice
-from hybrid.samples.files.bags import FolderBags
+from hybrid.samples.arrays import bags_of
+from hybrid.samples.files.leaf import InFiles
 from hybrid.training.job import Compute
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import logits_of
@@ -28,7 +29,7 @@ DOUBLE = Compute(dtype="float64")
 
 
 def numbered_bags(sizes):
-    return Bags(np.arange(sum(sizes), dtype=np.float32)[:, None], np.array(sizes))
+    return Bags.of(np.arange(sum(sizes), dtype=np.float32)[:, None], np.array(sizes))
 
 
 def test_an_epoch_takes_each_bag_once_and_a_fresh_sample_of_its_instances():
@@ -67,7 +68,7 @@ def test_a_sample_stands_for_its_whole_bag(method, monkeypatch):
         "hybrid.networks.draws.Streams.normal", lambda _, __, *shape: torch.zeros(shape)
     )
     arrays, labels = witness_bags(10)
-    bags = Bags.from_arrays([np.repeat(a[:1], 3 + 5 * n, axis=0) for n, a in enumerate(arrays)])
+    bags = bags_of([np.repeat(a[:1], 3 + 5 * n, axis=0) for n, a in enumerate(arrays)])
     whole, sampled = (
         member_for(job_of(bags, labels, method=method, nu=7, max_instances=most), DOUBLE)
         for most in (0, 4)
@@ -91,7 +92,7 @@ def test_batches_made_step_by_step_give_the_same_weights(method, fused, monkeypa
 @pytest.mark.parametrize("fused", [True, False])
 def test_memory_follows_the_batch(fused):
     values = np.random.default_rng(0).standard_normal((200_000, 64), np.float32)
-    bags, labels = Bags(values, np.full(1000, 200)), np.arange(1000) % 2
+    bags, labels = Bags.of(values, np.full(1000, 200)), np.arange(1000) % 2
     job = job_of(bags, labels, batch_instances=2000, steps=3)
     fit_pack([replace(job, rows=np.arange(40))], Compute(fused=fused))
     tracemalloc.start()
@@ -173,7 +174,7 @@ def test_no_test_slide_reaches_training(slides, tmp_path):
 
 
 def test_a_pack_reads_once_in_the_background_and_changes_no_result(slides, monkeypatch):
-    data, take, threads = slides[0], FolderBags.take, []
+    data, take, threads = slides[0], InFiles.take, []
     grid = [{"alpha": 1}, {"alpha": 0.5, "xi": 4}, {"validation_fraction": 0.3, "patience": 1}]
     shared = {"network": "abmil", "epochs": 3, "batch_bags": 4, "max_instances": 20}
     jobs = [job_of(data.bags, data.labels, **shared, **own) for own in grid]
@@ -181,7 +182,7 @@ def test_a_pack_reads_once_in_the_background_and_changes_no_result(slides, monke
         for name, weights in fit_pack([job])[0].weights.items():
             assert_array_equal(model.weights[name], weights)
     monkeypatch.setattr(
-        FolderBags,
+        InFiles,
         "take",
         lambda *given: threads.append(threading.current_thread()) or take(*given),
     )
@@ -190,7 +191,7 @@ def test_a_pack_reads_once_in_the_background_and_changes_no_result(slides, monke
 
 
 def test_a_method_that_needs_memory_says_what_it_samples(slides, monkeypatch, tmp_path):
-    monkeypatch.setattr("hybrid.samples.source.RESIDENT_VALUES", 12 * 40 * 8)
+    monkeypatch.setattr("hybrid.samples.limits.RESIDENT_VALUES", 12 * 40 * 8)
     lazy, held = slides
     with pytest.warns(Notice, match="sees about 40 instances of each"):
         BagClassifier("mind", keep_instances=True).fit_dataset(lazy).save(tmp_path / "model")
@@ -204,7 +205,7 @@ def test_a_method_that_needs_memory_says_what_it_samples(slides, monkeypatch, tm
 
 def test_memory_does_not_grow_with_the_networks_that_share_their_batches():
     values = np.random.default_rng(0).standard_normal((20_000, 8), np.float32)
-    bags, labels, peaks = Bags(values, np.full(20, 1000)), np.arange(20) % 2, []
+    bags, labels, peaks = Bags.of(values, np.full(20, 1000)), np.arange(20) % 2, []
     for count in (1, 1, 12):  # the first compiles
         settings = {"network": "abmil", "epochs": 1}
         jobs = [job_of(bags, labels, alpha=n / count, **settings) for n in range(count)]

@@ -185,7 +185,7 @@ def test_members_on_the_same_bags_share_them_and_train_as_they_do_alone():
 
 def test_the_host_holds_one_member_s_data_at_a_time_for_a_stack_on_a_device():
     values = np.random.default_rng(0).standard_normal((20_000, 50), np.float32)
-    bags, labels = Bags(values, np.full(100, 200)), np.arange(100) % 2
+    bags, labels = Bags.of(values, np.full(100, 200)), np.arange(100) % 2
     jobs = [job_of(bags, labels, np.delete(np.arange(100), n), n) for n in range(20)]
     members = [member_for(job, Compute("meta")) for job in jobs]
     TorchRun(members[:2])  # imports what torch needs

@@ -70,7 +70,7 @@ def test_they_hold_in_float32(settings):
 @pytest.mark.parametrize("sizes", [[0, 0, 0, 40], [40, 0, 0, 0], [32, 32, 1, 1]], ids=str)
 def test_empty_bags_may_stand_anywhere_and_blocks_may_be_full(settings, sizes, any_layout):
     values = np.random.default_rng(0).normal(size=(sum(sizes), 31)).astype(np.float32)
-    assert_gradient_is_autograd_s(settings, (Bags(values, np.array(sizes)), np.arange(4) % 2))
+    assert_gradient_is_autograd_s(settings, (Bags.of(values, np.array(sizes)), np.arange(4) % 2))
 
 
 @pytest.mark.parametrize("pooling", ["mean_max", "max", "prototypes"])
@@ -106,7 +106,7 @@ def test_gradients_hold_for_huge_activations_and_logits(settings):
 @pytest.mark.parametrize("method", ["hdgm", "hybrid_vae"])
 def test_gradients_hold_when_nearly_every_unit_is_saturated(method):
     bags, labels = awkward_bags()
-    data = Bags(bags.instances * 400, bags.sizes), labels
+    data = Bags.of(bags.instances * 400, bags.sizes), labels
     settings = {"method": method, "scaling": "none"}
     run = FusedRun(member_of(settings, data=data))
     run.advance(1)
@@ -117,7 +117,7 @@ def test_gradients_hold_when_nearly_every_unit_is_saturated(method):
 
 def test_the_gram_form_keeps_its_precision_far_from_the_origin():
     bags, labels = awkward_bags()
-    data = Bags(bags.instances + 3000, bags.sizes), labels
+    data = Bags.of(bags.instances + 3000, bags.sizes), labels
     settings = {"method": "hybrid_vae", "scaling": "none", "nu": 1}
     exact, single = (fused_gradient(member_of(settings, t, data)) for t in ("float64", "float32"))
     for name in ("output.weight", "vae.output.weight", "vae.decoder.weight"):

@@ -21,6 +21,7 @@ from hybrid.learners.classic import linear
 from hybrid.learners.classic.matching import VIEWS, validated_machines, weighted_sum
 from hybrid.learners.classic.trees import validated_forest
 from hybrid.notices import Notice
+from hybrid.samples.arrays import bags_of
 from hybrid.samples.scaling import Scaler
 from hybrid.training.blend import Constant
 from hybrid.training.job import Compute
@@ -31,7 +32,7 @@ from tests.catalogue import job_of, long_frame, witness_bags
 
 def small_job(count=30, **settings):
     arrays, labels = witness_bags(count)
-    return job_of(Bags.from_arrays(arrays), labels, method="auto2", **settings)
+    return job_of(bags_of(arrays), labels, method="auto2", **settings)
 
 
 def test_a_member_at_chance_is_dropped_and_each_keeps_its_better_scaling():
@@ -49,7 +50,7 @@ def test_a_member_at_chance_is_dropped_and_each_keeps_its_better_scaling():
 
 def test_mostly_zero_features_are_also_scaled_alike_which_keeps_their_zeros():
     job = small_job()
-    rare = Bags(job.bags.instances * (job.bags.instances > 1.5), job.bags.sizes)
+    rare = Bags.of(job.bags.instances * (job.bags.instances > 1.5), job.bags.sizes)
     for own, networks in ((job, 1), (replace(job, bags=rare), 2)):
         plans = members._plans(own, own, Compute())
         assert [plan.name for plan in plans].count("network") == networks
@@ -73,7 +74,7 @@ def test_the_linear_member_is_scikit_learn_s_logistic_regression(monkeypatch):
 def test_the_chamfer_distance_and_the_sum_of_machines_are_the_plain_ones():
     job = small_job()
     models = [one.model for one in validated_machines(job, "none").values()]
-    references, new = models[0].references, Bags.from_arrays(witness_bags(5, seed=1)[0])
+    references, new = models[0].references, bags_of(witness_bags(5, seed=1)[0])
     apart = [[cdist(one, other) for other in job.bags] for one in new]
     plain = [[(d.min(axis=0).mean() + d.min(axis=1).mean()) / 2 for d in row] for row in apart]
     found = references.match(new, {"chamfer"})["chamfer"]

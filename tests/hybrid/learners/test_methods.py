@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
-from hybrid import BagClassifier, Bags, InputError, load_dataset
+from hybrid import BagClassifier, InputError, load_dataset
+from hybrid.samples.arrays import bags_of
 from hybrid.storage import model_file
 from hybrid.training.learner import fit_pack
 from tests.catalogue import METHODS, awkward_bags, job_of, quick_settings, witness_bags
@@ -40,10 +41,10 @@ def test_test_bags_and_their_labels_change_no_trained_number(method, tmp_path):
     arrays[3][0, 0] = np.nan
     rows = np.flatnonzero(np.arange(40) % 5)
     settings = quick_settings(method) | {"validation_fraction": 0.2, "labelled_fraction": 0.8}
-    before = job_of(Bags.from_arrays(arrays), labels.copy(), rows, **settings)
+    before = job_of(bags_of(arrays), labels.copy(), rows, **settings)
     for bag in range(0, 40, 5):
         arrays[bag], labels[bag] = np.full((bag + 1, 4), 1e6 * bag or np.nan), 1
-    after = replace(before, bags=Bags.from_arrays(arrays), labels=labels)
+    after = replace(before, bags=bags_of(arrays), labels=labels)
     first, second = fit_pack([before, after])
     assert saved(first, tmp_path / "first") == saved(second, tmp_path / "second")
 
@@ -90,7 +91,7 @@ def test_instance_scores_point_at_the_witness(method):
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "nested"])
 def test_hiding_labels_is_deleting_those_bags_unless_the_method_uses_them(method):
     arrays, labels = witness_bags(40)
-    job = job_of(Bags.from_arrays(arrays), labels, labelled_fraction=0.5, **quick_settings(method))
+    job = job_of(bags_of(arrays), labels, labelled_fraction=0.5, **quick_settings(method))
     kept = (
         replace(job, settings=job_of(job.bags, labels, labelled_fraction=0.5).settings)
         .visible()
@@ -105,7 +106,7 @@ def test_hiding_labels_is_deleting_those_bags_unless_the_method_uses_them(method
 
 def test_a_larger_fraction_only_adds_labels():
     arrays, labels = witness_bags(40)
-    jobs = [job_of(Bags.from_arrays(arrays), labels, labelled_fraction=f) for f in (0.01, 0.3, 0.7)]
+    jobs = [job_of(bags_of(arrays), labels, labelled_fraction=f) for f in (0.01, 0.3, 0.7)]
     least, few, many = (set(job.visible().rows) for job in jobs)
     assert len(least) == 2 and least < few < many
 

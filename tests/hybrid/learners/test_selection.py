@@ -17,7 +17,7 @@ from hybrid.learners.classic import distances, trees
 from hybrid.learners.classic.matching import References
 from hybrid.learners.classic.svm import fit_svm
 from hybrid.samples.scaling import Scaler
-from hybrid.samples.source import size_cap
+from hybrid.samples.spans import size_cap
 from hybrid.tasks import Classification
 from hybrid.tasks.metrics import best_threshold
 from tests.catalogue import awkward_bags, job_of, witness_bags

@@ -5,7 +5,6 @@ import typing
 import numpy as np
 import pytest
 
-from hybrid import Bags
 from hybrid.engines.kernels.coverage import covers
 from hybrid.learners import registry
 from hybrid.learners.networks.base import NetworkLearner
@@ -13,6 +12,7 @@ from hybrid.learners.networks.hdgm import Hdgm
 from hybrid.networks import poolings
 from hybrid.networks.objectives import Contrast
 from hybrid.options import Options, number
+from hybrid.samples.arrays import bags_of
 from hybrid.storage.kinds import Storable
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
@@ -23,7 +23,7 @@ from tests.plugins import EXAMPLES
 ARRAYS, LABELS = witness_bags(36, seed=3)
 ARRAYS[0][0, 0] = 1000  # beyond where "clipped" cuts
 LABELS[:12] = 0  # so that class weights matter
-BAGS = Bags.from_arrays(ARRAYS)
+BAGS = bags_of(ARRAYS)
 
 # What a key needs beside it to have any effect, and values where halving the default shows nothing.
 CONDITIONS = {

@@ -8,7 +8,7 @@ from hybrid import BagClassifier, BagRegressor, InputError
 from hybrid.learners import registry
 from hybrid.learners.calibration import fitted_temperature
 from hybrid.notices import Notice
-from hybrid.samples.bags import Bags
+from hybrid.samples.arrays import bags_of
 from hybrid.tasks import Classification
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
@@ -21,7 +21,7 @@ OVERFITTING = {"steps": 200, "learning_rate": 0.02}
 
 def job_of(labels, rows, bags=BAGS, **values):
     settings = registry.resolve({"method": "discriminative", **OVERFITTING, **values})
-    return Job(settings, Bags.from_arrays(bags), labels, rows, Classification(labels.max() + 1))
+    return Job(settings, bags_of(bags), labels, rows, Classification(labels.max() + 1))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

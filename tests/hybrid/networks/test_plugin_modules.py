@@ -7,9 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
-from hybrid import BagClassifier, Bags, InputError
+from hybrid import BagClassifier, InputError
 from hybrid.learners.plugins.catalogue import ENTRIES
 from hybrid.networks.rehearsal import rehearse
+from hybrid.samples.arrays import bags_of
 from hybrid.training.job import Compute
 from hybrid.training.learner import fit_pack
 from tests.catalogue import awkward_bags, job_of, witness_bags
@@ -107,7 +108,7 @@ def test_a_trial_depends_on_its_seed_and_on_neither_its_pack_nor_the_process(
 ):
     forward, init, stackable = HABITS[habit]
     plugins("ENCODER = nn.Linear(4, 4)" + module("network", forward, init))
-    bags = Bags.from_arrays(BAGS)
+    bags = bags_of(BAGS)
     jobs = [job_of(bags, LABELS, np.arange(s, 60), s, network="mine", steps=10) for s in range(3)]
     assert rehearse(jobs[0].settings, 4, jobs[0].task).stackable == stackable
     state = torch.get_rng_state()

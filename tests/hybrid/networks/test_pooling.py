@@ -6,7 +6,7 @@ from scipy.special import expit, logsumexp, softmax
 from hybrid.networks import poolings
 from hybrid.networks.batches import in_blocks
 from hybrid.networks.layers import drawn_weights, load_weights
-from hybrid.samples.bags import Bags
+from hybrid.samples.arrays import bags_of
 from tests.catalogue import awkward_bags
 
 
@@ -29,7 +29,7 @@ ONE_BAG = {
 @pytest.mark.parametrize("name", poolings.names())
 def test_a_pooling_is_its_formula_on_empty_huge_and_extreme_bags(name):
     random = np.random.RandomState(0)
-    bags = Bags.from_arrays([*awkward_bags()[0], random.randn(50_000, 7), 1e3 * random.randn(3, 7)])
+    bags = bags_of([*awkward_bags()[0], random.randn(50_000, 7), 1e3 * random.randn(3, 7)])
     module = poolings.pooling_class(name)(7, *[3.0] * len(poolings.setting_keys(name))).double()
     weights, blocks = drawn_weights(module, random), in_blocks(bags, "float64")
     load_weights(module, weights)

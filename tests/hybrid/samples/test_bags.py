@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
 from hybrid import Bags, InputError
+from hybrid.samples.arrays import bags_of
 from hybrid.samples.scaling import Scaler
 from tests.catalogue import awkward_bags
 
@@ -32,14 +33,14 @@ def test_take_chunks_and_reduce_match_a_list_of_arrays():
 )
 def test_bad_bags_are_named(arrays, message):
     with pytest.raises(InputError, match=message):
-        Bags.from_arrays(arrays)
+        bags_of(arrays)
 
 
 def scaled(kind, train, test):
     train, test = (np.array(values, dtype=np.float32) for values in (train, test))
     return (
-        Scaler.fit(kind, Bags.from_arrays([train]), np.arange(1))
-        .transform(Bags(test, np.array([len(test)])))
+        Scaler.fit(kind, bags_of([train]), np.arange(1))
+        .transform(Bags.of(test, np.array([len(test)])))
         .instances
     )
 

@@ -28,13 +28,14 @@ def test_it_holds_the_same_bags(tmp_path, suffix, options):
     for number, values in {1: arrays[1], 2: arrays[2][None], 5: arrays[5][:0]}.items():
         save(tmp_path / f"f/s{number:02}{suffix}", values)
     lazy, held = (load_dataset(tmp_path / "f", **options, in_memory=m) for m in (False, True))
-    assert lazy.bags.on_disk and not held.bags.on_disk
+    assert lazy.summary()["on_disk"] and not held.summary()["on_disk"]
+    assert lazy.fingerprint == held.fingerprint
     assert (lazy.notices, lazy.bag_ids) == (held.notices, held.bag_ids)
     source, rows = pickle.loads(pickle.dumps(lazy.bags)), np.array([5, 2, 1])
     assert_array_equal(source.instances, held.bags.instances)
     assert_array_equal(source.digests(), held.bags.digests())
     assert_array_equal(source.thinned(rows, 9).instances, held.bags.thinned(rows, 9).instances)
-    pieces = [piece.instances for part in source.parts(rows) for piece in part.pieces()]
+    pieces = [piece.dense() for part in source.parts(rows) for piece in part.numbers.pieces()]
     assert_array_equal(np.concatenate(pieces), held.bags.take(rows).instances)
     values = held.bags.take(rows).instances.astype(float)
     scaler = Scaler.fit("standard", source, rows)
@@ -104,7 +105,7 @@ def test_a_file_that_changes_later_is_refused_and_an_equal_copy_is_not(tmp_path)
             bags[1]
     shutil.rmtree(tmp_path / "f")
     with pytest.raises(InputError, match=r"can't read .*No such file"):
-        bags.check_access()
+        bags.numbers.check_access()
 
 
 def test_leaks_and_copies_are_found_without_holding_the_bags(tmp_path):

@@ -8,16 +8,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from hybrid import BagClassifier, BagRegressor, Bags, InputError, load_dataset
-from hybrid.learners.classic.trees import bag_statistics, part_statistics
+from hybrid import BagClassifier, BagRegressor, InputError, load_dataset
+from hybrid.samples.arrays import bags_of
 from hybrid.samples.scaling import Scaler
-from hybrid.samples.sparse import SparseBags
+from hybrid.samples.views import summaries
 
 
 @pytest.fixture(autouse=True)
 def however_small(monkeypatch):
     """Networks would otherwise make these bags dense."""
-    monkeypatch.setattr("hybrid.engines.batching._KERNEL_VALUES", 0)
+    monkeypatch.setattr("hybrid.engines.batching._DENSE_SHARE", 0)
 
 
 def thin_arrays(count=40, features=30):
@@ -32,17 +32,18 @@ def thin_arrays(count=40, features=30):
 
 
 def test_the_source_answers_as_the_dense_one_does(monkeypatch):
-    monkeypatch.setattr("hybrid.samples.sparse.DENSE_VALUES", 500)
+    monkeypatch.setattr("hybrid.samples.limits.DENSE_VALUES", 500)
     arrays, rows = thin_arrays()[0], np.array([5, 0, 3, 30])
-    dense, thin = Bags.from_arrays(arrays), SparseBags.from_arrays(map(sparse.coo_matrix, arrays))
+    dense, thin = bags_of(arrays), bags_of(map(sparse.coo_matrix, arrays))
     assert_array_equal(thin.digests(), dense.digests())
     assert_allclose(thin.moments(rows), dense.moments(rows), atol=1e-12)
     assert_array_equal(thin.thinned(rows, 2).instances, dense.thinned(rows, 2).instances)
-    for cut in (list(thin.parts()), list(thin.pieces())):
+    for cut in ([part.numbers for part in thin.parts()], list(thin.numbers.dense_pieces())):
         assert len(cut) > 5
-        assert_array_equal(np.concatenate([one.instances for one in cut]), dense.instances)
-    imputer = Scaler.fit("none", dense, rows)
-    assert_allclose(part_statistics(thin, imputer), bag_statistics(imputer.transform(dense)), 1e-6)
+        assert_array_equal(np.concatenate([leaf.dense() for leaf in cut]), dense.instances)
+    fill, columns = Scaler.fit("none", dense, rows).mean, np.arange(30)
+    assert_allclose(summaries(thin, fill).dense(), summaries(dense, fill).dense(), 1e-6)
+    assert_allclose(thin.ranges(rows, columns), dense.ranges(rows, columns), 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -76,8 +77,7 @@ def test_a_method_learns_from_sparse_bags_what_it_does_from_dense_ones(settings)
     ids=lambda estimator: estimator.method,
 )
 def test_wide_bags_take_a_small_part_of_their_dense_size(estimator, monkeypatch):
-    for module in ("samples.sparse", "engines.batching", "learners.classic.trees"):
-        monkeypatch.setattr(f"hybrid.{module}.DENSE_VALUES", 500_000)
+    monkeypatch.setattr("hybrid.samples.limits.DENSE_VALUES", 500_000)
     random, y = np.random.default_rng(0), np.arange(400) % 2
     words = random.integers(1, 15_000, (400, 10, 3))
     words[y == 1, :, 0] = 0
@@ -98,9 +98,11 @@ def test_a_mostly_zero_table_stays_sparse():
     frame = pd.DataFrame(np.nan_to_num(np.concatenate(arrays))).add_prefix("bit").assign(bag=owners)
     numbers, classes = (frame.assign(label=own[owners]) for own in (y, y > 5))
     data = load_dataset(numbers, task="regression")
-    assert_array_equal(data.bags.matrix.toarray(), frame.filter(like="bit").astype(np.float32))
-    assert not load_dataset(numbers, task="regression", in_memory=True).bags.is_sparse
-    assert load_dataset(classes).bags.is_sparse
+    assert_array_equal(
+        data.bags.numbers.matrix.toarray(), frame.filter(like="bit").astype(np.float32)
+    )
+    assert load_dataset(numbers, task="regression", in_memory=True).summary()["nonzeros"] is None
+    assert load_dataset(classes).summary()["nonzeros"] == np.count_nonzero(data.bags.instances)
 
 
 def test_an_infinite_value_is_named():

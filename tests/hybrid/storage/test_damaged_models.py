@@ -8,8 +8,9 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from hybrid import BagClassifier, Bags, InputError
+from hybrid import BagClassifier, InputError
 from hybrid.estimators import BagEstimator
+from hybrid.samples.arrays import bags_of
 from sweeps.cli import main
 from tests.catalogue import long_frame, witness_bags
 
@@ -66,7 +67,7 @@ def test_predict_writes_nothing_from_a_damaged_model(tmp_path, monkeypatch, caps
 
 def test_an_old_model_of_features_in_tiny_units_is_not_taken_for_damaged():
     bags, labels = witness_bags(16)
-    bags = Bags.from_arrays([1e-20 * bag for bag in bags])
+    bags = bags_of([1e-20 * bag for bag in bags])
     (machine,) = BagClassifier("mind").fit(bags, labels).model_.parts
     parts = machine.references, machine.references.scaler, machine.machines["mind"]
     assert all(part.is_sound() for part in parts)

@@ -8,17 +8,18 @@ from safetensors.numpy import load_file
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
-from hybrid import BagClassifier, Bags
+from hybrid import BagClassifier
 from hybrid.learners.classic.centroids import validated_centroid_machines
 from hybrid.learners.classic.matching import validated_machines
 from hybrid.learners.classic.random_features import fit_fourier_svm, fourier_features
+from hybrid.samples.arrays import bags_of
 from tests.catalogue import job_of, witness_bags
 from tests.cohorts import noise_bags
 
 
 def witness_job(count=60):
     arrays, labels = witness_bags(count)
-    return job_of(Bags.from_arrays(arrays), labels, method="auto2")
+    return job_of(bags_of(arrays), labels, method="auto2")
 
 
 def test_random_features_give_the_gaussian_kernel():
@@ -40,7 +41,7 @@ def test_each_machine_ranks_about_as_well_as_the_one_with_instances():
     exact = validated_machines(job, "clipped")
     for view, machine in validated_centroid_machines(job, "clipped", 4000).items():
         ours, theirs = (
-            roc_auc_score(labels, one.model.logits(Bags.from_arrays(arrays))[:, 1])
+            roc_auc_score(labels, one.model.logits(bags_of(arrays))[:, 1])
             for one in (machine, exact[view])
         )
         assert ours > max(theirs - 0.05, 0.85), view

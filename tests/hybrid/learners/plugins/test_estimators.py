@@ -11,7 +11,8 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 import sweeps
-from hybrid import BagClassifier, Bags, InputError
+from hybrid import BagClassifier, InputError
+from hybrid.samples.arrays import bags_of
 from tests.catalogue import witness_bags
 from tests.plugins import EXAMPLES
 
@@ -64,7 +65,7 @@ def test_the_example_is_logistic_regression_on_standardised_means(weights, plugi
     plain = LogisticRegression(C=0.1, class_weight=weights).fit(means, labels)
     assert_allclose(model.predict_proba(BAGS), plain.predict_proba(means), atol=1e-4)
     awkward = [np.empty((0, 4)), np.full((2, 4), np.nan), [np.concatenate(BAGS).mean(0)]]
-    assert np.ptp(model.model_.logits(Bags.from_arrays(awkward))[:, 1]) < 1e-5
+    assert np.ptp(model.model_.logits(bags_of(awkward))[:, 1]) < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,134 @@
+"""A tree of samples without its data. A model keeps it, and matches new data with it by name."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.errors import InputError, inside, listing
+from hybrid.samples.bags import Bags
+from hybrid.samples.nodes import MISSING_CODE, Categories, Node, Record
+from hybrid.samples.numbers import Dense, Numbers
+from hybrid.storage.kinds import Storable
+from hybrid.types import Array
+
+
+class Schema(Storable, ABC):
+    @abstractmethod
+    def matched(self, node: Node) -> Node:
+        """New data with this schema's fields, columns and levels, in this schema's order.
+
+        Raises InputError, which names what is missing.
+        """
+
+    @abstractmethod
+    def blank(self) -> Node:
+        """A node of this schema with no rows."""
+
+
+def schema_of(node: Node, rows: Array | None = None) -> Schema:
+    """It has only those levels that occur in `rows`, so that no other row shapes a model."""
+    if isinstance(node, Numbers):
+        return NumbersSchema(node.width, node.names, node.origin)
+    if isinstance(node, Categories):
+        codes = np.unique(node.codes if rows is None else node.codes[rows])
+        return CategoriesSchema(tuple(node.levels[code] for code in codes if code != MISSING_CODE))
+    if isinstance(node, Record):
+        fields = {name: schema_of(field, rows) for name, field in node.features.items()}
+        return RecordSchema(fields, dict(node.roles))
+    assert isinstance(node, Bags)
+    is_flat = isinstance(node.child, Numbers)  # whose rows may be too many to list
+    return BagsSchema(schema_of(node.child, None if is_flat else node.spans(rows).rows()))
+
+
+@dataclass(frozen=True, eq=False)
+class NumbersSchema(Schema, kind="numbers_schema"):
+    width: int
+    names: tuple[str, ...] | None = None
+    origin: Array | None = None
+
+    def matched(self, node: Node) -> Numbers:
+        """Columns are matched by their places unless both sides have names."""
+        if not isinstance(node, Numbers):
+            raise _other_kind(node, "Numbers")
+        if self.names and node.names and tuple(self.names) != node.names:
+            places = {name: place for place, name in enumerate(node.names)}
+            if absent := [name for name in self.names if name not in places]:
+                raise InputError(
+                    f"the features {listing(absent)} are missing. The columns are "
+                    f"{listing(node.names)}. Add or rename them."
+                )
+            if new := sorted(places.keys() - set(self.names)):
+                raise InputError(
+                    f"the model was not trained on the columns {listing(new)}. If they don't "
+                    "matter, leave them out with `ignore_columns`."
+                )
+            node = node.with_columns(np.array([places[name] for name in self.names]))
+        if node.width != self.width:
+            raise InputError(
+                f"the bags have {node.width} features, but the model was trained on {self.width}. "
+                "Give it the same features."
+            )
+        return node.moved_to(self.origin)
+
+    def blank(self) -> Numbers:
+        names = tuple(self.names) if self.names else None
+        return Dense(np.empty((0, self.width), np.float32), names=names, origin=self.origin)
+
+
+@dataclass(frozen=True, eq=False)
+class CategoriesSchema(Schema, kind="categories_schema"):
+    levels: tuple[str, ...]
+
+    def matched(self, node: Node) -> Categories:
+        if not isinstance(node, Categories):
+            raise _other_kind(node, "Categories")
+        return node.with_levels(tuple(self.levels))
+
+    def blank(self) -> Categories:
+        return Categories(np.empty(0, int), tuple(self.levels))
+
+
+@dataclass(frozen=True, eq=False)
+class RecordSchema(Schema, kind="record_schema"):
+    fields: dict[str, Schema]  # that are features
+    roles: dict[str, str]  # of the other fields, whose levels may name patients and are not kept
+
+    def matched(self, node: Node) -> Record:
+        if not isinstance(node, Record):
+            raise _other_kind(node, "Record")
+        if absent := [name for name in self.fields if name not in node.fields]:
+            raise InputError(
+                f"the fields {listing(absent)} are missing. There are {listing(node.fields)}. Add "
+                "or rename them."
+            )
+        fields = {}
+        for name, schema in self.fields.items():
+            with inside(name):
+                fields[name] = schema.matched(node.fields[name])
+        return Record(fields)
+
+    def blank(self) -> Record:
+        return Record({name: schema.blank() for name, schema in self.fields.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class BagsSchema(Schema, kind="bags_schema"):
+    child: Schema
+
+    def matched(self, node: Node) -> Bags:
+        if not isinstance(node, Bags):
+            raise _other_kind(node, "Bags")
+        child = self.child.matched(node.child)
+        return node if child is node.child else Bags(child, node.sizes)
+
+    def blank(self) -> Bags:
+        return Bags(self.child.blank(), np.empty(0, np.int64))
+
+
+def _other_kind(node: Node, wanted: str) -> InputError:
+    given = Numbers if isinstance(node, Numbers) else type(node)
+    return InputError(
+        f"the model was trained on {wanted} here, not on {given.__name__}. Give it the "
+        "same structure."
+    )
