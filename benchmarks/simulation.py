@@ -18,7 +18,7 @@ from hybrid.tasks.classification import AUC
 from hybrid.types import Array
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import Design, Estimates, Evidence
-from sweeps.statistics.weights import kept_weights
+from sweeps.statistics.intervals import kept_weights
 
 LEVEL = 0.05
 _PREVALENCES = (0.5, 0.3, 0.2, 0.1)  # of several labels, of which a tenth is missing
@@ -105,7 +105,7 @@ class Simulation:
         tested = self.task.tested(trial, self.labels[bags], logits)
         setting, split = np.divmod(np.arange(count * splits), splits)
         design = Design.of(tested, self.groups[bags], count, setting, split, 0 * split)
-        evidence = Evidence(design, tested, self.task.shares(case.metric, tested))
+        evidence = Evidence(design, self.task.shares(case.metric, tested))
         pairs = np.c_[np.arange(count - 1), np.full(count - 1, count - 1)]
         each = evidence.differences(pairs)
         if not case.averaged:

@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hybrid.errors import InputError
 from hybrid.tasks.classification import Classification
+from hybrid.tasks.metrics import Metric
 from hybrid.tasks.multilabel import Multilabel
 from hybrid.tasks.regression import Regression
 from hybrid.tasks.survival import Survival
-from hybrid.tasks.task import Metric, Task
+from hybrid.tasks.task import Task
 
 __all__ = [
+    "DEFAULT_TASK",
     "TASKS",
     "Classification",
     "Metric",
@@ -22,15 +25,18 @@ __all__ = [
 ]
 
 TASKS: tuple[type[Task], ...] = (Classification, Multilabel, Regression, Survival)
+DEFAULT_TASK: type[Task] = Classification  # where nothing names one
 
 
 def task_named(name: str, outputs: Sequence[str]) -> Task:
-    """`outputs` are the names of the classes or of the labels."""
-    tasks = (Classification(len(outputs)), Multilabel(tuple(outputs)), Regression(), Survival())
-    return {task.name: task for task in tasks}[name]
+    """The task of this name, for the classes or labels that `outputs` names."""
+    known = {task.name: task for task in TASKS}
+    if name not in known:
+        raise InputError(f"the task must be one of {', '.join(known)}, not {name!r}.")
+    return known[name].with_outputs(outputs)
 
 
 def task_of(summary: Mapping[str, Any]) -> Task:
     """The task of a data set, from the summary that a store keeps of it."""
     names = summary.get("labels") or summary["classes"]
-    return task_named(summary.get("task", Classification.name), list(names))
+    return task_named(summary.get("task", DEFAULT_TASK.name), list(names))

@@ -1,34 +1,156 @@
 """One of several classes for each bag. Targets are class numbers, and outputs are logits."""
 
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.special import expit
 
+from hybrid.errors import InputError
 from hybrid.tasks import metrics, shares
-from hybrid.tasks.shares import Shares, Tested
-from hybrid.tasks.task import UNLABELLED, Metric, Task
+from hybrid.tasks.metrics import Metric, decide, log_odds, log_softmax
+from hybrid.tasks.presentation import (
+    GUIDE_LINE,
+    LEAST_PROBABILITY,
+    GivenScores,
+    Plot,
+    Plots,
+    ReadOut,
+    Shown,
+)
+from hybrid.tasks.shares import Ranking, Shares, Tested
+from hybrid.tasks.task import UNLABELLED, Task
 from hybrid.types import Array
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from torch import Tensor
+
+_RATES = np.linspace(0, 1, 101)  # at which the trials' curves are averaged
+_BINS = 10
+_MOST_ANNOTATED = 10
+
+# Metrics
+
+
+def _cross_entropy(logits: Array, labels: Array, threshold: float) -> float:
+    return metrics.cross_entropy(logits, labels)
+
+
+def _cross_entropy_shares(tested: Tested) -> Shares:
+    true_odds = tested.scores[np.arange(len(tested.targets)), tested.targets]
+    return shares.of_mean(tested, np.logaddexp(0, -true_odds))
+
+
+def _area(
+    area: Callable[[Array, Array], float], logits: Array, labels: Array, threshold: float
+) -> float | None:
+    """The positive class's area or, of more classes, the mean over those that are present."""
+    present = np.unique(labels)
+    if len(present) < 2:
+        return None
+    odds = log_odds(logits)
+    scored = [1] if logits.shape[1] == 2 else present
+    return float(np.mean([area(odds[:, c], labels == c) for c in scored]))
+
+
+def _area_shares(of_area: Callable[[Ranking], Shares], tested: Tested) -> Shares:
+    return shares.mean_area(tested.rankings, of_area)
+
+
+def _decided(tested: Tested) -> Array:
+    if tested.scores.shape[1] == 2:
+        return np.asarray(tested.scores[:, 1] > tested.thresholds, dtype=np.int64)
+    return np.asarray(tested.scores.argmax(axis=1))
+
+
+def _accuracy(logits: Array, labels: Array, threshold: float) -> float:
+    return float(np.mean(decide(logits, threshold) == labels))
+
+
+def _accuracy_shares(tested: Tested) -> Shares:
+    return shares.of_mean(tested, _decided(tested) == tested.targets)
+
+
+def _balanced_accuracy(logits: Array, labels: Array, threshold: float) -> float:
+    correct = decide(logits, threshold) == labels
+    return float(np.mean([correct[labels == c].mean() for c in set(labels)]))
+
+
+def _balanced_accuracy_shares(tested: Tested) -> Shares:
+    return shares.of_class_means(tested, _decided(tested) == tested.targets)
+
 
 CROSS_ENTROPY = Metric(
     "ce",
     "cross-entropy",
+    _cross_entropy_shares,
+    _cross_entropy,
     higher_is_better=False,
     in_percent=False,
     margin=0.05,
     bounds=(0, math.inf),
     decimals=2,
 )
-AUC = Metric("auc", "AUC", may_be_undefined=True)
-PR_AUC = Metric("pr_auc", "PR AUC (average precision)", may_be_undefined=True)
-ACCURACY = Metric("accuracy", "accuracy")
-BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy")
-_AREAS = {AUC: metrics.roc_auc, PR_AUC: metrics.average_precision}
+AUC = Metric(
+    "auc",
+    "AUC",
+    partial(_area_shares, shares.of_roc_auc),
+    partial(_area, metrics.roc_auc),
+    may_be_undefined=True,
+    ranks_only=True,
+    article="an",
+)
+PR_AUC = Metric(
+    "pr_auc",
+    "PR AUC (average precision)",
+    partial(_area_shares, shares.of_average_precision),
+    partial(_area, metrics.average_precision),
+    may_be_undefined=True,
+    ranks_only=True,
+)
+ACCURACY = Metric("accuracy", "accuracy", _accuracy_shares, _accuracy, article="an")
+BALANCED_ACCURACY = Metric(
+    "balanced_accuracy", "balanced accuracy", _balanced_accuracy_shares, _balanced_accuracy
+)
+
+
+class _ClassReadOut(ReadOut):
+    @property
+    def about(self) -> str:
+        if len(self.names) == 2:
+            return f"the positive class is {self.names.tolist()[1]!r}"
+        return f"{len(self.names)} classes"
+
+    @property
+    def favours(self) -> str:
+        if len(self.names) == 2:
+            return f"the class “{self.names[1]}”"
+        return "the bag's predicted class"
+
+    def columns(self, outputs: Array) -> dict[str, Any]:
+        chosen = self.names[decide(outputs, self.threshold)]
+        return {"class": chosen, **self.named("p", np.exp(log_softmax(outputs)))}
+
+    def in_words(self, outputs: Array) -> str:
+        (chosen,) = self.names[decide(outputs[None], self.threshold)]
+        probability = np.exp(log_softmax(outputs))[self._scored_class(outputs)]
+        return f"{chosen}; p({self.favoured(outputs)}) = {probability:.3f}"
+
+    def favoured(self, outputs: Array) -> str:
+        return str(self.names[self._scored_class(outputs)])
+
+    def instance_columns(self, outputs: Array, instance_outputs: Array) -> dict[str, Array]:
+        odds = log_odds(instance_outputs)
+        by_class = self.named("score", odds) if len(self.names) > 2 else {}
+        return {"score": odds[:, self._scored_class(outputs)], **by_class}
+
+    def _scored_class(self, outputs: Array) -> int:
+        return 1 if len(self.names) == 2 else int(outputs.argmax())
 
 
 @dataclass(frozen=True)
@@ -39,10 +161,13 @@ class Classification(Task):
     metrics = (CROSS_ENTROPY, AUC, PR_AUC, ACCURACY, BALANCED_ACCURACY)
     main_metric = AUC
     loss_metric = CROSS_ENTROPY
-    undefined_when = "their test bags were all of one class"
     default_loss = "cross_entropy"
     has_classes = True
     unknown = UNLABELLED
+
+    @classmethod
+    def with_outputs(cls, names: Sequence[str]) -> Self:
+        return cls(len(names))
 
     @property
     def outputs(self) -> int:
@@ -65,36 +190,14 @@ class Classification(Task):
 
     def loss(self, outputs: "Tensor", targets: "Tensor", weights: "Tensor", name: str) -> "Tensor":
         """−log softmax over classes of f(b)[y]: equation (2.3) of Bureš (2022)."""
-        own = outputs.log_softmax(-1).gather(-1, targets.unsqueeze(-1)).squeeze(-1)
-        return (weights * -own).sum()
+        log_likelihood = outputs.log_softmax(-1).gather(-1, targets.unsqueeze(-1)).squeeze(-1)
+        return (weights * -log_likelihood).sum()
 
-    def score(
-        self, metric: Metric, outputs: Array, targets: Array, threshold: float = 0.0
-    ) -> float | None:
-        if metric == CROSS_ENTROPY:
-            return metrics.cross_entropy(outputs, targets)
-        if metric in _AREAS:
-            return metrics.one_against_rest(_AREAS[metric], outputs, targets)
-        correct = metrics.decide(outputs, threshold) == targets
-        if metric == ACCURACY:
-            return float(correct.mean())
-        return float(np.mean([correct[targets == c].mean() for c in set(targets)]))
+    def scores_from(self, outputs: Array) -> Array:
+        return log_odds(outputs)
 
-    def tested(
-        self, trial: Array, targets: Array, outputs: Array, thresholds: Array | float = 0.0
-    ) -> Tested:
-        return Tested(trial, targets, metrics.log_odds(outputs), thresholds)
-
-    def shares(self, metric: Metric, tested: Tested) -> Shares:
-        if metric in _AREAS:
-            of_area = shares.of_roc_auc if metric == AUC else shares.of_average_precision
-            return shares.mean_area(tested.rankings.values(), of_area)
-        if metric == CROSS_ENTROPY:
-            own = tested.scores[np.arange(len(tested.labels)), tested.labels]
-            return shares.of_mean(tested, np.logaddexp(0, -own))
-        two = tested.scores[:, 1] > tested.thresholds
-        correct = (two if self.classes == 2 else tested.scores.argmax(axis=1)) == tested.labels
-        return (shares.of_mean if metric == ACCURACY else shares.of_class_means)(tested, correct)
+    def kinds(self, targets: Array) -> Array:
+        return np.asarray(targets[:, None, None] == np.arange(self.classes))
 
     def prior(self, targets: Array) -> Array:
         return np.asarray(np.log(self.class_counts(targets)[0].clip(min=0.5)))
@@ -108,3 +211,152 @@ class Classification(Task):
             return 0.0
         logits, labels = (np.concatenate(side) for side in zip(*held_out, strict=True))
         return metrics.best_threshold(logits[:, 1] - logits[:, 0], labels == 1)
+
+    # What the user sees
+
+    read_out = _ClassReadOut
+    pools_folds = True
+    undefined_when = "their test bags were all of one class"
+    outputs_called = "probabilities"
+    overfitting_advice = (
+        f"They may still rank bags well. {Task.overfitting_advice} To mend only the "
+        'probabilities, set calibration = "temperature".'
+    )
+
+    def plots(self, shown: Sequence[Shown], names: Sequence[str]) -> Plots:
+        best = shown[0]
+        if self.classes == 2:
+            positive = f"The positive class is {names[1]}."
+        else:
+            positive = "Each class is set against the rest."
+        return Plots(
+            "Curves are means over trials; calibration and confusion count a bag once for each "
+            f"trial that tested it. {positive}",
+            [
+                Plot("roc", "ROC", partial(_draw_roc, shown)),
+                Plot("pr", "precision and recall", partial(_draw_precision, shown)),
+                Plot("calibration", "calibration", partial(_draw_reliability, shown)),
+                Plot("confusion", best.name, partial(_draw_confusion, best.tested, names)),
+            ],
+        )
+
+    def remarks(self, evaluation: Mapping[str, Any]) -> list[str]:
+        positive = evaluation["positive_class"]
+        return [f"The positive class is {positive!r}."] if positive else []
+
+    # Tables of predictions
+
+    targets_are_classes = True
+    score_columns = ("score", "probability")
+
+    def prediction_columns(self, targets: Array, outputs: Array) -> dict[str, Any]:
+        score = outputs[:, 1] - outputs[:, 0] if self.classes == 2 else list(outputs)
+        return {"label": targets.astype(np.int64), "score": score}
+
+    def read_scores(self, given: GivenScores, metric: Metric) -> Array:
+        column, values, entries = given
+        is_single = values.shape[1] == 1
+        if not np.isfinite(values).all() or (is_single and self.classes > 2):
+            cell = "a number" if self.classes == 2 else "an array with a number for each class"
+            raise InputError(
+                f"the column {column!r} must hold {cell} in every row, and no infinity."
+            )
+        if is_single and metric.ranks_only:
+            return np.c_[-values, values]
+        given.check_scale()
+        if is_single:
+            values = np.c_[1 - values if given.are_probabilities else 0 * values, values]
+            entries = [0, 1]
+        if entries is None:
+            raise InputError(
+                f"each row has {values.shape[1]} scores. Give `classes`, the labels in that order, "
+                "such as a scikit-learn model's classes_."
+            )
+        logits = np.log(values.clip(LEAST_PROBABILITY)) if given.are_probabilities else values
+        return log_odds(logits)[:, entries]
+
+
+# Plots
+
+
+def _positive_counts(tested: Tested) -> Iterator[tuple[Array, Array]]:
+    """The true and false positives at each cut, for each trial and each class against the rest."""
+    for rows in tested.rows_by_trial():
+        for label in tested.scored_classes:
+            positive = tested.targets[rows] == label
+            if positive.any() and not positive.all():
+                yield metrics.counts_above(tested.scores[rows, label], positive)[1:]
+
+
+def mean_roc(tested: Tested) -> tuple[Array, Array]:
+    curves = [
+        np.interp(_RATES, np.append(0, false / false[-1]), np.append(0, true / true[-1]))
+        for true, false in _positive_counts(tested)
+    ]
+    return np.append(0, _RATES), np.append(0, np.mean(curves, axis=0))
+
+
+def mean_precision(tested: Tested) -> tuple[Array, Array]:
+    recalls = _RATES[1:]
+    curves = [
+        (true / (true + false))[np.searchsorted(true / true[-1], recalls - 1e-9)]
+        for true, false in _positive_counts(tested)
+    ]
+    return recalls, np.mean(curves, axis=0)
+
+
+def reliability(tested: Tested) -> tuple[Array, Array]:
+    """The mean predicted probability and the observed share, in each bin that holds any."""
+    predicted = expit(tested.scores[:, tested.scored_classes]).ravel()
+    observed = (tested.targets[:, None] == tested.scored_classes).ravel()
+    bins = np.minimum((predicted * _BINS).astype(int), _BINS - 1)
+    _, place, counts = np.unique(bins, return_inverse=True, return_counts=True)
+    return np.bincount(place, predicted) / counts, np.bincount(place, observed) / counts
+
+
+def confusion(tested: Tested) -> Array:
+    """The counts of bags, [true class, predicted class]."""
+    counts = np.zeros((tested.scores.shape[1],) * 2, dtype=int)
+    np.add.at(counts, (tested.targets, _decided(tested)), 1)
+    return counts
+
+
+def _draw_curves(
+    axes: "Axes", shown: Sequence[Shown], curve: Callable[[Tested], tuple[Array, Array]], line: str
+) -> None:
+    for setting in shown:
+        axes.plot(*curve(setting.tested), line, markersize=3, label=setting.name)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+
+
+def _draw_roc(shown: Sequence[Shown], axes: "Axes") -> None:
+    axes.plot([0, 1], [0, 1], **GUIDE_LINE)
+    _draw_curves(axes, shown, mean_roc, "-")
+    axes.set(xlabel="false positive rate", ylabel="true positive rate")
+
+
+def _draw_precision(shown: Sequence[Shown], axes: "Axes") -> None:
+    _draw_curves(axes, shown, mean_precision, "-")
+    axes.set(xlabel="recall", ylabel="precision")
+
+
+def _draw_reliability(shown: Sequence[Shown], axes: "Axes") -> None:
+    axes.plot([0, 1], [0, 1], **GUIDE_LINE)
+    _draw_curves(axes, shown, reliability, "o-")
+    axes.set(xlabel="predicted probability", ylabel="observed share")
+
+
+def _draw_confusion(tested: Tested, names: Sequence[str], axes: "Axes") -> None:
+    counts = confusion(tested)
+    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    axes.set(xlabel="predicted", ylabel="true")
+    if len(counts) > _MOST_ANNOTATED:
+        return
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(range(len(counts)), [textwrap.fill(name[:200], 12) for name in names])
+    for (row, column), fraction in np.ndenumerate(fractions):
+        text = f"{fraction:.0%}"
+        if len(counts) < 6:
+            text += f"\n{counts[row, column]:,}"
+        axes.text(column, row, text, ha="center", va="center", color="w" if fraction > 0.6 else "k")

@@ -1,10 +1,74 @@
-"""Scores from logits. scikit-learn's input checks alone would take a fifth of a short trial."""
+"""What a metric is, and the arithmetic on logits that several tasks' metrics share.
 
+scikit-learn's metrics aren't used, as their input checks alone would take a fifth of a short trial.
+"""
+
+import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from hybrid.tasks.shares import Shares, Tested
 from hybrid.types import Array
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str  # its columns are train_KEY and test_KEY
+    title: str
+    # Each test bag's share of it, in many trials at once. Intervals are built from these.
+    shares: Callable[[Tested], Shares] = field(compare=False, repr=False)
+    # A quicker way to one trial's score than its shares' sum, from outputs, targets and threshold.
+    score: Callable[[Array, Array, float], float | None] | None = field(
+        default=None, compare=False, repr=False
+    )
+    # Each label's score from outputs and targets, if that is to be stored and shown too.
+    by_label: Callable[[Array, Array], list[float | None]] | None = field(
+        default=None, compare=False, repr=False
+    )
+    higher_is_better: bool = True
+    in_percent: bool = True  # stored from 0 to 1, and shown from 0 to 100
+    may_be_undefined: bool = False  # on some sets of test bags
+    ranks_only: bool = False  # it depends on the scores' order, and not on their scale
+    margin: float | None = None  # of equivalence, in its own units; the default is the study's
+    bounds: tuple[float, float] = (0, 1)
+    decimals: int | None = 1  # as shown; None where the target's unit decides
+    article: str = "a"  # before its title
+
+    @property
+    def column(self) -> str:
+        return f"test_{self.key}"
+
+    @property
+    def label_key(self) -> str:
+        """The key of the list that `by_label` gives."""
+        return f"{self.key}_by_label"
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.in_percent else 1
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} in %" if self.in_percent else self.title
+
+    @property
+    def unit(self) -> str:
+        """What follows a difference in a sentence."""
+        return " points" if self.in_percent else ""
+
+    def show(self, value: float, sign: str = "") -> str:
+        """A value as text, with NaN as a dash. `sign` is "+" for a difference."""
+        if math.isnan(value):
+            return "–"
+        if self.decimals is None:
+            return format(value, f"{sign}z#.3g" if abs(value) < 99.95 else f"{sign}.0f")
+        return f"{self.scale * value:{sign}z.{self.decimals}f}"
 
 
 def log_softmax(logits: Array) -> Array:
@@ -12,7 +76,7 @@ def log_softmax(logits: Array) -> Array:
 
 
 def log_odds(logits: Array) -> Array:
-    """Each class against the rest, [bag, class]. Unlike probabilities, these don't saturate."""
+    """Each class's log-odds against the rest, [bag, class]. Probabilities would saturate."""
     if logits.shape[1] == 2:
         return np.asarray(logits - logits[:, ::-1])
     # The classes before each and those after it, so that the work grows only as the classes do.
@@ -50,18 +114,6 @@ def average_precision(scores: Array, positive: Array) -> float:
 
 def cross_entropy(logits: Array, labels: Array) -> float:
     return float(-log_softmax(logits)[np.arange(len(labels)), labels].mean())
-
-
-def one_against_rest(
-    metric: Callable[[Array, Array], float], logits: Array, labels: Array
-) -> float | None:
-    """The positive class's score or, of more classes, the mean over those present."""
-    present = np.unique(labels)
-    if len(present) < 2:
-        return None
-    odds = log_odds(logits)
-    scored = [1] if logits.shape[1] == 2 else present
-    return float(np.mean([metric(odds[:, c], labels == c) for c in scored]))
 
 
 def best_threshold(scores: Array, positive: Array) -> float:

@@ -3,24 +3,118 @@
 Both are [bag, label]. Each label is a question of two classes, and a missing one is skipped.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, expit, logit
 
 from hybrid.errors import InputError, listing
-from hybrid.tasks import metrics, shares
-from hybrid.tasks.classification import AUC, CROSS_ENTROPY, PR_AUC
+from hybrid.tasks import classification, metrics, shares
+from hybrid.tasks.metrics import Metric
+from hybrid.tasks.presentation import (
+    GUIDE_LINE,
+    LEAST_PROBABILITY,
+    GivenScores,
+    Plot,
+    Plots,
+    ReadOut,
+    Shown,
+    evenly_spaced,
+)
 from hybrid.tasks.shares import Ranking, Shares, Tested
-from hybrid.tasks.task import UNLABELLED, Metric, Task
+from hybrid.tasks.task import UNLABELLED, Task
 from hybrid.types import Array
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from torch import Tensor
 
-BY_LABEL = "auc_by_label"  # its columns hold a list
+_MOST_PLOTTED = 40
+
+# Metrics
+
+
+def _losses(outputs: Array, targets: Array) -> Array:
+    losses = np.logaddexp(0, np.where(targets == 1, -outputs, outputs))
+    return np.where(np.isnan(targets), 0, losses)
+
+
+def _cross_entropy(outputs: Array, targets: Array, threshold: float) -> float:
+    return float(_losses(outputs, targets).sum() / (~np.isnan(targets)).sum())
+
+
+def _cross_entropy_shares(tested: Tested) -> Shares:
+    terms = (~np.isnan(tested.targets)).sum(axis=1)
+    total = np.maximum(tested.total(terms), 1)[tested.trial]
+    return Shares(_losses(tested.scores, tested.targets).sum(axis=1) / total, terms / total)
+
+
+def _areas(
+    area: Callable[[Array, Array], float], outputs: Array, targets: Array
+) -> list[float | None]:
+    """Each label's area, or None for a label that these bags don't show both ways."""
+    return [
+        area(scores[truth >= 0], truth[truth >= 0] == 1) if 0 in truth and 1 in truth else None
+        for scores, truth in zip(outputs.T, targets.T, strict=True)
+    ]
+
+
+def _mean_area(
+    area: Callable[[Array, Array], float], outputs: Array, targets: Array, threshold: float
+) -> float | None:
+    defined = [value for value in _areas(area, outputs, targets) if value is not None]
+    return float(np.mean(defined)) if defined else None
+
+
+def _mean_area_shares(of_area: Callable[[Ranking], Shares], tested: Tested) -> Shares:
+    rankings = [
+        Ranking(tested, scores, truth == 1, truth == 0)
+        for scores, truth in zip(tested.scores.T, tested.targets.T, strict=True)
+    ]
+    return shares.mean_area(rankings, of_area)
+
+
+CROSS_ENTROPY = replace(
+    classification.CROSS_ENTROPY, shares=_cross_entropy_shares, score=_cross_entropy
+)
+AUC = replace(
+    classification.AUC,
+    shares=partial(_mean_area_shares, shares.of_roc_auc),
+    score=partial(_mean_area, metrics.roc_auc),
+    by_label=partial(_areas, metrics.roc_auc),
+)
+PR_AUC = replace(
+    classification.PR_AUC,
+    shares=partial(_mean_area_shares, shares.of_average_precision),
+    score=partial(_mean_area, metrics.average_precision),
+)
+BY_LABEL = AUC.label_key
+
+
+class _LabelReadOut(ReadOut):
+    favours = "the bag's likeliest label"
+
+    @property
+    def about(self) -> str:
+        return f"{len(self.names)} labels"
+
+    def columns(self, outputs: Array) -> dict[str, Any]:
+        chosen = ["; ".join(map(str, self.names[odds > 0])) for odds in outputs]
+        return {"labels": chosen, **self.named("p", expit(outputs))}
+
+    def in_words(self, outputs: Array) -> str:
+        chosen = ", ".join(map(str, self.names[outputs > 0])) or "no label"
+        return f"{chosen}; p({self.favoured(outputs)}) = {expit(outputs.max()):.3f}"
+
+    def favoured(self, outputs: Array) -> str:
+        return str(self.names[outputs.argmax()])
+
+    def instance_columns(self, outputs: Array, instance_outputs: Array) -> dict[str, Array]:
+        likeliest = instance_outputs[:, outputs.argmax()]
+        return {"score": likeliest, **self.named("score", instance_outputs)}
 
 
 @dataclass(frozen=True)
@@ -31,9 +125,12 @@ class Multilabel(Task):
     metrics = (CROSS_ENTROPY, AUC, PR_AUC)
     main_metric = AUC
     loss_metric = CROSS_ENTROPY
-    undefined_when = "no label was both positive and negative among their test bags"
     default_loss = "binary_cross_entropy"
     has_classes = True
+
+    @classmethod
+    def with_outputs(cls, names: Sequence[str]) -> Self:
+        return cls(tuple(names))
 
     @property
     def outputs(self) -> int:
@@ -63,11 +160,10 @@ class Multilabel(Task):
 
     def describe(self, targets: Array) -> str:
         positives, missing = (targets == 1).sum(axis=0), np.isnan(targets).sum()
+        skipped = f", with {missing:,} missing values that are skipped" if missing else ""
         return (
             f"{len(self.labels)} labels ({listing(self.labels, 5)}), each positive in "
-            f"{positives.min():,} to {positives.max():,} of {len(targets):,} bags"
-            + f", with {missing:,} missing values that are skipped"
-            * bool(missing)
+            f"{positives.min():,} to {positives.max():,} of {len(targets):,} bags{skipped}"
         )
 
     def known_terms(self, targets: Array) -> Array:
@@ -91,35 +187,8 @@ class Multilabel(Task):
         against = (1 - 2 * targets) * outputs
         return (weights * against.logaddexp(0 * against)).sum()
 
-    def score(
-        self, metric: Metric, outputs: Array, targets: Array, threshold: float = 0.0
-    ) -> float | None:
-        if metric == CROSS_ENTROPY:
-            return float(_losses(outputs, targets).sum() / self.known_terms(targets).sum())
-        area = metrics.roc_auc if metric == AUC else metrics.average_precision
-        defined = [one for one in _by_label(area, outputs, targets) if one is not None]
-        return float(np.mean(defined)) if defined else None
-
-    def evaluate(self, outputs: Array, targets: Array, threshold: float = 0.0) -> dict[str, Any]:
-        each = {BY_LABEL: _by_label(metrics.roc_auc, outputs, targets)}
-        return super().evaluate(outputs, targets) | each
-
-    def tested(
-        self, trial: Array, targets: Array, outputs: Array, thresholds: Array | float = 0.0
-    ) -> Tested:
-        return Tested(trial, targets, outputs, own_kinds=targets[:, :, None] == np.arange(2))
-
-    def shares(self, metric: Metric, tested: Tested) -> Shares:
-        if metric == CROSS_ENTROPY:
-            terms = self.known_terms(tested.labels).sum(axis=1)
-            total = np.maximum(tested.total(terms), 1)[tested.trial]
-            return Shares(_losses(tested.scores, tested.labels).sum(axis=1) / total, terms / total)
-        rankings = [
-            Ranking(tested, scores, own == 1, own == 0)
-            for scores, own in zip(tested.scores.T, tested.labels.T, strict=True)
-        ]
-        of_area = shares.of_roc_auc if metric == AUC else shares.of_average_precision
-        return shares.mean_area(rankings, of_area)
+    def kinds(self, targets: Array) -> Array:
+        return np.asarray(targets[:, :, None] == np.arange(2))
 
     def prior(self, targets: Array) -> Array:
         return np.diff(np.log(self.class_counts(targets).clip(min=0.5)))[:, 0]
@@ -129,17 +198,74 @@ class Multilabel(Task):
         known = counts.sum(axis=1, keepdims=True)
         return float((known * entr(counts / np.maximum(known, 1))).sum() / known.sum())
 
+    # What the user sees
 
-def _losses(outputs: Array, targets: Array) -> Array:
-    losses = np.logaddexp(0, np.where(targets == 1, -outputs, outputs))
-    return np.where(np.isnan(targets), 0, losses)
+    read_out = _LabelReadOut
+    undefined_when = "no label was both positive and negative among their test bags"
+    outputs_called = "probabilities"
+    overfitting_advice = f"They may still rank bags well. {Task.overfitting_advice}"
+
+    def plots(self, shown: Sequence[Shown], names: Sequence[str]) -> Plots:
+        areas = np.array([_areas_over_trials(setting.tested) for setting in shown])
+        defined = np.flatnonzero(np.isfinite(areas).any(axis=0))
+        worst_first = defined[np.argsort(areas[0, defined])]
+        plotted = worst_first[evenly_spaced(len(defined), _MOST_PLOTTED)]
+        title = "AUC by label"
+        if len(plotted) < len(defined):
+            title += f", {len(plotted)} of {len(defined)}"
+        draw = partial(_draw_areas, shown, areas[:, plotted], [names[n] for n in plotted])
+        return Plots(
+            "Each label's AUC is the mean over the trials whose test bags define it.",
+            [Plot("auc-by-label", title, draw, 1.2 + 0.17 * len(plotted))],
+        )
+
+    # Tables of predictions
+
+    score_columns = ("score", "probability")
+    row_needs = "an array of 1, 0 or NaN as `label`, and an equally long one as `score`"
+
+    @classmethod
+    def is_task_of(cls, row: Mapping[str, Any]) -> bool:
+        return "label" in row and np.ndim(row["label"]) > 0
+
+    def targets_from(self, numbers: Array) -> Array:
+        return numbers
+
+    def prediction_columns(self, targets: Array, outputs: Array) -> dict[str, Any]:
+        return {"label": list(targets), "score": list(outputs)}
+
+    def accepts_targets(self, numbers: Array) -> bool:
+        known = numbers[~np.isnan(numbers)]
+        return numbers.shape[1] == self.outputs and len(known) > 0 and set(known) <= {0, 1}
+
+    def read_scores(self, given: GivenScores, metric: Metric) -> Array:
+        scores = super().read_scores(given, metric)
+        if metric.ranks_only:
+            return scores
+        given.check_scale()
+        if given.are_probabilities:
+            return logit(scores.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
+        return scores
 
 
-def _by_label(
-    area: Callable[[Array, Array], float], outputs: Array, targets: Array
-) -> list[float | None]:
-    """None for a label that these bags don't show both ways."""
-    return [
-        area(scores[own >= 0], own[own >= 0] == 1) if 0 in own and 1 in own else None
-        for scores, own in zip(outputs.T, targets.T, strict=True)
+# Plots
+
+
+def _areas_over_trials(tested: Tested) -> Array:
+    """Each label's mean AUC over the trials that define it, or NaN if none does."""
+    areas = [
+        _areas(metrics.roc_auc, tested.scores[rows], tested.targets[rows])
+        for rows in tested.rows_by_trial()
     ]
+    return np.ma.masked_invalid(np.array(areas, dtype=float)).mean(axis=0).filled(np.nan)
+
+
+def _draw_areas(shown: Sequence[Shown], areas: Array, names: list[str], axes: "Axes") -> None:
+    """Draw each shown setting's areas [setting, label], with a row for each label."""
+    rows = range(len(names))
+    axes.axvline(50, **GUIDE_LINE)
+    for marker, setting, by_label in zip("ox", shown, areas, strict=False):
+        axes.plot(100 * by_label, rows, marker, markersize=4, label=setting.name)
+    axes.set_yticks(rows, [name[:24] for name in names], fontsize=8)
+    axes.set(xlabel="test AUC in %", xlim=(None, 101), ylim=(-0.7, len(names) - 0.3))
+    axes.grid(axis="y", color="#eef0f3")

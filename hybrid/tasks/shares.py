@@ -19,39 +19,32 @@ class Tested:
     """The test bags of many trials, end to end."""
 
     trial: Array  # [row]: numbered from 0, with none skipped
-    labels: Array  # [row, ...]: the targets
+    targets: Array  # [row, ...]
     scores: Array  # [row, output]; for classes, the log-odds of each against the rest
-    thresholds: Array | float = 0.0  # [row]: above which the second of two classes is predicted
-    # [row, label, kind]. The rarest kind of bag limits what can be known. The default is the class.
-    own_kinds: Array | None = None
-
-    @property
-    def kinds(self) -> Array:
-        if self.own_kinds is not None:
-            return self.own_kinds
-        return np.asarray(self.labels[:, None, None] == np.arange(self.scores.shape[1]))
+    kinds: Array  # [row, label, kind]: see `Task.kinds`
+    thresholds: Array | float = 0.0  # [row]: where each row's model cuts its score
 
     @cached_property
     def sizes(self) -> Array:
         return np.bincount(self.trial)
 
     def total(self, values: Array) -> Array:
-        """[row] → the sum over each trial, [trial]."""
+        """The sum of values [row] over each trial, [trial]."""
         return np.bincount(self.trial, values, len(self.sizes))
 
-    @cached_property
-    def class_counts(self) -> Array:
-        """[trial, class]."""
+    def rows_by_trial(self) -> list[Array]:
+        return np.split(np.argsort(self.trial, kind="stable"), np.cumsum(self.sizes)[:-1])
+
+    @property
+    def scored_classes(self) -> list[int]:
+        """The classes that are scored against the rest. Of two, that is the second alone."""
         classes = self.scores.shape[1]
-        cells = np.bincount(self.trial * classes + self.labels, minlength=len(self.sizes) * classes)
-        return cells.reshape(-1, classes)
+        return [1] if classes == 2 else list(range(classes))
 
     @cached_property
-    def rankings(self) -> dict[int, "Ranking"]:
-        """Of each class that is scored against the rest."""
-        classes = self.scores.shape[1]
-        scored = [1] if classes == 2 else range(classes)
-        return {c: Ranking(self, self.scores[:, c], self.labels == c) for c in scored}
+    def rankings(self) -> list["Ranking"]:
+        """One ranking for each of the scored classes."""
+        return [Ranking(self, self.scores[:, c], self.targets == c) for c in self.scored_classes]
 
 
 class Shares(NamedTuple):
@@ -91,8 +84,11 @@ def of_mean(tested: Tested, values: Array) -> Shares:
 
 
 def of_class_means(tested: Tested, values: Array) -> Shares:
-    present = (tested.class_counts > 0).sum(axis=1)
-    weight = 1 / (present[tested.trial] * tested.class_counts[tested.trial, tested.labels])
+    classes = tested.scores.shape[1]
+    cell = tested.trial * classes + tested.targets
+    counts = np.bincount(cell, minlength=len(tested.sizes) * classes)
+    present = (counts.reshape(-1, classes) > 0).sum(axis=1)
+    weight = 1 / (present[tested.trial] * counts[cell])
     return Shares(weight * values, weight)
 
 
@@ -107,9 +103,9 @@ def of_roc_auc(ranking: Ranking) -> Shares:
         ranking.positives - low_positives - tied_positives / 2,
     )
     pairs = np.maximum(ranking.positives * ranking.negatives, 1)
-    own_class = np.where(positive, ranking.positives, ranking.negatives)
+    class_size = np.where(positive, ranking.positives, ranking.negatives)
     counts = ranking.defined & (positive | ranking.negative)
-    return Shares(counts * correct / pairs, counts / np.maximum(own_class, 1))
+    return Shares(counts * correct / pairs, counts / np.maximum(class_size, 1))
 
 
 def of_average_precision(ranking: Ranking) -> Shares:
@@ -129,6 +125,6 @@ def mean_area(rankings: Collection[Ranking], of_area: Callable[[Ranking], Shares
     """The mean over those classes, or labels, that a trial's bags define it for."""
     count = np.maximum(sum(ranking.defined.astype(int) for ranking in rankings), 1)
     value, weight = np.zeros((2, len(np.asarray(count))))
-    for own in map(of_area, rankings):
-        value, weight = value + own.value, weight + own.weight
+    for shares in map(of_area, rankings):
+        value, weight = value + shares.value, weight + shares.weight
     return Shares(value / count, weight / count)

@@ -3,24 +3,88 @@
 Targets are [bag, 2]: the time, and 1 if the event was seen then or 0 if the bag was censored.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hybrid.errors import InputError
+from hybrid.tasks.metrics import Metric
+from hybrid.tasks.presentation import Plot, Plots, ReadOut, Shown
 from hybrid.tasks.shares import Shares, Tested
-from hybrid.tasks.task import OWN_LOSS, UNLABELLED, Metric, Task
+from hybrid.tasks.task import OWN_LOSS, UNLABELLED, Task
 from hybrid.types import Array
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from torch import Tensor
 
-C_INDEX = Metric("c_index", "C-index", in_percent=False, may_be_undefined=True, decimals=3)
 COX, POISSON = "cox", "poisson"
 _PAIRS = 2**22  # compared at once
 HIGHEST_RISK = 30.0  # above it the Poisson loss stays finite by growing no faster
+
+# Metrics
+
+
+def pair_counts(risks: Array, targets: Array) -> Array:
+    """How many concordant pairs, and how many comparable ones, each bag is in, [2, bag].
+
+    By Harrell's rule a pair is comparable if one bag outlasted the other's event, or was censored
+    at that very time. Equal risks count as half concordant.
+    """
+    (times, events), counts = targets.T, np.zeros((2, len(risks)))
+    with_event = np.flatnonzero(events)
+    for first in np.array_split(with_event, len(with_event) * len(risks) // _PAIRS + 1):
+        time, risk = times[first, None], risks[first, None]
+        comparable = (times > time) | ((times == time) & (events == 0))
+        concordant = comparable * (1 + np.sign(risk - risks)) / 2
+        for by_bag, pairs in zip(counts, (concordant, comparable), strict=True):
+            by_bag += pairs.sum(axis=0)
+            by_bag[first] += pairs.sum(axis=1)
+    return counts
+
+
+def _c_index(outputs: Array, targets: Array, threshold: float) -> float | None:
+    concordant, comparable = pair_counts(outputs[:, 0], targets).sum(axis=1)
+    return float(concordant / comparable) if comparable else None
+
+
+def _c_index_shares(tested: Tested) -> Shares:
+    value, weight = np.zeros((2, len(tested.trial)))
+    for rows in tested.rows_by_trial():
+        counts = pair_counts(tested.scores[rows, 0], tested.targets[rows])
+        value[rows], weight[rows] = counts / max(counts[1].sum() / 2, 1)
+    return Shares(value, weight)
+
+
+C_INDEX = Metric(
+    "c_index",
+    "C-index",
+    _c_index_shares,
+    _c_index,
+    in_percent=False,
+    may_be_undefined=True,
+    ranks_only=True,
+    decimals=3,
+)
+
+
+class _RiskReadOut(ReadOut):
+    about = "it predicts a risk"
+    favours = "an early event"
+
+    @property
+    def neutral(self) -> float:
+        return self.threshold
+
+    def columns(self, outputs: Array) -> dict[str, Any]:
+        risks = outputs[:, 0]
+        return {"risk": risks, "risk_group": np.where(risks > self.threshold, "high", "low")}
+
+    def in_words(self, outputs: Array) -> str:
+        return f"{'high' if outputs[0] > self.threshold else 'low'} risk, {outputs[0]:+.2f}"
 
 
 @dataclass(frozen=True)
@@ -28,7 +92,6 @@ class Survival(Task):
     name = "survival"
     metrics = (C_INDEX,)
     main_metric = loss_metric = C_INDEX
-    undefined_when = "none of their test bags outlasted another's event"
     default_loss = COX
     losses = (COX, POISSON)
     cuts_on_training = True
@@ -105,47 +168,49 @@ class Survival(Task):
         """The median risk, above which a bag counts as high-risk."""
         return float(np.median(np.concatenate([o for o, _ in held_out]))) if held_out else 0.0
 
-    def score(
-        self, metric: Metric, outputs: Array, targets: Array, threshold: float = 0.0
-    ) -> float | None:
-        concordant, comparable = pair_counts(outputs[:, 0], targets).sum(axis=1)
-        return float(concordant / comparable) if comparable else None
-
-    def tested(
-        self, trial: Array, targets: Array, outputs: Array, thresholds: Array | float = 0.0
-    ) -> Tested:
-        return Tested(trial, targets, outputs, thresholds, targets[:, 1, None, None] == 1)
-
-    def shares(self, metric: Metric, tested: Tested) -> Shares:
-        found = np.zeros((2, len(tested.trial)))
-        for rows in np.split(np.argsort(tested.trial), np.cumsum(tested.sizes)[:-1]):
-            counts = pair_counts(tested.scores[rows, 0], tested.labels[rows])
-            found[:, rows] = counts / max(counts[1].sum() / 2, 1)
-        return Shares(found[0], found[1])
+    def kinds(self, targets: Array) -> Array:
+        return np.asarray(targets[:, 1, None, None] == 1)
 
     def chance_loss(self, targets: Array) -> float:
         return 0.5
 
-    def default_margin(self, targets: Array) -> float:
-        return 0.02
+    # What the user sees
 
+    read_out = _RiskReadOut
+    undefined_when = "none of their test bags outlasted another's event"
 
-def pair_counts(risks: Array, targets: Array) -> Array:
-    """[2, bag]: how many concordant pairs, and how many comparable ones, each bag is in.
+    def plots(self, shown: Sequence[Shown], names: Sequence[str]) -> Plots:
+        files = ("kaplan-meier", "kaplan-meier-baseline")
+        return Plots(
+            "Kaplan–Meier curves of the test bags. A trial calls a bag high-risk if its risk is "
+            "above the median of that trial's training bags. Each bag counts once, in the group "
+            "that most of its trials gave it. Ticks mark censoring.",
+            [
+                Plot(name, setting.name, partial(_draw_risk_groups, setting))
+                for name, setting in zip(files, shown, strict=False)
+            ],
+        )
 
-    By Harrell's rule a pair is comparable if one bag outlasted the other's event, or was censored
-    at that very time. Equal risks count as half concordant.
-    """
-    (times, events), counts = targets.T, np.zeros((2, len(risks)))
-    with_event = np.flatnonzero(events)
-    for first in np.array_split(with_event, len(with_event) * len(risks) // _PAIRS + 1):
-        time, risk = times[first, None], risks[first, None]
-        comparable = (times > time) | ((times == time) & (events == 0))
-        concordant = comparable * (1 + np.sign(risk - risks)) / 2
-        for own, pairs in zip(counts, (concordant, comparable), strict=True):
-            own += pairs.sum(axis=0)
-            own[first] += pairs.sum(axis=1)
-    return counts
+    def remarks(self, evaluation: Mapping[str, Any]) -> list[str]:
+        return [f"There are {evaluation['events']:,} events."]
+
+    # Tables of predictions
+
+    target_columns = ("time", "event")
+    row_needs = "a `time` from 0 up, an `event` of 1 or 0, and a risk as `score`"
+
+    @classmethod
+    def is_task_of(cls, row: Mapping[str, Any]) -> bool:
+        return "time" in row and "label" not in row
+
+    def prediction_columns(self, targets: Array, outputs: Array) -> dict[str, Any]:
+        return {"time": targets[:, 0], "event": targets[:, 1].astype(int), "score": outputs[:, 0]}
+
+    def accepts_targets(self, numbers: Array) -> bool:
+        if not super().accepts_targets(numbers):
+            return False
+        times, events = numbers.T
+        return times.min() >= 0 and set(events) <= {0, 1}
 
 
 def as_records(targets: Array) -> Array:
@@ -191,3 +256,35 @@ def _first_of_ties(ordered: "Tensor") -> "Tensor":
     """For each of these sorted values, the place of the first that equals it."""
     places = ordered.new_ones(len(ordered)).long().cumsum(0) - 1
     return (places * (ordered != ordered.roll(1))).cummax(0).values
+
+
+# Plots
+
+
+def risk_groups(setting: Shown) -> dict[str, Array]:
+    """The targets of each risk group. A bag is in the one that most of its trials put it into."""
+    tested = setting.tested
+    above = tested.scores[:, 0] > tested.thresholds
+    _, first, bag = np.unique(setting.bags, return_index=True, return_inverse=True)
+    votes = np.bincount(bag, np.where(above, 1, -1))
+    is_high = np.where(votes == 0, above[first], votes > 0)
+    targets = tested.targets[first]
+    return {"low risk": targets[~is_high], "high risk": targets[is_high]}
+
+
+def kaplan_meier(targets: Array) -> tuple[Array, Array]:
+    """From time 0, the distinct times and the share that has had no event after each."""
+    times, events, at_risk = life_table(targets)
+    return np.append(0, times), np.append(1, np.cumprod(1 - events / at_risk))
+
+
+def _draw_risk_groups(setting: Shown, axes: "Axes") -> None:
+    for colour, (name, targets) in zip(("C0", "C1"), risk_groups(setting).items(), strict=True):
+        if len(targets):
+            times, surviving = kaplan_meier(targets)
+            label = f"{name}: {len(targets):,} bags, {targets[:, 1].sum():,.0f} events"
+            axes.step(times, surviving, where="post", color=colour, label=label)
+            censored = targets[targets[:, 1] == 0, 0]
+            heights = surviving[np.searchsorted(times, censored, "right") - 1]
+            axes.plot(censored, heights, "|", color=colour, markersize=4, markeredgewidth=0.6)
+    axes.set(xlabel="time", ylabel="share with no event", xlim=(0, None), ylim=(0, 1.02))

@@ -2,12 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from hybrid.errors import InputError
+from hybrid.tasks.metrics import Metric
+from hybrid.tasks.presentation import GivenScores, Plots, ReadOut, Shown
 from hybrid.tasks.shares import Shares, Tested
 from hybrid.types import Array
 
@@ -18,47 +20,6 @@ UNLABELLED = -1  # the class number, or the stratum, of a bag with no target
 OWN_LOSS = "auto"
 
 
-@dataclass(frozen=True)
-class Metric:
-    key: str  # its columns are train_KEY and test_KEY
-    title: str
-    higher_is_better: bool = True
-    in_percent: bool = True  # stored from 0 to 1, and shown from 0 to 100
-    may_be_undefined: bool = False  # on some sets of test bags
-    margin: float | None = None  # of equivalence, in its own units; the default is the study's
-    bounds: tuple[float, float] = (0, 1)
-    decimals: int | None = 1  # as shown; None where the target's unit decides
-
-    @property
-    def column(self) -> str:
-        return f"test_{self.key}"
-
-    @property
-    def sign(self) -> int:
-        return 1 if self.higher_is_better else -1
-
-    @property
-    def scale(self) -> int:
-        return 100 if self.in_percent else 1
-
-    @property
-    def heading(self) -> str:
-        return self.title + " in %" * self.in_percent
-
-    @property
-    def unit(self) -> str:
-        """What follows a difference in a sentence."""
-        return " points" if self.in_percent else ""
-
-    def show(self, value: float, sign: str = "") -> str:
-        """`sign` is "+" for a difference. NaN shows as a dash."""
-        if math.isnan(value):
-            return "–"
-        if self.decimals is None:
-            return format(value, f"{sign}z#.3g" if abs(value) < 99.95 else f"{sign}.0f")
-        return f"{self.scale * value:{sign}z.{self.decimals}f}"
-
-
 class Task(ABC):
     """Targets have the bags along their first axis. Outputs are [bag, output]."""
 
@@ -66,12 +27,16 @@ class Task(ABC):
     metrics: ClassVar[tuple[Metric, ...]]
     main_metric: ClassVar[Metric]  # ranks settings, and leads the report
     loss_metric: ClassVar[Metric]  # shows overfitting; it may be the main one
-    undefined_when: ClassVar[str]  # why test bags may give no main metric
     default_loss: ClassVar[str]  # its name, by which an engine knows whether it has that loss
     losses: ClassVar[tuple[str, ...]] = ()  # that the setting `loss` may name
     has_classes: ClassVar[bool] = False  # which generative terms and class weights need
     cuts_on_training: ClassVar[bool] = False  # `threshold` takes the training bags' own outputs
     unknown: ClassVar[float] = math.nan  # stands for a target that is missing or hidden
+
+    @classmethod
+    def with_outputs(cls, names: Sequence[str]) -> Self:
+        """The task whose classes or labels, if it has any, have these names."""
+        return cls()
 
     @property
     def outputs(self) -> int:
@@ -143,33 +108,117 @@ class Task(ABC):
 
     # Scoring
 
-    @abstractmethod
+    @classmethod
+    def metric_named(cls, key: str) -> Metric:
+        known = {metric.key: metric for metric in cls.metrics}
+        if key not in known:
+            raise InputError(f"metric must be one of {', '.join(known)}, not {key!r}.")
+        return known[key]
+
     def score(
         self, metric: Metric, outputs: Array, targets: Array, threshold: float = 0.0
     ) -> float | None:
-        """None where these bags don't define the metric."""
+        """The task's metric of that key, or None where these bags don't define it."""
+        metric = self.metric_named(metric.key)
+        if metric.score:
+            return metric.score(outputs, targets, threshold)
+        trial = np.zeros(len(targets), int)
+        value, weight, _ = metric.shares(self.tested(trial, targets, outputs, threshold))
+        return float(value.sum() / weight.sum()) if weight.any() else None
 
     def evaluate(self, outputs: Array, targets: Array, threshold: float = 0.0) -> dict[str, Any]:
-        return {m.key: self.score(m, outputs, targets, threshold) for m in self.metrics}
+        """Every metric's score by its key, and each label's where a metric gives those."""
+        scores = {m.key: self.score(m, outputs, targets, threshold) for m in self.metrics}
+        by_label = {m.label_key: m.by_label(outputs, targets) for m in self.metrics if m.by_label}
+        return scores | by_label
 
-    @abstractmethod
+    def shares(self, metric: Metric, tested: Tested) -> Shares:
+        """Each test bag's share of the task's metric of that key."""
+        return self.metric_named(metric.key).shares(tested)
+
     def tested(
         self, trial: Array, targets: Array, outputs: Array, thresholds: Array | float = 0.0
     ) -> Tested:
         """The test bags of many trials, as `shares` takes them."""
+        return Tested(trial, targets, self.scores_from(outputs), self.kinds(targets), thresholds)
 
-    @abstractmethod
-    def shares(self, metric: Metric, tested: Tested) -> Shares:
-        """Each test bag's share of the metric, in many trials at once."""
+    def scores_from(self, outputs: Array) -> Array:
+        """The numbers by which bags are ranked, [bag, output]."""
+        return outputs
+
+    def kinds(self, targets: Array) -> Array:
+        """Whether each bag is of each kind, [bag, label, kind]. The rarest limits what is known."""
+        return np.ones((len(targets), 1, 1), bool)
 
     def prior(self, targets: Array) -> Array:
-        """[output]: the prediction that ignores the bag, from these known targets."""
+        """The outputs [output] that ignore the bag, from these known targets."""
         return np.full(self.outputs, self.output_scale(targets)[0])
 
-    @abstractmethod
     def chance_loss(self, targets: Array) -> float:
         """The loss metric of the best prediction that ignores the bag."""
+        guesses = np.tile(self.prior(targets), (len(targets), 1))
+        loss = self.score(self.loss_metric, guesses, targets)
+        return math.nan if loss is None else loss
 
     def default_margin(self, targets: Array) -> float:
-        """Of equivalence, in the main metric's unit as shown."""
-        return 2.0
+        """The largest difference that counts as equivalent, in the main metric's unit as shown."""
+        return 0.02 * self.main_metric.scale
+
+    # What the user sees
+
+    read_out: ClassVar[type[ReadOut]] = ReadOut
+    pools_folds: ClassVar[bool] = False  # a report also scores all folds of a repeat together
+    undefined_when: ClassVar[str] = "their test bags don't define it"  # of the main metric
+    outputs_called: ClassVar[str] = "predictions"
+    overfitting_advice: ClassVar[str] = (
+        "For networks, try weight_decay, dropout or validation_fraction."
+    )
+
+    def plots(self, shown: Sequence[Shown], names: Sequence[str]) -> Plots:
+        """A report's plots of the best setting, and of its baseline if `shown` has a second.
+
+        `names` are those of the classes or labels.
+        """
+        return Plots("", [])
+
+    def cautions_across(self, summaries: Sequence[Mapping[str, Any]]) -> list[str]:
+        """What to know of a mean over several data sets, whose summaries hold their `facts`."""
+        return []
+
+    def remarks(self, evaluation: Mapping[str, Any]) -> list[str]:
+        """Sentences to go above the scores of an evaluation, which holds the targets' `facts`."""
+        return []
+
+    # Tables of predictions, which a study's results give and `compare` takes
+
+    targets_are_classes: ClassVar[bool] = False  # so a table's labels are names, to be matched
+    target_columns: ClassVar[tuple[str, ...]] = ("label",)
+    score_columns: ClassVar[tuple[str, ...]] = ("score",)  # of which a table has one
+    row_needs: ClassVar[str] = "a number as `label`, and one as `score`"
+
+    @classmethod
+    def is_task_of(cls, row: Mapping[str, Any]) -> bool:
+        """Whether this row shows that a table of predictions, which names no task, is of this."""
+        return False
+
+    def targets_from(self, numbers: Array) -> Array:
+        """The targets, from the numbers [bag, entry] that a store or a table has for them."""
+        return numbers[:, 0] if numbers.shape[1] == 1 else numbers
+
+    def prediction_columns(self, targets: Array, outputs: Array) -> dict[str, Any]:
+        """The columns of the targets and the scores in a table of predictions."""
+        columns = dict(zip(self.target_columns, targets.reshape(len(targets), -1).T, strict=True))
+        return columns | {"score": outputs[:, 0] if self.outputs == 1 else list(outputs)}
+
+    def accepts_targets(self, numbers: Array) -> bool:
+        """Whether these numbers [row, entry] from a table's `target_columns` are sound."""
+        return numbers.shape[1] == len(self.target_columns) and bool(np.isfinite(numbers).all())
+
+    def read_scores(self, given: GivenScores, metric: Metric) -> Array:
+        """A table's scores, as `scores_from` would give them."""
+        if given.values.shape[1] != self.outputs or not np.isfinite(given.values).all():
+            raise self.unsound_rows()
+        return given.values
+
+    def unsound_rows(self) -> InputError:
+        return InputError(f"for {self.name}, every row needs {self.row_needs}, with no infinity.")

@@ -2,35 +2,38 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hybrid.checks.seen import unseen_rows
-from hybrid.checks.shift import Screening
 from hybrid.checks.targets import check_errors_can_be_averaged
 from hybrid.errors import InputError, listing
 from hybrid.estimators import BagEstimator
 from hybrid.notices import collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
-from hybrid.tasks import Classification, Metric, Multilabel, Task, task_named
-from hybrid.tasks.classification import AUC
+from hybrid.tasks import Metric, Task, task_named
 from hybrid.types import Array
 from sweeps.apply.prediction import load_for, loaded, screened
 from sweeps.console import aligned, printable
 from sweeps.outputs import PathLike
-from sweeps.report.wording import span
+from sweeps.report.wording import with_interval
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import Design, Evidence
 from sweeps.store.manifest import ReportOptions
 
 
-@dataclass(frozen=True)
-class _Scored:
-    outputs: Array  # [bag, output]
-    threshold: float
+class _Predictions(NamedTuple):
+    outputs: Array  # [model, bag, output]
+    thresholds: Array  # [model]
+    targets: Array
+    units: Array  # [bag]: its group, or else the bag itself
+
+    def take(self, rows: Array) -> "_Predictions":
+        return _Predictions(
+            self.outputs[:, rows], self.thresholds, self.targets[rows], self.units[rows]
+        )
 
 
 def evaluate(
@@ -44,94 +47,122 @@ def evaluate(
     plugins: Sequence[PathLike] = (),
     **read_options: Any,
 ) -> dict[str, Any]:
-    """Each metric's value, low and high. `by` adds the same for each value of that column.
+    """Score a fitted model on labelled bags that it was not trained on.
 
-    `against` adds the model's paired difference from a second one. Intervals are 95%, and count
-    groups where there are groups. `margin` is that of a study's `[report]`.
+    Intervals are 95%. They count groups where there are groups, and bags otherwise.
+
+    Parameters
+    ----------
+    model : path or BagEstimator
+        A model file that `fit` wrote, or a fitted estimator.
+    data : path, str or DataFrame
+        The bags and their targets, in any form that `hybrid.load_dataset` reads.
+    by : str, optional
+        A column of the data. The bags with each of its values are also scored apart.
+    against : path or BagEstimator, optional
+        A second model of the same task, to compare with on the same bags.
+    margin : float, optional
+        The largest difference that counts as equivalent, in the unit in which the main metric is
+        shown, as in a study's ``[report]``. The default is the task's.
+    data_dir : path, optional
+        The folder of the built-in data sets.
+    plugins : sequence of paths
+        The files of any plug-ins that the models need.
+    **read_options
+        Options of `hybrid.load_dataset`. By default the data is read as the model's own was.
+
+    Returns
+    -------
+    dict
+        Each metric's key, such as ``"auc"``, holds its ``value``, ``low`` and ``high`` in stored
+        units, with None for what these bags don't define. Beside those are ``task``, ``bags``,
+        ``groups``, ``positive_class``, ``warnings``, ``cautions`` and facts of the targets. With
+        several labels, ``labels`` has each one's scores. With `by`, ``by`` has the scores for each
+        value. With `against`, ``against`` has each metric's ``difference``, ``low``, ``high`` and
+        ``verdict``, and the second model's score as ``other``.
     """
     load_plugins(*plugins)
     with collected(pass_on=True) as notices:
-        estimators = [loaded(one) for one in (model, against) if one is not None]
-        found = _evaluated(estimators, data, by, margin, data_dir, read_options)
-    return found | {
+        estimators = [loaded(given) for given in (model, against) if given is not None]
+        task, classes = estimators[0].task_, _classes(estimators, read_options)
+        # Each model reads the data as it read its own, so they may use different features.
+        datasets = [load_for(e, data, data_dir, read_options, classes, by) for e in estimators]
+        dataset = datasets[0]
+        predictions, rows = _predict(estimators, datasets, read_options)
+        if margin is None:
+            margin = task.default_margin(dataset.labels[rows])
+        options = ReportOptions.parse({"margin": margin})
+        options.check_margin(task.main_metric)
+        evaluation = _scores(dataset, predictions.take(rows), options)
+        if by:
+            values = dataset.column(by)[rows]
+            evaluation["by"] = {
+                v or "(empty)": _scores(dataset, predictions.take(rows[values == v]), options)
+                for v in sorted(set(values))
+            }
+    return evaluation | {
+        "task": task.name,
+        **({} if against is None else {"margin": options.margin}),
+        "positive_class": classes[1] if len(classes) == 2 else None,
         "warnings": [notice.text for notice in notices],
         "cautions": [notice.text for notice in notices if notice.is_caution],
     }
 
 
-def _evaluated(
-    estimators: list[BagEstimator],
-    data: Any,
-    by: str | None,
-    margin: float | None,
-    data_dir: PathLike | None,
-    read_options: dict[str, Any],
-) -> dict[str, Any]:
-    task = estimators[0].task_
-    if estimators[-1].task_.name != task.name:
-        raise InputError(
-            f"the models' tasks differ: {task.name} against {estimators[-1].task_.name}."
-        )
-    classes = _names(estimators[0]) if isinstance(task, Classification) else []
+def _output_names(estimator: BagEstimator) -> list[str]:
+    return list(map(str, getattr(estimator, "classes_", ())))
+
+
+def _classes(estimators: list[BagEstimator], read_options: dict[str, Any]) -> list[str]:
+    """The classes that the targets are to be read as, if the models' common task has any."""
+    task, other = estimators[0].task_, estimators[-1].task_
+    if other.name != task.name:
+        raise InputError(f"the models' tasks differ: {task.name} against {other.name}.")
+    classes = _output_names(estimators[0]) if task.targets_are_classes else []
     asked = read_options.get("positive_class")
     if classes and asked and str(asked).casefold() != classes[-1].casefold():
         raise InputError(
             f"the model was fitted with {classes[-1]!r} as the positive class, and is scored that "
             "way. Remove `positive_class`, or fit the model with it."
         )
-    # Each model reads the data as it read its own, so they may use different features.
-    sets = [load_for(one, data, data_dir, read_options, classes, by) for one in estimators]
-    dataset = sets[0]
-    if sets[-1].bag_ids != dataset.bag_ids:
+    return classes
+
+
+def _predict(
+    estimators: list[BagEstimator], datasets: list[Dataset], read_options: dict[str, Any]
+) -> tuple[_Predictions, Array]:
+    """Each model's predictions, in the first one's order of outputs, and the rows to score."""
+    first, names = datasets[0], _output_names(estimators[0])
+    if datasets[-1].bag_ids != first.bag_ids:
         raise InputError(
             "the two models divide this data into different bags, such as patients and slides, so "
             "their scores can't be paired. Name the bags for both with `bag_column`."
         )
-    check_errors_can_be_averaged(dataset, read_options.get("trust_columns", []))
-    rows, scored = _rows_to_score(dataset), []
-    for name, estimator, own in zip(
-        ("the model", "the second model"), estimators, sets, strict=False
-    ):
-        screening = screened(estimator, own, read_options, "are not scored")
+    check_errors_can_be_averaged(first, read_options.get("trust_columns", []))
+    rows, outputs, thresholds = _labelled_rows(first), [], []
+    titles = ("the model", "the second model")
+    for title, estimator, dataset in zip(titles, estimators, datasets, strict=False):
+        screening = screened(estimator, dataset, read_options, "are not scored")
         rows = screening.rows_to_score(rows)
-        scored.append(_scored(estimator, own, screening, _names(estimators[0])))
-        if not isinstance(task, Multilabel) and not np.array_equal(
-            own.labels, dataset.labels, equal_nan=True
-        ):
+        order = _output_names(estimator)
+        if sorted(order) != sorted(names):
+            raise InputError(
+                f"the models' classes differ: {listing(names)} against {listing(order)}."
+            )
+        columns = [order.index(name) for name in names] or slice(None)
+        outputs.append(estimator.screened_outputs(dataset.bags, screening)[:, columns])
+        thresholds.append(estimator.model_.threshold * (1 if order == names else -1))
+        read_alike = order == names or first.task.targets_are_classes
+        if read_alike and not np.array_equal(dataset.labels, first.labels, equal_nan=True):
             raise InputError(
                 "the models were fitted on different targets. Name the columns to score both on."
             )
-        if isinstance(estimator.marks_, str):
-            raise InputError(estimator.marks_)
-        if estimator.marks_ is None:
-            notify(
-                f"There is no file of marks beside {name} that belongs to it, so all of these bags "
-                "are taken to be new to it.",
-                is_caution=True,
-            )
-        else:
-            drops_overlap = read_options.get("drop_overlap", True)
-            rows = unseen_rows(
-                estimator.marks_, own, rows, f"{name}'s training data", drops_overlap
-            )
-    default = task.default_margin(dataset.labels[rows])
-    options = ReportOptions.parse({"margin": default if margin is None else margin})
-    options.check_margin(task.main_metric)
-    found = _metrics(dataset, scored, rows, options)
-    if by:
-        values = dataset.column(by)[rows]
-        found["by"] = {
-            v or "(empty)": _metrics(dataset, scored, rows[values == v], options)
-            for v in sorted(set(values))
-        }
-    return found | {
-        "task": task.name,
-        **({"margin": options.margin} if len(estimators) > 1 else {}),
-        "positive_class": classes[1] if len(classes) == 2 else None,
-    }
+        rows = _new_to(estimator, title, dataset, rows, read_options.get("drop_overlap", True))
+    units = np.arange(len(first.bags)) if first.groups is None else first.groups
+    return _Predictions(np.stack(outputs), np.array(thresholds), first.labels, units), rows
 
 
-def _rows_to_score(data: Dataset) -> Array:
+def _labelled_rows(data: Dataset) -> Array:
     rows = np.flatnonzero(data.task.known(data.labels))
     if data.splits:
         if len(data.splits.folds) > 1:
@@ -150,114 +181,105 @@ def _rows_to_score(data: Dataset) -> Array:
     return rows
 
 
-def _names(estimator: BagEstimator) -> list[str]:
-    return list(map(str, getattr(estimator, "classes_", ())))
+def _new_to(
+    estimator: BagEstimator, title: str, data: Dataset, rows: Array, drop_overlap: bool
+) -> Array:
+    """Those of `rows` that the model was not trained on."""
+    if isinstance(estimator.marks_, str):
+        raise InputError(estimator.marks_)
+    if estimator.marks_ is None:
+        notify(
+            f"There is no file of marks beside {title} that belongs to it, so all of these bags "
+            "are taken to be new to it.",
+            is_caution=True,
+        )
+        return rows
+    return unseen_rows(estimator.marks_, data, rows, f"{title}'s training data", drop_overlap)
 
 
-def _scored(
-    estimator: BagEstimator, data: Dataset, screening: Screening, names: list[str]
-) -> _Scored:
-    """With the outputs in the order of `names`, the first model's classes or labels."""
-    own = _names(estimator)
-    if sorted(own) != sorted(names):
-        raise InputError(f"the models' classes differ: {listing(names)} against {listing(own)}.")
-    outputs = estimator.screened_outputs(data.bags, screening)
-    outputs = outputs[:, [own.index(name) for name in names] or [0]]
-    return _Scored(outputs, estimator.model_.threshold * (1 if own == names else -1))
-
-
-def _metrics(
-    data: Dataset, scored: list[_Scored], rows: Array, options: ReportOptions
-) -> dict[str, Any]:
-    task, targets = data.task, data.labels[rows]
-    units = rows if data.groups is None else data.groups[rows]
-    scored = [_Scored(one.outputs[rows], one.threshold) for one in scored]
-    found: dict[str, Any] = {
-        "bags": len(rows),
+def _scores(data: Dataset, predictions: _Predictions, options: ReportOptions) -> dict[str, Any]:
+    task, (outputs, _, targets, units) = data.task, predictions
+    scores: dict[str, Any] = {
+        "bags": len(targets),
         "groups": None if data.groups is None else len(set(units)),
         **task.facts(targets),
-        **_intervals(task, targets, scored, units, options),
+        **_intervals(task, predictions, options),
     }
-    for n, name in enumerate(task.labels if isinstance(task, Multilabel) else ()):
-        alone = [_Scored(scored[0].outputs[:, [n]], 0)]
-        own = _intervals(Multilabel((name,)), targets[:, [n]], alone, units, options)
-        found["labels"][name] = {"positives": found["labels"][name], **own}
-    return found
+    if any(metric.by_label for metric in task.metrics):
+        for n, (label, positives) in enumerate(scores["labels"].items()):
+            alone = _Predictions(outputs[:1, :, [n]], np.zeros(1), targets[:, [n]], units)
+            of_label = _intervals(task.with_outputs([label]), alone, options)
+            scores["labels"][label] = {"positives": positives, **of_label}
+    return scores
 
 
-def _intervals(
-    task: Task, targets: Array, scored: list[_Scored], units: Array, options: ReportOptions
-) -> dict[str, Any]:
-    models, found = np.arange(len(scored)), dict[str, Any]()
-    tested = task.tested(
-        np.repeat(models, len(units)),
-        np.concatenate([targets] * len(scored)),
-        np.concatenate([one.outputs for one in scored]),
-        np.repeat([one.threshold for one in scored], len(units)),
-    )
+def _intervals(task: Task, predictions: _Predictions, options: ReportOptions) -> dict[str, Any]:
+    outputs, thresholds, targets, units = predictions
+    models, bags = outputs.shape[:2]
+    model, bag = np.divmod(np.arange(models * bags), bags)
+    tested = task.tested(model, targets[bag], outputs[model, bag], thresholds[model])
+    one_split = np.zeros(models, int)
     design = Design.of(
-        tested, np.tile(units, len(scored)), len(scored), models, 0 * models, 0 * models
+        tested, units[bag], models, np.arange(models), one_split, one_split, factor=1
     )
+    scores: dict[str, Any] = {}
     for metric in task.metrics:
-        evidence = Evidence(design, tested, task.shares(metric, tested), factor=1)
-        own = intervals.of_scores(evidence.own(), options.level, metric)
-        found[metric.key] = _numbers(own, 0)
-        if len(scored) > 1:
+        evidence = Evidence(design, task.shares(metric, tested))
+        by_model = intervals.of_scores(evidence.means(), options.level, metric)
+        scores[metric.key] = _numbers(by_model, 0)
+        if models > 1:
             apart = intervals.intervals(evidence.differences(np.array([[0, 1]])), options.level)
             (verdict,) = intervals.verdicts(apart, options.margin_of(metric), metric.sign)
             numbers = _numbers(apart, 0)
-            found.setdefault("against", {})[metric.key] = {
+            scores.setdefault("against", {})[metric.key] = {
                 "difference": numbers.pop("value"),
                 **numbers,
                 "verdict": str(verdict),
-                "other": _numbers(own, 1),
+                "other": _numbers(by_model, 1),
             }
-    return found
+    return scores
 
 
-def _numbers(found: intervals.Intervals, row: int) -> dict[str, float | None]:
-    return {k: None if math.isnan(v[row]) else float(v[row]) for k, v in found._asdict().items()}
+def _numbers(ranges: intervals.Intervals, row: int) -> dict[str, float | None]:
+    return {k: None if math.isnan(v[row]) else float(v[row]) for k, v in ranges._asdict().items()}
+
+
+def describe(evaluation: dict[str, Any]) -> str:
+    """The result of `evaluate` as tables for a terminal."""
+    task = task_named(evaluation["task"], ())
+    parts = [("All", evaluation), *evaluation.get("by", {}).items()]
+    unit = "groups" if evaluation["groups"] else "bags"
+    opening = [
+        f"Scores, with 95% intervals that count {evaluation[unit]:,} {unit}.",
+        *task.remarks(evaluation),
+    ]
+    rows = [(name, part["bags"], part) for name, part in parts]
+    paragraphs = [[printable(" ".join(opening))], _table(["", "Bags"], task.metrics, rows)]
+    if by_label := [metric for metric in task.metrics if metric.by_label]:
+        rows = [(name, part["positives"], part) for name, part in evaluation["labels"].items()]
+        paragraphs.append(_table(["Label", "Positive bags"], by_label, rows))
+    if "against" in evaluation:
+        rows = [(name, part["bags"], part["against"]) for name, part in parts]
+        paragraphs.append(["The model minus the second model. Each interval stands on its own."])
+        paragraphs.append(_table(["", "Bags"], task.metrics, rows))
+    if evaluation["cautions"]:
+        paragraphs.append(list(map(printable, evaluation["cautions"])))
+    return "\n\n".join(map("\n".join, paragraphs))
+
+
+def _table(
+    header: list[str], metrics: Sequence[Metric], rows: list[tuple[str, int, dict[str, Any]]]
+) -> list[str]:
+    """The lines of a table, each of whose rows is a name, a count and the metrics' scores."""
+    body = [
+        [name, str(count), *(_cell(metric, scores[metric.key]) for metric in metrics)]
+        for name, count, scores in rows
+    ]
+    return aligned([[*header, *(metric.heading for metric in metrics)], *body])
 
 
 def _cell(metric: Metric, numbers: dict[str, Any]) -> str:
-    sign = "+" * ("difference" in numbers)
-    value, low, high = (math.nan if v is None else v for v in list(numbers.values())[:3])
-    interval = "" if math.isnan(low) else f" ({span(metric, low, high, sign)})"
-    return f"{metric.show(value, sign)}{interval} {numbers.get('verdict', '')}".rstrip()
-
-
-def describe(found: dict[str, Any]) -> str:
-    """`evaluate`'s result as tables."""
-    parts = [("All", found), *found.get("by", {}).items()]
-    metrics = task_named(found["task"], ()).metrics
-    header = ["", "Bags", *(metric.heading for metric in metrics)]
-    unit = "groups" if found["groups"] else "bags"
-    lines = [f"Scores, with 95% intervals that count {found['groups'] or found['bags']:,} {unit}."]
-    if found["positive_class"]:
-        lines[0] += printable(f" The positive class is {found['positive_class']!r}.")
-    lines += [
-        "",
-        *aligned(
-            [
-                header,
-                *([n, str(p["bags"]), *(_cell(m, p[m.key]) for m in metrics)] for n, p in parts),
-            ]
-        ),
-    ]
-    if "events" in found:
-        lines[0] += f" There are {found['events']:,} events."
-    if "labels" in found:
-        each = [[n, str(p["positives"]), _cell(AUC, p["auc"])] for n, p in found["labels"].items()]
-        lines += ["", *aligned([["Label", "Positive bags", AUC.heading], *each])]
-    if "against" in found:
-        rows = [
-            [n, str(p["bags"]), *(_cell(m, p["against"][m.key]) for m in metrics)] for n, p in parts
-        ]
-        lines += [
-            "",
-            "The model minus the second model. Each interval stands on its own.",
-            "",
-            *aligned([header, *rows]),
-        ]
-    cautions = [printable(text) for text in found["cautions"]]
-    return "\n".join([*lines, "", *cautions] if cautions else lines)
+    centre, sign = ("difference", "+") if "difference" in numbers else ("value", "")
+    ends = (numbers[key] for key in (centre, "low", "high"))
+    value, low, high = (math.nan if end is None else end for end in ends)
+    return f"{with_interval(metric, value, low, high, sign)} {numbers.get('verdict', '')}".rstrip()

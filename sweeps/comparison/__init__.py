@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 
 from hybrid.errors import InputError, inside
-from hybrid.tasks import Classification, Metric, Multilabel, Regression, Survival, Task, task_named
+from hybrid.tasks import DEFAULT_TASK, TASKS, Metric, Task, task_named
 from hybrid.tasks.shares import Tested
-from hybrid.types import Array
-from sweeps.comparison.classes import read_classes
 from sweeps.comparison.frames import checked, units
-from sweeps.comparison.targets import read_targets, target_columns
+from sweeps.comparison.targets import Paired, read_classes, read_numbers
 from sweeps.report.wording import difference
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import TRAINING_FACTOR, Design, Evidence
@@ -22,7 +20,7 @@ from sweeps.store.manifest import ReportOptions
 
 @dataclass(frozen=True)
 class Comparison:
-    """a − b, in the metric's stored units: an AUC runs from 0 to 1."""
+    """The difference a − b, in the metric's stored units: an AUC runs from 0 to 1."""
 
     difference: float
     low: float
@@ -49,79 +47,87 @@ def compare(
     classes: Sequence[Any] | None = None,
     fixed_models: bool = False,
 ) -> Comparison:
-    """Is `a` better than `b`? Each has the columns split, bag, label and score, and perhaps group.
+    """Judge whether the predictions `a` are better than `b`, on the same test bags.
 
-    In survival, time and event take the place of label. `metric` is the task's main one by default.
-    `classes` gives the order within scores that are arrays, unless the labels are numbers.
-    `margin` is in the metric's stored units, so the default of 2 AUC points is 0.02. Set
-    `fixed_models` to ask about two trained models on bags that neither has seen, and not about the
-    methods that made them.
+    Parameters
+    ----------
+    a, b : DataFrame
+        A row for each test bag of each split, as `Results.predictions` gives. The columns are
+        ``bag``, ``label``, and ``score`` or ``probability``; ``split``, ``group``, ``init`` and
+        ``threshold`` are optional. In survival, ``time`` and ``event`` replace ``label``. With more
+        than two classes a score is an array of shape (n_classes,). With several labels, both the
+        label and the score are arrays of shape (n_labels,).
+    metric : str, optional
+        The key of one of the task's metrics, such as ``"pr_auc"``. The default is its main one.
+    margin : float, optional
+        The largest difference that counts as equivalent, in the metric's stored units. The default
+        is the task's, which is 0.02 for the AUC.
+    level : float, default 0.05
+        The accepted chance of a false verdict. At 0.05, the interval is 95%.
+    positive_class : optional
+        Of two classes that are words, the one that a high score stands for.
+    classes : sequence of shape (n_classes,), optional
+        The order of the classes within scores that are arrays, unless the labels are numbers.
+    fixed_models : bool, default False
+        Ask about two trained models on bags that neither has seen, and not about the methods that
+        made them.
+
+    Returns
+    -------
+    Comparison
+        The ``difference`` a − b, its interval from ``low`` to ``high``, the ``verdict`` on `a`,
+        each side's mean as ``score_a`` and ``score_b``, and the number of ``splits``.
     """
     key = metric and metric.removeprefix("test_")
-    name = _task_name((a, b), key)
-    chosen, frames = _metric(task_named(name, ()), key), []
+    kind = _task_of((a, b), key)
+    chosen = kind.main_metric if key is None else kind.metric_named(key)
     if not 0 < level <= 0.5 or not 0 <= (margin or 0) < chosen.bounds[1] - chosen.bounds[0]:
         raise InputError(
             "level must be above 0 and at most 0.5, and margin in the metric's stored units: 2 AUC "
             "points are 0.02."
         )
+    frames = []
     for side, frame in (("a", a), ("b", b)):
         with inside(side):
-            frames.append(checked(frame, target_columns(name)))
-    if name == Classification.name:
-        rows, targets, scores = read_classes(frames, chosen, positive_class, classes)
+            frames.append(checked(frame, kind.target_columns))
+    if kind.targets_are_classes:
+        paired = read_classes(frames, kind, chosen, positive_class, classes)
     else:
-        rows, targets, scores = read_targets(frames, name, chosen)
-    task = task_named(name, list(map(str, range(scores.shape[1]))))
+        paired = read_numbers(frames, kind, chosen)
     if margin is None:
-        margin = ReportOptions(margin=task.default_margin(targets)).margin_of(chosen)
-    evidence = _evidence(task, rows, targets, scores, chosen, fixed_models)
+        margin = ReportOptions(margin=paired.task.default_margin(paired.targets)).margin_of(chosen)
+    evidence = _evidence(paired, chosen, 1.0 if fixed_models else TRAINING_FACTOR)
     estimates = evidence.differences(np.array([[0, 1]]))
     if not estimates.splits[0]:
         raise InputError(f"there is no {chosen.title} to compare: no split's test bags define one.")
-    found = intervals.intervals(estimates, level)
-    (verdict,) = intervals.verdicts(found, margin, chosen.sign)
-    ends = (float(end[0]) for end in (found.value, found.low, found.high))
-    score_a, score_b = evidence.own().value.tolist()
-    return Comparison(*ends, str(verdict), score_a, score_b, rows["split"].nunique(), chosen, level)  # type: ignore[call-arg, arg-type]
+    interval = intervals.intervals(estimates, level)
+    (verdict,) = intervals.verdicts(interval, margin, chosen.sign)
+    value, low, high = (float(end[0]) for end in interval)
+    score_a, score_b = evidence.means().value.tolist()
+    splits = paired.rows["split"].nunique()
+    return Comparison(value, low, high, str(verdict), score_a, score_b, splits, chosen, level)
 
 
-def _task_name(frames: Sequence[Any], key: str | None) -> str:
-    """What a study's predictions say, or else the metric, or else the columns."""
+def _task_of(frames: Sequence[Any], key: str | None) -> type[Task]:
+    """The task that a study's predictions state, or else the metric's, or else the columns'."""
     tables = [frame for frame in frames if isinstance(frame, pd.DataFrame) and len(frame)]
     if stated := [frame.attrs["task"] for frame in tables if "task" in frame.attrs]:
         if len(set(stated)) > 1:
             raise InputError(f"a is of {stated[0]}, but b of {stated[1]}. Compare like with like.")
-        return str(stated[0])
-    for task in (Regression, Survival):
-        if any(metric.key == key for metric in task.metrics):
-            return task.name
-    if any("label" not in frame and "time" in frame for frame in tables):
-        return Survival.name
-    is_array = any(np.ndim(frame["label"].iloc[0]) for frame in tables if "label" in frame)
-    return Multilabel.name if is_array else Classification.name
+        return type(task_named(stated[0], ()))
+    with_metric = [task for task in TASKS if any(metric.key == key for metric in task.metrics)]
+    if with_metric and DEFAULT_TASK not in with_metric:
+        return with_metric[0]
+    fitting = (task for frame in tables for task in TASKS if task.is_task_of(frame.iloc[0]))
+    return next(fitting, DEFAULT_TASK)
 
 
-def _metric(task: Task, key: str | None) -> Metric:
-    known = {metric.key: metric for metric in task.metrics}
-    if key is not None and key not in known:
-        raise InputError(f"metric must be one of {', '.join(known)}, not {key!r}.")
-    return known[key] if key else task.main_metric
-
-
-def _evidence(
-    task: Task,
-    rows: pd.DataFrame,
-    targets: Array,
-    scores: Array,
-    metric: Metric,
-    fixed_models: bool,
-) -> Evidence:
+def _evidence(paired: Paired, metric: Metric, factor: float) -> Evidence:
+    task, rows, targets, scores = paired
     keys = ["side", "split", "init"]
     trial, trials = rows.groupby(keys, sort=False).ngroup().to_numpy(), rows[keys].drop_duplicates()
-    # The scores of classes are log-odds already.
-    tested_from = Tested if isinstance(task, Classification) else task.tested
-    tested = tested_from(trial, targets, scores, rows["threshold"].to_numpy(dtype=float))
-    design = Design.of(tested, units(rows), 2, *(trials[key].to_numpy() for key in keys))
-    factor = 1.0 if fixed_models else TRAINING_FACTOR
-    return Evidence(design, tested, task.shares(metric, tested), factor)
+    thresholds = rows["threshold"].to_numpy(dtype=float)
+    tested = Tested(trial, targets, scores, task.kinds(targets), thresholds)
+    side, split, init = (trials[key].to_numpy() for key in keys)
+    design = Design.of(tested, units(rows), 2, side, split, init, factor)
+    return Evidence(design, task.shares(metric, tested))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hybrid.errors import InputError, listing
+from hybrid.tasks.presentation import GivenScores
 from hybrid.types import Array
 
 _KEYS = ["split", "bag"]
@@ -41,7 +42,7 @@ def checked(frame: Any, targets: Sequence[str]) -> pd.DataFrame:
 
 
 def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Their rows, with a column `side`. Their labels must be comparable by now."""
+    """The rows of both tables, with a column `side`. Their labels must be spelled alike."""
     rows = pd.concat(frames, keys=[0, 1], names=["side", None]).reset_index("side")
     sides = rows.groupby(_KEYS, sort=False)["side"].agg(["nunique", "first"])
     if len(alone := sides[sides["nunique"] == 1]):
@@ -65,7 +66,7 @@ def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def units(rows: pd.DataFrame) -> Array:
-    """Groups, if either side has them. Where both do, they must be the same groups."""
+    """Each row's group, or its bag if neither side has groups. Two sides' groups must agree."""
     if "group" not in rows:
         return np.asarray(rows["bag"])
     by_side = rows.dropna(subset="group").groupby(["bag", "side"])["group"].first().unstack()
@@ -77,32 +78,23 @@ def units(rows: pd.DataFrame) -> Array:
 
 
 def numbers_in(frame: pd.DataFrame, column: str) -> Array:
-    """[row, entry]. All NaN if the cells are not numbers, or equally long arrays of them."""
+    """A column as [row, entry]. It is all NaN unless it holds numbers, or equally long arrays."""
     try:
         return np.array(frame[column].tolist(), dtype=float).reshape(len(frame), -1)
     except (TypeError, ValueError):
         return np.full((len(frame), 1), np.nan)
 
 
-def scores_in(frame: pd.DataFrame, may_be_probabilities: bool) -> tuple[str, Array]:
-    """The column of scores, and its values as [row, entry]."""
-    allowed = ("score", "probability")[: 1 + may_be_probabilities]
+def scores_in(frame: pd.DataFrame, allowed: Sequence[str]) -> GivenScores:
+    """The scores in the one of the `allowed` columns that the table has."""
     columns = [name for name in allowed if name in frame]
     if len(columns) != 1:
         raise InputError(
             f"it needs one column {' or '.join(allowed)}, but has {listing(frame.columns)}."
         )
-    values = numbers_in(frame, columns[0])
-    if columns == ["probability"] and ((values < 0) | (values > 1)).any():
+    given = GivenScores(columns[0], numbers_in(frame, columns[0]))
+    if given.are_probabilities and ((given.values < 0) | (given.values > 1)).any():
         raise InputError(
             "the column 'probability' must run from 0 to 1. Call other scores 'score'."
         )
-    return columns[0], values
-
-
-def check_not_probabilities(column: str, values: Array) -> None:
-    if column == "score" and ((values >= 0) & (values <= 1)).all() and values.any():
-        raise InputError(
-            "these scores would be taken as logits, but they look like probabilities. If they are, "
-            "call the column 'probability'."
-        )
+    return given

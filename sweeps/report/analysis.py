@@ -104,7 +104,7 @@ class Analysis:
         terms: list[Term] = []
         for metric in self.metrics:
             evidence = scores.evidence(metric)
-            found = intervals.of_scores(evidence.own(), self.level, metric)
+            found = intervals.of_scores(evidence.means(), self.level, metric)
             columns = {
                 "settings": scores.settings,
                 "low": found.low,

@@ -1,46 +1,43 @@
-"""Each data set's best setting, bag by bag, in the pictures that suit the task."""
+"""Each data set's best setting, bag by bag, in the plots that its task gives."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
-from hybrid.tasks import Classification, Multilabel, Regression, Survival
-from sweeps.report import score_figures, target_figures
+from hybrid.tasks.presentation import Shown
+from sweeps.console import printable
 from sweeps.report.baselines import baselines
-from sweeps.report.canvas import file_names
+from sweeps.report.canvas import file_names, picture
 from sweeps.report.document import Gallery
 from sweeps.report.results import Results
-from sweeps.report.score_figures import Scores, Subject
 from sweeps.report.summary import highest
-
-_DRAW = {
-    Classification.name: score_figures.of_classes,
-    Multilabel.name: target_figures.of_labels,
-    Regression.name: target_figures.of_numbers,
-    Survival.name: target_figures.of_survival,
-}
 
 
 def galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
     slugs = file_names(list(results.datasets))
     for best in highest(results, summary).itertuples():
-        rows = summary[(summary["dataset"] == best.dataset) & (summary["n"] > 0)]
-        baseline = baselines(results, list(rows["settings"])).get(best.settings)
-        trials = results.finished[results.finished["dataset"] == best.dataset]
-        seeds = trials["split_seed"][trials["settings"] == best.settings]
-        shown = {}
-        for settings in filter(None, (best.settings, baseline)):
-            own = trials[(trials["settings"] == settings) & trials["split_seed"].isin(seeds)]
-            # A partial run may share no split yet.
-            if own[results.main_metric.column].notna().any():
-                shown[results.names[settings]] = Scores(
-                    results.per_bag(own, "test_logits"),
-                    results.targets(own),
-                    own["n_test"].to_numpy(),
-                    own["threshold"].to_numpy(),
-                    results.per_bag(own, "test_bags"),
-                )
-        about = Subject(best.dataset, slugs[best.dataset], results.output_names(best.dataset))
-        pictures, caption = _DRAW[results.task.name](shown, about)
-        picked = ", picked on test scores and so optimistic" * (best.rivals > 1)
-        yield Gallery(f"{best.dataset}: {best.setting}{picked}. {caption}", pictures)
+        names = list(map(printable, results.output_names(best.dataset)))
+        shown = _with_baseline(results, summary, best.dataset, best.settings)
+        caption, plots = results.task_of(best.dataset).plots(shown, names)
+        pictures = [
+            picture(f"{name}-{slugs[best.dataset]}", f"{best.dataset}: {title}", draw, height)
+            for name, title, draw, height in plots
+        ]
+        if pictures:
+            picked = ", picked on test scores and so optimistic" if best.rivals > 1 else ""
+            yield Gallery(f"{best.dataset}: {best.setting}{picked}. {caption}", pictures)
+
+
+def _with_baseline(results: Results, summary: pd.DataFrame, dataset: str, best: str) -> list[Shown]:
+    """The best setting's test bags, and its baseline's on the same splits."""
+    scored = summary["settings"][(summary["dataset"] == dataset) & (summary["n"] > 0)]
+    baseline = baselines(results, list(scored)).get(best)
+    finished = results.finished_on(dataset)
+    seeds = finished["split_seed"][finished["settings"] == best]
+    shown = []
+    for settings in filter(None, (best, baseline)):
+        trials = finished[(finished["settings"] == settings) & finished["split_seed"].isin(seeds)]
+        if trials[results.main_metric.column].notna().any():  # a partial run may share no split
+            bags = results.per_bag(trials, "test_bags")
+            shown.append(Shown(results.names[settings], results.tested(trials), bags))
+    return shown

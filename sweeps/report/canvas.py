@@ -50,11 +50,12 @@ def picture(name: str, title: str, draw: Callable[[Axes], object], height: float
         axes = figure.subplots()
         draw(axes)
         figure.suptitle(short(title, 52), fontsize=10)
-        if labels := axes.get_legend_handles_labels()[1]:
+        handles, names = axes.get_legend_handles_labels()
+        if labels := [short(name, 60) for name in names]:
             columns = 2 if max(map(len, labels)) < 26 else 1
             lines = sum(label.count("\n") + 1 for label in labels)
             figure.set_figheight(height + 0.16 * lines / columns)
-            figure.legend(loc="outside lower center", ncols=columns)
+            figure.legend(handles, labels, loc="outside lower center", ncols=columns)
         raster, png, pdf = io.BytesIO(), io.BytesIO(), io.BytesIO()
         figure.savefig(raster, format="png", dpi=160, pil_kwargs={"compress_level": 0})
         figure.set_layout_engine("none")

@@ -7,8 +7,6 @@ from typing import Any
 
 import tomli_w
 
-from hybrid.tasks import Classification
-from hybrid.tasks.regression import RMSE
 from hybrid.training.stored import PLUGIN_CHECKSUM, StoredSettings, canonical
 from sweeps.report.analysis import Analysis
 from sweeps.report.results import Results
@@ -17,7 +15,6 @@ from sweeps.report.terms import missing_twins
 from sweeps.report.wording import joined
 
 _MOST_GRIDS = 8
-_UNLIKE = 3  # times the spread
 
 
 def gaps(analysis: Analysis) -> Iterator[str]:
@@ -32,12 +29,8 @@ def gaps(analysis: Analysis) -> Iterator[str]:
         yield f"{diverged:,} trials diverged and are in no mean, which may flatter their settings."
     if undefined := summary["undefined"].sum():
         yield f"{undefined:,} trials have no {metric.title}, because {results.task.undefined_when}."
-    spreads = [data["target"]["std"] for data in results.datasets.values() if "target" in data]
-    if len(spreads) - len(results.external) > 1 and max(spreads) > _UNLIKE * min(spreads):
-        yield (
-            f"The targets' standard deviations run from {min(spreads):.3g} to {max(spreads):.3g}, "
-            "so the widest decides any mean over the data sets. Read each data set's own result."
-        )
+    if len(results.datasets) - len(results.external) > 1:
+        yield from results.task.cautions_across(list(results.datasets.values()))
     if results.damaged:
         yield f"Damaged or foreign files were passed over: {', '.join(results.damaged)}."
     yield from analysis.problems
@@ -68,29 +61,20 @@ def unranked(analysis: Analysis) -> Iterator[str]:
 
 def overfitting(analysis: Analysis) -> Iterator[str]:
     """Settings that fit their training bags well, yet do worse than guessing on test bags."""
-    summary, loss = analysis.summary, analysis.results.loss_metric
+    summary, task, loss = analysis.summary, analysis.results.task, analysis.results.loss_metric
     chance = summary["dataset"].map(analysis.chance_loss).astype(float)
     train, test = summary[f"train_{loss.key}_mean"], summary[f"{loss.column}_mean"]
     perfect = loss.bounds[loss.higher_is_better]
     on_train, on_test = ((score - perfect) / (chance - perfect) for score in (train, test))
     gross = summary[(on_test > 1) & (on_train < 1 / 2)]
-    of_odds = analysis.results.task.has_classes
-    is_of_classes = analysis.results.task is Classification
     if len(gross):
         worst, names = on_test[gross.index].idxmax(), gross["dataset"].unique()
-        wrong, article = (
-            "probabilities" if of_odds else "predictions",
-            "an" if loss == RMSE else "a",
-        )
         yield (
             f"On {joined(names)}, {len(gross):,} of {summary['dataset'].isin(names).sum():,} "
-            f"results overfit grossly: their {wrong} are worse than guessing. At worst, "
-            f"{summary['setting'][worst]} on {summary['dataset'][worst]} has {article} "
+            f"results overfit grossly: their {task.outputs_called} are worse than guessing. At "
+            f"worst, {summary['setting'][worst]} on {summary['dataset'][worst]} has {loss.article} "
             f"{loss.title} of {loss.show(train[worst])} in training and {loss.show(test[worst])} "
-            f"in testing, where guessing has {loss.show(chance[worst])}."
-            + " They may still rank bags well." * of_odds
-            + " For networks, try weight_decay, dropout or validation_fraction."
-            + ' To mend only the probabilities, set calibration = "temperature".' * is_of_classes
+            f"in testing, where guessing has {loss.show(chance[worst])}. {task.overfitting_advice}"
         )
 
 

@@ -10,13 +10,9 @@ from sweeps.report import naming
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Table
 from sweeps.report.outlook import next_step, open_questions
-from sweeps.report.wording import confidence, span, with_interval
+from sweeps.report.wording import confidence, file_name, span, with_interval
 
 MEAN_OVER_DATA = "Mean of all"
-
-
-def file_name(metric: Metric) -> str:
-    return metric.key.replace("_", "-")
 
 
 def _judged(analysis: Analysis, metric: Metric, data: pd.DataFrame) -> dict[str, Any]:
@@ -88,7 +84,7 @@ def of_terms(analysis: Analysis) -> Iterator[Table]:
                 f"the mean difference in {_in_units(metric)}"
             )
             folded = metric != results.main_metric
-            yield Table(f"term-{file_name(metric)}", caption, pd.DataFrame(shown), data, folded)
+            yield Table(f"term-{file_name(metric.key)}", caption, pd.DataFrame(shown), data, folded)
     if len(data := analysis.weights()):
         names = [
             f"{r.method} {naming.symbol(r.key)}={naming.show(r.weight)} {r.among}".rstrip()
@@ -112,14 +108,14 @@ def of_settings(analysis: Analysis) -> Iterator[Table]:
             "A verdict takes": list(map(next_step, data.itertuples())),
         }
         caption = f"Each setting against its baseline: differences in {_in_units(metric)}"
-        name = f"differences-{file_name(metric)}"
+        name = f"differences-{file_name(metric.key)}"
         yield Table(name, caption, pd.DataFrame(shown), data, folded=metric != main)
         if metric in (main, loss) and len(data := analysis.overall(metric)):
             shown = {"Setting": list(data["setting"]), **_judged(analysis, metric, data)}
             shown = pd.DataFrame(shown | {"Baseline": list(data["baseline"])}).drop(columns="Data")
             caption = f"The same, on average over all the data sets, in {_in_units(metric)}"
             yield Table(
-                f"overall-{file_name(metric)}",
+                f"overall-{file_name(metric.key)}",
                 caption,
                 shown,
                 data.loc[:, "setting":"verdict"],

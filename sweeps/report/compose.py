@@ -91,13 +91,7 @@ def _margins(results: Results) -> str:
 def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
     results, summary = analysis.results, analysis.summary
     yield Heading("Scores")
-    yield from tables.paper_table(analysis)
-    yield from tables.score_tables(results, summary)
-    yield from tables.label_table(results)
-    yield from tables.selection_table(results, summary)
-    yield from tables.rank_table(results, summary)
-    yield from tables.split_table(results)
-    yield from tables.variance_table(results)
+    yield from tables.of_scores(analysis)
     if not figures:
         return
     from sweeps.report import bag_figures, sweep_figures

@@ -17,20 +17,13 @@ class StoredScores:
     """The test bags of all finished trials on one data set."""
 
     def __init__(self, results: Results, dataset: str) -> None:
-        trials = results.finished[results.finished["dataset"] == dataset]
+        trials = results.finished_on(dataset)
         self.settings: list[str] = list(
             results.cells["settings"][results.cells["dataset"] == dataset]
         )
         self._numbers = {text: number for number, text in enumerate(self.settings)}
-        self.folds = trials["fold"].nunique()
-        sizes, logits = trials["n_test"].to_numpy(), results.per_bag(trials, "test_logits")
-        self.task = results.task_of(dataset)
-        self._tested = self.task.tested(
-            np.repeat(np.arange(len(trials)), sizes),
-            results.targets(trials),
-            logits,
-            np.repeat(trials["threshold"].to_numpy(), sizes),
-        )
+        self._folds = trials["fold"].nunique()
+        self._task, self._tested = results.task_of(dataset), results.tested(trials)
         bags, groups = results.per_bag(trials, "test_bags"), results.groups(dataset)
         self._design = Design.of(
             self._tested,
@@ -39,16 +32,13 @@ class StoredScores:
             trials["settings"].map(self._numbers).to_numpy(dtype=int),
             trials.groupby(SPLIT).ngroup().to_numpy(),
             trials["init"].to_numpy(),
+            1 if dataset in results.external else TRAINING_FACTOR,  # its bags train no model
         )
         self._fixed = results.has_fixed_splits(dataset)
         self._single = len(trials[SPLIT].drop_duplicates()) == 1
-        # No bag of an external set trains a model.
-        self._factor = 1 if dataset in results.external else TRAINING_FACTOR
 
     def evidence(self, metric: Metric) -> Evidence:
-        return Evidence(
-            self._design, self._tested, self.task.shares(metric, self._tested), self._factor
-        )
+        return Evidence(self._design, self._task.shares(metric, self._tested))
 
     def numbered(self, pairs: Sequence[tuple[str, str]]) -> Array:
         return np.array([[self._numbers[text] for text in pair] for pair in pairs], dtype=int)
@@ -57,30 +47,33 @@ class StoredScores:
         """The independent rounds of splits behind each result. Zero where there can be no more."""
         if self._fixed or self._single:
             return np.full(len(estimates.value), int(not self._fixed))
-        return estimates.splits / self.folds
+        return estimates.splits / self._folds
 
     def chance_loss(self) -> float:
-        return self.task.chance_loss(self._tested.labels)
+        return self._task.chance_loss(self._tested.targets)
 
 
 def judged(
     results: Results, metric: Metric, estimates: Estimates, level: float, repeats: Array | float
 ) -> pd.DataFrame:
     """A row for each difference: its interval at `level`, the verdict, and the next step."""
-    found, margin = intervals.intervals(estimates, level), results.margin(metric)
+    interval, margin = intervals.intervals(estimates, level), results.margin(metric)
     different, equivalent = intervals.p_values(estimates, margin)
     ahead = outlook(
-        estimates, found.high - found.value, np.broadcast_to(repeats, found.low.shape), margin
+        estimates,
+        interval.high - interval.value,
+        np.broadcast_to(repeats, interval.low.shape),
+        margin,
     )
     return pd.DataFrame(
         {
             "splits": estimates.splits,
-            "difference": found.value,
-            "low": found.low,
-            "high": found.high,
+            "difference": interval.value,
+            "low": interval.low,
+            "high": interval.high,
             "p_different": different,
             "p_equivalent": equivalent,
-            "verdict": intervals.verdicts(found, margin, metric.sign),
+            "verdict": intervals.verdicts(interval, margin, metric.sign),
             **ahead._asdict(),
             "repeats": repeats,
         }

@@ -5,10 +5,7 @@ import os
 import pandas as pd
 
 from hybrid.errors import InputError
-from hybrid.tasks import (
-    TASKS,
-    Classification,
-)
+from hybrid.tasks import DEFAULT_TASK, TASKS
 from hybrid.training.stored import canonical
 from sweeps.report.results import CELL, Results
 from sweeps.store.folder import Store
@@ -47,7 +44,7 @@ def load_results(out: str | os.PathLike[str], columns: list[str] | None = _FOR_R
     elif len(trials):
         _separate_unlike_data(trials)
         checksums = trials.groupby("dataset")["data_checksum"].first()
-        tasks = trials["task"].fillna(Classification.name).unique()
+        tasks = trials["task"].fillna(DEFAULT_TASK.name).unique()
         if len(tasks) > 1:
             raise InputError(
                 f"{out} holds trials of {' and '.join(tasks)}, and no study that says which are "

@@ -10,15 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybrid.errors import InputError, listing, suggestion
-from hybrid.tasks import (
-    Classification,
-    Metric,
-    Multilabel,
-    Regression,
-    Survival,
-    Task,
-    task_named,
-)
+from hybrid.tasks import DEFAULT_TASK, Metric, Task, task_named
+from hybrid.tasks.shares import Tested
 from hybrid.training.stored import StoredSettings
 from hybrid.types import Array
 from sweeps.report.groups import groups_of
@@ -32,6 +25,20 @@ SPLIT = ["split_seed", "fold"]
 
 @dataclass(frozen=True, eq=False)
 class Results:
+    """The trials of one study.
+
+    Attributes
+    ----------
+    trials : DataFrame of shape (n_trials, n_columns)
+        A row for each stored trial, with its settings, its status and its scores.
+    datasets : dict
+        Each data set's summary, by its name.
+    names : dict
+        Each setting's name in the report, by its text in the column ``settings``.
+    missing : int
+        How many of the study's trials are not stored yet.
+    """
+
     store: Store
     manifest: Manifest | None  # None where only the Parquet files were kept
     trials: pd.DataFrame
@@ -42,10 +49,9 @@ class Results:
     damaged: list[str]
 
     @cached_property
-    def task(self) -> type[Task]:
-        """A study has one. Rows of format 1 name none."""
-        names = (data.get("task", Classification.name) for data in self.datasets.values())
-        return type(task_named(next(names), ()))
+    def task(self) -> Task:
+        """The study's task, without any data set's classes. Rows of format 1 name none."""
+        return task_named(next(iter(self.datasets.values())).get("task", DEFAULT_TASK.name), ())
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -60,11 +66,11 @@ class Results:
         return self.task.loss_metric
 
     def output_names(self, dataset: str) -> list[str]:
-        """Of the classes or labels of a data set that has a finished trial, or else numbers."""
+        """The names, or else the numbers, of the outputs on a data set with a finished trial."""
         data = self.datasets[dataset]
         if named := data.get("labels") or data.get("classes"):
             return list(named)
-        first = self.finished[self.finished["dataset"] == dataset].head(1)
+        first = self.finished_on(dataset).head(1)
         return list(map(str, range(self.per_bag(first, "test_logits").shape[1])))
 
     def task_of(self, dataset: str) -> Task:
@@ -80,11 +86,17 @@ class Results:
 
     @cached_property
     def values(self) -> dict[str, dict[str, Any]]:
-        return {text: one.values for text, one in self.settings.items()}
+        return {text: settings.values for text, settings in self.settings.items()}
+
+    def labelled_fraction(self, settings: str) -> float:
+        return self.values[settings]["labelled_fraction"]
 
     @cached_property
     def finished(self) -> pd.DataFrame:
         return self.trials[self.trials["status"] == "ok"]
+
+    def finished_on(self, dataset: str) -> pd.DataFrame:
+        return self.finished[self.finished["dataset"] == dataset]
 
     @property
     def missing(self) -> int:
@@ -94,8 +106,10 @@ class Results:
     def options(self) -> ReportOptions:
         if self.manifest:
             return self.manifest.report
-        each = self.finished.groupby("dataset")
-        margins = [self.task_of(name).default_margin(self.targets(own)) for name, own in each]
+        margins = [
+            self.task_of(dataset).default_margin(self.targets(trials))
+            for dataset, trials in self.finished.groupby("dataset")
+        ]
         return ReportOptions(margin=min(margins)) if margins else ReportOptions()
 
     @property
@@ -120,27 +134,47 @@ class Results:
         return pc.list_flatten(values).to_numpy().reshape(len(values), -1).astype(np.float64)
 
     def targets(self, trials: pd.DataFrame) -> Array:
-        """Of these finished trials' test bags, as the task has them."""
-        if self.task is Classification:
+        """The targets of these finished trials' test bags, as the task has them."""
+        if self.bag_columns["test_labels"][trials.index[0]].is_valid:
             return self.per_bag(trials, "test_labels")
-        targets = self.per_bag(trials, "test_targets")
-        return targets[:, 0] if self.task is Regression else targets
+        return self.task.targets_from(self.per_bag(trials, "test_targets"))
+
+    def tested(self, trials: pd.DataFrame) -> Tested:
+        """The test bags of these finished trials, which are all on one data set."""
+        trial = np.repeat(np.arange(len(trials)), trials["n_test"].to_numpy())
+        return self.task_of(trials["dataset"].iloc[0]).tested(
+            trial,
+            self.targets(trials),
+            self.per_bag(trials, "test_logits"),
+            trials["threshold"].to_numpy()[trial],
+        )
 
     def groups(self, dataset: str) -> Array | None:
         """The group of each bag, by its position. None if there are no groups."""
-        trials = self.finished[self.finished["dataset"] == dataset]
+        trials = self.finished_on(dataset)
         rows = self.bag_columns.take(trials.index.to_numpy())
         return groups_of(self.datasets[dataset], rows, trials.groupby(SPLIT).ngroup().to_numpy())
 
     def predictions(self, **chosen: Any) -> pd.DataFrame:
-        """One setting's scores on one data set, with a row for each test bag of each trial.
+        """Give one setting's predictions on one data set, as `sweeps.compare` takes them.
 
-        `chosen` are `dataset` and as many grid keys as single the setting out, or else `setting`,
-        its name in the report. A score is the log-odds of the positive class. With more classes it
-        is an array, of logits. Labels are class numbers, and `attrs["classes"]` has their names.
+        Parameters
+        ----------
+        **chosen
+            ``dataset``, and as many grid keys as single the setting out, or else ``setting``, its
+            name in the report.
 
-        In regression, `label` is the target and `score` its prediction. With several labels both
-        are arrays. In survival, `time` and `event` replace `label`, and `score` is a risk.
+        Returns
+        -------
+        DataFrame
+            A row for each test bag of each trial, with the columns ``split``, ``bag``, ``label``
+            and ``score``, and ``group``, ``init`` and ``threshold`` where they say something.
+
+            For classes, a label is a number, and ``attrs["classes"]`` has the names. A score is the
+            positive class's log-odds or, with more classes, logits of shape (n_classes,). In
+            regression they are the target and its prediction. With several labels both have the
+            shape (n_labels,). In survival, ``time`` and ``event`` replace ``label``, and the score
+            is a risk.
         """
         dataset, text = self._cell(chosen)
         trials = self.finished[(self.finished[CELL] == [dataset, text]).all(axis=1)]
@@ -149,8 +183,10 @@ class Results:
         folds = self.trials["fold"].max() + 1
         of_trials = trials.assign(split=trials["split_seed"] * folds + trials["fold"])
         repeated = of_trials.loc[trials.index.repeat(trials["n_test"])].reset_index(drop=True)
+        outputs = self.per_bag(trials, "test_logits")
         frame = repeated[["split"]].assign(
-            bag=self.per_bag(trials, "test_bag_ids"), **self._labels_and_scores(trials)
+            bag=self.per_bag(trials, "test_bag_ids"),
+            **self.task_of(dataset).prediction_columns(self.targets(trials), outputs),
         )
         if (groups := self.groups(dataset)) is not None:
             frame["group"] = groups[self.per_bag(trials, "test_bags")]
@@ -162,43 +198,30 @@ class Results:
             frame.attrs["classes"] = self.output_names(dataset)
         return frame
 
-    def _labels_and_scores(self, trials: pd.DataFrame) -> dict[str, Any]:
-        targets, outputs = self.targets(trials), self.per_bag(trials, "test_logits")
-        if self.task is Survival:
-            return {
-                "time": targets[:, 0],
-                "event": targets[:, 1].astype(int),
-                "score": outputs[:, 0],
-            }
-        if self.task is Regression:
-            return {"label": targets, "score": outputs[:, 0]}
-        if self.task is Multilabel:
-            return {"label": list(targets), "score": list(outputs)}
-        score = outputs[:, 1] - outputs[:, 0] if outputs.shape[1] == 2 else list(outputs)
-        return {"label": targets.astype(np.int64), "score": score}
-
     def _cell(self, chosen: dict[str, Any]) -> tuple[str, str]:
         known = {"dataset", "setting", "settings"}.union(*self.values.values())
         for key in chosen.keys() - known:
             raise InputError(f"no setting of the study has {key}.{suggestion(key, known)}")
         if chosen.get("method") == "hdgm" and chosen.get("alpha") == 1:  # which is stored as D
             chosen = chosen | {"method": "discriminative"}
-        found = []
+        matches = []
         for dataset, text in self.cells[CELL].itertuples(index=False):
-            own = {"dataset": dataset, "setting": self.names[text], "settings": text}
-            if chosen.items() <= (self.values[text] | own).items():
-                found.append((dataset, text))
-        if not found:
+            place = {"dataset": dataset, "setting": self.names[text], "settings": text}
+            if chosen.items() <= (self.values[text] | place).items():
+                matches.append((dataset, text))
+        if not matches:
             raise InputError(
                 f"no setting matches {chosen}. The data sets are {listing(self.datasets)}, and the "
                 f"settings {listing(self.names.values())}."
             )
-        if len(found) > 1:
-            datasets, texts = map(set, zip(*found, strict=True))
-            keys = ["dataset"] * (len(datasets) > 1)
-            keys += ["method"] * (len({self.values[text]["method"] for text in texts}) > 1)
+        if len(matches) > 1:
+            datasets, texts = map(set, zip(*matches, strict=True))
+            methods = {self.settings[text].method for text in texts}
+            keys = [
+                key for key, seen in (("dataset", datasets), ("method", methods)) if len(seen) > 1
+            ]
             keys += varying_keys(self.settings[text] for text in texts)
             raise InputError(
-                f"{len(found)} settings match. Also give {', '.join(keys or ['setting'])}."
+                f"{len(matches)} settings match. Also give {', '.join(keys or ['setting'])}."
             )
-        return found[0]
+        return matches[0]

@@ -1,13 +1,13 @@
 """Mean ± std tables. A row is one setting on one data set, so unlike trials are never pooled."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hybrid.tasks import Metric
-from hybrid.tasks.metrics import one_against_rest, roc_auc
 from sweeps.console import aligned
 from sweeps.report.naming import shared_settings
 from sweeps.report.results import CELL, Results
@@ -61,23 +61,20 @@ def highest(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def pooled_auc(results: Results) -> pd.Series:
-    """For k-fold splits: the AUC of all folds' test bags together, averaged over whole repeats."""
+    """For k-fold splits: the main metric of all folds together, averaged over whole repeats."""
     trials = results.finished[results.finished["split_scheme"].str.startswith("kfold")]
     trials = trials[~trials["dataset"].isin(results.external)]
     repeat = [*CELL, "split_seed", "init"]
     folds = trials["split_scheme"].map(lambda scheme: int(scheme.split(":")[1]))
-    trials = trials[trials.groupby(repeat)["fold"].transform("size") == folds].sort_values(repeat)
-    areas = {}
-    for _, of_data in trials.groupby("dataset"):
-        logits, labels = (results.per_bag(of_data, c) for c in ("test_logits", "test_labels"))
-        sizes = of_data.groupby(repeat, sort=False)["n_test"].sum()
-        for key, size, stop in zip(sizes.index, sizes, sizes.cumsum(), strict=True):
-            areas[key] = one_against_rest(
-                roc_auc, logits[stop - size : stop], labels[stop - size : stop]
-            )
-    if not areas:
-        return pd.Series(dtype=float)
-    return pd.Series(areas, dtype=float).rename_axis(repeat).groupby(CELL).mean()
+    trials = trials[trials.groupby(repeat)["fold"].transform("size") == folds]
+    means = []
+    for dataset, on_data in trials.groupby("dataset"):
+        repeats, by_fold = on_data.groupby(repeat), results.tested(on_data)
+        pooled = replace(by_fold, trial=repeats.ngroup().to_numpy()[by_fold.trial])
+        value, weight, _ = results.task_of(dataset).shares(results.main_metric, pooled)
+        scores = pd.Series(pooled.total(value), repeats.size().index)
+        means.append((scores / pooled.total(weight)).groupby(CELL).mean())
+    return pd.concat(means) if means else pd.Series(dtype=float)
 
 
 def mean_and_std(mean: float, std: float, metric: Metric) -> str:

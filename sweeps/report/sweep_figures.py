@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from hybrid.tasks import Metric
 from sweeps.report import naming
-from sweeps.report.canvas import COLOURS, file_names, picture, short
+from sweeps.report.canvas import COLOURS, file_names, picture
 from sweeps.report.document import Gallery
 from sweeps.report.results import Results
 
@@ -67,7 +67,7 @@ def _draw_curves(
 ) -> None:
     for (name, rows), colour in zip(curves.items(), COLOURS, strict=False):
         mean, std = (metric.scale * rows[f"{metric.column}_{part}"] for part in ("mean", "std"))
-        axes.plot(rows[key], mean, "o-", color=colour, markersize=3, label=short(name, 60))
+        axes.plot(rows[key], mean, "o-", color=colour, markersize=3, label=name)
         axes.fill_between(rows[key], mean - std, mean + std, color=colour, alpha=0.12, linewidth=0)
         if with_training:
             axes.plot(

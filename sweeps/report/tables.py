@@ -1,4 +1,4 @@
-"""The report's tables, as people read them and as numbers."""
+"""The report's tables of scores, as people read them and as numbers."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,21 +6,43 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hybrid.tasks import Classification
-from sweeps.report import breakdowns
+from hybrid.tasks import Metric
+from hybrid.training.stored import canonical
 from sweeps.report.analysis import Analysis
-from sweeps.report.comparison_tables import file_name
 from sweeps.report.document import Table
-from sweeps.report.results import CELL, Results
+from sweeps.report.naming import name_all
+from sweeps.report.results import CELL, SPLIT, Results
 from sweeps.report.summary import across_data_sets, mean_and_std, pooled_auc, wide_table
-from sweeps.report.wording import confidence, with_interval
+from sweeps.report.wording import confidence, file_name, with_interval
+from sweeps.statistics.estimates import variance_components
 
 
-def text(values: pd.Series, pattern: str, scale: float = 1) -> pd.Series:
-    return values.map(lambda value: "–" if np.isnan(value) else format(scale * value, pattern))
+def of_scores(analysis: Analysis) -> Iterator[Table]:
+    """Every table of scores that the study has the trials for, in the report's order."""
+    results, summary = analysis.results, analysis.summary
+    yield _for_a_paper(analysis)
+    yield from _by_metric(results, summary)
+    yield from _pooled(results, summary)
+    yield from _vae_terms(summary)
+    for metric in results.metrics:
+        if metric.by_label:
+            yield from _by_label(results, metric)
+    yield from _after_selection(results, summary)
+    yield from _ranks(results, summary)
+    yield from _by_split(results)
+    yield from _variance(results)
 
 
-def paper_table(analysis: Analysis) -> Iterator[Table]:
+def _text(values: pd.Series, pattern: str) -> pd.Series:
+    return values.map(lambda value: "–" if np.isnan(value) else format(value, pattern))
+
+
+def _cells(data: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
+    """These columns, after each row's data set and setting."""
+    return pd.DataFrame({"Data": data["dataset"], "Setting": data["setting"], **columns})
+
+
+def _for_a_paper(analysis: Analysis) -> Table:
     metric, summary = analysis.results.main_metric, analysis.summary
     columns = [f"{metric.column}_{part}" for part in ("mean", "low", "high")]
 
@@ -32,157 +54,189 @@ def paper_table(analysis: Analysis) -> Iterator[Table]:
         "intervals can overlap where the paired difference is clear."
     )
     data = summary[["dataset", "setting", *columns, "n", "settings"]]
-    yield Table("paper", caption, across_data_sets(summary, cell), data)
+    return Table("paper", caption, across_data_sets(summary, cell), data)
 
 
-def score_tables(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
+def _by_metric(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
     main, loss = results.main_metric, results.loss_metric
-    parts = [
-        ("test", main),
-        ("test", loss),
-        ("train", loss),
-        *(("test", m) for m in results.metrics),
-    ]
-    for part, metric in dict.fromkeys(parts):
-        stem, is_test = f"{part}_{metric.key}", part == "test"
+    leading = [("test", main), ("test", loss), ("train", loss)]
+    for part, metric in dict.fromkeys([*leading, *(("test", m) for m in results.metrics)]):
+        stem = f"{part}_{metric.key}"
         columns = ["dataset", "setting", f"{stem}_mean", f"{stem}_std"]
         columns += ["n", "diverged", "undefined", "missing", "settings"]
-        columns += [f"{stem}_low", f"{stem}_high"] * is_test
-        yield Table(
-            file_name(metric) if is_test else f"train-{file_name(metric)}",
-            f"{'Test' if is_test else 'Training'} {metric.heading}, mean ± std over n trials.",
-            wide_table(summary, metric, part),
-            summary[columns],
-            folded=metric != main,
-        )
-    if results.task is Classification and len(pooled := pooled_auc(results)):
-        data = summary[["dataset", "setting", "settings", "test_auc_mean"]].join(
-            pooled.rename("pooled_auc"), on=CELL
-        )
-        shown = {
-            "Data": data["dataset"],
-            "Setting": data["setting"],
-            "Mean of folds": text(data["test_auc_mean"], ".1f", 100),
-            "Pooled": text(data["pooled_auc"], ".1f", 100),
-        }
-        caption = "AUC in %: the mean of the folds' AUC, and the AUC of each repeat's folds pooled."
-        yield Table("pooled-auc", caption, pd.DataFrame(shown), data, folded=True)
-    if len(
-        data := summary.dropna(subset="kl_mean")[
-            ["dataset", "setting", "reconstruction_mean", "kl_mean"]
-        ]
-    ):
-        shown = {
-            "Data": data["dataset"],
-            "Setting": data["setting"],
-            "Reconstruction": text(data["reconstruction_mean"], ".4g"),
-            "KL": text(data["kl_mean"], ".3g"),
-        }
-        caption = "The VAE's terms for a training instance and its bag's label, at z = μ."
-        yield Table("vae-terms", caption, pd.DataFrame(shown), data, folded=True)
+        if part == "test":
+            name, title = file_name(metric.key), "Test"
+            columns += [f"{stem}_low", f"{stem}_high"]
+        else:
+            name, title = file_name(stem), "Training"
+        caption = f"{title} {metric.heading}, mean ± std over n trials."
+        shown = wide_table(summary, metric, part)
+        yield Table(name, caption, shown, summary[columns], folded=metric != main)
 
 
-def label_table(results: Results) -> Iterator[Table]:
-    if len(data := breakdowns.auc_by_label(results)):
-        shown = {
-            "Data": data["dataset"],
-            "Setting": data["setting"],
-            "Label": data["label"],
-            "AUC in %": [
-                f"{mean_and_std(row.auc_mean, row.auc_std, results.main_metric)} (n={row.n})"
-                for row in data.itertuples()
-            ],
-        }
-        caption = "Each label's test AUC, mean ± std over the n trials whose test bags define it."
-        yield Table("auc-by-label", caption, pd.DataFrame(shown), data, folded=True)
-
-
-def rank_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
+def _pooled(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
     metric = results.main_metric
-    summary = summary[~summary["dataset"].isin(results.external)]
-    count = summary["dataset"].nunique()
-    if count > 1 and len(data := breakdowns.average_ranks(summary, metric)) > 1:
+    if results.task.pools_folds and len(scores := pooled_auc(results)):
+        mean, pooled = f"{metric.column}_mean", f"pooled_{metric.key}"
+        data = summary[["dataset", "setting", "settings", mean]].join(
+            scores.rename(pooled), on=CELL
+        )
         shown = {
-            "Setting": data["setting"],
-            "Average rank": text(data["average_rank"], ".2f"),
-            f"Mean {metric.title}": data[f"mean_{metric.key}"].map(metric.show),
+            "Mean of folds": data[mean].map(metric.show),
+            "Pooled": data[pooled].map(metric.show),
         }
         caption = (
-            f"Ranks by mean test {metric.title}, averaged over the {count} data "
-            "sets, among the settings that ran on all their splits. The top rows are optimistic, "
-            "as test scores put them there."
+            f"{metric.heading}: the mean of the folds' {metric.title}, and the {metric.title} of "
+            "each repeat's folds pooled."
         )
-        yield Table("ranks", caption, pd.DataFrame(shown), data)
+        yield Table(file_name(pooled), caption, _cells(data, shown), data, folded=True)
 
 
-def split_table(results: Results) -> Iterator[Table]:
-    """Given splits often stand for something, such as the hospital that was left out."""
-    metric = results.main_metric
-    names = {
-        name: data["splits"]["names"]
-        for name, data in results.datasets.items()
-        if data.get("splits")
-    }
-    trials = results.finished[results.finished["dataset"].isin(names)]
-    if len(trials):
-        data = (
-            trials.groupby([*CELL, "fold"], sort=False)[["n_test", metric.column]]
-            .mean()
-            .reset_index()
-        )
-        data.insert(1, "setting", data.pop("settings").map(results.names))
-        data.insert(2, "split", [names[row.dataset][str(row.fold)] for row in data.itertuples()])
+def _vae_terms(summary: pd.DataFrame) -> Iterator[Table]:
+    data = summary[["dataset", "setting", "reconstruction_mean", "kl_mean"]].dropna(
+        subset="kl_mean"
+    )
+    if len(data):
         shown = {
-            "Data": data["dataset"],
-            "Setting": data["setting"],
-            "Split": data["split"],
-            "Test bags": data["n_test"].astype(int),
-            metric.heading: data[metric.column].map(metric.show),
+            "Reconstruction": _text(data["reconstruction_mean"], ".4g"),
+            "KL": _text(data["kl_mean"], ".3g"),
         }
-        yield Table(
-            "by-split",
-            f"Test {metric.heading} on each given split.",
-            pd.DataFrame(shown),
-            data,
-            True,
-        )
+        caption = "The VAE's terms for a training instance and its bag's label, at z = μ."
+        yield Table("vae-terms", caption, _cells(data, shown), data, folded=True)
 
 
-def variance_table(results: Results) -> Iterator[Table]:
-    metric = results.main_metric
-    if len(data := breakdowns.variance_shares(results)):
-        shown = {
-            "Setting": data["setting"],
-            "Data": data["dataset"],
-            "Split's share": text(data["split_share"], ".0%"),
-            "Initialisation's share": text(1 - data["split_share"], ".0%"),
-            "Std from splits": data["split_std"].map(metric.show),
-            "Std from initialisations": data["init_std"].map(metric.show),
+def _by_label(results: Results, metric: Metric) -> Iterator[Table]:
+    column, mean, std = f"test_{metric.label_key}", f"{metric.key}_mean", f"{metric.key}_std"
+    scored, parts = results.finished.dropna(subset=column), []
+    for (dataset, settings), trials in scored.groupby(CELL, sort=False):
+        scores = pd.DataFrame(np.stack(trials[column].tolist()))
+        part = {
+            "dataset": dataset,
+            "setting": results.names[settings],
+            "label": results.output_names(dataset),
+            **{mean: scores.mean(), std: scores.std(), "n": scores.count()},
+            "settings": settings,
         }
-        yield Table(
-            "variance",
-            f"Where the variance of the test {metric.title} comes from.",
-            pd.DataFrame(shown),
-            data,
+        parts.append(pd.DataFrame(part))
+    if parts:
+        data = pd.concat(parts, ignore_index=True)
+        texts = [
+            f"{mean_and_std(row[mean], row[std], metric)} (n={row['n']})"
+            for row in data.to_dict("records")
+        ]
+        shown = _cells(data, {"Label": data["label"], metric.heading: texts})
+        caption = (
+            f"Each label's test {metric.title}, mean ± std over the n trials whose test bags "
+            "define it."
         )
+        yield Table(file_name(metric.label_key), caption, shown, data, folded=True)
 
 
-def selection_table(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
-    metric = results.main_metric
-    if len(data := breakdowns.selection_table(results, summary)):
+def _after_selection(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
+    """Nested selection's score, beside the two figures that picking a winner inflates."""
+    metric, rows = results.main_metric, []
+    nested, best, inner = (f"{kind}_{metric.key}" for kind in ("nested", "best_on_test", "inner"))
+    means = summary.set_index(CELL)[f"{metric.column}_mean"]
+    selecting = results.finished.dropna(subset="chosen")
+    for (dataset, text), trials in selecting.groupby(CELL, sort=False):
+        candidates = results.settings[text].stored_candidates
+        fraction = {"labelled_fraction": results.labelled_fraction(text)}
+        alone = means.reindex([(dataset, canonical(c.named | fraction)) for c in candidates])
+        choices = trials["chosen"].value_counts()
+        rows.append(
+            {
+                "dataset": dataset,
+                "setting": results.names[text],
+                nested: means[dataset, text],
+                best: alone.max() if metric.higher_is_better else alone.min(),
+                inner: trials[inner].mean(),
+                "most_chosen": name_all({c.text: c for c in candidates})[choices.index[0]],
+                "chosen_share": choices.iloc[0] / len(trials),
+            }
+        )
+    if len(data := pd.DataFrame(rows)):
         shown = {
             "Setting": data["setting"],
             "Data": data["dataset"],
-            "Nested": data[f"nested_{metric.key}"].map(metric.show),
-            "Best on test (optimistic)": data[f"best_on_test_{metric.key}"].map(metric.show),
-            "Winner's inner score (optimistic)": data[f"inner_{metric.key}"].map(metric.show),
-            "Most often chosen": data["most_chosen"]
-            + " ("
-            + text(data["chosen_share"], ".0%")
-            + ")",
+            "Nested": data[nested].map(metric.show),
+            "Best on test (optimistic)": data[best].map(metric.show),
+            "Winner's inner score (optimistic)": data[inner].map(metric.show),
+            "Most often chosen": [f"{r['most_chosen']} ({r['chosen_share']:.0%})" for r in rows],
         }
         caption = (
             f"{metric.heading} after choosing a setting. The nested figure chose inside each "
             "training set, and is the one to expect on new bags."
         )
         yield Table("selection", caption, pd.DataFrame(shown), data)
+
+
+def _ranks(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
+    """The average ranks of the settings that have the most trials on every data set."""
+    metric, mean = results.main_metric, f"mean_{results.main_metric.key}"
+    summary = summary[~summary["dataset"].isin(results.external)]
+    complete = summary[summary["n"] == summary.groupby("dataset")["n"].transform("max")]
+    means = complete.pivot(index="setting", columns="dataset", values=f"{metric.column}_mean")
+    means, lowest_first = means.dropna(), not metric.higher_is_better
+    if min(means.shape) < 2:
+        return
+    ranks = means.rank(ascending=lowest_first).mean(axis=1)
+    data = pd.DataFrame({"average_rank": ranks, mean: means.mean(axis=1)})
+    data = data.sort_values(list(data), ascending=[True, lowest_first]).reset_index()
+    shown = {
+        "Setting": data["setting"],
+        "Average rank": _text(data["average_rank"], ".2f"),
+        f"Mean {metric.title}": data[mean].map(metric.show),
+    }
+    caption = (
+        f"Ranks by mean test {metric.title}, averaged over the {means.shape[1]} data sets, among "
+        "the settings that ran on all their splits. The top rows are optimistic, as test scores "
+        "put them there."
+    )
+    yield Table("ranks", caption, pd.DataFrame(shown), data)
+
+
+def _by_split(results: Results) -> Iterator[Table]:
+    """The score on each given split, which may stand for a hospital that was left out."""
+    metric = results.main_metric
+    given = {name: data["splits"] for name, data in results.datasets.items() if data.get("splits")}
+    trials = results.finished[results.finished["dataset"].isin(given)]
+    if trials.empty:
+        return
+    by_split = trials.groupby([*CELL, "fold"], sort=False)
+    data = by_split[["n_test", metric.column]].mean().reset_index()
+    data.insert(1, "setting", data.pop("settings").map(results.names))
+    data.insert(2, "split", [given[r.dataset]["names"][str(r.fold)] for r in data.itertuples()])
+    shown = {
+        "Split": data["split"],
+        "Test bags": data["n_test"].astype(int),
+        metric.heading: data[metric.column].map(metric.show),
+    }
+    caption = f"Test {metric.heading} on each given split."
+    yield Table("by-split", caption, _cells(data, shown), data, folded=True)
+
+
+def _variance(results: Results) -> Iterator[Table]:
+    """Where the variance comes from, for settings with several initialisations on each split."""
+    if results.finished["init"].nunique() < 2:
+        return
+    metric, rows = results.main_metric, []
+    for (dataset, settings), trials in results.finished.groupby(CELL, sort=False):
+        scores = trials.pivot(index=SPLIT, columns="init", values=metric.column).dropna()
+        if min(scores.shape) > 1:
+            split, init = variance_components(scores.to_numpy())
+            share = split / (split + init) if split + init else np.nan
+            rows.append((dataset, results.names[settings], split**0.5, init**0.5, share))
+    data = pd.DataFrame(
+        rows, columns=["dataset", "setting", "split_std", "init_std", "split_share"]
+    )
+    if len(data):
+        shown = {
+            "Setting": data["setting"],
+            "Data": data["dataset"],
+            "Split's share": _text(data["split_share"], ".0%"),
+            "Initialisation's share": _text(1 - data["split_share"], ".0%"),
+            "Std from splits": data["split_std"].map(metric.show),
+            "Std from initialisations": data["init_std"].map(metric.show),
+        }
+        caption = f"Where the variance of the test {metric.title} comes from."
+        yield Table("variance", caption, pd.DataFrame(shown), data)

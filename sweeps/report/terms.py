@@ -11,8 +11,7 @@ from sweeps.report.baselines import twins
 from sweeps.report.evidence import StoredScores, judged
 from sweeps.report.results import Results
 from sweeps.statistics.estimates import Evidence
-from sweeps.statistics.intervals import WORSE, simultaneous_level
-from sweeps.statistics.weights import kept_weights
+from sweeps.statistics.intervals import WORSE, kept_weights, simultaneous_level
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,11 @@ def roughly(number: float) -> str:
     return f"{math.ceil(number / step) * step:,}"
 
 
-def with_interval(metric: Metric, mean: float, low: float, high: float) -> str:
-    """85.0 (80.1 to 89.9)."""
-    return metric.show(mean) + ("" if math.isnan(low) else f" ({span(metric, low, high, '')})")
+def with_interval(metric: Metric, value: float, low: float, high: float, sign: str = "") -> str:
+    """A value with its interval if it has one, as in "85.0 (80.1 to 89.9)"."""
+    interval = "" if math.isnan(low) else f" ({span(metric, low, high, sign)})"
+    return metric.show(value, sign) + interval
+
+
+def file_name(key: str) -> str:
+    return key.replace("_", "-")

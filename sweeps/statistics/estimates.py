@@ -45,7 +45,7 @@ class Estimates:
 
     @property
     def freedom(self) -> Array:
-        """Satterthwaite's, as few splits can leave the training noise poorly known."""
+        """Satterthwaite's degrees of freedom, as few splits leave the training noise unsure."""
         bags, noise = self.bag_variance + 1e-30, self.training_noise
         with np.errstate(all="ignore"):
             spread = bags**2 / self.unit_freedom + noise**2 / np.maximum(self.splits - 1, 1)
@@ -75,19 +75,31 @@ def mean_over_data_sets(parts: Sequence[Estimates]) -> Estimates:
 class Design:
     """Who was tested when. An entry is one unit in one split."""
 
+    tested: Tested
+    factor: float  # of the variance; 1 for fixed models, which none of these bags trained
     settings: int
     setting: Array  # [trial]
     split: Array  # [trial], numbered from 0; trials that share both are initialisations
     entry: Array  # [row]
     entry_split: Array  # [entry]
     entry_unit: Array  # [entry]
-    unit_classes: Array  # [unit, label, kind]: whether the unit has such a bag; see `Tested.kinds`
+    unit_classes: Array  # [unit, label, kind]: whether the unit has such a bag; see `Task.kinds`
 
     @classmethod
     def of(
-        cls, tested: Tested, units: Array, settings: int, setting: Array, split: Array, init: Array
+        cls,
+        tested: Tested,
+        units: Array,
+        settings: int,
+        setting: Array,
+        split: Array,
+        init: Array,
+        factor: float = TRAINING_FACTOR,
     ) -> Self:
-        """`units` [row] are the bags or their groups. The others are [trial]."""
+        """The design in which each trial has a `setting`, a `split` and an `init`.
+
+        `units` [row] are the bags or their groups, and `settings` is the number of settings.
+        """
         # On a single split, only the initialisations can show the training noise.
         split = pd.factorize(split if len(np.unique(split)) > 1 else init)[0]
         units, distinct = pd.factorize(units)
@@ -96,17 +108,16 @@ class Design:
         unit_classes = np.zeros((len(distinct), *kinds.shape[1:]), dtype=bool)
         unit_classes[units[rows], *kind] = True
         entry_split, entry_unit = np.divmod(pairs, len(distinct))
-        return cls(settings, setting, split, entry, entry_split, entry_unit, unit_classes)
+        return cls(
+            tested, factor, settings, setting, split, entry, entry_split, entry_unit, unit_classes
+        )
 
 
 class Evidence:
     """One metric on one data set: each setting's score on each split, and each unit's share."""
 
-    def __init__(
-        self, design: Design, tested: Tested, shares: Shares, factor: float = TRAINING_FACTOR
-    ) -> None:
-        """`factor` is 1 for fixed models, which none of these bags trained."""
-        self.design, self.factor, self._unit = design, factor, shares.unit
+    def __init__(self, design: Design, shares: Shares) -> None:
+        self.design, self._unit, tested = design, shares.unit, design.tested
         splits, entries = design.split.max() + 1, len(design.entry_unit)
         totals = tested.total(shares.weight)
         defined = totals > 0
@@ -129,7 +140,7 @@ class Evidence:
             (np.ones(entries), (np.arange(entries), design.entry_unit))
         )
 
-    def own(self) -> Estimates:
+    def means(self) -> Estimates:
         """Each setting's mean score."""
         return self._estimates(self.scores, self._values, np.zeros(len(self.scores), bool))
 
@@ -172,11 +183,11 @@ class Evidence:
         # What the splits' spread would be if only their choice of test bags made them differ.
         explained = over_entries - over_units / np.maximum(splits, 1)
         excess = np.maximum(np.einsum("ij,ij->i", by_split, by_split) - explained, 0)
-        scale = self.factor * (freedom + 1) / np.maximum(freedom, 1)  # with Bessel's correction
+        scale = design.factor * (freedom + 1) / np.maximum(freedom, 1)  # with Bessel's correction
         return Estimates(
             np.where(splits > 0, mean, np.nan),
             np.sqrt(scale)[:, None] * by_unit,
-            excess * splits / np.maximum(splits - 1, 1) * (splits > 1),
+            np.where(splits > 1, excess * splits / np.maximum(splits - 1, 1), 0),
             scale * over_entries,
             freedom,
             splits,
@@ -197,3 +208,13 @@ def _fewest_units(tested: Array, unit_classes: Array) -> Array:
     rarest = np.where(counts > 0, counts, np.inf).min(axis=2)
     pooled = (1 / rarest).sum(axis=1) ** 2 / np.maximum((1 / rarest**3).sum(axis=1), 1e-300)
     return np.asarray(np.maximum(pooled.round(6), 1))
+
+
+def variance_components(scores: Array) -> tuple[float, float]:
+    """The variance between splits, and between initialisations, of scores [split, init].
+
+    A one-way random-effects analysis of variance, with a negative estimate set to zero.
+    """
+    within = scores.var(axis=1, ddof=1).mean()
+    between = scores.mean(axis=1).var(ddof=1) - within / scores.shape[1]
+    return max(float(between), 0.0), float(within)

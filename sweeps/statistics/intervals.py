@@ -13,6 +13,7 @@ BETTER, WORSE, EQUIVALENT, UNCLEAR = "better", "worse", "equivalent", "can't tel
 _MOST_DRAWS = 20_000
 _MOST_NUMBERS = 10**6  # fewer draws keep a study of very many settings quick
 _NOTHING = 1e-12  # a difference or an error this small is rounding
+_RUINOUS = 2  # a loss of this many margins
 
 
 class Intervals(NamedTuple):
@@ -22,7 +23,7 @@ class Intervals(NamedTuple):
 
 
 def _symmetric_root(covariance: Array) -> Array:
-    """This root is unique even when rows are dependent, so different processors agree on it."""
+    """The one root that is unique even when rows are dependent, so that processors agree on it."""
     variances, directions = np.linalg.eigh(covariance)
     return (directions * np.sqrt(variances.clip(min=0))) @ directions.T
 
@@ -41,27 +42,27 @@ def simultaneous_level(estimates: Estimates, level: float) -> float:
     loadings = varying.influence / error
     if loadings.shape[1] > count:  # the same correlation, from fewer sources
         loadings = _symmetric_root(loadings @ loadings.T)
-    own = np.sqrt(varying.training_noise)[:, None] / error
+    noise = np.sqrt(varying.training_noise)[:, None] / error
     draws = int(np.clip(_MOST_NUMBERS / count, 2000, _MOST_DRAWS))
     if level * draws < 20:  # too few would lie that far out
         return level / count
     random, largest = np.random.default_rng(0), []
     for _ in range(draws // 100):
         drawn = loadings @ random.standard_normal((loadings.shape[1], 100))
-        largest.append(abs(drawn + own * random.standard_normal(drawn.shape)).max(axis=0))
-    found = 2 * special.ndtr(-np.quantile(largest, 1 - level))
-    return float(np.clip(found, level / count, level))
+        largest.append(abs(drawn + noise * random.standard_normal(drawn.shape)).max(axis=0))
+    single_level = 2 * special.ndtr(-np.quantile(largest, 1 - level))
+    return float(np.clip(single_level, level / count, level))
 
 
 def intervals(estimates: Estimates, level: float) -> Intervals:
-    """Student's, each at `level`. NaN where a class has fewer than two units."""
+    """Student's intervals, each at `level`. They are NaN where a class has fewer than two units."""
     reach = special.stdtrit(estimates.freedom, 1 - level / 2)
     width = np.maximum(reach * np.sqrt(estimates.variance), estimates.least_reach)
     return Intervals(estimates.value, estimates.value - width, estimates.value + width)
 
 
 def share_intervals(estimates: Estimates, level: float) -> Intervals:
-    """For a score from 0 to 1: Wilson's, for the sample size that has the same variance.
+    """Wilson's intervals for scores from 0 to 1, at the sample size with the same variance.
 
     A perfect score has no variance, and then counts the units of the smallest class.
     """
@@ -76,20 +77,22 @@ def share_intervals(estimates: Estimates, level: float) -> Intervals:
 
 
 def of_scores(estimates: Estimates, level: float, metric: Metric) -> Intervals:
-    """For scores themselves, which stay within their metric's bounds."""
-    found = (share_intervals if metric.bounds == (0, 1) else intervals)(estimates, level)
-    return Intervals(found.value, *(end.clip(*metric.bounds) for end in (found.low, found.high)))
+    """The intervals of scores themselves, which stay within their metric's bounds."""
+    value, low, high = (share_intervals if metric.bounds == (0, 1) else intervals)(estimates, level)
+    return Intervals(value, low.clip(*metric.bounds), high.clip(*metric.bounds))
 
 
-def verdicts(found: Intervals, margin: float, sign: int) -> Array:
-    """Read off the interval alone. `sign` is −1 where lower is better."""
-    low, high = (found.low, found.high) if sign > 0 else (-found.high, -found.low)
+def verdicts(differences: Intervals, margin: float, sign: int) -> Array:
+    """Each difference's verdict, from its interval alone. `sign` is −1 where lower is better."""
+    _, low, high = differences
+    if sign < 0:
+        low, high = -high, -low
     cases = [low > _NOTHING, high < -_NOTHING, (low >= -margin) & (high <= margin)]
     return np.select(cases, [BETTER, WORSE, EQUIVALENT], UNCLEAR)
 
 
 def p_values(estimates: Estimates, margin: float) -> tuple[Array, Array]:
-    """Each on its own: against no difference, and by two one-sided tests against ± `margin`."""
+    """The unadjusted p-values against no difference, and of two one-sided tests at ± `margin`."""
     size, error = abs(estimates.value), np.sqrt(estimates.variance) + _NOTHING
     different = 2 * special.stdtr(estimates.freedom, -size / error)
     return different, special.stdtr(estimates.freedom, (size - margin) / error)
@@ -101,3 +104,16 @@ def holm(p_values: Array) -> Array:
     adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)
+
+
+def kept_weights(gain: Array, worse: Array, margin: float) -> Array:
+    """Which weights of a generative term belong in one average.
+
+    Each weight's `gain`, and whether it is `worse`, go from the weakest term to the strongest.
+    Left out are the losing weights from the first that is shown to hurt, and the strongest ones
+    while they look ruinous, even if too noisy for a verdict. The weakest is kept if no other is.
+    """
+    shown = np.logical_or.accumulate(worse) & (gain < 0)
+    looks_ruinous = np.logical_and.accumulate((gain < -_RUINOUS * margin)[::-1])[::-1]
+    kept = ~shown & (~looks_ruinous | looks_ruinous.all())
+    return kept if kept.any() else np.arange(len(gain)) == 0

@@ -21,7 +21,7 @@ class Outlook(NamedTuple):
 
 
 def outlook(estimates: Estimates, half_width: Array, repeats: Array, margin: float) -> Outlook:
-    """`repeats` are the independent rounds of splits behind each result."""
+    """Each result's outlook, given the independent `repeats` of splits that are behind it."""
     size = abs(estimates.value)
     with np.errstate(all="ignore"):
         # A verdict needs an interval that clears zero, or that fits within the margin.

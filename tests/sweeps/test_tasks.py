@@ -14,8 +14,6 @@ from sksurv.metrics import concordance_index_censored
 import sweeps
 from hybrid import InputError
 from sweeps.cli import main
-from sweeps.report.score_figures import Scores
-from sweeps.report.target_figures import risk_groups
 from tests.catalogue import OTHER_TASKS, READING, target_bags, target_frame
 from tests.stores import COMMAND, fill, rows_of
 
@@ -177,13 +175,6 @@ def test_a_study_that_can_t_work_stops_before_any_trial(tmp_path):
     with pytest.raises(InputError, match=r"training set of split .*: there is no event"):
         fill(study, out)
     assert not out.exists()
-
-
-def test_a_bag_s_risk_group_follows_each_trial_s_own_cut():
-    risks, targets = np.c_[[1.0, 3, 11, 13, 21, 19]], np.c_[[5.0, 6, 5, 6, 5, 6], np.ones(6)]
-    scores = Scores(risks, targets, np.full(3, 2), np.array([2, 12, 20]), np.arange(6) % 2)
-    found = {name: own[:, 0].tolist() for name, own in risk_groups(scores).items()}
-    assert found == {"low risk": [5], "high risk": [6]}
 
 
 def test_slides_on_disk_give_what_they_give_in_memory(tmp_path, on_disk):

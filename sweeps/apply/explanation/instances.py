@@ -55,7 +55,7 @@ def explained_bags(
             own_columns = places.columns_of(number)
             prediction = reading.in_words(logits)
             columns = {"bag": pd.array([data.bag_ids[number]] * size, "string")}
-            scores = reading.scores(logits, alone[rows])
+            scores = reading.instance_columns(logits, alone[rows])
             scores |= {} if attention is None else {"attention": attention[rows]}
             if withheld[number]:
                 prediction = f"no prediction, as {withheld[number]}"
@@ -70,7 +70,7 @@ def explained_bags(
                 data.bag_ids[number],
                 logits,
                 prediction,
-                ScoreScale(reading.favoured(logits), reading.neutral, reading.reach),
+                ScoreScale(reading.favoured(logits), reading.neutral, reading.spread),
                 table,
                 list(table.columns[len(columns) :]),
                 [Slide(p.name, table.iloc[p.rows], p.coordinates) for p in drawn],

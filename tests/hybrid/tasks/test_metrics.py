@@ -2,10 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn import metrics as reference
+from sklearn.calibration import calibration_curve
 
-from hybrid.tasks import Classification
+from hybrid import InputError
+from hybrid.tasks import Classification, Multilabel
+from hybrid.tasks.classification import AUC, confusion, mean_precision, mean_roc, reliability
+from hybrid.tasks.regression import RMSE
 
 
 @given(seed=st.integers(0, 10**6), classes=st.integers(2, 4), bags=st.integers(4, 40))
@@ -35,3 +40,28 @@ def test_auc_survives_probabilities_that_saturate():
 def test_auc_of_one_class_is_undefined():
     scores = Classification(2).evaluate(np.array([[0.0, 1.0], [1.0, 0.0]]), np.array([1, 1]))
     assert (scores["auc"], scores["pr_auc"], scores["accuracy"]) == (None, None, 0.5)
+
+
+def test_curves_from_stored_scores_agree_with_scikit_learn():
+    labels = np.arange(2000) % 2
+    odds = np.random.default_rng(0).normal(2 * labels - 1, 2)
+    tested = Classification(2).tested(np.zeros(2000, int), labels, np.c_[0 * odds, odds], 1.0)
+    assert reference.auc(*mean_roc(tested)) == pytest.approx(
+        reference.roc_auc_score(labels, odds), abs=2e-3
+    )
+    assert mean_precision(tested)[1].mean() == pytest.approx(
+        reference.average_precision_score(labels, odds), abs=0.01
+    )
+    assert_allclose(confusion(tested), reference.confusion_matrix(labels, odds > 1))
+    observed, predicted = calibration_curve(labels, 1 / (1 + np.exp(-odds)), n_bins=10)
+    assert_allclose(reliability(tested), [predicted, observed])
+
+
+def test_a_metric_that_the_task_lacks_is_an_error():
+    with pytest.raises(InputError, match=r"must be one of ce, auc, .* not 'rmse'"):
+        Classification(2).score(RMSE, np.eye(2), np.arange(2))
+
+
+def test_a_metric_that_two_tasks_share_is_scored_as_the_asked_task_does():
+    outputs, targets = np.array([[2.0, 1], [1, 0]]), np.eye(2)
+    assert Multilabel(("a", "b")).score(AUC, outputs, targets) == 0.5  # the mean of 1 and 0

@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from hybrid import Splits
 from hybrid.tasks import Multilabel, Regression, Survival
-from hybrid.tasks.survival import C_INDEX, cox_loss
-from sweeps.report.target_figures import kaplan_meier
+from hybrid.tasks.presentation import Shown
+from hybrid.tasks.survival import C_INDEX, cox_loss, kaplan_meier, risk_groups
 
 LABELS = Multilabel(("a", "b", "c"))
 SEEDS = st.integers(0, 9999)
@@ -172,3 +172,11 @@ def test_strata_put_the_rare_bags_into_every_fold(task):
     marked = targets > 1000 if task == Regression() else rare
     tests = [Splits(kind="kfold", folds=5).split(task.strata(targets), 0, n).test for n in range(5)]
     assert [marked[test].sum() for test in tests] == [marked.sum() // 5] * 5
+
+
+def test_a_bag_s_risk_group_follows_each_trial_s_own_cut():
+    risks, targets = np.c_[[1.0, 3, 11, 13, 21, 19]], np.c_[[5.0, 6, 5, 6, 5, 6], np.ones(6)]
+    tested = Survival().tested(np.arange(6) // 2, targets, risks, np.repeat([2, 12, 20], 2))
+    groups = risk_groups(Shown("", tested, np.arange(6) % 2))
+    times = {name: members[:, 0].tolist() for name, members in groups.items()}
+    assert times == {"low risk": [5], "high risk": [6]}

@@ -8,7 +8,6 @@ from sklearn import metrics as reference
 
 from hybrid.tasks import Classification, shares
 from hybrid.tasks.classification import AUC, PR_AUC
-from hybrid.tasks.metrics import log_odds
 
 
 @given(st.integers(0, 999), st.integers(2, 4), st.sampled_from(Classification.metrics))
@@ -17,7 +16,7 @@ def test_shares_add_up_to_each_trial_s_score(seed, classes, metric):
     trial = np.repeat(np.arange(6), [1, 2, 3, 9, 9, 30])
     labels, logits = random.integers(classes, size=54), random.integers(3, size=(54, classes)) * 1.0
     logits += np.arange(classes) / 10  # bags tie, but a bag's classes don't
-    tested = shares.Tested(trial, labels, log_odds(logits), 0.5)
+    tested = task.tested(trial, labels, logits, 0.5)
     value, weight = map(tested.total, task.shares(metric, tested)[:2])
     for number in range(6):
         expected = task.score(metric, logits[trial == number], labels[trial == number], 0.5)
@@ -39,8 +38,8 @@ def test_an_area_s_shares_are_its_derivative_by_each_bag_s_weight(metric, area, 
         scored = [1] if classes == 2 else range(classes)
         return np.mean([area(labels == c, scores[:, c], sample_weight=weights) for c in scored])
 
-    tested = shares.Tested(np.zeros(15, int), labels, scores)
-    value, weight, _ = Classification(classes).shares(metric, tested)
+    kinds = Classification(classes).kinds(labels)
+    value, weight, _ = metric.shares(shares.Tested(np.zeros(15, int), labels, scores, kinds))
     slopes = [(weighted(1 + 1e-6 * bag) - weighted(1 - 1e-6 * bag)) / 2e-6 for bag in np.eye(15)]
     error = (value - weight * weighted(np.ones(15)) - slopes)[np.argsort(labels, kind="stable")]
     # Of more classes, all are centred on the mean area, which shifts each class's bags alike.

@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from numpy.testing import assert_allclose
 from sklearn import metrics
-from sklearn.calibration import calibration_curve
 
 import sweeps
 from hybrid.tasks.classification import AUC
-from sweeps.report import breakdowns, escape, score_figures
+from sweeps.report import escape
 from sweeps.report.analysis import Analysis
-from sweeps.report.compose import printed
+from sweeps.report.compose import compose, printed
 from sweeps.report.loading import load_results
 from sweeps.report.summary import pooled_auc, summarise
 from tests.catalogue import long_frame
@@ -69,8 +67,9 @@ def test_ranks_are_averaged_over_data_sets(tmp_path):
     def shift(data, settings):
         return {"digits": [1, 2, 3], "digits-3": [2, 1, 3]}[data][settings["xi"] - 1] / 2
 
-    summary = summarise(separated(tmp_path, [{"xi": [1, 2, 3]}], shift, ["digits", "digits-3"]))
-    assert breakdowns.average_ranks(summary, AUC)["average_rank"].tolist() == [1, 2.5, 2.5]
+    separated(tmp_path, [{"xi": [1, 2, 3]}], shift, ["digits", "digits-3"])
+    ranks = pd.read_csv(sweeps.write_report(tmp_path, figures=False).with_name("ranks.csv"))
+    assert ranks["average_rank"].tolist() == [1, 2.5, 2.5]
 
 
 def test_sampled_and_categorical_settings_get_their_figures(tmp_path):
@@ -190,12 +189,15 @@ def test_the_report_needs_only_the_parquet_files(real, tmp_path):
 
 def test_tables_of_a_real_study_agree_with_pandas(real):
     results, rows = load_results(real), rows_of(real)
-    summary, name = summarise(results), next(iter(results.datasets))
-    own = rows[rows["dataset"] == name]
-    means = own.groupby("settings")["test_auc"].mean()
-    selection = breakdowns.selection_table(results, summary).iloc[0]
+    name, tables = (
+        next(iter(results.datasets)),
+        {t.name: t.data for t in compose(results, False).tables},
+    )
+    trials = rows[rows["dataset"] == name]
+    means = trials.groupby("settings")["test_auc"].mean()
+    selection = tables["selection"].iloc[0]
     assert selection["nested_auc"] == pytest.approx(
-        own.loc[own["method"] == "nested", "test_auc"].mean()
+        trials.loc[trials["method"] == "nested", "test_auc"].mean()
     )
     assert selection["best_on_test_auc"] == pytest.approx(
         means[~means.index.str.contains("nested")].max()
@@ -203,34 +205,16 @@ def test_tables_of_a_real_study_agree_with_pandas(real):
     assert set(Analysis(results, [AUC]).differences(AUC)["splits"]) == {
         6
     }  # initialisations are no further splits
-    assert len(breakdowns.variance_shares(results)) == 10
+    assert len(tables["variance"]) == 10
 
     repeats = [
         metrics.roc_auc_score(
             np.concatenate(r["test_labels"].tolist()),
             [b - a for trial in r["test_logits"] for a, b in trial],
         )
-        for _, r in own[own["settings"] == means.index[0]].groupby(["split_seed", "init"])
+        for _, r in trials[trials["settings"] == means.index[0]].groupby(["split_seed", "init"])
     ]
     assert pooled_auc(results)[name, means.index[0]] == pytest.approx(np.mean(repeats))
-
-
-def test_curves_from_stored_scores_agree_with_scikit_learn():
-    random = np.random.default_rng(0)
-    labels = np.arange(2000) % 2
-    odds = random.normal(2 * labels - 1, 2)
-    scores = score_figures.Scores(
-        np.c_[0 * odds, odds], labels, np.array([2000]), np.array([1.0]), np.arange(2000)
-    )
-    assert metrics.auc(*score_figures.mean_roc(scores)) == pytest.approx(
-        metrics.roc_auc_score(labels, odds), abs=2e-3
-    )
-    assert score_figures.mean_precision(scores)[1].mean() == pytest.approx(
-        metrics.average_precision_score(labels, odds), abs=0.01
-    )
-    assert_allclose(score_figures.confusion(scores), metrics.confusion_matrix(labels, odds > 1))
-    observed, predicted = calibration_curve(labels, 1 / (1 + np.exp(-odds)), n_bins=10)
-    assert_allclose(score_figures.reliability(scores), [predicted, observed])
 
 
 def test_abmil_s_name_leaves_out_the_weight_of_a_term_that_it_lacks(tmp_path):

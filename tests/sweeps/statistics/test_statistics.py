@@ -13,10 +13,9 @@ from benchmarks.simulation import Case, Simulation
 from benchmarks.size_and_power import cases, rates
 from hybrid import InputError, Splits
 from sweeps.statistics import intervals
-from sweeps.statistics.estimates import Estimates, mean_over_data_sets
+from sweeps.statistics.estimates import Estimates, mean_over_data_sets, variance_components
+from sweeps.statistics.intervals import kept_weights
 from sweeps.statistics.planning import outlook
-from sweeps.statistics.variance import variance_components
-from sweeps.statistics.weights import kept_weights
 
 CASES = {case.name: case for case in cases()}
 
