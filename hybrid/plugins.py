@@ -28,17 +28,56 @@ _loading: ContextVar[object | None] = ContextVar("loading", default=None)
 
 
 def register_pooling(name: str) -> Callable[[Factory], Factory]:
-    """`factory(width, …)` makes a module: h [bag, instance, width], mask → [bag, any width]."""
+    """Make a class or a function known as a pooling, which turns a bag into one vector.
+
+    Parameters
+    ----------
+    name : str
+        The name by which a study selects it, as the value of `pooling`.
+
+    Returns
+    -------
+    callable
+        A decorator that registers `factory(width, ...)` and returns it unchanged. The factory makes
+        a torch module that maps `h` [bag, instance, width] and a boolean `mask` [bag, instance] to
+        [bag, any width]. Its further parameters become settings.
+    """
     return _decorator("pooling", name)
 
 
 def register_network(name: str) -> Callable[[Factory], Factory]:
-    """`factory(features, outputs, …)` makes a module: x and a mask → logits [bag, outputs]."""
+    """Make a class or a function known as a network, which replaces the whole architecture.
+
+    Parameters
+    ----------
+    name : str
+        The name by which a study selects it, as the value of `network`.
+
+    Returns
+    -------
+    callable
+        A decorator that registers `factory(features, outputs, ...)` and returns it unchanged. The
+        factory makes a torch module that maps `x` [bag, instance, features] and a boolean `mask`
+        [bag, instance] to logits [bag, outputs]. Its further parameters become settings.
+    """
     return _decorator("network", name)
 
 
 def register_estimator(name: str) -> Callable[[Factory], Factory]:
-    """`factory(…)` makes a scikit-learn estimator of a list of unscaled arrays."""
+    """Make a class or a function known as a method that is a scikit-learn estimator.
+
+    Parameters
+    ----------
+    name : str
+        The name by which a study selects it, as the value of `method`.
+
+    Returns
+    -------
+    callable
+        A decorator that registers `factory(...)` and returns it unchanged. The factory makes an
+        estimator whose `X` is a list with an unscaled array [instance, feature] for each bag. Its
+        parameters become settings.
+    """
     return _decorator("estimator", name)
 
 
@@ -88,8 +127,10 @@ def _check_signature(entry: Entry) -> None:
         signature = inspect.signature(entry.factory)
         signature.bind_partial(*given)
     except (TypeError, ValueError):
-        first = f" whose first parameters are {' and '.join(given)}" * bool(given)
-        raise InputError(f"{subject} must be a class or a function{first}.") from None
+        wanted = "a class or a function"
+        if given:
+            wanted += f" whose first parameters are {' and '.join(given)}"
+        raise InputError(f"{subject} must be {wanted}.") from None
     if taken := [key for key in list(signature.parameters)[len(given) :] if key in _RESERVED]:
         raise InputError(
             f"{subject} has a parameter {taken[0]!r}, but that name is taken. Rename or remove it."
@@ -97,7 +138,18 @@ def _check_signature(entry: Entry) -> None:
 
 
 def load_plugins(*files: str | os.PathLike[str]) -> list[Plugin]:
-    """Run files that register plug-ins. Each may import the modules that lie beside it."""
+    """Run Python files that register plug-ins. A file is run anew at each call.
+
+    Parameters
+    ----------
+    *files : str or path
+        The files, each of which may import the modules that lie beside it.
+
+    Returns
+    -------
+    list of Plugin
+        What they registered, each with its `kind`, `name`, `factory` and `checksum`.
+    """
     while files and _neighbours:  # so that this load sees an edit, or another folder's helpers
         sys.modules.pop(_neighbours.pop(), None)
     load = object()
@@ -134,6 +186,7 @@ def _run(path: Path) -> None:
 
 @contextmanager
 def _neighbours_importable(folder: Path) -> Iterator[None]:
+    """Let a file import the modules beside it, and note those in `_neighbours`."""
     # Another folder's modules of the same names must not stand in for these.
     for name in list(_neighbours):
         if not Path(str(sys.modules[name].__file__)).is_relative_to(folder):

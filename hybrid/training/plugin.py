@@ -39,6 +39,8 @@ _NO_DEFAULT = inspect.Parameter.empty
 
 @dataclass(frozen=True, eq=False)
 class Plugin:
+    """A registered factory, at one state of its code."""
+
     kind: Kind
     name: str
     factory: Callable[..., Any]
@@ -57,11 +59,11 @@ class Plugin:
     def _signature(self) -> dict[str, inspect.Parameter]:
         named = list(inspect.signature(self.factory).parameters.values())[len(GIVEN[self.kind]) :]
         return {
-            one.name: one
-            for one in named
-            if one.name != "random_state"  # which the trial sets
-            and one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
-            and (one.default is _NO_DEFAULT or isinstance(one.default, Value))
+            parameter.name: parameter
+            for parameter in named
+            if parameter.name != "random_state"  # which the trial sets
+            and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+            and (parameter.default is _NO_DEFAULT or isinstance(parameter.default, Value))
         }
 
     @property
@@ -70,14 +72,14 @@ class Plugin:
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        """None for a parameter that has no default."""
+        """Return each parameter's default, or None if it has no default."""
         return {
-            key: None if one.default is _NO_DEFAULT else one.default
-            for key, one in self._signature.items()
+            key: None if parameter.default is _NO_DEFAULT else parameter.default
+            for key, parameter in self._signature.items()
         }
 
     def type_of(self, key: str) -> type:
-        """By the parameter's annotation, or else by its default."""
+        """Return a parameter's type, by its annotation or else by its default."""
         return self._annotation(key) or type(self.defaults[key])
 
     def _annotation(self, key: str) -> type | None:
@@ -85,7 +87,7 @@ class Plugin:
         return next((kind for kind in _TYPES if written in (kind, kind.__name__)), None)
 
     def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Each of its parameters: from `values` and checked, or else its default."""
+        """Return each parameter's checked value from `values`, or else its default."""
         arguments = {}
         for key, parameter in self._signature.items():
             if key not in values and parameter.default is _NO_DEFAULT:
@@ -107,14 +109,14 @@ class Plugin:
 
     @contextmanager
     def running(self, seed: int) -> Iterator[None]:
-        """Around every call of its code: seeds what it may draw from, and owns up to its errors."""
+        """Seed the global generators for a call of the plug-in's code, and report its errors."""
         with _seeded(seed), users_code(str(self)):
             yield
 
 
 @contextmanager
 def users_code(subject: str) -> Iterator[None]:
-    """An exception becomes an InputError that carries the user's part of the traceback."""
+    """Turn an exception into an InputError that carries the user's part of the traceback."""
     try:
         yield
     except (InputError, MemoryError, bdb.BdbQuit):

@@ -71,9 +71,9 @@ def test_the_examples_run_on_ray_as_in_this_process_and_outlive_their_files(tmp_
 def test_an_edit_retrains_and_undoing_it_does_not(tmp_path, capsys):
     def left(source):
         study = study_of(source, tmp_path)
-        found = sweeps.run(study, "out", dry_run=True).left
+        missing = sweeps.run(study, "out", dry_run=True).left
         fill(study, "out")
-        return found
+        return missing
 
     assert [left(s) for s in (SCALED, SCALED, SCALED + "# a remark", SCALED)] == [4, 0, 4, 0]
     assert capsys.readouterr().err.count("The code of 'mine' has changed") == 2
@@ -95,7 +95,7 @@ def test_parameters_are_grid_keys_and_columns_even_in_a_store_that_began_without
     loose = study_of(SCALED.replace("k: float", "k"), tmp_path, k={"low": 0.1, "high": 2})
     assert len({cell.settings["k"] for cell in sweeps.load_study(loose).cells}) == 16
     ranged = sweeps.load_study(study_of(SCALED, tmp_path, k={"low": 1, "high": 2}, select=True))
-    assert len({one["k"] for one in ranged.cells[0].settings.candidates}) == 16
+    assert len({candidate["k"] for candidate in ranged.cells[0].settings.candidates}) == 16
 
 
 @pytest.mark.parametrize(
@@ -140,6 +140,19 @@ def test_a_notebook_s_plug_in_prints_warns_and_shows_its_traceback(workers, tmp_
     assert "hello" in done.stdout and "UserWarning: careful" in done.stderr
     assert "1 stored, 1 left" in done.stdout and "'mine' raised ZeroDivisionError" in done.stdout
     assert "in forward" in str(sweeps.status("out"))
+
+
+def test_workers_get_the_helper_modules_that_they_cannot_import(tmp_path):
+    (package := tmp_path / "code/lab").mkdir(parents=True)
+    (package / "__init__.py").write_text("")
+    (package / "sizes.py").write_text("FACTOR = 2")
+    (package / "tools.py").write_text(
+        "import lab.sizes\ndef scaled(x): return lab.sizes.FACTOR * x"
+    )
+    source = "from lab import tools\n" + module("pooling", "tools.scaled(mean(x, mask))")
+    study = study_of(source, package.parent)
+    assert sweeps.run(study, "out", workers=1).complete
+    assert_undisturbed("out", fill(study, "here"))
 
 
 def test_a_debugger_stops_inside_the_plug_in(tmp_path):

@@ -1,5 +1,6 @@
 """The plug-ins that this process knows, by kind and name."""
 
+import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hybrid.errors import InputError, suggestion
-from hybrid.learners.plugins.own_code import OwnCode
+from hybrid.learners.plugins.own_code import HashedPickle, source_files
 from hybrid.training.plugin import NAMED_BY, Kind, Plugin, users_code
 
 ENTRY_POINTS = "hybrid_mil.plugins"
@@ -16,6 +17,8 @@ ENTRY_POINTS = "hybrid_mil.plugins"
 
 @dataclass
 class Entry:
+    """A registered factory with where it came from, from which its `Plugin` is made."""
+
     kind: Kind
     name: str
     factory: Callable[..., Any]
@@ -28,16 +31,22 @@ class Entry:
     stale: bool = True
 
     def current(self) -> Plugin:
+        """Return the plug-in, which stays the same object while its checksum does."""
         if self.stale or self.plugin is None:
-            folder = str(Path(self.file).parent) if self.file else ""
-            package = self.module.partition(".")[0]
-            code = OwnCode(self.factory, package, self.text, folder, self.module, self.imported)
-            if self.plugin is None or self.plugin.checksum != code.checksum:
-                self.plugin = Plugin(
-                    self.kind, self.name, self.factory, code.checksum, code.modules
-                )
+            checksum, modules = self._checksum_and_modules()
+            if self.plugin is None or self.plugin.checksum != checksum:
+                self.plugin = Plugin(self.kind, self.name, self.factory, checksum, modules)
             self.stale = False
         return self.plugin
+
+    def _checksum_and_modules(self) -> tuple[str, tuple[str, ...]]:
+        folder = str(Path(self.file).parent) if self.file else ""
+        package = self.module.partition(".")[0]
+        pickle = HashedPickle(self.factory, package, folder)
+        sources = source_files([self.module, *self.imported, *pickle.modules], package)
+        helpers = [source for name, source in sorted(sources.items()) if name != self.module]
+        digest = hashlib.sha256(b"\0".join([self.text.encode(), *helpers, pickle.digest.digest()]))
+        return digest.hexdigest()[:12], tuple(sorted({*sources, *pickle.modules}))
 
 
 ENTRIES: dict[tuple[Kind, str], Entry] = {}
@@ -58,11 +67,12 @@ def refresh() -> None:
 
 
 def parameters() -> dict[str, str]:
-    """The keyword parameters of all known plug-ins, each with the name of one that has it."""
+    """Return the parameters of all known plug-ins, each with the name of a plug-in that has it."""
     return {key: entry.name for entry in ENTRIES.values() for key in entry.current().parameters}
 
 
 def unknown(key: str, kind: Kind, name: Any, built_in: Iterable[str]) -> InputError:
+    """Return the error for a setting `key` whose value names nothing built in and no plug-in."""
     known = [*built_in, *(entry.name for entry in ENTRIES.values() if entry.kind == kind)]
     for other in ENTRIES.values():
         if other.name == name:
@@ -78,7 +88,7 @@ def unknown(key: str, kind: Kind, name: Any, built_in: Iterable[str]) -> InputEr
 
 @cache
 def _load_entry_points() -> None:
-    """Only once a name is unknown, as they may take seconds to import."""
+    """Import the installed plug-ins. That can take seconds, so it waits for an unknown name."""
     for point in entry_points(group=ENTRY_POINTS):
         with users_code(f"the installed plug-in {point.value}"):
             point.load()

@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
 from hybrid.learners.in_memory import InMemoryLearner
+from hybrid.learners.plugins.estimator_state import EstimatorArchive
 from hybrid.learners.plugins.held_instances import holds_instances
 from hybrid.samples.bags import Bags
 from hybrid.samples.scaling import Scaler
@@ -77,21 +78,21 @@ class FittedEstimator(Model, kind="estimator"):
 
     def _numbers(self, arrays: Sequence[Array]) -> Array:
         with self.plugin.running(self.seed):
-            found = np.asarray(self.estimator.predict(arrays), dtype=np.float64)
-        if found.shape not in ((len(arrays),), (len(arrays), 1)):
+            numbers = np.asarray(self.estimator.predict(arrays), dtype=np.float64)
+        if numbers.shape not in ((len(arrays),), (len(arrays), 1)):
             raise InputError(
-                f"predict of {self.plugin} returned the shape {list(found.shape)}. It must have "
+                f"predict of {self.plugin} returned the shape {list(numbers.shape)}. It must have "
                 f"one number for each bag: {[len(arrays)]}."
             )
-        return found.reshape(-1, 1)
+        return numbers.reshape(-1, 1)
 
     def stored_fields(self) -> dict[str, Any]:
-        state = _codec(self.settings, self.seed).encode(self.estimator)
-        return super().stored_fields() | {"estimator": state}
+        archive = _archive(self.settings, self.seed).write(self.estimator)
+        return super().stored_fields() | {"estimator": archive}
 
     @classmethod
     def restore(cls, fields: dict[str, Any]) -> Self:
-        estimator = _codec(fields["settings"], fields["seed"]).decode(fields["estimator"])
+        estimator = _archive(fields["settings"], fields["seed"]).read(fields["estimator"])
         return cls(**fields | {"estimator": estimator})
 
 
@@ -103,15 +104,13 @@ def _check_probabilities(scores: Array, plugin: Plugin) -> None:
         )
 
 
-def _codec(settings: Settings, seed: int) -> Any:
-    from hybrid.learners.plugins.estimator_state import StateCodec  # slow to import
-
+def _archive(settings: Settings, seed: int) -> EstimatorArchive:
     assert settings.plugin is not None
-    return StateCodec(settings.plugin, _new_estimator(settings, seed))
+    return EstimatorArchive(settings.plugin, _new_estimator(settings, seed))
 
 
 class _DenseOnDemand(Sequence[Array]):
-    """Bags that are too large to make dense together, each made dense as it is read."""
+    """Makes each bag dense as it is read, where all of them together would be too large."""
 
     def __init__(self, bags: Bags, imputer: Scaler) -> None:
         self.bags, self.imputer = bags, imputer
@@ -128,7 +127,7 @@ class _DenseOnDemand(Sequence[Array]):
 
 
 def _as_arrays(bags: Bags, imputer: Scaler) -> Sequence[Array]:
-    """Copies, with no missing value. An empty bag shows as one average instance."""
+    """Return a copy of each bag with no missing value. An empty bag gets one average instance."""
     if len(bags.child) * bags.features > bags.numbers.footprint.most_dense:
         return _DenseOnDemand(bags, imputer)
     imputed = imputer.transform(bags.in_memory())
@@ -187,10 +186,13 @@ class EstimatorLearner(InMemoryLearner):
         return self.plugin
 
     def fit_one(self, job: Job, compute: Compute) -> Model:
-        """Probabilities are taken as they are. A decision function has no scale, so gets one."""
+        """Fit the estimator. A decision function is calibrated, and probabilities are not."""
         if isinstance(job.task, Multilabel):
-            return EachLabel(parts=[self._of_label(own, compute) for own in job.of_each_label()])
+            return EachLabel(
+                parts=[self._of_label(label, compute) for label in job.of_each_label()]
+            )
         model = self._fit(job)
+        model.keeps_instances = holds_instances(model.estimator, job.bags.take(job.rows))
         if model.gives_probabilities or not job.task.has_classes:
             return model
         held_out = no_scores(job)
@@ -201,18 +203,16 @@ class EstimatorLearner(InMemoryLearner):
         return calibrated_blend([Validated(model, held_out)], job)
 
     def _of_label(self, job: Job, compute: Compute) -> Model:
-        """Few estimators can be fitted on one class, which is all that a rare label may leave."""
+        """Fit one label. If it has only one class, which few estimators accept, use a constant."""
         counts = job.class_counts()
-        return (
-            self.fit_one(job, compute) if counts.all() else Constant(outputs=np.log(counts + 0.5))
-        )
+        if not counts.all():
+            return Constant(outputs=np.log(counts + 0.5))
+        return self.fit_one(job, compute)
 
     def _fit(self, job: Job) -> FittedEstimator:
         seed, bags = derive_seed("plug-in", job.seed, job.init), job.bags.take(job.rows)
-        estimator, imputer = (
-            _new_estimator(job.settings, seed),
-            Scaler.fit("none", job.bags, job.rows),
-        )
+        estimator = _new_estimator(job.settings, seed)
+        imputer = Scaler.fit("none", job.bags, job.rows)
         _check_methods(estimator, job)
         labels, weights = job.labels[job.rows], {}
         y = as_records(labels) if isinstance(job.task, Survival) else labels.copy()
@@ -227,16 +227,18 @@ class EstimatorLearner(InMemoryLearner):
             classes=np.unique(labels) if job.task.has_classes else np.empty(0, np.int64),
             outputs=job.outputs,
             seed=seed,
-            keeps_instances=holds_instances(estimator, bags),
         )
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
+        """Fit the estimator on a few bags, and refuse it if its results could not be trusted."""
         if isinstance(job.task, Multilabel):
-            job = max(job.of_each_label(), key=lambda own: own.class_counts().min())
+            job = max(job.of_each_label(), key=lambda label: label.class_counts().min())
         job = in_memory(job)
         rows = job.labelled_rows
         strata = job.task.strata(job.labels[rows])
-        few = np.concatenate([rows[strata == one][:_REHEARSED_BAGS] for one in np.unique(strata)])
+        few = np.concatenate(
+            [rows[strata == stratum][:_REHEARSED_BAGS] for stratum in np.unique(strata)]
+        )
         trained_on = np.sort(few)
         try:
             model = self._fit(replace(job, rows=trained_on))

@@ -1,168 +1,185 @@
-"""A fitted estimator as arrays and plain values, with no pickle.
+"""A fitted plug-in estimator as an archive of skops, which holds no pickle.
 
-A stored object can only be one of scikit-learn's public estimators, or of the plug-in's classes.
-It is rebuilt by setting its attributes, so no code of the file's choosing runs. Functions are never
-stored: they are taken from the plug-in, by their place in a fresh estimator or by their name.
+skops finds classes and functions by importing their modules. That fails for a lambda, and for a
+plug-in that has moved to another file. So each of the user's is replaced by a placeholder with a
+name, which loading looks up in the plug-in. Objects of the user's classes get their attributes set.
 """
 
-from collections.abc import Iterator
-from functools import cache
-from types import ModuleType
+import copy
+import inspect
+import zipfile
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.tree._tree import Tree
-from sklearn.utils import all_estimators
 
-from hybrid.errors import InputError
-from hybrid.learners.plugins.own_code import OwnCode
+from hybrid.errors import InputError, listing
+from hybrid.learners.plugins.own_code import HashedPickle
 from hybrid.options import Value
+from hybrid.storage.migrations import estimator as migrations
+from hybrid.storage.model_file import require
 from hybrid.training.plugin import Plugin
 from hybrid.types import Array
 
-_SEQUENCES = {"list": list, "tuple": tuple}
+# skops trusts scikit-learn's estimators, but not these, whose indices it doesn't check.
+_CHECKED_HERE = [f"{kind.__module__}.{kind.__name__}" for kind in (Tree, sparse.csr_matrix)]
 
 
-@cache
-def _library_classes() -> dict[str, type]:
-    return dict(all_estimators())
+def parts_of(estimator: Any, root: str = "estimator") -> list[tuple[str, Any]]:
+    """Return the estimator and all that it holds, each with its path and before its own parts."""
+    parts, opened = [(root, estimator)], set()
+    for path, part in parts:
+        if id(part) not in opened:
+            opened.add(id(part))
+            parts += [
+                (f"{path}.{key}", child)
+                for key, child in _children(part)
+                if not isinstance(child, Value)
+            ]
+    return parts
 
 
-def _children(value: Any) -> Iterator[tuple[str, Any]]:
-    if type(value) in _SEQUENCES.values():
-        yield from ((str(place), item) for place, item in enumerate(value))
-    elif isinstance(value, dict):
-        yield from ((str(key), item) for key, item in value.items())
-    elif hasattr(value, "__dict__") and not callable(value):
-        yield from vars(value).items()
+def _children(value: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, list | tuple | set):
+        return enumerate(value)
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        return enumerate(np.asarray(value).flat)
+    if isinstance(value, type | ModuleType) or inspect.isroutine(value):
+        return ()
+    return getattr(value, "__dict__", {}).items()
 
 
-def arrays_in(estimator: Any) -> Iterator[Array]:
-    """Its arrays of numbers, at any depth."""
-    waiting, seen = [estimator], set()
-    while waiting:
-        if id(value := waiting.pop()) not in seen and not isinstance(value, Value | ModuleType):
-            seen.add(id(value))
-            if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-                yield value
-            waiting += [child for _, child in _children(value)]
+class EstimatorArchive:
+    """Writes and reads the fitted estimators of one plug-in."""
 
-
-class StateCodec:
-    """Each encoded value is a list: a tag, then its parts."""
-
-    def __init__(self, plugin: Plugin, fresh: Any) -> None:
+    def __init__(self, plugin: Plugin, unfitted: Any) -> None:
         self.plugin = plugin
-        package = str(getattr(plugin.factory, "__module__", "")).partition(".")[0]
-        own = OwnCode(plugin.factory, package).definitions
-        self.classes = _library_classes() | {c.__qualname__: c for c in own if isinstance(c, type)}
-        self.code = {f"own {one.__qualname__}": one for one in own if "<" not in one.__qualname__}
-        self.code |= dict(self._callables(fresh, "estimator"))
+        # All that a file may name: the user's definitions, and the functions that an unfitted
+        # estimator holds. Those go by their place in it, as a lambda has no name.
+        self.code = {f"own {part.__qualname__}": part for part in _definitions(plugin)}
+        self.code |= {path: part for path, part in parts_of(unfitted) if callable(part)}
 
-    def _callables(self, value: Any, path: str) -> Iterator[tuple[str, Any]]:
-        if callable(value):
-            yield path, value
-        for name, child in _children(value):
-            yield from self._callables(child, f"{path}.{name}")
-
-    def encode(self, value: Any, path: str = "estimator") -> list[Any]:
-        if isinstance(value, np.generic):
-            return ["scalar", self.encode(np.array([value]), path)]
-        if isinstance(value, Value):
-            return ["plain", value]
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            return ["plain", value]
-        if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-            kind = "object" if value.dtype.kind == "O" else "str"
-            return ["array", kind, value.shape, self.encode(value.ravel().tolist(), path)]
-        if type(value) in _SEQUENCES.values():
-            return [
-                type(value).__name__,
-                *(self.encode(v, f"{path}.{k}") for k, v in _children(value)),
-            ]
-        if type(value) is dict:
-            pairs = [
-                [self.encode(k, path), self.encode(v, f"{path}.{k}")] for k, v in value.items()
-            ]
-            return ["dict", *pairs]
-        if sparse.issparse(value):
-            rows = value.tocsr()
-            return ["sparse", rows.data, rows.indices, rows.indptr, rows.shape]
-        if isinstance(value, np.random.RandomState):
-            return ["random", self.encode(value.get_state(), path)]
-        if type(value) is Tree:
-            _, shape, state = value.__reduce__()
-            columns = {name: state["nodes"][name] for name in state["nodes"].dtype.names}
-            return ["tree", self.encode(shape, path), self.encode(state | {"nodes": columns}, path)]
-        if callable(value):
-            return ["code", self._name_of(value, path)]
-        name = type(value).__qualname__
-        if self.classes.get(name) is type(value) and hasattr(value, "__dict__"):
-            return ["object", name, self.encode(vars(value), path)]
-        raise self._refusal(value, path)
-
-    def _name_of(self, value: Any, path: str) -> str:
-        # A fresh estimator makes its lambdas anew, so those are matched by their code.
-        code = getattr(value, "__code__", value)
-        names = [name for name, one in self.code.items() if getattr(one, "__code__", one) is code]
-        if path in names or len(names) == 1 or (names and not getattr(value, "__closure__", None)):
-            return path if path in names else names[0]
-        raise self._refusal(value, path)
-
-    def _refusal(self, value: Any, path: str) -> InputError:
-        return InputError(
-            f"{self.plugin} can't be saved safely: {path} is a {type(value).__name__}, which only "
+    def write(self, estimator: Any) -> Array:
+        """Return the archive's bytes, or refuse the innermost attribute that it can't hold."""
+        if archive := self._archive(estimator):
+            return np.frombuffer(archive, np.uint8)
+        innermost_first = reversed(parts_of(estimator))
+        path, part = next(
+            (path, part) for path, part in innermost_first if not self._archive(part, path)
+        )
+        raise InputError(
+            f"{self.plugin} can't be saved safely: {path} is a {type(part).__name__}, which only "
             "a pickle could hold. Keep what fit learns in arrays, numbers, lists, dictionaries and "
             "scikit-learn's estimators. It can still run in a study."
         )
 
-    def decode(self, stored: list[Any]) -> Any:
-        match stored:
-            case ["plain", value]:
-                return value
-            case ["scalar", array]:
-                return self.decode(array)[0]
-            case ["array", "object" | "str" as kind, shape, items]:
-                flat = np.fromiter(self.decode(items), object)
-                return flat.astype(kind).reshape(shape)
-            case ["list" | "tuple" as kind, *items]:
-                return _SEQUENCES[kind](map(self.decode, items))
-            case ["dict", *pairs]:
-                return {self.decode(key): self.decode(item) for key, item in pairs}
-            case ["sparse", data, indices, starts, shape]:
-                matrix = sparse.csr_matrix((data, indices, starts), shape=tuple(shape))
-                matrix.check_format()
-                return matrix
-            case ["random", state]:
-                random = np.random.RandomState()
-                random.set_state(self.decode(state))
-                return random
-            case ["tree", shape, state]:
-                return _tree(self.decode(shape), self.decode(state))
-            case ["code", name] if name in self.code:
-                return self.code[name]
-            case ["object", name, attributes] if name in self.classes:
-                restored: Any = object.__new__(self.classes[name])
-                vars(restored).update(self.decode(attributes))
-                return restored
-        raise InputError(
-            f"the model doesn't fit {self.plugin} as it is now. Load the model with the code that "
-            "it was trained with."
-        )
+    def _archive(self, value: Any, root: str = "estimator") -> bytes | None:
+        """Return None if skops can't write `value`, or would not trust it when reading."""
+        import skops.io  # slow to import
+
+        substitutes: dict[int, Any] = {}  # by id, as deepcopy's memo
+        placeholders = []
+        for path, part in parts_of(value, root):
+            if sparse.issparse(part):
+                substitutes[id(part)] = sparse.csr_matrix(part)
+            elif id(part) not in substitutes and (recipe := self._recipe(path, part)):
+                placeholders.append((substitutes.setdefault(id(part), []), *recipe))
+        # The placeholders keep their identity in the copy, and in the archive.
+        substitutes |= {id(placeholder): placeholder for placeholder, *_ in placeholders}
+        try:
+            content = copy.deepcopy((value, placeholders), substitutes)
+            archive = skops.io.dumps(content, compression=zipfile.ZIP_DEFLATED)
+            untrusted = set(skops.io.get_untrusted_types(data=archive)) - {*_CHECKED_HERE}
+        except Exception:  # from an object's own __reduce__, for example
+            return None
+        return None if untrusted else bytes(archive)
+
+    def _recipe(self, path: str, part: Any) -> tuple[str, list[Any] | None] | None:
+        """Return a placeholder's name and items, or None for a part that is left to skops."""
+        if type(part) is dict and not all(isinstance(key, str) for key in part):
+            return "dict", list(part.items())  # whose keys skops would turn into text
+        class_name = f"own {type(part).__qualname__}"
+        if self.code.get(class_name) is type(part) and hasattr(part, "__dict__"):
+            is_container = isinstance(part, dict | list | tuple | set)
+            return None if is_container else (class_name, list(vars(part).items()))
+        if not callable(part):
+            return None
+        # An unfitted estimator makes its lambdas anew, so functions are matched by their code.
+        names = [name for name, known in self.code.items() if _code_of(known) is _code_of(part)]
+        if isinstance(part, type):
+            names = [name for name in names if name.startswith("own ")]
+        if path in names:
+            return path, None
+        is_ambiguous = len(names) > 1 and getattr(part, "__closure__", None)
+        return (names[0], None) if names and not is_ambiguous else None
+
+    def read(self, stored: Array | list[Any]) -> Any:
+        """Return the estimator in an archive, or in the nested lists of release 0.2.0."""
+        import skops.io
+
+        if isinstance(stored, list):
+            return _checked(migrations.estimator(stored, self.code, self._code_named))
+        archive = stored.tobytes()
+        if untrusted := set(skops.io.get_untrusted_types(data=archive)) - {*_CHECKED_HERE}:
+            raise InputError(
+                f"the model holds {listing(sorted(untrusted))}, which can't be loaded safely. "
+                "Use the version of scikit-learn that it was trained with, or fit it again."
+            )
+        estimator, placeholders = _checked(skops.io.loads(archive, trusted=_CHECKED_HERE))
+        restored = {id(mark): self._blank(name, items) for mark, name, items in placeholders}
+        for placeholder, name, items in placeholders:
+            if items is not None:
+                part = restored[id(placeholder)]
+                (part if name == "dict" else vars(part)).update(copy.deepcopy(items, restored))
+        return copy.deepcopy(estimator, restored)
+
+    def _blank(self, name: str, items: list[Any] | None) -> Any:
+        """Return what a placeholder stands for, as yet without its items."""
+        if name == "dict":
+            return {}
+        code = self._code_named(name)
+        return code if items is None else object.__new__(code)
+
+    def _code_named(self, name: str) -> Any:
+        if name not in self.code:
+            raise InputError(
+                f"the model doesn't fit {self.plugin} as it is now. Load the model with the code "
+                "that it was trained with."
+            )
+        return self.code[name]
 
 
-def _tree(shape: tuple[Any, ...], state: dict[str, Any]) -> Tree:
-    tree, columns = Tree(*shape), state["nodes"]
-    nodes = np.zeros(len(columns["feature"]), tree.__getstate__()["nodes"].dtype)
-    for name in nodes.dtype.names or ():
-        nodes[name] = columns[name]
-    # The compiled tree follows these numbers without a check of its own.
-    inner = np.flatnonzero(nodes["left_child"] != -1)
-    children = np.stack([nodes["left_child"][inner], nodes["right_child"][inner]])
-    features = nodes["feature"][inner]
-    sound = (inner < children) & (children < len(nodes)) & (features >= 0) & (features < shape[0])
-    if not len(nodes) or not sound.all():
-        raise ValueError("a tree's nodes point outside it")
-    tree.__setstate__(state | {"nodes": nodes, "node_count": len(nodes)})
-    return tree
+def _definitions(plugin: Plugin) -> Iterator[Any]:
+    """Yield the user's classes and named functions that the plug-in can reach."""
+    package = str(getattr(plugin.factory, "__module__", "")).partition(".")[0]
+    reached = HashedPickle(plugin.factory, package)
+    for module in reached.used_modules.values():
+        for member in vars(module).values():
+            if isinstance(member, type | FunctionType) and member.__module__ in reached.modules:
+                yield member
+    for definition in reached.definitions:
+        if isinstance(definition, type) or "<" not in definition.__qualname__:
+            yield definition
+
+
+def _code_of(function: Any) -> Any:
+    return getattr(function, "__code__", function)
+
+
+def _checked(estimator: Any) -> Any:
+    """Refuse trees and sparse matrices with stray indices, which compiled code would follow."""
+    for _, part in parts_of(estimator):
+        if sparse.issparse(part):
+            sparse.csr_matrix.check_format(part)
+        elif isinstance(part, Tree):
+            require(0 < part.node_count <= part.capacity)
+            inner = np.flatnonzero(part.children_left != -1)
+            children = np.stack([part.children_left[inner], part.children_right[inner]])
+            require(((inner < children) & (children < part.node_count)).all())
+            require(((part.feature[inner] >= 0) & (part.feature[inner] < part.n_features)).all())
+    return estimator

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hybrid.learners.plugins.estimator_state import parts_of
 from hybrid.samples.bags import Bags
 from hybrid.samples.digests import instance_digests
 from hybrid.types import Array
@@ -14,10 +15,9 @@ _STEP = 1e-3  # of a feature's standard deviation, within which two values are t
 
 
 def holds_instances(estimator: Any, bags: Bags) -> bool:
-    from hybrid.learners.plugins.estimator_state import arrays_in  # slow to import
-
-    arrays = [own for own in arrays_in(estimator) if own.shape[-1:] == (bags.features,)]
-    matrices = [own.reshape(-1, bags.features) for own in arrays if own.ndim > 1]
+    """Return whether the estimator's arrays have a row for each instance, or hold any instance."""
+    arrays = _arrays_of_width(estimator, bags.features)
+    matrices = [array.reshape(-1, bags.features) for array in arrays if array.ndim > 1]
     if not matrices:
         return False
     rows = np.concatenate(matrices)
@@ -27,13 +27,17 @@ def holds_instances(estimator: Any, bags: Bags) -> bool:
     spread = bags.moments(np.arange(len(bags))).spread
     steps = _STEP * np.where(spread > 0, spread, 1)
     # An estimator that has scaled its instances must keep that scaling, to predict with it.
-    vectors = [own for own in arrays if own.ndim == 1][:_MOST_VECTORS]
+    vectors = [array for array in arrays if array.ndim == 1][:_MOST_VECTORS]
     some = rows[:: len(rows) // _MOST_ROWS + 1]
     unscaled = [some * scale + centre for scale, centre in product([1, *vectors], [0, *vectors])]
-    kept = np.concatenate([_rounded_digests(own, steps) for own in (rows, *unscaled)])
-    return any(
-        np.isin(_rounded_digests(p.values, steps), kept).any() for p in bags.numbers.dense_pieces()
-    )
+    kept = np.concatenate([_rounded_digests(matrix, steps) for matrix in (rows, *unscaled)])
+    pieces = bags.numbers.dense_pieces()
+    return any(np.isin(_rounded_digests(piece.values, steps), kept).any() for piece in pieces)
+
+
+def _arrays_of_width(estimator: Any, width: int) -> list[Array]:
+    arrays = {id(part): part for _, part in parts_of(estimator) if isinstance(part, np.ndarray)}
+    return [a for a in arrays.values() if a.dtype.kind in "biuf" and a.shape[-1:] == (width,)]
 
 
 def _rounded_digests(instances: Array, steps: Array) -> Array:

@@ -1,32 +1,31 @@
-"""Everything of the user's own that a plug-in reaches: what to checksum, and what workers lack.
+"""A plug-in's checksum, which hashes the user's source files and a pickle of the plug-in.
 
-The walk follows names from function to function and stops at installed libraries. It reads the code
-as it is in memory, so it also covers a notebook, where there is no file.
+The files count as text, so any edit to them is seen. The pickle holds what they don't: code from a
+notebook or the main program, and values that were read from elsewhere. It is never loaded.
 """
 
 import ast
 import dis
 import hashlib
-import itertools
 import re
 import site
 import sys
 import sysconfig
-from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-import numpy as np
+import cloudpickle
 
 from hybrid.errors import InputError
 
-_PLAIN = (bool, int, float, complex, bytes, type(None))
+# These say where a function was loaded from and what else was imported, not what it computes.
+_WHEREABOUTS = {"__module__", "__package__", "__file__", "__path__", "_cloudpickle_submodules"}
 
 
 @cache
@@ -38,175 +37,38 @@ def _library_folders() -> list[Path]:
 
 @cache
 def is_own_file(file: str) -> bool:
+    """Return whether this is a Python file of the user's, and not of an installed library."""
     path = Path(file).resolve()
     installed = "site-packages" in path.parts or any(map(path.is_relative_to, _library_folders()))
     return path.suffix == ".py" and not installed
 
 
-class OwnCode:
-    def __init__(
-        self,
-        root: Any,
-        package: str,
-        text: str = "",
-        folder: str = "",
-        home: str = "",
-        imported: Iterable[str] = (),
-    ) -> None:
-        """`package` is the user's own wherever it is installed.
-
-        `text` joins the checksum, and `folder` is taken off any path, so that it may be moved.
-        `home` is the module that has that text, and `imported` are modules that it has loaded.
-        """
-        self.package, self.folder, self._imported = package, folder, imported
-        self._used_in_part: list[ModuleType] = []
-        self.definitions: list[Any] = []  # the user's classes and functions
-        self._modules: set[str] = set()
-        self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so no id comes twice
-        digest = hashlib.sha256(text.encode())
-        for part in self._parts(root):
-            digest.update(part if isinstance(part, bytes) else f"{part!r};".encode())
-        for module in self._used_in_part:  # which travels whole, with all that it imports
-            deque(self._parts(module), maxlen=0)
-        helpers = self._helpers(home)
-        # Code can be reached in ways that no walk follows, so any edit to these counts.
-        for _, source in sorted(helpers.items()):
-            digest.update(source.replace(b"\r\n", b"\n"))
-        self.checksum = digest.hexdigest()[:12]
-        self.modules = tuple(sorted(self._modules))
-
-    def _helpers(self, home: str) -> dict[str, bytes]:
-        """The source of the user's modules that the code reaches, and of those that they import."""
-        if not home:
-            return {}
-        waiting, sources = [home, *self._modules, *self._imported], dict[str, bytes]()
-        while waiting:
-            name = waiting.pop()
-            namespace = getattr(sys.modules.get(name), "__dict__", {})
-            file = Path(namespace.get("__file__") or "")
-            if name not in (*sources, "__main__") and file.is_file() and self._is_own(namespace):
-                sources[name] = file.read_bytes()
-                waiting += _imports(sources[name], namespace.get("__package__") or "")
-        return {name: source for name, source in sources.items() if name != home}
-
-    def _is_own(self, namespace: dict[str, Any]) -> bool:
-        name, file = namespace.get("__name__", "__main__"), namespace.get("__file__")
-        in_package = name.partition(".")[0] == self.package and str(file).endswith(".py")
-        own = name == "__main__" or in_package or bool(file and is_own_file(file))
-        if own:
-            self._modules.add(name)
-        return own
-
-    def _parts(self, value: Any) -> Iterator[Any]:
-        if isinstance(value, str | PurePath):
-            yield str(value).removeprefix(self.folder)
-        elif type(value) in _PLAIN:
-            yield value
-        elif isinstance(value, tuple | list):
-            yield len(value)
-            if not isinstance(value, list) or self._is_new(value):
-                for item in value:
-                    yield from self._parts(item)
-        elif isinstance(value, set | frozenset):  # whose order changes from process to process
-            yield sorted(OwnCode(item, self.package).checksum for item in value)
-        elif not self._is_new(value):
-            yield self._seen[id(value)][0]
-        elif isinstance(value, dict):
-            yield from self._parts(tuple(value.items()))
-        elif isinstance(value, ModuleType):
-            own = self._is_own(vars(value))
-            yield from self._members(vars(value)) if own else [value.__name__]
-        elif isinstance(value, FunctionType):
-            yield from self._function(value)
-        elif isinstance(value, type):
-            yield from self._class(value)
-        else:
-            yield from self._object(value)
-
-    def _is_new(self, value: Any) -> bool:
-        new = id(value) not in self._seen
-        self._seen.setdefault(id(value), (len(self._seen), value))
-        return new
-
-    def _members(self, namespace: Any) -> Iterator[Any]:
-        for name, value in namespace.items():
-            if not name.startswith("__") or isinstance(value, FunctionType):
-                yield from self._parts((name, value))
-
-    def _class(self, value: type) -> Iterator[Any]:
-        yield value.__qualname__
-        home = sys.modules.get(value.__module__)
-        if home is None or self._is_own(vars(home)):
-            self.definitions.append(value)
-            yield from self._parts(value.__bases__)
-            yield from self._members(vars(value))
-        else:
-            yield value.__module__
-
-    def _function(self, value: FunctionType) -> Iterator[Any]:
-        yield value.__qualname__
-        if not self._is_own(value.__globals__):
-            yield from self._parts(vars(value).get("__wrapped__", value.__module__))
-            return
-        self.definitions.append(value)
-        cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
-        yield from self._parts((value.__defaults__, value.__kwdefaults__, *cells))
-        yield from self._code(value.__code__, value.__globals__)
-
-    def _code(self, code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
-        yield from (code.co_code, code.co_names, code.co_varnames)
-        for constant in code.co_consts:
-            is_code = isinstance(constant, CodeType)
-            yield from self._code(constant, namespace) if is_code else self._parts(constant)
-        for step, following in itertools.pairwise(dis.get_instructions(code)):
-            name = step.argval
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and not name.startswith("__"):
-                yield from self._parts(self._used(namespace.get(name), following))
-            elif step.opname == "IMPORT_NAME" and self._is_own_import(name, namespace):
-                raise InputError(
-                    f"{code.co_name} imports {name or 'a neighbour'!r} inside a function, where "
-                    "workers would not find it. Move the import to the top of the file."
-                )
-
-    def _used(self, value: Any, following: dis.Instruction) -> Any:
-        """Of the user's `module.name`, only that name counts."""
-        is_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
-        if is_attribute and isinstance(value, ModuleType) and self._is_own(vars(value)):
-            self._used_in_part.append(value)
-            return getattr(value, following.argval, None)
-        return value
-
-    def _is_own_import(self, name: str, namespace: dict[str, Any]) -> bool:
-        top, beside = name.partition(".")[0], str(Path(namespace.get("__file__", ".")).parent)
-        found = PathFinder.find_spec(top, [beside, *sys.path]) if top else None
-        return top in ("", self.package) or bool(
-            found and found.origin and is_own_file(found.origin)
-        )
-
-    def _object(self, value: Any) -> Iterator[Any]:
-        yield from self._parts(type(value))
-        torch = sys.modules.get("torch")
-        if torch and isinstance(value, torch.Tensor):  # whose pickle holds an address
-            value = value.detach().cpu().to_dense().double().numpy()
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            yield from (value.shape, value.tobytes())
-            return
-        # Decorators hold the function that they stand for under one of these names.
-        if wrapped := [
-            getattr(value, n) for n in ("__wrapped__", "fget", "func") if n in dir(value)
-        ]:
-            yield from self._parts(wrapped)
-        try:
-            recipe = value.__reduce_ex__(4)
-        except Exception:  # a lock or an open file, which holds no code, or TorchScript
-            yield re.sub("#.*", "", str(getattr(value, "inlined_graph", "")))
-            return
-        parts = [recipe] if isinstance(recipe, str) else recipe
-        yield from self._parts([list(p) if isinstance(p, Iterator) else p for p in parts])
+def _is_users(namespace: Mapping[str, Any], package: str) -> bool:
+    """Return whether a module is the user's. The plug-in's `package` is, even when installed."""
+    name, file = namespace.get("__name__", "__main__"), namespace.get("__file__")
+    in_package = name.partition(".")[0] == package and str(file).endswith(".py")
+    return name == "__main__" or in_package or bool(file and is_own_file(file))
 
 
-def _imports(source: bytes, package: str) -> Iterator[str]:
-    """The names of modules that it may import."""
+def source_files(modules: Iterable[str], package: str) -> dict[str, bytes]:
+    """Return the source of the user's among these modules and all that they import, by name.
+
+    The main program is left out, because it also holds the study, which may be widened.
+    """
+    waiting, sources = list(modules), dict[str, bytes]()
+    while waiting:
+        name = waiting.pop()
+        if "." in name:
+            waiting.append(name.rpartition(".")[0])
+        namespace = getattr(sys.modules.get(name), "__dict__", {})
+        file = Path(namespace.get("__file__") or "")
+        if name not in (*sources, "__main__") and file.is_file() and _is_users(namespace, package):
+            sources[name] = file.read_bytes().replace(b"\r\n", b"\n")
+            waiting += _imported_names(sources[name], namespace.get("__package__") or "")
+    return sources
+
+
+def _imported_names(source: bytes, package: str) -> Iterator[str]:
     with suppress(SyntaxError, ImportError):  # the file may be under edit
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
@@ -216,9 +78,119 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
                 yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
 
 
-def _is_filled(cell: Any) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return False
-    return True
+class HashedPickle(cloudpickle.Pickler):
+    """The hash of a factory as cloudpickle would send it to a worker, with the user's code inside.
+
+    It leaves out what differs between processes or folders. Libraries count by name alone.
+    """
+
+    def __init__(self, factory: Any, package: str, folder: str = "") -> None:
+        self.digest = hashlib.sha256()
+        super().__init__(SimpleNamespace(write=self.digest.update), protocol=4)
+        self.package, self.folder = package, folder
+        self.definitions: list[Any] = []  # the user's classes and functions in the pickle
+        self.modules: set[str] = set()  # that those come from, or that they use
+        self.used_modules: dict[str, ModuleType] = {}  # those that are used as `module.member`
+        self._strings: set[str] = set()
+        with ExitStack() as self._registrations:
+            self.dump(factory)
+            self._dump_used_members()
+
+    def _dump_used_members(self) -> None:
+        """Add each member of the user's modules whose name occurs in the pickle so far."""
+        dumped: set[tuple[str, str]] = set()
+        while waiting := {
+            (name, member)
+            for name, module in self.used_modules.items()
+            for member in self._strings & vars(module).keys()
+            if (name, member) not in dumped and not member.startswith("__")
+        }:
+            dumped |= waiting
+            self.dump([vars(self.used_modules[name])[member] for name, member in sorted(waiting)])
+
+    def persistent_id(self, value: Any) -> Any:
+        """Return what stands for `value` in any process, or None to pickle it as it is."""
+        torch = sys.modules.get("torch")
+        if type(value) is str or isinstance(value, PurePath):
+            self._strings.add(str(value))
+            return str(value).removeprefix(self.folder).encode(errors="surrogatepass")
+        if type(value) is tuple:  # a copy, as a pickle shows which equal tuples are one object
+            return (*value,)
+        if type(value) in (set, frozenset):
+            return sorted(value, key=repr)
+        if type(value) is dict and value.keys() & _WHEREABOUTS:
+            return {key: value[key] for key in value if key not in (*_WHEREABOUTS, "__name__")}
+        if isinstance(value, CodeType):
+            return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
+        if isinstance(value, ModuleType):
+            if self._note_if_users(vars(value)):
+                self.used_modules[value.__name__] = value
+            return [value.__name__]
+        if isinstance(value, type) and (module := sys.modules.get(value.__module__)):
+            if not self._note_if_users(vars(module)):
+                return [value.__module__, value.__qualname__]
+        elif torch and isinstance(value, torch.Tensor):  # whose pickle holds an address
+            return value.detach().cpu().to_dense().double().numpy()
+        return None
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type):  # which cloudpickle would give a random id
+            self.definitions.append(value)
+            members = {
+                name: member
+                for name, member in vars(value).items()
+                if not name.startswith("__") or isinstance(member, FunctionType)
+            }
+            return _pickled_as(value.__qualname__, value.__bases__, members)
+        if isinstance(value, FunctionType):
+            return self._reduce_function(value)
+        try:
+            reduce = self.dispatch_table.get(type(value))
+            recipe = reduce(value) if reduce else value.__reduce_ex__(4)
+        except Exception:  # a lock or an open file, which holds no code, or TorchScript
+            return _pickled_as(
+                type(value), re.sub("#.*", "", str(getattr(value, "inlined_graph", "")))
+            )
+        if isinstance(recipe, str):  # only a name, as for a function under functools.cache
+            return _pickled_as(recipe, getattr(value, "__wrapped__", None))
+        return recipe
+
+    def _reduce_function(self, function: FunctionType) -> Any:
+        if not self._note_if_users(function.__globals__):
+            # A library's decorator holds the user's function, or several as singledispatch does.
+            wrapped = [vars(function).get(name) for name in ("__wrapped__", "registry")]
+            inside = wrapped if any(wrapped) else function.__closure__
+            return _pickled_as(function.__globals__["__name__"], function.__qualname__, inside)
+        self.definitions.append(function)
+        _check_imports(function.__code__, self.package)
+        module = sys.modules.get(function.__module__)
+        if module and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(module)
+            self._registrations.callback(cloudpickle.unregister_pickle_by_value, module)
+        return super().reducer_override(function)
+
+    def _note_if_users(self, namespace: Mapping[str, Any]) -> bool:
+        if is_users := _is_users(namespace, self.package):
+            self.modules.add(namespace.get("__name__", "__main__"))
+        return is_users
+
+
+def _pickled_as(*parts: Any) -> tuple[Any, ...]:
+    """Return a recipe for pickle that holds `parts` as its state, where they may form a cycle."""
+    return object, (), parts
+
+
+def _check_imports(code: CodeType, package: str) -> None:
+    """Refuse a function that imports the user's modules, as those are neither hashed nor sent."""
+    folders = [str(Path(code.co_filename).parent), *sys.path]
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            _check_imports(step.argval, package)
+        elif step.opname == "IMPORT_NAME":
+            top = step.argval.partition(".")[0]
+            spec = PathFinder.find_spec(top, folders) if top else None
+            if top in ("", package) or (spec and spec.origin and is_own_file(spec.origin)):
+                raise InputError(
+                    f"{code.co_name} imports {step.argval or 'a neighbour'!r} inside a function, "
+                    "where workers would not find it. Move the import to the top of the file."
+                )

@@ -10,6 +10,7 @@ from sweeps.plan.packs import Pack
 
 
 def shipped(packs: list[Pack], terms: Terms) -> bytes:
+    """Pickle the packs, with the user's modules by value and all libraries by name."""
     plugins = {p for pack in packs for cell in pack.cells.values() for p in cell.settings.plugins}
     names = {name for plugin in plugins for name in plugin.modules} & sys.modules.keys()
     modules = [sys.modules[name] for name in names - {"__main__"}]  # which always travels whole

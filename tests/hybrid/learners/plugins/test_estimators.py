@@ -1,25 +1,34 @@
 """Plug-in estimators: what they are given, and how they are saved."""
 
+import io
 import json
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import sweeps
-from hybrid import BagClassifier, InputError
+from hybrid import BagClassifier, InputError, Notice
+from hybrid.learners.plugins.estimator_state import EstimatorArchive
 from hybrid.samples.arrays import bags_of
 from tests.catalogue import witness_bags
 from tests.plugins import EXAMPLES
 
+RELEASED = Path(__file__).parents[3] / "fixtures/plugins-0.2.0"
 BAGS, LABELS = witness_bags(60, 3)
 FRESH, FRESH_LABELS = witness_bags(30, 3, seed=1)
 SOURCE = """
 import collections
+from scipy import sparse
 from sklearn import base, decomposition, ensemble, linear_model, neighbors, svm
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -75,6 +84,7 @@ def test_the_example_is_logistic_regression_on_standardised_means(weights, plugi
         "on_tops(decomposition.PCA(3), svm.SVC())",
         "on_tops(neighbors.KNeighborsClassifier(algorithm='brute'))",
         "on_tops(FunctionTransformer(lambda x: 2 * x), linear_model.RidgeClassifier())",
+        "on_tops(ensemble.GradientBoostingClassifier(n_estimators=5))",
         "Wrapper()",
     ],
 )
@@ -92,6 +102,43 @@ def test_it_is_seeded_and_saved_with_no_code(made, plugins, tmp_path):
         assert_array_equal(other.predict_proba(FRESH), model.predict_proba(FRESH))
     with safetensors.safe_open(tmp_path / "model", "numpy") as file:
         assert "hybrid_mil_plugin" not in json.dumps(file.metadata())
+        arrays = [file.get_tensor(name).tobytes() for name in file.offset_keys()]
+    (archive,) = (zipfile.ZipFile(io.BytesIO(a)) for a in arrays if a.startswith(b"PK\3\4"))
+    assert b"hybrid_mil_plugin" not in archive.read("schema.json")
+
+
+def test_awkward_attributes_come_back_as_they_were(plugins, tmp_path):
+    kept = "{(0, 1): self, False: tops, None: sparse.csr_array(np.eye(2)), 1: 'a', '1': {2.5}}"
+    plugins(SOURCE.format(f"Wrapper({kept!r})"))
+    BagClassifier("mine").fit(BAGS, LABELS).save(tmp_path / "model")
+    estimator = BagClassifier.load(tmp_path / "model").model_.estimator
+    kept = estimator.notes_["kept"]
+    assert kept.pop((0, 1)) is estimator and kept.pop(False).__name__ == "tops"
+    assert kept.pop(None).toarray().tolist() == [[1, 0], [0, 1]] and kept == {1: "a", "1": {2.5}}
+
+
+@pytest.mark.parametrize("name", ["forest", "margin", "by_hand", "sum"])
+def test_a_model_of_release_0_2_0_predicts_as_it_did_also_once_it_is_saved_again(
+    name, plugins, tmp_path
+):
+    plugins(RELEASED / "methods.py")
+    expected = json.loads((RELEASED / "expected.json").read_text())[name]
+    with pytest.warns(Notice, match="the version of Python or hybrid-mil"):
+        released = BagClassifier.load(RELEASED / f"{name}.model")
+    released.save(tmp_path / "again")
+    for model in (released, BagClassifier.load(tmp_path / "again")):
+        assert_allclose(model.predict_proba(witness_bags(5, seed=1)[0]), expected, atol=1e-5)
+
+
+def test_a_model_of_release_0_2_0_can_name_no_class_but_those_allowed(
+    plugins, tmp_path, monkeypatch
+):
+    plugins(RELEASED / "methods.py")
+    monkeypatch.setattr("hybrid.storage.model_file.require", lambda _: None)  # of the checksum
+    stored = (RELEASED / "by_hand.model").read_bytes()
+    (tmp_path / "model").write_bytes(stored.replace(b"ByHand", b"Pickle"))
+    with pytest.raises(InputError, match="doesn't fit"):
+        BagClassifier.load(tmp_path / "model")
 
 
 def test_models_do_not_share_what_their_factory_reuses(plugins):
@@ -116,13 +163,52 @@ def test_one_that_needs_a_pickle_is_refused_before_it_trains(plugins, tmp_path, 
     assert capsys.readouterr().out == "fitting 40\n" * 2 and not list(tmp_path.glob("*model*"))
 
 
-def test_a_file_can_name_no_class_but_those_allowed(plugins, tmp_path, monkeypatch):
+def stray_tree():
+    tree = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    tree.tree_.children_left[0] = 7
+    return tree
+
+
+def stray_matrix():
+    matrix = sparse.csr_matrix(np.eye(2))
+    matrix.indices[0] = 7
+    return matrix
+
+
+@pytest.mark.parametrize(
+    ("estimator", "placeholders", "message"),
+    [
+        (None, [([], "own Counter", [])], "doesn't fit"),
+        (None, [([], "print", None)], "doesn't fit"),
+        (FunctionTransformer(print), [], "'builtins.print', which can't be loaded safely"),
+        (np.array([stray_tree()]), [], "damaged"),
+        (None, [([], "own Wrapper", [("kept_", stray_matrix())])], "damaged"),
+    ],
+)
+def test_a_file_with_foreign_code_or_stray_indices_is_refused(
+    estimator, placeholders, message, plugins, tmp_path, monkeypatch
+):
     plugins(SOURCE.format("Wrapper()"))
-    monkeypatch.setattr("hybrid.storage.model_file._checksum", lambda *_: "")  # anyone can mend it
-    BagClassifier("mine").fit(BAGS, LABELS).save(path := tmp_path / "model")
-    path.write_bytes(path.read_bytes().replace(b"Wrapper", b"Counter"))
-    with pytest.raises(InputError, match="doesn't fit"):
-        BagClassifier.load(path)
+    model = BagClassifier("mine").fit(BAGS, LABELS)
+    archive = np.frombuffer(skops.io.dumps((estimator, placeholders)), np.uint8)
+    monkeypatch.setattr(EstimatorArchive, "write", lambda *_: archive)
+    model.save(tmp_path / "model")
+    with pytest.raises(InputError, match=message):
+        BagClassifier.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("made", "part"),
+    [
+        ("neighbors.KNeighborsClassifier(algorithm='kd_tree')", "_tree is a KDTree"),
+        ("ensemble.HistGradientBoostingClassifier(max_iter=2)", "is a "),
+    ],
+)
+def test_the_estimators_that_the_manual_excepts_are_refused(made, part, plugins, tmp_path):
+    plugins(SOURCE.format(f"on_tops({made})"))
+    model = BagClassifier("mine", keep_instances=True).fit(BAGS, LABELS)
+    with pytest.raises(InputError, match=f"can't be saved safely: estimator.steps.1.1.*{part}"):
+        model.save(tmp_path / "model")
 
 
 @pytest.mark.parametrize(
