@@ -15,7 +15,7 @@ from hybrid.networks.options import ABMIL, OF_ABMIL, OF_THESIS, PRESETS, SHAPE, 
 from hybrid.options import Options
 from hybrid.splits import Splits
 from sweeps.cli import build_parser
-from sweeps.cli.shared import READ_OPTIONS
+from sweeps.cli.shared import flagged_options
 from sweeps.plan.grid import GridOptions, Selection
 from sweeps.plan.study import built_in_studies, load_study
 from sweeps.store.manifest import ReportOptions
@@ -100,7 +100,7 @@ def tables() -> dict[str, str]:
     made = {"methods": methods(), "settings": settings(), "recipe": recipe(), "studies": studies()}
     made |= {"splits": keys(Splits), "grid": keys(GridOptions)}
     made |= {"select": keys(Selection), "report": keys(ReportOptions)}
-    reading = {*READ_OPTIONS, "data_dir"}
+    reading = {*flagged_options(), "data_dir"}
     for name, parser in commands().items():
         own = (one for one in parser._actions if one.dest not in {"help", *reading})
         made[f"command {name}"] = arguments(own)

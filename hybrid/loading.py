@@ -1,22 +1,27 @@
-"""Data sets by name, from a file or a folder, or from a DataFrame."""
+"""Data sets by name, from a file or a folder, or from a DataFrame: read, checked and split."""
 
 import os
 import re
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hybrid.checks.loaded import checked
 from hybrid.errors import InputError, inside, suggestion
 from hybrid.notices import collected
-from hybrid.reading.assemble import assemble
-from hybrid.reading.built_in import benchmarks
-from hybrid.reading.built_in.digits import digit_bags
+from hybrid.reading.built_in import benchmarks, digits
 from hybrid.reading.dataset import Dataset
+from hybrid.reading.formats import open_source
 from hybrid.reading.given_splits import with_given_splits
-from hybrid.reading.labels import in_model_s_order
+from hybrid.reading.infer import infer_recipe
 from hybrid.reading.options import PATH_OPTIONS, ReadOptions
+from hybrid.reading.read import read
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import Source
 from hybrid.samples.files.location import Bucket, is_address, without_query
+from hybrid.tasks import DEFAULT_TASK
+
+PathLike = str | os.PathLike[str]
 
 _DIGITS = re.compile(r"digits(?:-(\d))?")
 BUILT_IN = ("digits", *benchmarks.NAMES)
@@ -27,7 +32,6 @@ _FOR_BUILT_IN = {
     "in_memory",
     "allow_shift",
     "trust_columns",
-    "expected",
 }
 
 
@@ -35,59 +39,81 @@ def is_built_in(source: str) -> bool:
     return source.lower() in benchmarks.NAMES or bool(_DIGITS.fullmatch(source.lower()))
 
 
-def load_dataset(
-    source: Any, data_dir: str | os.PathLike[str] | None = None, **options: Any
-) -> Dataset:
-    """Load a built-in set by name, a file or a folder by path, or a DataFrame.
+def load_dataset(source: Any, data_dir: PathLike | None = None, **options: Any) -> Dataset:
+    """Read a data set, and check it for leaks and wild values.
 
-    `options` are the fields of ReadOptions. A name wins over a file of that name: write ./fox.
+    Parameters
+    ----------
+    source : str, path or DataFrame
+        A built-in set's name, a file, a folder or an s3:// address of one. A DataFrame has a row
+        for each instance. A name wins over a file of that name, so write ./fox for the file.
+    data_dir : path, optional
+        A folder that holds the built-in sets. The default is $HYBRID_MIL_DATA.
+    **options
+        The reading options, such as `bag_column` and `labels`. docs/commands.md lists them.
+
+    Returns
+    -------
+    Dataset
+        Its `bags` are a sequence of arrays [instance, feature], and its `y` is [bag].
+
+    Raises
+    ------
+    InputError
+        If the data can't be read, or would give a wrong score.
     """
-    return _load(source, data_dir, options, survey=True)
+    return load(source, data_dir, options)
 
 
-def outline_dataset(
-    source: Any, data_dir: str | os.PathLike[str] | None = None, **options: Any
+def load(
+    source: Any,
+    data_dir: PathLike | None,
+    options: Mapping[str, Any],
+    *,
+    like: Recipe | None = None,
+    has_target: bool = True,
+    reads_values: bool = True,
 ) -> Dataset:
-    """`load_dataset`, but of a folder that stays on disk only the headers are read."""
-    return _load(source, data_dir, options, survey=False)
+    """`load_dataset`, or the same for new data, which is read `like` a model's training data.
 
-
-def _load(
-    source: Any, data_dir: str | os.PathLike[str] | None, options: dict[str, Any], survey: bool
-) -> Dataset:
-    for key in PATH_OPTIONS:
-        if isinstance(options.get(key), os.PathLike):
-            options[key] = os.fspath(options[key])
+    Without `reads_values`, only the headers are read of a folder that stays on disk.
+    """
+    options = {
+        option: os.fspath(value)
+        if option in PATH_OPTIONS and isinstance(value, os.PathLike)
+        else value
+        for option, value in options.items()
+    }
     with collected(pass_on=True) as notices:
-        data = _from_source(source, data_dir, ReadOptions.parse(options), survey)
+        hints = Recipe.of(options, like, has_target)
+        if not isinstance(source, str | os.PathLike):
+            data = _finished(_read(source, hints), reads_values)
+        elif isinstance(source, str) and is_built_in(source):
+            data = _finished(_built_in(source.lower(), data_dir, hints), reads_values)
+        else:
+            place, shown = _located(source), without_query(source)
+            try:
+                with inside(shown):
+                    data = _finished(_read(place, hints), reads_values)
+            except OSError as error:
+                remedy = "the address and the credentials" if is_address(source) else "the file"
+                raise InputError(f"{shown} can't be read: {error}. Check {remedy}.") from None
+        data.recipe.notify_of_other_units()
     return data.with_notices(notices)
 
 
-def _from_source(
-    source: Any, data_dir: str | os.PathLike[str] | None, options: ReadOptions, survey: bool
-) -> Dataset:
-    if not isinstance(source, str | os.PathLike):
-        return _read(source, options, survey)
-    if isinstance(source, str) and is_built_in(source):
-        data = _load_built_in(source.lower(), Path(data_dir) if data_dir else None, options)
-        return with_given_splits(checked(data, options), options)
-    place, shown = _located(source), without_query(source)
-    try:
-        with inside(shown):
-            return _read(place, options, survey)
-    except OSError as error:
-        remedy = "the address and the credentials" if is_address(source) else "the file"
-        raise InputError(f"{shown} can't be read: {error}. Check {remedy}.") from None
+def _read(place: Any, hints: Recipe) -> Dataset:
+    source = open_source(place, hints)
+    return read(source, infer_recipe(source, hints))
 
 
-def _read(source: Any, options: ReadOptions, survey: bool) -> Dataset:
-    from hybrid.reading.formats.formats import read_any
+def _finished(data: Dataset, reads_values: bool) -> Dataset:
+    if reads_values:
+        data = data.with_numbers(data.bags.numbers.read_through())
+    return with_given_splits(checked(data))
 
-    raw = read_any(source, options)
-    return with_given_splits(checked(assemble(raw, options, survey=survey), options, raw), options)
 
-
-def _located(source: str | os.PathLike[str]) -> Path | Bucket:
+def _located(source: PathLike) -> Path | Bucket:
     if is_address(source):
         return Bucket(str(source))
     path = Path(source).expanduser()
@@ -99,24 +125,33 @@ def _located(source: str | os.PathLike[str]) -> Path | Bucket:
     return path
 
 
-def _load_built_in(name: str, data_dir: Path | None, options: ReadOptions) -> Dataset:
-    if options.is_of_classes:
-        options = options.model_copy(update={"task": None})
-    if given := options.model_dump(exclude_defaults=True, exclude=_FOR_BUILT_IN):
+def _built_in(name: str, data_dir: PathLike | None, hints: Recipe) -> Dataset:
+    settable = _FOR_BUILT_IN | ({"task"} if hints.task_type is DEFAULT_TASK else set())
+    fixed = ReadOptions.model_fields.keys() - settable
+    if given := hints.model_dump(include=fixed, exclude_defaults=True):
         raise InputError(f"{', '.join(given)} can't be set for the built-in set {name}. Remove it.")
-    if digits := _DIGITS.fullmatch(name):
-        data = digit_bags(int(digits[1] or 9))
-        if options.expected and options.expected.classes:
-            labels, classes = in_model_s_order(data.labels, data.classes, options.expected.classes)
-            return replace(data, labels=labels, classes=classes)
-        return data
+    if shown := _DIGITS.fullmatch(name):
+        return digits.digit_bags(int(shown[1] or 9), hints)
     name = benchmarks.NAMES[name]
-    raw = benchmarks.read_benchmark(name, data_dir)
-    return assemble(raw, options, benchmarks.CATALOGUE[name]["credit"])
+    source = Source(benchmarks.instances_of(name, Path(data_dir) if data_dir else None))
+    return read(source, infer_recipe(source, hints), benchmarks.CATALOGUE[name]["credit"])
 
 
-def fetch(name: str, data_dir: str | os.PathLike[str] | None = None) -> Path | None:
-    """Make a built-in set available offline, and say where it is. The digits need no file."""
+def fetch(name: str, data_dir: PathLike | None = None) -> Path | None:
+    """Make a built-in data set available offline.
+
+    Parameters
+    ----------
+    name : str
+        Its name, such as "musk1".
+    data_dir : path, optional
+        A folder to look in before anything is downloaded. The default is $HYBRID_MIL_DATA.
+
+    Returns
+    -------
+    Path or None
+        Where the set lies. The digits need no file.
+    """
     if not is_built_in(name):
         raise InputError(
             f"{name!r} is no built-in data set.{suggestion(name, BUILT_IN)} "

@@ -57,7 +57,7 @@ def plugins(tmp_path):
 def on_disk(tmp_path, monkeypatch):
     """Any folder is read on demand."""
     monkeypatch.setenv("HYBRID_MIL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("hybrid.reading.assemble.RESIDENT_VALUES", 0)
+    monkeypatch.setattr("hybrid.samples.limits.RESIDENT_VALUES", 0)
 
 
 @pytest.fixture

@@ -9,14 +9,11 @@ from scipy.sparse import coo_array
 from hybrid.checks.likeness import Likeness
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import ReadOptions
 from hybrid.samples.bags import Bags
 from hybrid.types import Array
 
 
-def with_copies_grouped(
-    data: Dataset, likeness: Likeness, sketches: Array, options: ReadOptions
-) -> Dataset:
+def with_copies_grouped(data: Dataset, likeness: Likeness, sketches: Array) -> Dataset:
     before = np.arange(len(data.bags)) if data.groups is None else data.group_numbers
     after = merged(before, *copy_pairs(data.bags, likeness, sketches))
     if not (count := len(np.unique(before)) - len(np.unique(after))):
@@ -25,7 +22,7 @@ def with_copies_grouped(
     fact = f"{count:,} bags are copies, or near copies, of others{where}."
     if count == 1:
         fact = f"One bag is a copy, or a near copy, of another{where}."
-    if options.group_copies:
+    if data.recipe.group_copies:
         notify(f"{fact} They now share a group, which no split cuts.")
         return replace(data, groups=after)
     notify(

@@ -8,7 +8,6 @@ import pandas as pd
 from hybrid.checks.sample import Sample
 from hybrid.checks.trust import to_leave_out
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import ReadOptions
 from hybrid.types import Array
 
 _FEWEST_BAGS = 20
@@ -17,7 +16,7 @@ _TIES_BY_CHANCE = 5  # a measurement that should have this many, and has none, i
 _REASON = "like an id of the bags"
 
 
-def without_ids(data: Dataset, sample: Sample, options: ReadOptions) -> Dataset:
+def without_ids(data: Dataset, sample: Sample) -> Dataset:
     is_whole = (sample.ranges.low % 1 == 0).all(axis=0)
     is_varied = sample.levels >= max(_FEWEST_BAGS, 0.9 * len(sample.rows))
     suspects = sample.columns[sample.is_of_whole_bags & is_whole & is_varied]
@@ -31,7 +30,7 @@ def without_ids(data: Dataset, sample: Sample, options: ReadOptions) -> Dataset:
         for column, own in zip(suspects, numbers.T, strict=True)
         if _LIKE_AN_ID.search(names[column]) or _counts(own) or _runs(own) or _runs(own[by_id])
     ]
-    return data.without_features(to_leave_out(found, _REASON, options), _REASON)
+    return data.without_features(to_leave_out(found, _REASON, data.recipe), _REASON)
 
 
 def _in_order_of_ids(ids: tuple[str, ...], rows: Array) -> list[int]:

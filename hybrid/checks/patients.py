@@ -15,10 +15,8 @@ from hybrid.checks.copies import merged
 from hybrid.checks.sets import Units, are_small
 from hybrid.checks.sources import BARCODES, Sources, sources_of
 from hybrid.checks.trust import to_leave_out
-from hybrid.errors import InputError
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import ReadOptions
 from hybrid.reading.tables import names
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
@@ -28,28 +26,27 @@ _GROWTH = 3  # times as many bags as any patient had in training
 _REASON = "like a patient's id"
 
 
-def with_patients_grouped(
-    data: Dataset, sketches: Array | None, unread: dict[str, InputError], options: ReadOptions
-) -> Dataset:
-    """`sketches` are None where the bags' values have not been read. `unread` is the reader's."""
-    sources = sources_of(data, options.target_columns)
-    found = _known(sources, data, options)
+def with_patients_grouped(data: Dataset, sketches: Array | None) -> Dataset:
+    """`sketches` are None where the bags' values have not been read."""
+    sources = sources_of(data)
+    found = _known(sources, data)
     found |= _by_structure(data, sketches, sources, found)
-    for name, error in unread.items():
+    for name, error in data.unread.items():
         if name not in found:
             raise error
     if not found:
         return replace(data, patients=data.bag_ids if data.bags_are_patients else _groups(data))
-    features = [name for name in data.column_names if name in found and not options.expected]
+    features = [name for name in data.column_names if name in found and not data.recipe.like]
     main = min(found, key=lambda name: _numbers(found[name]).max())
-    left_out = data.roles.get("left_out", {}) | dict.fromkeys(unread, _REASON)
-    roles = data.roles | {"patients": main, "largest_patient": _largest(found[main])}
-    roles |= {"left_out": left_out} if left_out else {}
-    data = replace(data, roles=roles, patients=tuple(found[main]))
-    if not _wants_no_groups(options):
-        data = data.without_features(to_leave_out(features, _REASON, options), _REASON)
-    for name in [main] if _wants_no_groups(options) else found:
-        data = _grouped(data, name, found[name], options)
+    left_out = data.recipe.left_out | dict.fromkeys(data.unread, _REASON)
+    recipe = data.recipe.amended(
+        patients=main, largest_patient=_largest(found[main]), left_out=left_out
+    )
+    data = replace(data, recipe=recipe, patients=tuple(found[main]), unread={})
+    if not _wants_no_groups(data):
+        data = data.without_features(to_leave_out(features, _REASON, data.recipe), _REASON)
+    for name in [main] if _wants_no_groups(data) else found:
+        data = _grouped(data, name, found[name])
     return data
 
 
@@ -67,21 +64,21 @@ def _largest(texts: Array) -> int:
     return int(np.bincount(_numbers(texts)).max())
 
 
-def _wants_no_groups(options: ReadOptions) -> bool:
-    return (options.group_column or "").casefold() == "none"
+def _wants_no_groups(data: Dataset) -> bool:
+    return (data.recipe.group_column or "").casefold() == "none"
 
 
-def _grouped(data: Dataset, source: str, texts: Array, options: ReadOptions) -> Dataset:
+def _grouped(data: Dataset, source: str, texts: Array) -> Dataset:
     before = np.arange(len(texts)) if data.groups is None else data.group_numbers
     after = _joined(before, texts)
     if after.max() == before.max():
         return data
     shown = repr(source) if source in data.columns else source
-    if source not in (*data.columns, BARCODES) and not _wants_no_groups(options):
+    if source not in (*data.columns, BARCODES) and not _wants_no_groups(data):
         bag = int(np.argmax(texts != np.array(data.bag_ids, dtype=object)))
         shown = f"a part of their ids, such as {texts[bag]!r} in {data.bag_ids[bag]!r}"
     fact = f"By {shown}, the {len(texts):,} bags come from {_numbers(texts).max() + 1:,} patients."
-    if _wants_no_groups(options):
+    if _wants_no_groups(data):
         notify(
             f"{fact} Splits may part a patient's bags, as `group_column` is none, so the scores "
             "may be too good.",
@@ -104,12 +101,12 @@ def _joined(groups: Array, texts: Array) -> Array:
     return merged(groups, np.arange(len(texts)), firsts[numbers])
 
 
-def _known(sources: Sources, data: Dataset, options: ReadOptions) -> Sources:
-    certain = [BARCODES, data.roles.get("joined_on")]
-    if (expected := options.expected) and expected.patients in sources:
+def _known(sources: Sources, data: Dataset) -> Sources:
+    certain = [BARCODES, data.recipe.joined_on]
+    if (like := data.recipe.like) and like.patients in sources:
         # Another cohort's ids may start with its hospital, or with the word "slide".
-        is_as_before = _largest(sources[expected.patients]) <= _GROWTH * expected.largest_patient
-        certain += [expected.patients] if is_as_before or expected.patients in data.columns else []
+        is_as_before = _largest(sources[like.patients]) <= _GROWTH * like.largest_patient
+        certain += [like.patients] if is_as_before or like.patients in data.columns else []
     return {
         name: texts
         for name, texts in sources.items()

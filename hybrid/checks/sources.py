@@ -1,13 +1,12 @@
 """Where a patient's name may be: in a column, or in a part of the bags' ids."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.labels import MISSING
-from hybrid.reading.tables import names
+from hybrid.spelling import MISSING, key
 from hybrid.types import Array
 
 Sources = dict[str, Array]  # each bag's text, by the name of the column or the source in words
@@ -20,17 +19,17 @@ _LEAST_DIGITS = 4  # of a number that joins a patient's and a slide's
 _MOST_ENDINGS = {2: 20, 1: 6}  # by their digits; running numbers have more
 
 
-def sources_of(data: Dataset, target_columns: Iterable[str] = ()) -> Sources:
-    found = dict(_columns(data, target_columns)) | dict(_parts_of_ids(data.bag_ids))
+def sources_of(data: Dataset) -> Sources:
+    found = dict(_columns(data)) | dict(_parts_of_ids(data.bag_ids))
     return {name: np.array(texts, dtype=object) for name, texts in found.items()}
 
 
-def _columns(data: Dataset, target_columns: Iterable[str]) -> Iterator[tuple[str, Array]]:
+def _columns(data: Dataset) -> Iterator[tuple[str, Array]]:
     """Those that have at most one value for each bag, and are no part of the target."""
-    label = data.roles.get("label_name", data.roles.get("label"))
-    of_target = {names.key(name) for name in (label, *target_columns) if name}
+    label = data.recipe.label
+    of_target = {key(name) for name in (label, *data.recipe.target_columns) if name}
     for name, column in data.columns.items():
-        if names.key(name) not in of_target and np.bincount(column.owners, minlength=1).max() == 1:
+        if key(name) not in of_target and np.bincount(column.owners, minlength=1).max() == 1:
             # p12 and P12 are one patient.
             spellings, texts = dict.fromkeys(MISSING, ""), np.full(len(data.bags), "", dtype=object)
             texts[column.owners] = [spellings.setdefault(t.casefold(), t) for t in column.texts]

@@ -6,16 +6,13 @@ import pandas as pd
 from hybrid.checks.trust import stop_unless_trusted
 from hybrid.errors import InputError, listing
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import ReadOptions
-from hybrid.tasks import Regression
 from hybrid.types import Array
 
 _MOST_CODES, _MOST_FRACTIONS = 10, 2  # numbers that are taken for classes without a question
-_SKEWED = 100  # times the median
 
 
-def check_numbers_are_classes(data: Dataset, sketches: Array, options: ReadOptions) -> None:
-    if options.task or options.classes:
+def check_numbers_are_classes(data: Dataset, sketches: Array) -> None:
+    if data.recipe.task or data.recipe.classes:
         return
     numbers = pd.to_numeric(np.array(data.classes, dtype=object), errors="coerce")
     numbers = numbers[~np.isnan(numbers)]
@@ -43,16 +40,7 @@ def _are_unordered(labels: Array, sketches: Array) -> bool:
     return bool(between > 1.5 * noise and neighbours > 0.6 * between)
 
 
-def check_errors_can_be_averaged(data: Dataset, trusted: list[str]) -> None:
+def check_errors_can_be_averaged(data: Dataset) -> None:
     """For commands that give intervals. A few huge targets make those far too narrow."""
-    targets = data.known_targets
-    if not isinstance(data.task, Regression) or not targets.any() or targets.min() < 0:
-        return
-    if (times := targets.max() / np.median(targets[targets > 0])) > _SKEWED:
-        stop_unless_trusted(
-            data.roles.get("label_name", data.roles.get("label")) or "label",
-            f"has a largest value {times:,.0f} times its median, so a few bags decide the RMSE "
-            "and its intervals fail",
-            "Predict its logarithm, such as pKi in place of Ki",
-            ReadOptions(trust_columns=trusted),
-        )
+    for doubt in data.task.doubts_about_intervals(data.known_targets, data.recipe.label or "label"):
+        stop_unless_trusted(*doubt, data.recipe)

@@ -12,9 +12,7 @@ from hybrid.checks.trust import stop_unless_trusted, to_leave_out
 from hybrid.errors import listing
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import ReadOptions
 from hybrid.samples.numbers import Ranges
-from hybrid.tasks import Regression, Survival
 from hybrid.tasks.metrics import roc_auc
 from hybrid.types import Array
 
@@ -30,17 +28,14 @@ _REASON = "named like the instances' labels"
 _REMEDY = "Leave it out with `ignore_columns`"
 
 
-def without_labels(
-    data: Dataset, sample: Sample, may_be_last: bool, options: ReadOptions
-) -> Dataset:
-    """`may_be_last` says that files of this format often repeat the label as their last column."""
+def without_labels(data: Dataset, sample: Sample) -> Dataset:
     names = data.column_names
     is_coded = (sample.levels <= 2 * _FEW_VALUES) & (sample.ends % 1 == 0).all(axis=0)
     coded = [names[column] for column in sample.columns[is_coded & ~sample.is_of_whole_bags]]
-    found = to_leave_out(list(filter(_LIKE_TRUTH.search, coded)), _REASON, options)
-    if may_be_last and len(names) > 1 and _last_is_the_label(data, sample):
+    found = to_leave_out(list(filter(_LIKE_TRUTH.search, coded)), _REASON, data.recipe)
+    if data.label_may_be_last and len(names) > 1 and _last_is_the_label(data, sample):
         reason = "equal to the label"
-        data = data.without_features(to_leave_out(names[-1:], reason, options), reason)
+        data = data.without_features(to_leave_out(names[-1:], reason, data.recipe), reason)
     return data.without_features(found, _REASON)
 
 
@@ -49,7 +44,7 @@ def _last_is_the_label(data: Dataset, sample: Sample) -> bool:
         return False
     last = replace(sample, ranges=Ranges(*(one[:, -1:] for one in sample.ranges)))
     targets = data.labels[sample.rows]
-    if data.other_task:
+    if not data.task.targets_are_classes:
         own = targets.reshape(len(targets), -1)
         return bool(np.isclose(last.ranges.high, own, equal_nan=True).all(axis=0).any())
     if last.levels[0] > max(len(data.classes), 2):
@@ -59,13 +54,8 @@ def _last_is_the_label(data: Dataset, sample: Sample) -> bool:
     return bool(is_equal or _copies(last, targets)[0] or _deciding(last.ranges, targets)[0])
 
 
-def check_telling_columns(data: Dataset, sample: Sample, options: ReadOptions) -> None:
-    task, targets = data.task, data.labels[sample.rows]
-    labels, numbers, told = task.class_numbers(targets), None, "the label"
-    if isinstance(task, Regression):
-        numbers = targets
-    elif isinstance(task, Survival):
-        labels, numbers, told = task.strata(targets)[:, None], targets[:, 0], "the event"
+def check_telling_columns(data: Dataset, sample: Sample) -> None:
+    labels, numbers, told = data.task.secrets(data.labels[sample.rows])
     # Beside features that vary within bags, one that doesn't was written down for the bag.
     is_of_bag = sample.is_of_whole_bags & ~sample.is_of_whole_bags.all()
     faults, strong = dict[int, str](), np.zeros(len(sample.columns), bool)
@@ -91,7 +81,9 @@ def check_telling_columns(data: Dataset, sample: Sample, options: ReadOptions) -
         blame(_are_steps(sample, numbers), "is the target rounded, or cut into steps")
     names = np.array(data.column_names, dtype=object)[sample.columns]
     for place, fault in sorted(faults.items()):
-        stop_unless_trusted(names[place], f"{fault}, which flatters every score", _REMEDY, options)
+        stop_unless_trusted(
+            names[place], f"{fault}, which flatters every score", _REMEDY, data.recipe
+        )
     if rest := [names[place] for place in np.flatnonzero(strong) if place not in faults]:
         notify(f"A single feature all but decides the target: {listing(rest, 5)}.")
 

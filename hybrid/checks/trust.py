@@ -3,7 +3,7 @@
 from hybrid.errors import InputError
 from hybrid.notices import notify
 from hybrid.reading.options import ReadOptions
-from hybrid.reading.tables.names import key
+from hybrid.spelling import key
 
 
 def is_trusted(column: str, options: ReadOptions) -> bool:

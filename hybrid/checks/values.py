@@ -9,7 +9,6 @@ from hybrid.checks.trust import stop_unless_trusted
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import ReadOptions
 from hybrid.types import Array
 
 _LIKE_A_CODE = re.compile(r"-?9{2,}(\.9+)?|-?(1e\+\d+|32767|32768|65535)")
@@ -36,7 +35,7 @@ def check_finite(data: Dataset) -> None:
         )
 
 
-def check_wild_values(data: Dataset, sample: Sample, options: ReadOptions) -> None:
+def check_wild_values(data: Dataset, sample: Sample) -> None:
     low, high = data.bags.numbers.bounds(sample.columns)
     if not (high > low).any() and data.bags.sizes.sum() > 1:
         notify("All features are constant, so only a bag's size can tell it from another.")
@@ -58,7 +57,7 @@ def check_wild_values(data: Dataset, sample: Sample, options: ReadOptions) -> No
                 "has a wild value, which buries the differences between its other values",
                 "Correct it, empty it if it stands for a missing value, or leave the column out "
                 "with `ignore_columns`",
-                options,
+                data.recipe,
                 f": {wild + origin:g} in bag {data.bag_ids[bag]!r}, instance {instance + 1}",
             )
 

@@ -3,7 +3,6 @@
 from hybrid.engines.batching import pace
 from hybrid.engines.kernels.coverage import covers
 from hybrid.networks.options import ABMIL
-from hybrid.tasks import Multilabel
 from hybrid.training.settings import Settings
 from hybrid.training.size import FLOPS, READ_VALUES, DataSize
 
@@ -41,7 +40,7 @@ def _as_read(settings: Settings, size: DataSize) -> DataSize:
 
 
 def _vae_classes(size: DataSize) -> int:
-    return size.outputs * (2 if size.task == Multilabel.name else 1)
+    return size.outputs * (2 if size.task.task_of_a_label else 1)
 
 
 def seconds(settings: Settings, has_vae: bool, size: DataSize) -> float:
@@ -57,7 +56,7 @@ def seconds(settings: Settings, has_vae: bool, size: DataSize) -> float:
         passes = 1 + 6 * _vae_classes(size) * has_vae  # over the batch's values
         step += _STREAMED_STEP + passes * in_batch * size.features / READ_VALUES
         set_up = size.instances * (per_instance / 2 / FLOPS + size.features / READ_VALUES)
-    elif size.footprint.is_limited or not covers(settings, size.task):
+    elif size.footprint.is_limited or not covers(settings, size.task.name):
         step = 4 * step + _TORCH_STEP
     return float(settings["ensemble"] * (steps * step + set_up))
 

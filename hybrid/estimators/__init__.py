@@ -2,7 +2,6 @@
 
 from hybrid.estimators.base import BagEstimator
 from hybrid.estimators.classifier import BagClassifier
-from hybrid.estimators.regressor import BagRegressor
-from hybrid.estimators.survival import BagSurvival
+from hybrid.estimators.numbers import BagRegressor, BagSurvival
 
 __all__ = ["BagClassifier", "BagEstimator", "BagRegressor", "BagSurvival"]

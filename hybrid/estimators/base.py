@@ -1,46 +1,46 @@
 """What the estimators of all tasks share: fitting, predicting and instance scores."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from hybrid.checks.sample import Sample
 from hybrid.checks.seen import Marks
 from hybrid.checks.shift import Familiar, Screening, notify_of_withheld
-from hybrid.errors import InputError
-from hybrid.estimators import saving
-from hybrid.estimators.arguments import SettingsAsArguments
+from hybrid.errors import InputError, listing
+from hybrid.estimators.saving import SavedEstimator
 from hybrid.notices import collected
-from hybrid.reading import arrays, remembered
-from hybrid.reading.arrays import BagList
 from hybrid.reading.dataset import Dataset
-from hybrid.samples.bags import Bags, counted
-from hybrid.tasks import Classification, Multilabel, Task
+from hybrid.samples import Bags, Node, views
+from hybrid.samples.arrays import bags_of
+from hybrid.samples.bags import counted
+from hybrid.samples.schema import schema_of
+from hybrid.splits import Split
+from hybrid.tasks import Task
+from hybrid.tasks.targets import Targets, vector
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
-from hybrid.training.model import Model, logits_of
-from hybrid.training.settings import Settings
+from hybrid.training.model import logits_of
 from hybrid.types import Array
 
-_BY_TASK: dict[str, type["BagEstimator"]] = {}
-NO_NAMES = np.empty(0, str)
+BagList = Node | Iterable[Any]
 
 
-class BagEstimator(SettingsAsArguments):
-    tasks: ClassVar[tuple[type[Task], ...]]
+class BagEstimator(SavedEstimator):
+    """The base of the three public estimators, and itself the estimator of any other task."""
 
-    def __init_subclass__(cls, **arguments: Any) -> None:
-        super().__init_subclass__(**arguments)
-        for task in cls.tasks:
-            _BY_TASK.setdefault(task.name, cls)
+    tasks: ClassVar[tuple[type[Task], ...]] = ()
 
     @staticmethod
     def for_task(task: Task) -> type["BagEstimator"]:
-        return _BY_TASK[task.name]
+        serving = (kind for kind in BagEstimator.__subclasses__() if isinstance(task, kind.tasks))
+        return next(serving, BagEstimator)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -48,9 +48,7 @@ class BagEstimator(SettingsAsArguments):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _encoded(self, y: Any, bags: int) -> tuple[Task, Array, Array]:
-        """The task, its targets, and the names of its classes or labels."""
-        raise NotImplementedError
+    # Fitting
 
     def fit(
         self,
@@ -59,144 +57,256 @@ class BagEstimator(SettingsAsArguments):
         groups: Iterable[Any] | None = None,
         sample_weight: Iterable[float] | None = None,
     ) -> Self:
-        """A target of None or NaN marks an unlabelled bag. Inner splits don't cut `groups`.
+        """Train on these bags.
 
-        `sample_weight` weighs each bag's target, and a bag of weight 0 is left out.
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+            One for each bag. They may also be sparse arrays, or DataFrames, whose columns are then
+            matched by name. A data set's `bags` can stand for the list. NaN is a missing value.
+        y : array [bag], or as the class's own description says
+            The targets. None or NaN marks an unlabelled bag.
+        groups : array [bag], optional
+            Bags with the same value stay on one side of every inner split.
+        sample_weight : array [bag], optional
+            The weight of each bag's target. A bag of weight 0 is left out.
+
+        Returns
+        -------
+        self
         """
-        settings, X = self._settings(), X if isinstance(X, Bags) else list(X)
+        self._settings()  # so that a wrong argument shows before any data is converted
+        X = X if isinstance(X, Node) else list(X)
         if not len(X):
             raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
-        task, labels, outputs = self._encoded(y, len(X))
-        bags, names = arrays.training_bags(X)
-        numbers = None if groups is None else arrays.encoded_groups(groups, len(bags))
-        weights = (
-            None if sample_weight is None else arrays.checked_weights(sample_weight, labels, task)
+        task, targets = self._targets(y, len(X))
+        if groups is not None:
+            groups = pd.factorize(vector(groups, len(X), "groups"), use_na_sentinel=False)[0]
+        weights = None if sample_weight is None else _checked_weights(sample_weight, task, targets)
+        self._fit(
+            X if isinstance(X, Node) else bags_of(X), task, targets, cast(Array, groups), weights
         )
-        job = self._job(settings, bags, task, labels, outputs, numbers, weights)
-        self._fit(job, outputs, names)
-        self.read_options_: dict[str, Any] = {"task": task.name}
-        if isinstance(task, Multilabel):
-            self.read_options_["target"] = {"label_columns": list(task.labels)}
+        self.recipe_, self.cautions_ = {"task": task.name}, []
+        if "label_columns" in task.options:
+            self.recipe_["label_columns"] = list(map(str, targets.names))
         return self
+
+    def _targets(self, y: Any, bags: int) -> tuple[Task, Targets]:
+        if not self.tasks:
+            raise InputError("this estimator knows no task. Train it with fit_dataset.")
+        y = y if hasattr(y, "shape") or isinstance(y, Mapping) else list(y)
+        kind = next((task for task in self.tasks[1:] if task.is_form_of(y)), self.tasks[0])
+        targets = kind.from_y(y, bags)
+        return kind.with_outputs(list(map(str, targets.names))), targets
 
     def fit_dataset(self, data: Dataset, will_save: bool = False) -> Self:
         """Train on a data set, and keep its names of classes, features and columns.
 
-        Of data with one given split, only the training part is trained on; with several, the bags
-        that are in any. With `will_save`, a model that can't be saved is refused before it trains.
+        Parameters
+        ----------
+        data : Dataset
+            From `load_dataset`. If it has one given split, only the training part is trained on.
+            If it has several, the bags that are in any of them are.
+        will_save : bool
+            Refuse a model that can't be saved before it is trained.
+
+        Returns
+        -------
+        self
         """
         self._check_serves(data.task, "this data")
         data.require_targets()
-        task, labels, outputs = _targets_of(data)
-        job = self._job(self._settings(), data.bags, task, labels, outputs, data.groups)
+        split = None
         if data.splits and len(data.splits.folds) == 1:
             data.check_plan(data.splits)
             (split,) = data.splits.folds.values()
-            job = replace(job, rows=split.train, validation=split.validation)
         elif data.splits:
-            job = replace(job, rows=np.intersect1d(job.rows, data.splits.bags))
-        self._fit(job, outputs, list(data.feature_names or ()) or None, data, will_save)
-        self.read_options_ = remembered.reading_of(data)
+            split = Split(data.splits.bags, data.splits.bags[:0])
+        targets = Targets(data.labels, data.output_names)
+        if data.classes:  # one that no bag has is dropped
+            present = np.flatnonzero(data.class_counts())
+            labels = np.where(data.task.known(data.labels), present.searchsorted(data.labels), -1)
+            targets = Targets(labels, [data.classes[number] for number in present])
+        task = data.task.with_outputs(targets.names)
+        self._fit(data.samples, task, targets, data.groups, None, split, data, will_save)
+        self.recipe_, self.cautions_ = data.recipe.for_a_model(), list(data.cautions)
         return self
 
     @classmethod
     def _check_serves(cls, task: Task, subject: str) -> None:
-        if not isinstance(task, getattr(cls, "tasks", Task)):
+        if cls.tasks and not isinstance(task, cls.tasks):
             raise InputError(
                 f"{subject} is for {task.name}, which {cls.__name__} doesn't do. Use "
                 f"{cls.for_task(task).__name__}."
             )
 
-    def _job(
-        self,
-        settings: Settings,
-        bags: Bags,
-        task: Task,
-        labels: Array,
-        outputs: Array,
-        groups: Array | None,
-        weights: Array | None = None,
-    ) -> Job:
-        if not isinstance(self.class_weight, str | None):
-            if not isinstance(task, Classification):
-                raise InputError(f"class_weight can't be a dictionary for {task.name}. Remove it.")
-            of_class = arrays.class_weights(self.class_weight, outputs)[labels]
-            weights = of_class if weights is None else of_class * weights
-        rows = np.arange(len(bags)) if weights is None else np.flatnonzero(weights)
-        seed = _seed(self.random_state)
-        return Job(settings, bags, labels, rows, task, seed, self.init, groups, weights)
-
     def _fit(
         self,
-        job: Job,
-        outputs: Array,
-        names: list[str] | None,
+        samples: Node,
+        task: Task,
+        targets: Targets,
+        groups: Array | None,
+        weights: Array | None,
+        split: Split | None = None,
         data: Dataset | None = None,
         will_save: bool = False,
     ) -> None:
-        if not len(targets := job.labels[job.labelled_rows]):
-            raise InputError("no bag has a target. Give some, with a weight above 0.")
-        job.task.check(targets)
-        job.settings.learner.check_task(job.settings, job.task)
-        if will_save and job.settings.learner.needs_instances(job.settings):
-            saving.check_may_keep_instances(self, job.settings.method)
-        with collected(pass_on=True):
-            job.settings.learner.check_job(job.visible())
-        job.settings.learner.rehearse(job, will_save)
+        if not isinstance(self.class_weight, str | None):
+            of_classes = _class_weights(self.class_weight, task, targets.names)[targets.values]
+            weights = of_classes if weights is None else of_classes * weights
+        rows = np.arange(len(samples)) if split is None else split.train
+        rows = rows if weights is None else rows[weights[rows] > 0]
+        schema, seed = schema_of(samples, rows), _seed(self.random_state)
+        bags = views.instances(schema.matched(samples))
+        job = Job(
+            self._settings(), bags, targets.values, rows, task, seed, self.init, groups, weights
+        )
+        job = job if split is None else replace(job, validation=split.validation)
+        self._check_job(job, will_save)
         (model,) = fit_pack([job], Compute(self.device))
-        if model.diverged or not np.isfinite(logits_of([model], job.bags, job.rows[:10])[0]).all():
+        if model.diverged or not np.isfinite(logits_of([model], bags, rows[:10])[0]).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
-        self.model_: Model = model
-        self.task_: Task = job.task
-        self.target_scale_: tuple[float, float] = job.task.output_scale(targets)
-        if job.task.has_classes:
-            self.classes_: Array = outputs
-        self.n_features_in_: int = job.bags.features
-        self.feature_names_: list[str] | None = names
-        self.origin_: Array | None = job.bags.numbers.origin
-        self.settings_: dict[str, Any] = job.settings.named
-        self.prior_: Array = job.task.prior(targets) + model.threshold * job.task.cuts_on_training
-        rows = np.union1d(job.visible().rows, job.validation)
-        sample = Sample.of(job.bags, job.task.strata(job.labels), rows)
-        self.familiar_: Familiar | None = Familiar.of(job.bags, rows, sample)
-        # Or why a loaded model's file of marks can't be read, which only matters to `evaluate`.
-        self.marks_: Marks | str | None = Marks.of(job.bags, rows, sample, data)
+        self.model_, self.task_, self.schema_ = model, task, schema
+        self.settings_ = job.settings.named
+        if task.has_classes:
+            self.classes_ = np.array(targets.names)
+        known = job.labels[job.labelled_rows]
+        self.target_scale_ = task.output_scale(known)
+        self.prior_ = task.prior(known) + (model.threshold if task.cuts_on_training else 0)
+        seen = np.union1d(job.visible().rows, job.validation)
+        sample = Sample.of(bags, task.strata(job.labels), seen)
+        self.familiar_ = Familiar.of(bags, seen, sample)
+        self.marks_ = Marks.of(bags, seen, sample, data)
+
+    def _check_job(self, job: Job, will_save: bool) -> None:
+        settings, learner = job.settings, job.settings.learner
+        if not len(job.labelled_rows):
+            raise InputError("no bag has a target. Give some, with a weight above 0.")
+        job.task.check(job.labels[job.labelled_rows])
+        learner.check_task(settings, job.task)
+        if will_save and learner.needs_instances(settings):
+            self._check_may_keep_instances(settings.method)
+        with collected(pass_on=True):
+            learner.check_job(job.visible())
+        learner.rehearse(job, will_save)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a model that `save` or the command `fit` wrote, in this or any earlier release.
+
+        Parameters
+        ----------
+        path : path
+            The model's file. If it uses a plug-in, import that or call `load_plugins` first.
+
+        Returns
+        -------
+        A fitted estimator.
+        """
+
+        def type_for(task: Task) -> Any:
+            cls._check_serves(task, f"the model in {path}")
+            return cls.for_task(task) if cls is BagEstimator else cls
+
+        return cls._loaded(path, type_for)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.features.width
 
     @property
     def feature_names_in_(self) -> Array:
         """As in scikit-learn, there is no such attribute unless the features had names."""
-        if not self.feature_names_:
+        if not self.features.names:
             raise AttributeError("feature_names_in_")
-        return np.array(self.feature_names_, dtype=object)
+        return np.array(self.features.names, dtype=object)
+
+    # Predicting
+
+    def flat_bags(self, X: BagList) -> Bags:
+        """New bags as the model takes them: matched with its schema by name, and flat."""
+        check_is_fitted(self)
+        samples = X if isinstance(X, Node) else bags_of(X, self.features)
+        return views.instances(self.schema_.matched(samples))
 
     def outputs(self, X: BagList) -> Array:
-        """[bag, output]: the classes' logits, each label's log-odds, a number or a risk.
+        """The model's raw outputs. A bag that `screen` withholds gets those that ignore the bag.
 
-        A bag that `screen` withholds gets the prediction that ignores the bag.
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+
+        Returns
+        -------
+        array [bag, output]
+            The classes' logits, each label's log-odds, a number or a risk.
         """
-        bags = self._bags(X)
-        screening = self._told(bags, "get the training bags' average as their prediction")
+        bags = self.flat_bags(X)
+        screening = self._screened(bags, "get the training bags' average as their prediction")
         return self.screened_outputs(bags, screening)
 
-    def _told(self, bags: Bags, effect: str) -> Screening:
-        """`screen`, with a notice of the bags that it withholds."""
-        if any((screening := self.screen(bags)).withheld):
+    def predict(self, X: BagList) -> Array:
+        """A number for each bag. In survival it is a risk: the higher, the sooner the event.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+
+        Returns
+        -------
+        array [bag]
+        """
+        return self.scores_from(self.outputs(X))
+
+    def score(self, X: BagList, y: Any) -> float:
+        """The task's main metric, such as Harrell's C-index, over the bags that have a target.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+        y : as for `fit`
+
+        Returns
+        -------
+        float
+            NaN if these bags don't define the metric.
+        """
+        outputs, task = self.outputs(X), self.task_
+        known = task.known(targets := task.from_y(y, len(outputs)).values)
+        score = task.score(task.main_metric, outputs[known], targets[known])
+        return math.nan if score is None else score
+
+    def screen(self, X: BagList, allow_shift: bool = False) -> Screening:
+        """Say how unlike the training bags each bag is. If they all are, raise InputError.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+        allow_shift : bool
+            Neither raise nor withhold for bags that lie far from the training bags.
+
+        Returns
+        -------
+        Screening
+            Its `novelty` [bag] is above 1 for a bag that is too far off. Its `withheld` [bag] is
+            the reason why a bag gets no prediction, or "".
+        """
+        return self._screening(self.flat_bags(X), allow_shift)
+
+    def _screening(self, bags: Bags, allow_shift: bool = False) -> Screening:
+        if self.familiar_ is None:
+            return Screening(np.full(len(bags), np.nan), np.full(len(bags), "", dtype=object))
+        names = self.features.names or [str(place + 1) for place in range(bags.features)]
+        return self.familiar_.screen(bags, names, allow_shift or self.allow_shift)
+
+    def _screened(self, bags: Bags, effect: str) -> Screening:
+        """With a notice of the bags that are withheld."""
+        if any((screening := self._screening(bags)).withheld):
             notify_of_withheld(screening, [f"number {n + 1}" for n in range(len(bags))], effect)
         return screening
 
-    def screen(self, X: BagList, allow_shift: bool = False) -> Screening:
-        """Each bag's `novelty`, and why its prediction is `withheld`, if it is.
-
-        Raises InputError if the bags as a whole are unlike the training bags.
-        """
-        bags = self._bags(X)
-        if self.familiar_ is None:
-            return Screening(np.full(len(bags), np.nan), np.full(len(bags), "", dtype=object))
-        names = self.feature_names_ or [str(place + 1) for place in range(bags.features)]
-        return self.familiar_.screen(bags, names, allow_shift or self.allow_shift)
-
-    def screened_outputs(self, X: BagList, screening: Screening) -> Array:
-        bags = self._bags(X)
+    def screened_outputs(self, bags: Bags, screening: Screening) -> Array:
+        """`outputs` for the result of `flat_bags`, which has been screened."""
         with np.errstate(all="ignore"):
             (outputs,) = logits_of([self.model_], bags)
         if any(screening.withheld):
@@ -211,50 +321,53 @@ class BagEstimator(SettingsAsArguments):
 
     def scores_from(self, outputs: Array) -> Array:
         """One number for each row, or one for each class or label."""
-        return outputs[:, 0]
+        scores = self.task_.scores_from(outputs)
+        if self.task_.targets_are_classes and self.task_.outputs == 2:
+            return scores[:, 1]
+        return scores if self.task_.has_classes or self.task_.outputs > 1 else scores[:, 0]
 
     def instance_scores(self, X: BagList) -> list[Array]:
-        """For each bag, what the model says of each of its instances alone."""
-        bags = self._bags(X)
-        scores = self.screened_instance_scores(bags, self._told(bags, "get no instance scores"))
-        return np.split(scores, bags.offsets[1:-1])
+        """What the model says of each instance, as if it were a bag alone.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+
+        Returns
+        -------
+        list of arrays [instance], or [instance, class] for more than two classes or for labels
+            One for each bag. A bag that `screen` withholds gets NaN.
+        """
+        bags = self.flat_bags(X)
+        screening = self._screened(bags, "get no instance scores")
+        return np.split(self.screened_instance_scores(bags, screening), bags.offsets[1:-1])
 
     def screened_instance_scores(self, bags: Bags, screening: Screening) -> Array:
-        outputs = np.concatenate(
-            list(map(self.model_.part_instance_logits, counted(bags.parts(), len(bags))))
-        )
-        return _blanked(self.scores_from(outputs), bags, screening)
+        """`instance_scores` end to end, for the result of `flat_bags`, which has been screened."""
+        outputs = map(self.model_.part_instance_logits, counted(bags.parts(), len(bags)))
+        return _blanked(self.scores_from(np.concatenate(list(outputs))), bags, screening)
 
     def attention_weights(self, X: BagList) -> list[Array]:
-        """For each bag, its instances' weights, which sum to 1. Needs a model with attention."""
-        bags, weights = self._bags(X), []
-        screening = self._told(bags, "get no attention weights")
+        """How much each instance counts in its bag. It needs a model with attention.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+
+        Returns
+        -------
+        list of arrays [instance]
+            One for each bag, which sums to 1. A bag that `screen` withholds gets NaN.
+        """
+        bags, weights = self.flat_bags(X), []
+        screening = self._screened(bags, "get no attention weights")
         for part in counted(bags.parts(), len(bags)):
-            if (own := self.model_.attention(part)) is None:
+            if (attention := self.model_.attention(part)) is None:
                 raise InputError(
                     'this model has no attention. Use abmil, or pooling = "attention".'
                 )
-            weights.append(own)
+            weights.append(attention)
         return np.split(_blanked(np.concatenate(weights), bags, screening), bags.offsets[1:-1])
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """The marks of the training bags go into a second file, whose name ends in .marks."""
-        check_is_fitted(self)
-        saving.write(self, path)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """A model of a plug-in needs that plug-in: import it, or call `load_plugins`, first."""
-
-        def unfitted(task: Task, parameters: dict[str, Any]) -> Any:
-            cls._check_serves(task, f"the model in {path}")
-            return (cls.for_task(task) if cls is BagEstimator else cls)(**parameters)
-
-        return cast(Self, saving.read(path, unfitted))
-
-    def _bags(self, X: BagList) -> Bags:
-        check_is_fitted(self)
-        return arrays.bags_like(X, self.feature_names_, self.n_features_in_, self.origin_)
 
 
 def _blanked(of_instances: Array, bags: Bags, screening: Screening) -> Array:
@@ -262,17 +375,24 @@ def _blanked(of_instances: Array, bags: Bags, screening: Screening) -> Array:
     return of_instances
 
 
-def _targets_of(data: Dataset) -> tuple[Task, Array, Array]:
-    """As `BagEstimator._encoded`. A class that no bag has is dropped."""
-    if task := data.other_task:
-        return (
-            task,
-            data.labels,
-            np.array(task.labels) if isinstance(task, Multilabel) else NO_NAMES,
+def _checked_weights(given: Iterable[float], task: Task, targets: Targets) -> Array:
+    labels = targets.values
+    weights = pd.to_numeric(vector(given, len(labels), "sample_weight"), errors="coerce")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("sample_weight must hold finite numbers from 0 up.")
+    if task.targets_are_classes and np.count_nonzero(task.class_counts(labels[weights > 0])) < 2:
+        raise InputError("sample_weight leaves fewer than two classes. Give more bags a weight.")
+    return np.asarray(weights, dtype=float)
+
+
+def _class_weights(weights: Mapping[Any, float], task: Task, classes: Iterable[Any]) -> Array:
+    if not task.targets_are_classes:
+        raise InputError(f"class_weight can't be a dictionary for {task.name}. Remove it.")
+    if not set(weights) <= set(classes) or not all(0 < w < np.inf for w in weights.values()):
+        raise InputError(
+            f"class_weight must give positive weights to classes among {listing(classes)}."
         )
-    present = np.flatnonzero(data.class_counts())
-    labels = np.where(data.task.known(data.labels), np.searchsorted(present, data.labels), -1)
-    return Classification(len(present)), labels, np.array(data.classes)[present]
+    return np.array([weights.get(label, 1.0) for label in classes], dtype=float)
 
 
 def _seed(random_state: Any) -> int:

@@ -3,29 +3,48 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hybrid.engines.model import GenerativeNetwork
 from hybrid.errors import InputError, listing
-from hybrid.estimators.base import BagEstimator
-from hybrid.reading import arrays
-from hybrid.reading.arrays import BagList
-from hybrid.tasks import Classification, Multilabel, Task, metrics
+from hybrid.estimators.base import BagEstimator, BagList
+from hybrid.tasks import Classification, Multilabel, metrics
 from hybrid.training.blend import Blend
 from hybrid.types import Array
 
 
 class BagClassifier(ClassifierMixin, BagEstimator):
-    """A classifier of bags. The arguments are a study's grid keys; docs/studies.md lists them.
+    """A classifier of bags, with scikit-learn's interface.
 
-    A plug-in's parameters are arguments too. A method ignores the arguments that it doesn't read.
-    `class_weight` may also be a dictionary from class to weight. `random_state` and `init` are a
-    trial's columns `seed` and `init`.
+    Its `y` is an array [bag] of classes, or an array [bag, label] of 1, 0 or NaN for several
+    labels. Every prediction then has a column for each label.
 
-    With several columns of 1, 0 or NaN, `y` holds several labels. `classes_` then names those, and
-    every prediction has a column for each.
+    Parameters
+    ----------
+    method : str, optional
+        A built-in method or a plug-in estimator. The default is "auto2", but a network's settings
+        alone give the plain network, and `alpha` gives HDGM.
+    class_weight : "balanced" or dict, optional
+        A dictionary gives each class's weight.
+    random_state, init : int
+        The seed of all random choices, and the number of the initialisation. They are a trial's
+        columns `seed` and `init`.
+    device : "cpu" or "cuda"
+        Where networks train.
+    allow_shift : bool
+        Predict even for bags that are grossly unlike the training bags.
+    **settings
+        A study's grid keys, such as `xi` and `alpha`, which docs/studies.md lists, and a plug-in's
+        parameters. A method ignores those that it doesn't read.
+
+    Attributes
+    ----------
+    classes_ : array [class]
+        The classes, or the labels.
+    n_features_in_ : int
+    feature_names_in_ : array [feature]
+        Only where the features had names.
     """
 
     tasks = (Classification, Multilabel)
@@ -35,80 +54,140 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _encoded(self, y: Any, bags: int) -> tuple[Task, Array, Array]:
-        y = arrays.label_table(y)
-        if y.ndim == 2 and y.shape[1] > 1:
-            labels, names = arrays.encoded_label_columns(y, bags)
-            return Multilabel(tuple(map(str, names))), labels, names
-        labels, classes = arrays.encoded_labels(y, bags)
-        return Classification(len(classes)), labels, classes
-
-    @property
-    def _has_labels(self) -> bool:
-        return isinstance(self.task_, Multilabel)
-
-    def scores_from(self, outputs: Array) -> Array:
-        if self._has_labels:
-            return outputs
-        odds = metrics.log_odds(outputs)
-        return odds[:, 1] if len(self.classes_) == 2 else odds
-
     def decision_function(self, X: BagList) -> Array:
-        """Log-odds against the other classes: [bag] for two classes, else [bag, class]."""
+        """The log-odds of each class against the others, or of each label.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+
+        Returns
+        -------
+        array [bag] for the second of two classes, and otherwise [bag, class]
+        """
         return self.scores_from(self.outputs(X))
 
     def predict_log_proba(self, X: BagList) -> Array:
-        logits = self.outputs(X)
-        return np.asarray(log_expit(logits)) if self._has_labels else metrics.log_softmax(logits)
+        """The logarithm of `predict_proba`, [bag, class], for a list of arrays `X`."""
+        outputs = self.outputs(X)
+        if self.task_.targets_are_classes:
+            return metrics.log_softmax(outputs)
+        return np.asarray(-np.logaddexp(0, -outputs))
 
     def predict_proba(self, X: BagList) -> Array:
+        """The probability of each class, or of each label.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+
+        Returns
+        -------
+        array [bag, class], in the order of `classes_`
+        """
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: BagList) -> Array:
-        logits = self.outputs(X)
-        if self._has_labels:
-            return (logits > 0).astype(np.int64)
-        return self.classes_[metrics.decide(logits, self.model_.threshold)]
+        """Each bag's class. Of two, the model's own threshold decides, which need not be one half.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+
+        Returns
+        -------
+        array [bag] of `classes_`, or [bag, label] of 1 and 0
+        """
+        outputs = self.outputs(X)
+        if self.task_.targets_are_classes:
+            return self.classes_[metrics.decide(outputs, self.model_.threshold)]
+        return (outputs > 0).astype(np.int64)
 
     def score(self, X: BagList, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. With several labels, a bag counts if all its known ones are right."""
-        if not self._has_labels:
-            return float(super().score(X, y, sample_weight))
-        found = self.predict(X)
-        labels, names = arrays.encoded_label_columns(arrays.label_table(y), len(found))
+        """The accuracy. With several labels, a bag counts if all its known ones are right.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+        y : array [bag] or [bag, label]
+        sample_weight : array [bag], optional
+
+        Returns
+        -------
+        float
+        """
+        if self.task_.targets_are_classes:
+            return float(ClassifierMixin.score(self, X, y, sample_weight))
+        predicted = self.predict(X)
+        labels, names, _ = self.task_.from_y(y, len(predicted))
         if set(names) == set(self.classes_):
-            labels = labels[:, [names.tolist().index(name) for name in self.classes_]]
+            labels = labels[:, [names.index(name) for name in self.classes_]]
         weights = self.task_.known(labels) * np.asarray(
             1 if sample_weight is None else sample_weight
         )
-        return float(np.average((labels != 1 - found).all(axis=1), weights=weights))
+        return float(np.average((labels != 1 - predicted).all(axis=1), weights=weights))
 
     def sample_instances(self, label: Any, count: int, random_state: int | None = None) -> Array:
-        """New instances of a class, in the training data's units. Needs a method with a VAE."""
+        """Draw new instances of a class. It needs a method with a VAE.
+
+        Parameters
+        ----------
+        label : one of `classes_`
+        count : int
+            How many instances to draw.
+        random_state : int, optional
+
+        Returns
+        -------
+        array [instance, feature], in the training data's units
+        """
         random = np.random.default_rng(random_state)
         return self._as_given(
             self._vae().sample_instances(self._class_number(label), count, random)
         )
 
     def sample_bags(self, label: Any, count: int, random_state: int | None = None) -> list[Array]:
-        """New bags of a class, with sizes like that class's. Needs a method with a VAE."""
+        """Draw new bags of a class, with sizes like that class's. It needs a method with a VAE.
+
+        Parameters
+        ----------
+        label : one of `classes_`
+        count : int
+            How many bags to draw.
+        random_state : int, optional
+
+        Returns
+        -------
+        list of arrays [instance, feature], in the training data's units
+        """
         random = np.random.default_rng(random_state)
         bags = self._vae().sample_bags(self._class_number(label), count, random)
         return list(map(self._as_given, bags))
 
     def anomaly_scores(self, X: BagList) -> Array:
-        """How unusual each bag is: higher is more so. Needs a method with a VAE."""
-        model, parts = self._vae(), self._bags(X).parts()
+        """How unusual each bag is. It needs a method with a VAE.
+
+        Parameters
+        ----------
+        X : list of arrays [instance, feature]
+
+        Returns
+        -------
+        array [bag], which is higher for a more unusual bag
+        """
+        model, parts = self._vae(), self.flat_bags(X).parts()
         return np.concatenate([model.anomaly_scores(part.in_memory()) for part in parts])
 
     def _as_given(self, instances: Array) -> Array:
-        return instances if self.origin_ is None else instances + self.origin_
+        origin = self.features.origin
+        return instances if origin is None else instances + origin
 
     def _class_number(self, label: Any) -> int:
-        if label not in self.classes_.tolist():
+        if label not in self.output_names:
             raise InputError(f"{label!r} is not one of the classes, {listing(self.classes_)}.")
-        number = int(self.classes_.tolist().index(label))
-        return 2 * number + 1 if self._has_labels else number  # that label's positive class
+        number = self.output_names.index(label)
+        # Of several labels, each has a negative class and then a positive one.
+        return number if self.task_.targets_are_classes else 2 * number + 1
 
     def _vae(self) -> GenerativeNetwork:
         check_is_fitted(self)

@@ -1,15 +1,14 @@
 """Weigh models, and turn their scores into probabilities, by held-out training bags."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import minimize_scalar
 
 from hybrid.notices import notify
 from hybrid.seeds import derive_seed
 from hybrid.splits import Split
-from hybrid.tasks import Classification, Multilabel, Regression, Survival, Task
+from hybrid.tasks.blending import HeldOut, Weights, softened
 from hybrid.tasks.metrics import log_softmax
 from hybrid.training.blend import Blend
 from hybrid.training.job import Job
@@ -17,12 +16,7 @@ from hybrid.training.model import Model
 from hybrid.types import Array
 
 FOLDS = 5
-_MIN_SLOPE = 0.005  # per standard deviation; a useless score keeps its order and little weight
-_MIN_SPREAD = 1e-3  # so that a score that hardly varies isn't blown up
-_PULL = 4.0
 _TEMPERATURES = (1e-2, 1e3)
-
-Weights = tuple[Array, Array]  # a blend's shares and bias
 
 
 @dataclass(frozen=True)
@@ -43,7 +37,7 @@ def no_scores(job: Job) -> Array:
 
 def telling(held_out: Array, job: Job) -> Array:
     """Without the scores of bags whose class their fold never saw, which point the wrong way."""
-    if not isinstance(job.task, Classification):
+    if not job.task.targets_are_classes:
         return held_out
     kept, rows = np.full_like(held_out, np.nan), _telling_rows(job)
     kept[rows] = held_out[rows]
@@ -59,7 +53,7 @@ def _telling_rows(job: Job) -> Array:
 
 
 def check_calibration(job: Job) -> None:
-    if isinstance(job.task, Classification) and not len(_telling_rows(job)):
+    if job.task.targets_are_classes and not len(_telling_rows(job)):
         units = "bags" if job.groups is None else "groups"
         notify(
             f"Fewer than two classes have two training {units} each, so no model can be checked "
@@ -71,9 +65,7 @@ def check_calibration(job: Job) -> None:
 def calibrated_blend(parts: list[Validated], job: Job, prior: Array | None = None) -> Blend:
     """Weigh the parts so that their held-out scores have the least loss.
 
-    For one classifier this is Platt's (1999) scaling. For several parts, the weights are positive
-    and drawn towards the proportions `prior`, as a hundred bags can't fix them freely. The default
-    is equal ones.
+    The weights are positive, and are drawn towards the proportions `prior`, or else equal ones.
     """
     prior = np.ones(len(parts)) if prior is None else prior
     scores = telling(np.stack([part.held_out for part in parts], axis=-1), job)
@@ -95,7 +87,7 @@ def fitted_temperature(held_out: Array, job: Job) -> float:
     scored = np.flatnonzero(np.isfinite(telling(held_out, job)).all(axis=1))
     if not len(rows := np.intersect1d(job.labelled_rows, scored)):
         return 1.0
-    targets = job.bag_weights()[rows, None] * _softened_targets(rows, job)
+    targets = job.bag_weights()[rows, None] * softened(job.labels[rows], job.class_counts())
 
     def loss(log_temperature: float) -> float:
         return float(-(targets * log_softmax(held_out[rows] / np.exp(log_temperature))).sum())
@@ -105,78 +97,19 @@ def fitted_temperature(held_out: Array, job: Job) -> float:
 
 def _weights(scores: Array, job: Job, prior: Array) -> Weights:
     """`scores` are [bag, output, part]."""
-    if isinstance(job.task, Multilabel):
-        return _of_labels(scores, job, prior)
+    if job.task.task_of_a_label:
+        pairs = zip(scores.swapaxes(0, 1), job.of_each_label(), strict=True)
+        each = [
+            _weights(np.stack([0 * odds, odds], 1), of_label, prior) for odds, of_label in pairs
+        ]
+        return Weights(
+            np.array([w.shares for w in each]), np.array([w.bias[1] - w.bias[0] for w in each])
+        )
     rows = np.intersect1d(job.rows, np.flatnonzero(np.isfinite(scores).all(axis=(1, 2))))
     if not len(rows):
-        return prior, np.zeros(job.outputs)
-    return _WEIGHTS[type(job.task)](scores[rows], rows, job, prior)
-
-
-def _of_labels(scores: Array, job: Job, prior: Array) -> Weights:
-    pairs = zip(scores.swapaxes(0, 1), job.of_each_label(), strict=True)
-    each = [_weights(np.stack([0 * odds, odds], axis=1), own, prior) for odds, own in pairs]
-    return np.array([shares for shares, _ in each]), np.array([b[1] - b[0] for _, b in each])
-
-
-def _of_classes(scores: Array, rows: Array, job: Job, prior: Array) -> Weights:
-    scores = scores - scores.mean(axis=1, keepdims=True)
-    centre = scores.mean(axis=0)
-    spread = np.maximum((scores - centre).std(axis=(0, 1)), _MIN_SPREAD)
-    slopes, bias = _fit_softmax((scores - centre) / spread, rows, job, prior)
-    return slopes / spread, bias - centre @ (slopes / spread)
-
-
-def _of_numbers(scores: Array, rows: Array, job: Job, prior: Array) -> Weights:
-    """The parts share one unit, so the weights are drawn to a weighted mean."""
-    targets, count = job.labels[rows], scores.shape[-1]
-    if job.weights is not None:  # a fit that ignores them would undo what they did to the parts
-        return prior, np.zeros(1)
-    centre, mean = scores.mean(axis=0), job.task.output_scale(targets)[0]
-
-    def loss(shares: Array) -> float:
-        misfit = job.task.validation_loss((scores - centre) @ shares + mean, targets) or 0.0
-        return float(len(rows) * misfit + _PULL * count * np.sum((shares - prior) ** 2))
-
-    shares = minimize(loss, prior, bounds=[(_MIN_SLOPE, None)] * count).x
-    return shares, mean - centre @ shares
-
-
-def _of_risks(scores: Array, rows: Array, job: Job, prior: Array) -> Weights:
-    """An overfitted part has the widest risks, so all are first brought to one spread."""
-    spread = np.maximum(scores.std(axis=(0, 1)), _MIN_SPREAD)
-    shares, bias = _of_numbers(scores / spread, rows, job, prior)
-    return shares / spread, bias
-
-
-_WEIGHTS: dict[type[Task], Callable[[Array, Array, Job, Array], Weights]] = {
-    Classification: _of_classes,
-    Regression: _of_numbers,
-    Survival: _of_risks,
-}
-
-
-def _softened_targets(rows: Array, job: Job) -> Array:
-    """Platt's, [bag, class]. They keep a fit finite when the classes separate."""
-    labels = job.labels[rows]
-    doubt = (1 / (job.class_counts()[labels] + 2))[:, None]
-    return np.where(labels[:, None] == np.arange(job.outputs), 1 - doubt, doubt / (job.outputs - 1))
-
-
-def _fit_softmax(scores: Array, rows: Array, job: Job, prior: Array) -> tuple[Array, Array]:
-    weights, count = job.bag_weights()[rows, None], scores.shape[-1]
-    targets = _softened_targets(rows, job)
-
-    def loss(parameters: Array) -> tuple[float, Array]:
-        slopes, bias = parameters[:count], parameters[count:]
-        log_p, apart = log_softmax(scores @ slopes + bias), slopes - prior * slopes.sum()
-        error = weights * (np.exp(log_p) - targets)
-        value = _PULL * apart @ apart - (weights * targets * log_p).sum()
-        return value, np.append(
-            np.tensordot(error, scores, 2) + 2 * _PULL * (apart - apart @ prior), error.sum(axis=0)
-        )
-
-    start = np.append(prior, np.zeros(job.outputs))
-    bounds = [(_MIN_SLOPE, None)] * count + [(None, None)] * job.outputs
-    best = minimize(loss, start, jac=True, bounds=bounds).x
-    return best[:count], best[count:]
+        return Weights(prior, np.zeros(job.outputs))
+    counts = job.task.class_counts(job.labels[job.rows])
+    held_out = HeldOut(
+        scores[rows], job.labels[rows], job.bag_weights()[rows], counts, job.weights is not None
+    )
+    return job.task.blend_weights(held_out, prior)

@@ -1,4 +1,4 @@
-"""Bags with their labels and names."""
+"""Samples with their targets, and with all else that was read of them."""
 
 import hashlib
 import json
@@ -12,66 +12,104 @@ import pandas as pd
 
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.notices import Notice, notify
-from hybrid.reading.raw import Annotation, FolderBags
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import Annotation, MatrixFiles
 from hybrid.reading.tables import names
-from hybrid.samples.bags import Bags
+from hybrid.samples import Bags, Node, Numbers, views
+from hybrid.spelling import key
 from hybrid.splits import GivenSplits, SplitPlan
-from hybrid.tasks import Survival, Task
-from hybrid.tasks.classification import UNLABELLED, Classification
-from hybrid.tasks.survival import as_records
+from hybrid.tasks import Task
+from hybrid.tasks.targets import Doubt
 from hybrid.types import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    bags: Bags
-    labels: Array  # [bag]: an index into `classes`, or UNLABELLED; or else `other_task`'s targets
-    classes: tuple[str, ...]  # of two, the second is the positive one
+    """What `load_dataset` returns.
+
+    Attributes
+    ----------
+    bags : Bags
+        A sequence with one array [instance, feature] for each bag. A folder on disk stays there.
+    y : array, [bag] or [bag, label]
+        The targets as an estimator takes them.
+    groups : array of int, [bag], or None
+        Bags with the same number stay on one side of every split.
+    bag_ids : tuple of str
+        The bags' names as they were written.
+    classes : tuple of str
+        The classes' names. Of two, the second is the positive one.
+    feature_names : tuple of str, or None
+        None where the file names no features.
+    notices : tuple of str
+        What was mended or left out. `cautions` are those that belong beside every score.
+    """
+
+    samples: Node
     bag_ids: tuple[str, ...]
-    feature_names: tuple[str, ...] | None = None  # None where the file names none
-    groups: Array | None = None  # [bag]: bags with one number stay on one side of every split
-    instance_labels: Array | None = None  # [instance], where the truth is known; never trained on
-    roles: dict[str, Any] = field(default_factory=dict)  # how the file's columns were understood
-    notices: tuple[str, ...] = ()
-    credit: str = ""
-    cautions: tuple[str, ...] = ()  # those notices that belong beside every score
+    task: Task
+    labels: Array  # [bag, ...]: the task's targets
+    output_names: tuple[str, ...] = ()  # of the classes or the labels
+    recipe: Recipe = field(default_factory=Recipe)
+    groups: Array | None = None
     group_names: tuple[str, ...] | None = None  # [bag], as written
     patients: tuple[str, ...] | None = None  # [bag]: their names, or "" where unknown
+    splits: GivenSplits | None = None
     columns: dict[str, Annotation] = field(default_factory=dict)  # those that are no features
     files: Annotation | None = None  # the names of a bag's files, where it has several
-    splits: GivenSplits | None = None
-    stored: FolderBags | None = None  # the files of matrices that the bags come from
+    stored: MatrixFiles | None = None
     # Each instance's text in the columns that are no features. Kept only when a model reads.
     instance_columns: pd.DataFrame | None = None
-    other_task: Task | None = None  # than classification
+    instance_labels: Array | None = None  # [instance], where the truth is known; never trained on
+    notices: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    credit: str = ""
+
+    # What reading leaves to the checks.
+    doubts: Sequence[Doubt] = ()
+    # Columns of text with one value a bag, each with the error that it is unless it names patients.
+    unread: dict[str, InputError] = field(default_factory=dict)
+    label_may_be_last: bool = False  # among the features, as this format's files often have it
+
+    @cached_property
+    def bags(self) -> Bags:
+        return views.instances(self.samples)
+
+    def with_numbers(self, numbers: Numbers) -> "Dataset":
+        """The same bags, with another leaf for their instances."""
+        if numbers is self.bags.child:
+            return self
+        return replace(self, samples=Bags(numbers, self.bags.sizes))
 
     @property
-    def is_read(self) -> bool:
-        """False where only the headers of its files are."""
-        return self.bags.numbers.is_read
+    def classes(self) -> tuple[str, ...]:
+        return self.output_names if self.task.targets_are_classes else ()
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.bags.numbers.names
+
+    @property
+    def column_names(self) -> list[str]:
+        """Of the features. Where the file names none, they are their places in it, from 1."""
+        places = self.recipe.features or range(self.bags.features)
+        return list(self.feature_names or (str(place + 1) for place in places))
 
     @property
     def bags_are_patients(self) -> bool:
-        return self.files is not None or names.is_group(str(self.roles.get("bag", "")))
+        return self.files is not None or names.is_group(self.recipe.bag or "")
 
     @cached_property
     def fingerprint(self) -> str:
         """A checksum of all that can change a result, but for given splits: they have theirs."""
-        shape = int(self.bags.sizes.sum()), self.bags.features
-        digest = hashlib.sha256(json.dumps([shape, self.classes]).encode())
-        digest.update(np.ascontiguousarray(self.bags.content, "<u8").data)
-        labels = self.labels
-        if self.other_task:
-            digest.update(json.dumps([self.other_task.name, vars(self.other_task)]).encode())
-            labels = np.nan_to_num(labels + 0.0, nan=np.inf).view(np.int64)  # one NaN, and one 0
-        for numbers in (self.bags.sizes, labels):
-            digest.update(np.ascontiguousarray(numbers, dtype="<i8").data)
-        digest.update(np.ascontiguousarray([] if self.groups is None else self.groups, "<i8").data)
+        heading = [self.bags.features, self.task.name, self.output_names]
+        digest = hashlib.sha256(json.dumps(heading).encode())
+        targets = np.nan_to_num(self.labels + 0.0, nan=np.inf)  # one NaN, and one 0
+        groups = np.empty(0) if self.groups is None else self.groups
+        parts = self.bags.content.view(np.int64), self.bags.sizes, targets.view(np.int64), groups
+        for numbers in parts:
+            digest.update(np.ascontiguousarray(numbers, "<i8").data)
         return digest.hexdigest()
-
-    @property
-    def task(self) -> Task:
-        return self.other_task or Classification(len(self.classes))
 
     @property
     def known_targets(self) -> Array:
@@ -81,11 +119,7 @@ class Dataset:
 
     @property
     def y(self) -> Array:
-        """The targets as an estimator takes them: NaN, not −1, where a bag has no label."""
-        if self.other_task:
-            return as_records(self.labels) if isinstance(self.task, Survival) else self.labels
-        known = self.labels != UNLABELLED
-        return self.labels if known.all() else np.where(known, self.labels, np.nan)
+        return self.task.as_y(self.labels)
 
     @cached_property
     def group_numbers(self) -> Array:
@@ -93,34 +127,31 @@ class Dataset:
         return np.unique(np.asarray(self.groups), return_inverse=True)[1]
 
     def class_counts(self) -> Array:
-        return np.bincount(self.labels[self.labels != UNLABELLED], minlength=len(self.classes))
+        """[class], or nothing where the targets are no classes."""
+        return self.task.class_counts(self.labels)[0] if self.classes else np.empty(0, int)
 
-    def require_classes(self) -> None:
-        if not self.classes:
+    def require_targets(self) -> None:
+        if not self.task.targets_are_classes:
+            if not len(self.known_targets):
+                raise InputError("no bag has a target. Fill in its columns, or name others.")
+            self.task.check(self.known_targets)
+        elif not self.classes:
             raise InputError(
                 "no bag has a label. Name the label column with `label_column`, or give a table "
                 "of labels with `labels`."
             )
-        present = [self.classes[label] for label in np.flatnonzero(self.class_counts())]
-        if len(present) == 1:
+        elif len(present := np.flatnonzero(self.class_counts())) == 1:
             raise InputError(
-                f"there is only one class, {listing(present)}. Training needs bags of at "
+                f"there is only one class, {self.classes[present[0]]!r}. Training needs bags of at "
                 "least two; check the label column."
             )
 
-    def require_targets(self) -> None:
-        if not self.other_task:
-            return self.require_classes()
-        if not len(self.known_targets):
-            raise InputError("no bag has a target. Fill in its columns, or name others.")
-        return self.other_task.check(self.known_targets)
-
     def check_plan(self, plan: SplitPlan) -> None:
         """Refuse splits that this data can't fill."""
-        if self.other_task:
-            plan.check_sizes(self.task.known(self.labels), self.groups)
-        else:
+        if self.classes:
             plan.check(self.labels, self.groups, self.classes)
+        else:
+            plan.check_sizes(self.task.known(self.labels), self.groups)
 
     def check_training(self, rows: Array, split: str) -> None:
         """Refuse a split whose training bags `rows` teach nothing. `split` is its name."""
@@ -130,13 +161,13 @@ class Dataset:
 
     def column(self, name: str) -> Array:
         """Each bag's text in a column that is no feature, and "" where it has none."""
-        found = [one for one in self.columns if names.key(one) == names.key(name)]
-        if not found:
+        matching = [written for written in self.columns if key(written) == key(name)]
+        if not matching:
             raise InputError(
                 f"there is no column {name!r}.{suggestion(name, self.columns)} Beside the features "
                 f"there are {listing(self.columns) or 'none'}."
             )
-        column = self.columns[name if name in found else found[0]]
+        column = self.columns[name if name in matching else matching[0]]
         if len(mixed := np.flatnonzero(np.bincount(column.owners) > 1)):
             raise InputError(
                 f"bag {self.bag_ids[mixed[0]]!r} has "
@@ -147,23 +178,11 @@ class Dataset:
         texts[column.owners] = column.texts
         return texts
 
-    @property
-    def column_names(self) -> list[str]:
-        """Of the features. Where the file names none, they are their places in it, from 1."""
-        if self.feature_names:
-            return list(self.feature_names)
-        if chosen := self.roles.get("features"):
-            return list(chosen)
-        left_out = self.roles.get("left_out", {})
-        places = map(str, range(1, self.bags.features + len(left_out) + 1))
-        return [place for place in places if place not in left_out][: self.bags.features]
-
     def without_features(self, columns: Sequence[str], reason: str) -> "Dataset":
         """`reason` completes "it is …"."""
         if not columns:
             return self
-        every = self.column_names
-        kept = [place for place, name in enumerate(every) if name not in columns]
+        kept = [place for place, name in enumerate(self.column_names) if name not in columns]
         if not kept:
             raise InputError(f"no column is left as a feature, as {listing(columns)} is {reason}.")
         for name in columns:
@@ -171,14 +190,13 @@ class Dataset:
                 f"Column {name!r} is left out: it is {reason}. To train on it, list it in "
                 "`trust_columns`."
             )
-        names = tuple(every[place] for place in kept)
-        roles = {"left_out": self.roles.get("left_out", {}) | dict.fromkeys(columns, reason)}
-        return replace(
-            self,
-            bags=Bags(self.bags.numbers.with_columns(np.array(kept)), self.bags.sizes),
-            feature_names=names if self.feature_names else None,
-            roles=self.roles | roles | ({"features": [*names]} if "features" in self.roles else {}),
+        places = self.recipe.features or range(self.bags.features)
+        recipe = self.recipe.amended(
+            features=[places[place] for place in kept],
+            left_out=self.recipe.left_out | dict.fromkeys(columns, reason),
         )
+        fewer = self.with_numbers(self.bags.numbers.with_columns(np.array(kept)))
+        return replace(fewer, recipe=recipe)
 
     def without_targets(self, bags: Array) -> "Dataset":
         """So that these bags are not scored."""
@@ -196,8 +214,8 @@ class Dataset:
         )
 
     def summary(self) -> dict[str, Any]:
+        """What `inspect` shows and a store keeps."""
         sizes, known = self.bags.sizes, self.known_targets
-        counts = self.class_counts().tolist() if self.classes else []
         return {
             "bags": len(self.bags),
             "instances": int(sizes.sum()),
@@ -205,7 +223,7 @@ class Dataset:
             "task": self.task.name,
             "task_in_words": self.task.describe(known) if len(known) else "",
             **(self.task.facts(known) if len(known) else {}),
-            "classes": dict(zip(self.classes, counts, strict=True)),
+            "classes": dict(zip(self.classes, self.class_counts().tolist(), strict=True)),
             "positive_class": self.classes[1] if len(self.classes) == 2 else None,
             "unlabelled": int((~self.task.known(self.labels)).sum()),
             "groups": None if self.groups is None else len(np.unique(self.groups)),
@@ -214,11 +232,30 @@ class Dataset:
                 "median": float(np.median(sizes)),
                 "max": int(sizes.max()),
             },
-            "columns": self.roles,
+            "columns": self._roles(),
             "warnings": list(self.notices),
             "cautions": list(self.cautions),
             "splits": self.splits and self.splits.to_json(),
-            "checksum": self.fingerprint if self.is_read else None,
+            "checksum": self.fingerprint if self.bags.numbers.is_read else None,
             **self.bags.numbers.facts(),
             "credit": self.credit,
         }
+
+    def _roles(self) -> dict[str, Any]:
+        recipe, roles = self.recipe, dict[str, Any]()
+        if recipe.bag is not None:
+            roles = {"bag": recipe.bag, "label": recipe.label, "group": recipe.group}
+            roles |= {"features": self.column_names, "left_out": recipe.left_out}
+        if recipe.labels_name and recipe.label:
+            roles["label"] = f"{recipe.label} in {recipe.labels_name}"
+        if recipe.labels_group is not None:
+            roles["group"] = f"{recipe.group} in {recipe.labels_name}"
+        of_target = recipe.model_dump(include=set(self.task.column_options) - {"label_column"})
+        more = {
+            "left_out": recipe.left_out,
+            "target": {option: name for option, name in of_target.items() if name},
+            "labels": recipe.all_labels,
+            "joined_on": recipe.joined_on,
+            "patients": recipe.patients,
+        }
+        return roles | {role: value for role, value in more.items() if value}

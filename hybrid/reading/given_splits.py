@@ -8,15 +8,15 @@ import numpy as np
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.formats.split_files import (
+from hybrid.reading.ids import find_ids
+from hybrid.reading.options import SPLIT_OPTIONS, ReadOptions
+from hybrid.reading.split_files import (
     IdKind,
     Listed,
     from_column,
     from_columns,
     read_split_files,
 )
-from hybrid.reading.ids import find_ids
-from hybrid.reading.options import SPLIT_OPTIONS, ReadOptions
 from hybrid.reading.tables import names
 from hybrid.splits import GivenSplits, Split
 from hybrid.types import Array
@@ -24,7 +24,8 @@ from hybrid.types import Array
 _NEARLY_AS_MANY = 0.8  # a reading that finds this share of the best one's ids may be the true one
 
 
-def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
+def with_given_splits(data: Dataset) -> Dataset:
+    options = data.recipe
     asked = [f"`{key}`" for key in SPLIT_OPTIONS if getattr(options, key)]
     if len(asked) > 1:
         raise InputError(f"{' and '.join(asked)} both give the splits. Keep one.")
@@ -36,14 +37,16 @@ def with_given_splits(data: Dataset, options: ReadOptions) -> Dataset:
     before = GivenSplits.of(folds, {}, origin).bags
     folds = _without_overlap(data, folds, listed, options)
     if any(len(split.validation) for split in folds.values()):
-        sets = "" if data.other_task else "set the threshold, and they "
+        sets = "set the threshold, and they " if data.classes else ""
         notify(
             f"The validation bags are never trained on. They {sets}serve early stopping where "
             "validation_fraction is above 0."
         )
     plan = GivenSplits.of(folds, {number: split.name for number, split in listed.items()}, origin)
     used = replace(data, splits=plan).known_targets
-    if data.other_task and 0 < len(used) < len(data.known_targets) - (len(before) - len(plan.bags)):
+    if not data.classes and 0 < len(used) < len(data.known_targets) - (
+        len(before) - len(plan.bags)
+    ):
         notify(f"The bags in the splits have {data.task.describe(used)}.")
     return replace(data, splits=plan)
 
@@ -167,7 +170,7 @@ def _without_overlap(
         )
     shared = on_both_sides(groups)
     if counts := [len(found) for found in shared if len(found)]:
-        each = f"{min(counts)}" + f" to {max(counts)}" * (max(counts) > min(counts))
+        each = " to ".join(map(str, sorted({min(counts), max(counts)})))
         fact = (
             f"In {len(counts)} of the {len(folds)} splits, {each} of the tested groups (such as "
             "patients) also have a bag outside the test part, "

@@ -4,6 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
+from hybrid.types import Array
+
 _ENDING = re.compile(r"\.[a-z][a-z0-9]{0,6}$", re.IGNORECASE)
 _FILE_ENDINGS = ".svs .tif .tiff .ndpi .mrxs .scn .czi .png .jpg .jpeg .h5 .hdf5 .pt .pth .npy .csv"
 
@@ -21,7 +25,7 @@ def find_ids(written: Sequence[str], known: Iterable[tuple[str, int]]) -> list[l
     spellings = Counter(name.casefold() for name in exact)
     folded = {name.casefold(): exact[name] for name in exact if spellings[name.casefold()] == 1}
     # Any other ending may be a part of the id, as in B1.a, unless most ids have it.
-    endings = Counter(found[0].lower() for name in written if (found := _ENDING.search(name)))
+    endings = Counter(match[0].lower() for name in written if (match := _ENDING.search(name)))
     usual = {
         *_FILE_ENDINGS.split(),
         *(e for e, count in endings.items() if 2 * count > len(written)),
@@ -38,3 +42,9 @@ def find_ids(written: Sequence[str], known: Iterable[tuple[str, int]]) -> list[l
         next(filter(None, (exact.get(f) or folded.get(f.casefold()) for f in forms(name))), [])
         for name in written
     ]
+
+
+def bags_named(written: Array, bag_ids: Sequence[str]) -> Array:
+    """The number of the bag that each written id names, or −1."""
+    matches = find_ids(list(written), zip(bag_ids, range(len(bag_ids)), strict=True))
+    return np.array([numbers[0] if numbers else -1 for numbers in matches])

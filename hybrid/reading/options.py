@@ -1,4 +1,4 @@
-"""The options that readers take."""
+"""The reading options. Each one's flag, key, argument and row in the manual come from here."""
 
 from typing import Any, Literal, Self
 
@@ -6,141 +6,141 @@ from pydantic import Field, model_validator
 
 from hybrid.errors import InputError, listing
 from hybrid.options import Options
-from hybrid.reading.tables import names
-from hybrid.tasks import Classification, Multilabel, Regression, Survival
+from hybrid.spelling import key
+from hybrid.tasks import DEFAULT_TASK, TASKS, Task, task_type
 
 PATH_OPTIONS = ("labels", "file_table", "split_files")  # those that name files
 SPLIT_OPTIONS = ("split_column", "split_files", "leave_out")
-_OF_SURVIVAL = ("time_column", "event_column", "censored_column")
-TARGET_OPTIONS = ("label_columns", *_OF_SURVIVAL)
+TARGET_OPTIONS = tuple(dict.fromkeys(option for task in TASKS for option in task.options))
+
+_TASK_NAMES = ", ".join(task.name for task in TASKS)
 
 
-class Expected(Options):
-    """How the data that a model was trained on was read."""
+def _option(default: Any, placeholder: str, allowed: str, about: str | None) -> Any:
+    """`placeholder` stands for its value in a command's help. Without `about` it has no flag."""
+    extra: Any = {"placeholder": placeholder}
+    return Field(default, description=allowed, title=about, json_schema_extra=extra)
 
-    features: list[str]  # empty if the model's features have no names
-    count: int  # of features
-    bag: str | None = None
-    label: str | None = None
-    group: str | None = None
-    patients: str | None = None  # where their names were found
-    largest_patient: int = 0  # in bags
-    others: list[str] = Field([])  # columns that were no features
-    has_origin: bool = False  # whether any feature was too large for float32
-    first_index: int | None = None  # of sparse text
-    classes: list[str] = Field([])
-    task: str = Classification.name
-    target: dict[str, Any] = Field({})  # the options that named its columns
-    scored: bool = False  # whether the target is read
+
+def _name(about: str) -> Any:
+    return _option(None, "NAME", "a name", about)
+
+
+def _names(about: str | None) -> Any:
+    return _option([], "NAMES", "a list of names", about)
+
+
+def _path(about: str, placeholder: str = "FILE") -> Any:
+    return _option(None, placeholder, "a path", about)
+
+
+def _switch(default: bool, about: str) -> Any:
+    return _option(default, "", "true or false", about)
 
 
 class ReadOptions(Options):
-    bag_column: str | None = Field(None, description="the name of the column of bag ids")
-    label_column: str | None = Field(None, description="the name of the column of labels")
-    task: Literal["classification", "multilabel", "regression", "survival"] | None = Field(
-        None, description="classification, multilabel, regression or survival"
+    bag_column: str | None = _name("the column of bag ids")
+    label_column: str | None = _name("the column to predict, or none; separate several with commas")
+    label_columns: list[str] = _names(None)  # where several in `label_column` go
+    task: str | None = _option(
+        None, "TASK", "a name", f"what to predict: {_TASK_NAMES} (default: {DEFAULT_TASK.name})"
     )
-    label_columns: list[str] = Field([], description="a list of the names of columns")
-    time_column: str | None = Field(None, description="the name of the column of times")
-    event_column: str | None = Field(None, description="the name of a column where 1 is an event")
-    censored_column: str | None = Field(
-        None, description="the name of a column where 1 is censored"
+    time_column: str | None = _name("for survival: the column of times")
+    event_column: str | None = _name("for survival: a column in which 1 is an event")
+    censored_column: str | None = _name("for survival: a column in which 1 is censored")
+    group_column: str | None = _name("the column of groups that no split cuts, or none")
+    ignore_columns: list[str] = _names("columns that are not features, separated by commas")
+    feature_columns: list[str] = _names("the only columns to train on, separated by commas")
+    labels: str | None = _path("a second table that gives each bag's label")
+    positive_class: str | int | None = _name("the positive one of two classes")
+    sheet: str | None = _name("the sheet to read from a workbook")
+    decimal: Literal[".", ","] | None = _option(
+        None, "MARK", "the decimal mark, . or ,", "the decimal mark, which is a point or a comma"
     )
-    group_column: str | None = Field(
-        None, description="the name of the column of groups that no split cuts, or none"
+    classes: list[str | int] = _names("keep only the bags of these classes, separated by commas")
+    file_column: str | None = _name("with a folder: the column that names files")
+    file_table: str | None = _path("a table that joins files to the patients of --labels")
+    features_key: str | None = _name("the array's name in .h5 and .pt files")
+    split_column: str | None = _name("a column of train/val/test or of fold numbers")
+    split_files: str | None = _path("a file, a folder or a pattern of split files", "PATH")
+    leave_out: str | None = _name(
+        "test on each value of this column in turn, such as each hospital"
     )
-    ignore_columns: list[str] = Field([], description="a list of columns that are no features")
-    feature_columns: list[str] = Field([], description="a list of the only columns to train on")
-    labels: str | None = Field(None, description="the path of a table with each bag's label")
-    positive_class: str | int | None = Field(None, description="the positive one of two classes")
-    classes: list[str | int] = Field([], description="a list of the classes to keep")
-    sheet: str | None = Field(None, description="the name of the workbook's sheet to read")
-    decimal: Literal[".", ","] | None = Field(None, description="the decimal mark, . or ,")
-    file_column: str | None = Field(None, description="the name of the column that names files")
-    file_table: str | None = Field(None, description="the path of a table of files and patients")
-    features_key: str | None = Field(None, description="the name of the array in each file")
-    split_column: str | None = Field(None, description="the name of a column of splits or folds")
-    split_files: str | None = Field(None, description="a file, a folder or a pattern of splits")
-    leave_out: str | None = Field(None, description="the name of a column, such as the hospital")
-    drop_overlap: bool = Field(True, description="true or false")
-    group_copies: bool = Field(True, description="true or false")
-    trust_columns: list[str] = Field([], description="a list of columns that no check may stop at")
-    allow_shift: bool = Field(False, description="true or false")
-    in_memory: bool = Field(False, description="true or false")
-    expected: Expected | None = Field(None, description="left to a model")
+    drop_overlap: bool = _switch(
+        True, "never score a bag whose patient, or whose copy, was trained on (default: on)"
+    )
+    in_memory: bool = _switch(
+        False, "hold a large folder, or sparse data, in memory as a dense array"
+    )
+    group_copies: bool = _switch(
+        True, "keep copies of a bag on one side of every split (default: on)"
+    )
+    trust_columns: list[str] = _names("columns to use although a check finds fault with them")
+    allow_shift: bool = _switch(
+        False, "predict even for bags that are grossly unlike the training bags"
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _with_the_task_settled(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """A list as `label_column` becomes `label_columns`. Such columns imply their task."""
-        values, expected = dict(values), values.get("expected")
-        if expected and values.get("task") not in (None, expected.task):
-            raise InputError(f"the model's task is {expected.task}. Remove `task`.")
-        values |= {"task": expected.task} if expected else {}
-        labels = values.get("label_column")
-        if isinstance(labels, str) and values.get("task") == Multilabel.name:
-            labels = [name.strip() for name in labels.split(",")]
+        """A list as `label_column` becomes `label_columns`. A task's own options imply it."""
+        values, labels = dict(values), values.get("label_column")
+        name = values.get("task")
+        takes_several = isinstance(name, str) and "label_columns" in task_type(name).options
+        if isinstance(labels, str) and takes_several:
+            labels = [label.strip() for label in labels.split(",")]
         if isinstance(labels, list | tuple):
-            is_one = len(labels) == 1 and values.get("task") != Multilabel.name
-            values |= {"label_column": labels[0] if is_one else None}
-            values |= {} if is_one else {"label_columns": list(labels)}
-        if values.get("task") is None and any(map(values.get, TARGET_OPTIONS)):
-            values["task"] = Multilabel.name if values.get("label_columns") else Survival.name
-        for key, column in expected.target.items() if expected else ():
-            rivals = _OF_SURVIVAL[1:] if key in _OF_SURVIVAL[1:] else [key]
-            values |= {} if any(map(values.get, rivals)) else {key: column}
+            if len(labels) == 1 and not takes_several:
+                values["label_column"] = labels[0]
+            else:
+                values |= {"label_column": None, "label_columns": list(labels)}
+        implying = [o for o in TARGET_OPTIONS if values.get(o) and o not in DEFAULT_TASK.options]
+        if name is None and implying:
+            values["task"] = _first_task_with(implying[0]).name
         return values
 
     @model_validator(mode="after")
     def _check_the_target(self) -> Self:
-        if self.label_columns and self.task != Multilabel.name:
+        task = self.task_type
+        for option in self.target_options.keys() - set(task.options):
+            other = _first_task_with(option).name
+            if option == "label_columns":
+                raise InputError(
+                    f"{task.name} takes one `label_column`. Several need `task` {other}."
+                )
             raise InputError(
-                f"{self.task} takes one `label_column`. Several need `task` multilabel."
+                f"`{option}` is for {other}, and has no effect on {task.name}. Remove it."
             )
-        if len(set(map(names.key, self.target_columns))) < len(self.target_columns):
+        if len(set(map(key, self.target_columns))) < len(self.target_columns):
             raise InputError(
                 f"the target's columns, {listing(self.target_columns)}, name one twice."
             )
-        given = [key for key in _OF_SURVIVAL if getattr(self, key)]
-        if given and self.task != Survival.name:
-            raise InputError(f"`{given[0]}` is for survival, and not for {self.task}. Remove it.")
-        if (
-            self.task == Survival.name
-            and self.reads_labels
-            and not (len(given) == 2 and self.time_column)
-        ):
-            raise InputError(
-                "survival needs `time_column` and one of two more, as tools disagree on what 1 "
-                "means: `event_column` if 1 is an event, or `censored_column` if 1 is censored."
-            )
-        if self.task == Survival.name and self.label_column and not self.classes:
-            raise InputError("in survival, `label_column` only serves `classes`. Remove it.")
-        if not self.is_of_classes and self.positive_class is not None:
-            raise InputError(f"`positive_class` has no effect on {self.task}. Remove it.")
-        if self.classes and self.task in (Regression.name, Multilabel.name):
-            raise InputError(f"`classes` has no effect on {self.task}. Remove it.")
         return self
 
     @property
-    def is_of_classes(self) -> bool:
-        return self.task in (None, Classification.name)
+    def task_type(self) -> type[Task]:
+        return DEFAULT_TASK if self.task is None else task_type(self.task)
 
     @property
-    def needs_a_label(self) -> bool:
-        """Whether one column of labels has a use. The other tasks name their own columns."""
-        return self.task not in (Multilabel.name, Survival.name) or bool(self.classes)
+    def target_options(self) -> dict[str, Any]:
+        """Those that are given, of the options that tasks read."""
+        values = {option: getattr(self, option) for option in TARGET_OPTIONS}
+        return {option: value for option, value in values.items() if value not in (None, [])}
 
     @property
     def target_columns(self) -> list[str]:
-        """Those that are named, of any task but classification."""
-        number = self.label_column if self.task == Regression.name else None
-        named = (number, *self.label_columns, *(getattr(self, key) for key in _OF_SURVIVAL))
-        return [name for name in named if name]
+        """The columns that these options name as the target's, unless that is a class."""
+        task, names = self.task_type, list[str]()
+        for option in task.column_options:
+            value = getattr(self, option)
+            names += value if isinstance(value, list) else filter(None, [value])
+        return [] if task.targets_are_classes else names
 
     @property
-    def has_origin(self) -> bool:
-        return bool(self.expected and self.expected.has_origin)
+    def needs_a_label(self) -> bool:
+        """Whether one column of labels has a use. Some tasks name their own columns instead."""
+        return "label_column" in self.task_type.column_options or bool(self.classes)
 
-    @property
-    def reads_labels(self) -> bool:
-        return not self.expected or self.expected.scored or bool(self.classes)
+
+def _first_task_with(option: str) -> type[Task]:
+    return next(task for task in TASKS if option in task.options)

@@ -13,7 +13,6 @@ UNLIMITED = 2**60
 SPARSE_SHARE = 0.1  # a table with fewer of its values other than zero counts as sparse
 FEWEST_SAMPLED = 32  # instances of each bag in a sample of such a folder, however large it is
 MAX_SPARSE_INSTANCES = 100_000_000
-MAX_CLASSES = 1000
 MAX_TEXT_BYTES = 4 * 2**30  # reading text takes about five times its size in memory
 
 

@@ -22,18 +22,23 @@ __all__ = [
     "Task",
     "task_named",
     "task_of",
+    "task_type",
 ]
 
 TASKS: tuple[type[Task], ...] = (Classification, Multilabel, Regression, Survival)
 DEFAULT_TASK: type[Task] = Classification  # where nothing names one
 
 
-def task_named(name: str, outputs: Sequence[str]) -> Task:
-    """The task of this name, for the classes or labels that `outputs` names."""
+def task_type(name: str) -> type[Task]:
     known = {task.name: task for task in TASKS}
     if name not in known:
-        raise InputError(f"the task must be one of {', '.join(known)}, not {name!r}.")
-    return known[name].with_outputs(outputs)
+        raise InputError(f"task must be one of {', '.join(known)}, not {name!r}.")
+    return known[name]
+
+
+def task_named(name: str, outputs: Sequence[str]) -> Task:
+    """The task of this name, for the classes or labels that `outputs` names."""
+    return task_type(name).with_outputs(outputs)
 
 
 def task_of(summary: Mapping[str, Any]) -> Task:

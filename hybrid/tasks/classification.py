@@ -8,10 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from hybrid.errors import InputError
-from hybrid.tasks import metrics, shares
+from hybrid.notices import notify
+from hybrid.spelling import spelling
+from hybrid.tasks import blending, metrics, shares
+from hybrid.tasks.class_names import MAX_CLASSES, check_not_measured, classes_of_bags
 from hybrid.tasks.metrics import Metric, decide, log_odds, log_softmax
 from hybrid.tasks.presentation import (
     GUIDE_LINE,
@@ -23,6 +27,7 @@ from hybrid.tasks.presentation import (
     Shown,
 )
 from hybrid.tasks.shares import Ranking, Shares, Tested
+from hybrid.tasks.targets import Rows, Targets, vector
 from hybrid.tasks.task import UNLABELLED, Task
 from hybrid.types import Array
 
@@ -173,6 +178,45 @@ class Classification(Task):
     def outputs(self) -> int:
         return self.classes
 
+    options = ("label_column", "positive_class", "classes")
+
+    @classmethod
+    def read(cls, rows: Rows, given: Mapping[str, Any], trained: Sequence[str]) -> Targets:
+        texts = rows.texts(given["label_column"], "label_column")
+        labels, names = classes_of_bags(rows, texts, given.get("positive_class"), trained)
+        if len(names) == 1:
+            notify(f"There is only one class, {names[0]!r}. Training needs at least two.")
+        if names and (labels == UNLABELLED).any():
+            notify(
+                f"{(labels == UNLABELLED).sum()} of the bags have no label. They are never tested "
+                "on, and only the method semi_supervised trains on them."
+            )
+        return Targets(labels, names)
+
+    @classmethod
+    def from_y(cls, y: Any, bags: int) -> Targets:
+        given = vector(y.toarray() if hasattr(y, "toarray") else y, bags, "y")
+        if any(isinstance(label, set | frozenset | list | tuple) for label in given):
+            raise InputError(
+                "y holds a collection for each bag. Give several labels as columns of 1 and 0, as "
+                "scikit-learn's MultiLabelBinarizer makes them."
+            )
+        known = ~pd.isna(given)
+        classes, numbers = np.unique(np.array(given[known].tolist()), return_inverse=True)
+        check_not_measured(set(map(spelling, classes)), known.sum(), "use BagRegressor")
+        if not 2 <= len(classes) <= MAX_CLASSES:
+            count = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
+            raise InputError(f"y has {count}. Give labels of 2 to {MAX_CLASSES} classes.")
+        if classes[:3].tolist() == [UNLABELLED, 0, 1]:
+            notify("−1 in y is a class like any other. Only None or NaN marks an unlabelled bag.")
+        labels = np.full(bags, UNLABELLED)
+        labels[known] = numbers
+        return Targets(labels, classes.tolist())
+
+    def as_y(self, targets: Array) -> Array:
+        known = self.known(targets)
+        return targets if known.all() else np.where(known, targets, np.nan)
+
     def known(self, targets: Array) -> Array:
         return np.asarray(targets != UNLABELLED)
 
@@ -192,6 +236,9 @@ class Classification(Task):
         """−log softmax over classes of f(b)[y]: equation (2.3) of Bureš (2022)."""
         log_likelihood = outputs.log_softmax(-1).gather(-1, targets.unsqueeze(-1)).squeeze(-1)
         return (weights * -log_likelihood).sum()
+
+    def blend_weights(self, held_out: blending.HeldOut, prior: Array) -> blending.Weights:
+        return blending.of_classes(held_out, prior)
 
     def scores_from(self, outputs: Array) -> Array:
         return log_odds(outputs)

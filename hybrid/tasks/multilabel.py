@@ -6,13 +6,17 @@ Both are [bag, label]. Each label is a question of two classes, and a missing on
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr, expit, logit
 
 from hybrid.errors import InputError, listing
+from hybrid.notices import notify
+from hybrid.spelling import key
 from hybrid.tasks import classification, metrics, shares
+from hybrid.tasks.classification import Classification
 from hybrid.tasks.metrics import Metric
 from hybrid.tasks.presentation import (
     GUIDE_LINE,
@@ -25,6 +29,7 @@ from hybrid.tasks.presentation import (
     evenly_spaced,
 )
 from hybrid.tasks.shares import Ranking, Shares, Tested
+from hybrid.tasks.targets import Rows, Targets, as_flags, extremes
 from hybrid.tasks.task import UNLABELLED, Task
 from hybrid.types import Array
 
@@ -136,6 +141,43 @@ class Multilabel(Task):
     def outputs(self) -> int:
         return len(self.labels)
 
+    options = column_options = ("label_columns",)
+
+    @classmethod
+    def read(cls, rows: Rows, given: Mapping[str, Any], trained: Sequence[str]) -> Targets:
+        if not (columns := given.get("label_columns")):
+            raise InputError("multilabel needs the labels' columns. List them as `label_column`.")
+        meaning = "1 if the label applies and 0 if not"
+        low, high = extremes(rows, [rows.flags(name, "label_column", meaning) for name in columns])
+        names = tuple(_as_trained(columns, trained) if trained else columns)
+        if len(mixed := np.array(rows.bag_ids)[(high > low).any(axis=1)]):
+            notify(
+                f"Labels differ inside {len(mixed)} of the bags ({listing(mixed, 3)}). Such a bag "
+                "has a label if any of its rows has."
+            )
+        return cls(names).announced(Targets(high, names), rows)
+
+    def no_targets(self, bags: int) -> Array:
+        return np.full((bags, self.outputs), np.nan)
+
+    @classmethod
+    def is_form_of(cls, y: Any) -> bool:
+        shape = y.shape if hasattr(y, "shape") else np.array(y, dtype=object).shape
+        return len(shape) == 2 and shape[1] > 1
+
+    @classmethod
+    def from_y(cls, y: Any, bags: int) -> Targets:
+        """The labels' names are a DataFrame's columns, or else their numbers."""
+        table = np.array(y.toarray() if hasattr(y, "toarray") else y, dtype=object)
+        if len(table) != bags:
+            raise InputError(
+                f"there are {bags} bags, but y has {len(table)} rows. Give one per bag."
+            )
+        names = [*map(str, y)] if isinstance(y, pd.DataFrame) else [*range(table.shape[1])]
+        if len(set(names)) < len(names):
+            raise InputError(f"the labels {listing(names)} name one twice. Rename it.")
+        return Targets(as_flags(table, "y, with several labels,"), names)
+
     def known(self, targets: Array) -> Array:
         return np.asarray(self.known_terms(targets).any(axis=1))
 
@@ -186,6 +228,12 @@ class Multilabel(Task):
         """The binary cross-entropy, log(1 + exp(∓z))."""
         against = (1 - 2 * targets) * outputs
         return (weights * against.logaddexp(0 * against)).sum()
+
+    @property
+    def task_of_a_label(self) -> Task:
+        return Classification(2)
+
+    blended_networks: ClassVar = {"network": {"weight_decay": 0.001}}
 
     def kinds(self, targets: Array) -> Array:
         return np.asarray(targets[:, :, None] == np.arange(2))
@@ -249,6 +297,21 @@ class Multilabel(Task):
 
 
 # Plots
+
+
+def _as_trained(columns: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
+    """A model's labels keep their names, whatever the columns that stand for them are called."""
+    pairs = zip(columns, trained, strict=False)
+    renamed = [(column, label) for column, label in pairs if key(column) != key(label)]
+    if len(columns) != len(trained) or any(key(c) in map(key, trained) for c, _ in renamed):
+        raise InputError(
+            f"the model's labels are {listing(trained)}. Leave `label_column` out, or give a "
+            "column for each of them, in that order."
+        )
+    if renamed:
+        each = ", ".join(f"{column!r} for {label!r}" for column, label in renamed)
+        notify(f"These columns stand for the model's labels: {each}.")
+    return trained
 
 
 def _areas_over_trials(tested: Tested) -> Array:

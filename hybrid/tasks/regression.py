@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from hybrid.tasks import shares
 from hybrid.tasks.metrics import Metric
 from hybrid.tasks.presentation import GUIDE_LINE, Plot, Plots, Shown
 from hybrid.tasks.shares import Ranking, Shares, Tested
+from hybrid.tasks.targets import Doubt
 from hybrid.tasks.task import UNLABELLED, Task
 from hybrid.types import Array
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _STRATA, _LEAST_IN_STRATUM = 5, 10
+_SKEWED = 100  # times the median
 HUBER_KNEE = 0.5  # in the target's standard deviations; a good model's errors stay below it
 _MARGIN = 0.05  # the same
 # Predictions are stored in float32, and verdicts take a difference of 1e-12 for rounding.
@@ -126,6 +128,19 @@ class Regression(Task):
     main_metric = loss_metric = RMSE
     default_loss = "squared"
     losses = ("squared", "huber")
+
+    blended_networks: ClassVar = {"network": {"weight_decay": 0.01}}
+
+    def doubts_about_intervals(self, targets: Array, column: str) -> list[Doubt]:
+        if not targets.any() or targets.min() < 0:
+            return []
+        if (times := targets.max() / np.median(targets[targets > 0])) <= _SKEWED:
+            return []
+        fault = (
+            f"has a largest value {times:,.0f} times its median, so a few bags decide the RMSE "
+            "and its intervals fail"
+        )
+        return [Doubt(column, fault, "Predict its logarithm, such as pKi in place of Ki")]
 
     def known(self, targets: Array) -> Array:
         return np.asarray(~np.isnan(targets))

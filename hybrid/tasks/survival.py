@@ -3,17 +3,23 @@
 Targets are [bag, 2]: the time, and 1 if the event was seen then or 0 if the bag was censored.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from hybrid.errors import InputError
+from hybrid.notices import notify
+from hybrid.spelling import key
+from hybrid.tasks import blending
 from hybrid.tasks.metrics import Metric
 from hybrid.tasks.presentation import Plot, Plots, ReadOut, Shown
 from hybrid.tasks.shares import Shares, Tested
+from hybrid.tasks.targets import Doubt, Rows, Targets, as_flags, as_floats, one_for_each_bag, vector
 from hybrid.tasks.task import OWN_LOSS, UNLABELLED, Task
 from hybrid.types import Array
 
@@ -24,6 +30,12 @@ if TYPE_CHECKING:
 COX, POISSON = "cox", "poisson"
 _PAIRS = 2**22  # compared at once
 HIGHEST_RISK = 30.0  # above it the Poisson loss stays finite by growing no faster
+
+_LIKE_AN_EVENT = re.compile("(?:event|relapse)(?!free)|dead|death|died|deceased|uncensored")
+_LIKE_CENSORING = re.compile(
+    "(?<!un)(?<!not)cens|cnsr|alive|living|survived|lost|(?:event|relapse)free"
+)
+_LOPSIDED, _FEWEST_LOST = 0.25, 3  # a difference between two shares, and a number of bags
 
 # Metrics
 
@@ -95,6 +107,86 @@ class Survival(Task):
     default_loss = COX
     losses = (COX, POISSON)
     cuts_on_training = True
+
+    column_options = ("time_column", "event_column", "censored_column")
+    options = (*column_options, "label_column", "classes")
+    rival_options = (column_options[1:],)
+
+    @classmethod
+    def check_options(cls, given: Mapping[str, Any], has_target: bool) -> None:
+        columns = given.keys() & set(cls.column_options)
+        if has_target and not (len(columns) == 2 and "time_column" in columns):
+            raise InputError(
+                "survival needs `time_column` and one of two more, as tools disagree on what 1 "
+                "means: `event_column` if 1 is an event, or `censored_column` if 1 is censored."
+            )
+        if "label_column" in given and "classes" not in given:
+            raise InputError("in survival, `label_column` only serves `classes`. Remove it.")
+
+    @classmethod
+    def read(cls, rows: Rows, given: Mapping[str, Any], trained: Sequence[str]) -> Targets:
+        times = rows.numbers(given["time_column"], "time_column", is_time=True)
+        if column := given.get("event_column"):
+            events = rows.flags(column, "event_column", "1 for an event and 0 for censoring")
+            meaning, other, like, unlike = (
+                "an event",
+                "censored_column",
+                _LIKE_AN_EVENT,
+                _LIKE_CENSORING,
+            )
+        else:
+            column = given["censored_column"]
+            events = 1 - rows.flags(column, "censored_column", "1 for censoring and 0 for an event")
+            meaning, other, like, unlike = (
+                "censored",
+                "event_column",
+                _LIKE_CENSORING,
+                _LIKE_AN_EVENT,
+            )
+        targets, doubts = one_for_each_bag(rows, time=times, event=events), []
+        if unlike.search(key(column)) and not like.search(key(column)):
+            fault = f"has its 1 read as {meaning}, though its name says the opposite"
+            doubts.append(Doubt(column, fault, f"Name it with `{other}` instead"))
+        doubts += _doubts_about_lost_times(targets, given["time_column"])
+        remark = f" In {column!r}, 1 is read as {meaning}."
+        return cls().announced(Targets(_whole_pairs(targets), (), doubts), rows, remark)
+
+    def no_targets(self, bags: int) -> Array:
+        return np.full((bags, 2), np.nan)
+
+    @classmethod
+    def from_y(cls, y: Any, bags: int) -> Targets:
+        records = list(getattr(getattr(y, "dtype", None), "names", None) or ())
+        fields = list(y) if isinstance(y, Mapping | pd.DataFrame) else records
+        flags, time = [name for name in ("event", "censored") if name in fields], "time"
+        # By scikit-survival's convention the event comes first, under any name.
+        is_conventional = len(records) == 2 and y.dtype[0].kind == "b" and not flags
+        if is_conventional and not _LIKE_CENSORING.search(records[0].lower()):
+            flags, time = [records[0]], records[1]
+        if len(flags) != 1 or time not in fields:
+            raise InputError(
+                "y must say what 1 means, as tools disagree. Give a DataFrame with the columns "
+                "time and either event or censored, or one of scikit-survival's structured arrays."
+            )
+        (flag,), times = flags, as_floats(vector(y[time], bags, time), time)
+        events = as_flags(vector(y[flag], bags, flag), flag)
+        if len(negative := np.flatnonzero(times < 0)):
+            raise InputError(
+                f"bag {negative[0]} has the time {times[negative[0]]:g}, but a time can't be "
+                "negative. Correct it, or give NaN if it is unknown."
+            )
+        if flag not in ("event", "censored"):
+            notify(f"True in {flag!r} is read as an event, which gives {events.sum():,.0f} events.")
+        return Targets(_whole_pairs(np.c_[times, 1 - events if flag == "censored" else events]))
+
+    def as_y(self, targets: Array) -> Array:
+        """As in scikit-survival: the fields `event` and `time`, which is NaN where unknown."""
+        records = np.empty(len(targets), [("event", bool), ("time", float)])
+        records["event"], records["time"] = targets[:, 1] == 1, targets[:, 0]
+        return records
+
+    def secrets(self, targets: Array) -> tuple[Array, Array | None, str]:
+        return self.strata(targets)[:, None], targets[:, 0], "the event"
 
     def known(self, targets: Array) -> Array:
         return np.asarray(~np.isnan(targets).any(axis=1))
@@ -168,6 +260,21 @@ class Survival(Task):
         """The median risk, above which a bag counts as high-risk."""
         return float(np.median(np.concatenate([o for o, _ in held_out]))) if held_out else 0.0
 
+    def blend_weights(self, held_out: blending.HeldOut, prior: Array) -> blending.Weights:
+        """An overfitted model has the widest risks, so all are first brought to one spread."""
+        spread = np.maximum(held_out.scores.std(axis=(0, 1)), blending.LEAST_SPREAD)
+        shares, bias = super().blend_weights(
+            held_out._replace(scores=held_out.scores / spread), prior
+        )
+        return blending.Weights(shares / spread, bias)
+
+    # Events are few, so most of these stop early.
+    blended_networks: ClassVar = {
+        "brief network": {"steps": 60, "weight_decay": 0.2},
+        "mean network": {"steps": 15, "pooling": "mean"},
+        "abmil": {"epochs": 6},
+    }
+
     def kinds(self, targets: Array) -> Array:
         return np.asarray(targets[:, 1, None, None] == 1)
 
@@ -213,11 +320,25 @@ class Survival(Task):
         return times.min() >= 0 and set(events) <= {0, 1}
 
 
-def as_records(targets: Array) -> Array:
-    """As scikit-survival has them: the fields `event` and `time`, which is NaN where unknown."""
-    records = np.empty(len(targets), [("event", bool), ("time", float)])
-    records["event"], records["time"] = targets[:, 1] == 1, targets[:, 0]
-    return records
+def _whole_pairs(targets: Array) -> Array:
+    """A time without its event says nothing, nor does the reverse."""
+    return np.where(np.isnan(targets).any(axis=1, keepdims=True), np.nan, targets)
+
+
+def _doubts_about_lost_times(targets: Array, column: str) -> Iterator[Doubt]:
+    is_lost, events = np.isnan(targets[:, 0]), targets[:, 1]
+    by_kind = [is_lost[events == kind] for kind in (0, 1)]
+    shares = [lost.mean() if len(lost) else 0.0 for lost in by_kind]
+    kind = int(np.argmax(shares))
+    by_chance = 3 * np.sqrt(is_lost.mean() * sum(1 / max(len(lost), 1) for lost in by_kind))
+    is_lopsided = abs(shares[0] - shares[1]) > max(_LOPSIDED, min(by_chance, 0.9))
+    if is_lopsided and by_kind[kind].sum() >= _FEWEST_LOST:
+        yield Doubt(
+            column,
+            f"is empty for {by_kind[kind].sum():,} of the {len(by_kind[kind]):,} "
+            f"{('censored bags', 'bags with an event')[kind]}, and losing those biases every score",
+            "Give a column that has the time of the event, or else of the last follow-up",
+        )
 
 
 def life_table(targets: Array) -> tuple[Array, Array, Array]:

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, listing
+from hybrid.notices import notify
+from hybrid.tasks import blending
 from hybrid.tasks.metrics import Metric
 from hybrid.tasks.presentation import GivenScores, Plots, ReadOut, Shown
 from hybrid.tasks.shares import Shares, Tested
+from hybrid.tasks.targets import Doubt, Rows, Targets, as_floats, one_for_each_bag, vector
 from hybrid.types import Array
 
 if TYPE_CHECKING:
@@ -42,6 +45,59 @@ class Task(ABC):
     def outputs(self) -> int:
         """How many numbers a model gives for a bag."""
         return 1
+
+    # Reading. By default the target is one number, in the column of labels.
+
+    options: ClassVar[tuple[str, ...]] = ("label_column",)  # the reading options that it takes
+    column_options: ClassVar[tuple[str, ...]] = ("label_column",)  # that name the target's columns
+    rival_options: ClassVar[tuple[tuple[str, ...], ...]] = ()  # sets of which only one is given
+
+    @classmethod
+    def check_options(cls, given: Mapping[str, Any], has_target: bool) -> None:
+        """Raise InputError if these of its `options` don't go together."""
+        return
+
+    @classmethod
+    def read(cls, rows: Rows, given: Mapping[str, Any], trained: Sequence[str]) -> Targets:
+        """Each bag's target. `trained` are the classes or labels of a model, if one reads."""
+        numbers = rows.numbers(given["label_column"], "label_column")
+        return cls().announced(Targets(one_for_each_bag(rows, target=numbers)[:, 0]), rows)
+
+    def announced(self, targets: Targets, rows: Rows, remark: str = "") -> Targets:
+        """The same targets, once the user has been told how they were understood."""
+        if (known := self.known(targets.values)).any():
+            notify(f"The task is {self.name}: {self.describe(targets.values[known])}.{remark}")
+            if not known.all():
+                notify(
+                    f"{(~known).sum():,} of the bags have no target, and are never tested on: "
+                    f"{listing(np.array(rows.bag_ids)[~known], 3)}."
+                )
+        return targets
+
+    def no_targets(self, bags: int) -> Array:
+        return np.full(bags, self.unknown)
+
+    @classmethod
+    def is_form_of(cls, y: Any) -> bool:
+        """Whether an estimator that serves several tasks should take `y` for this one's."""
+        return False
+
+    @classmethod
+    def from_y(cls, y: Any, bags: int) -> Targets:
+        """The targets, from the form that an estimator takes."""
+        return Targets(as_floats(vector(y, bags, "y"), "y"))
+
+    def as_y(self, targets: Array) -> Array:
+        return targets
+
+    def doubts_about_intervals(self, targets: Array, column: str) -> list[Doubt]:
+        """Why intervals of scores on these known targets would not hold."""
+        return []
+
+    def secrets(self, targets: Array) -> tuple[Array, Array | None, str]:
+        """What no feature may give away: classes [bag, label], a number [bag], and their name."""
+        is_a_number = targets.ndim == 1 and not self.has_classes
+        return self.class_numbers(targets), targets if is_a_number else None, "the label"
 
     # The targets
 
@@ -105,6 +161,24 @@ class Task(ABC):
     def threshold(self, held_out: Sequence[tuple[Array, Array]]) -> float:
         """Where to cut a model's score, from pairs of outputs and targets."""
         return 0.0
+
+    def blend_weights(self, held_out: blending.HeldOut, prior: Array) -> blending.Weights:
+        """The weights of models that give their scores the least loss, drawn towards `prior`."""
+        mean = self.output_scale(held_out.targets)[0]
+        return blending.of_numbers(held_out, prior, mean, self.validation_loss)
+
+    @property
+    def task_of_a_label(self) -> "Task | None":
+        """Where each output answers a question of its own, the task of one such question."""
+        return None
+
+    @property
+    def has_classic_methods(self) -> bool:
+        """Whether scikit-learn's classifiers or its regressors can learn it."""
+        return self.has_classes or self.default_loss == "squared"
+
+    # How auto2's networks differ from its usual ones, by their names in the blend.
+    blended_networks: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     # Scoring
 

@@ -9,7 +9,7 @@ from hybrid.samples.bags import Bags
 from hybrid.seeds import stream
 from hybrid.splits import Split, Splits
 from hybrid.splits.plan import no_bags
-from hybrid.tasks import Classification, Task
+from hybrid.tasks import Task
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -51,10 +51,12 @@ class Job:
         return np.asarray(self.task.class_counts(self.labels[self.rows])[0])
 
     def of_each_label(self) -> list["Job"]:
-        """For several labels, a job of two classes each, without the bags that lack that label."""
+        """A job for each of several labels, without the bags that lack it, or else this job."""
+        if not (task := self.task.task_of_a_label):
+            return [self]
         return [
-            replace(self, task=Classification(2), labels=own, rows=self.rows[own[self.rows] >= 0])
-            for own in self.task.class_numbers(self.labels).T
+            replace(self, task=task, labels=labels, rows=self.rows[labels[self.rows] >= 0])
+            for labels in self.task.class_numbers(self.labels).T
         ]
 
     def bag_weights(self) -> Array:

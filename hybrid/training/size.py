@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 from hybrid.samples.bags import Bags
 from hybrid.samples.limits import FEWEST_SAMPLED, Footprint
-from hybrid.tasks import Classification, Task
+from hybrid.tasks import Task
 
 FLOPS = 4e10  # of one core, for estimates
 READ_VALUES = 3e8  # that one core reads and scales in a second
@@ -16,12 +16,12 @@ class DataSize(NamedTuple):
     outputs: int
     bags: int
     footprint: Footprint
-    task: str = Classification.name
+    task: Task
 
     @classmethod
     def of(cls, bags: Bags, task: Task) -> Self:
         footprint = bags.numbers.footprint
-        return cls(len(bags.child), bags.features, task.outputs, len(bags), footprint, task.name)
+        return cls(len(bags.child), bags.features, task.outputs, len(bags), footprint, task)
 
     @property
     def values(self) -> int:

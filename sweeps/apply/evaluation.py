@@ -138,7 +138,7 @@ def _predict(
             "the two models divide this data into different bags, such as patients and slides, so "
             "their scores can't be paired. Name the bags for both with `bag_column`."
         )
-    check_errors_can_be_averaged(first, read_options.get("trust_columns", []))
+    check_errors_can_be_averaged(first)
     rows, outputs, thresholds = _labelled_rows(first), [], []
     titles = ("the model", "the second model")
     for title, estimator, dataset in zip(titles, estimators, datasets, strict=False):

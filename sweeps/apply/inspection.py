@@ -3,21 +3,42 @@
 import os
 from typing import Any
 
+import tomli_w
+
 from hybrid.errors import listing
-from hybrid.loading import outline_dataset
+from hybrid.loading import load
 from hybrid.notices import collected
+from hybrid.samples.files.location import without_query
 from sweeps.console import printable, with_flags
 
 
 def inspect(
     data: Any, data_dir: str | os.PathLike[str] | None = None, **read_options: Any
 ) -> dict[str, Any]:
-    """Counts, classes, bag sizes, the columns' roles and warnings.
+    """Read and check a data set, and say what was understood of it.
 
-    Of a folder that stays on disk only the headers are read, so it has no checksum here.
+    Parameters
+    ----------
+    data : str, path or DataFrame
+        As for `hybrid.load_dataset`.
+    data_dir : path, optional
+        A folder that holds the built-in sets. The default is $HYBRID_MIL_DATA.
+    **read_options
+        The reading options, such as `bag_column`.
+
+    Returns
+    -------
+    dict
+        The counts, the classes, the bags' sizes, the columns' roles and the notices. Its `recipe`
+        is an entry for a study's `datasets`, which reads the data in the same way. Of a folder
+        that stays on disk only the headers are read, so it has no checksum here.
     """
-    with collected():  # they are part of the result
-        return outline_dataset(data, data_dir, **read_options).summary()
+    with collected():  # the notices are part of the result
+        dataset = load(data, data_dir, read_options, reads_values=False)
+    entry = dataset.recipe.as_options()
+    if isinstance(data, str | os.PathLike):
+        entry = {"path": without_query(os.fspath(data))} | entry
+    return dataset.summary() | {"recipe": entry}
 
 
 def describe(summary: dict[str, Any]) -> str:
@@ -55,4 +76,21 @@ def describe(summary: dict[str, Any]) -> str:
         f"{'Caution' if with_flags(text) in cautions else 'Note'}: {with_flags(text)}"
         for text in summary["warnings"]
     ]
+    lines += [
+        "",
+        "# To read it like this in a study:",
+        "[[datasets]]",
+        *_as_toml(summary["recipe"]),
+    ]
     return "\n".join(map(printable, lines))
+
+
+def _as_toml(entry: dict[str, Any]) -> list[str]:
+    """A line for each key. tomli_w would give each item of a list a line."""
+
+    def written(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(written, value))}]"
+        return tomli_w.dumps({"": value}).partition(" = ")[2].strip()
+
+    return [f"{key} = {written(value)}" for key, value in entry.items()]

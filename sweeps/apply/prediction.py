@@ -9,13 +9,12 @@ import pandas as pd
 
 from hybrid.checks.shift import Screening, notify_of_withheld
 from hybrid.estimators import BagEstimator
-from hybrid.loading import load_dataset
+from hybrid.loading import load
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
-from hybrid.reading.arrays import bags_like
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import PATH_OPTIONS
-from hybrid.reading.remembered import expected_from, notify_of_other_units
+from hybrid.reading.recipe import Recipe
 from hybrid.types import Array
 from sweeps.apply.readouts import read_out
 from sweeps.outputs import PathLike, check_output, write_csv
@@ -127,14 +126,12 @@ def load_for(
 
     `classes` asks for the targets, and is empty for a task without any. `also` asks for a column.
     """
-    features, count = estimator.feature_names_, estimator.n_features_in_
-    expected = expected_from(
-        estimator.read_options_, features, count, classes or (), classes is not None
+    like = Recipe.of_a_model(
+        estimator.recipe_, estimator.features, classes or estimator.output_names
     )
     if also:
-        expected = expected.model_copy(update={"others": [*expected.others, also]})
-    dataset = load_dataset(data, data_dir, expected=expected, **options)
-    notify_of_other_units(estimator.read_options_, dataset)
-    for caution in estimator.read_options_.get("cautions", ()):
+        like = like.amended(left_out=like.left_out | {also: "asked for"})
+    dataset = load(data, data_dir, options, like=like, has_target=classes is not None)
+    for caution in estimator.cautions_:
         notify(f"In the model's training: {caution}", is_caution=True)
-    return replace(dataset, bags=bags_like(dataset.bags, features, count, estimator.origin_))
+    return replace(dataset, samples=estimator.flat_bags(dataset.samples))

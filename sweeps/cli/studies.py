@@ -74,7 +74,7 @@ def _run(arguments: Namespace) -> int:
             {
                 key: flag
                 for key, flag in arguments.flags.items()
-                if key.removesuffix(" = false") not in shared.READ_OPTIONS
+                if key.removesuffix(" = false") not in shared.flagged_options()
             }
         )
     keys = ("workers", "address", "data_dir", "pack_size", "device", "dry_run", "plugins")

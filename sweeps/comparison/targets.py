@@ -8,8 +8,9 @@ import pandas as pd
 
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import collected
-from hybrid.reading.labels import check_not_measured, order_classes, spelling
+from hybrid.spelling import spelling
 from hybrid.tasks import Metric, Task
+from hybrid.tasks.class_names import check_not_measured, order_classes
 from hybrid.types import Array
 from sweeps.comparison.frames import joined, numbers_in, scores_in
 

@@ -144,6 +144,6 @@ def _score(
 
 
 def _targets(data: Dataset, test: Array) -> dict[str, Any]:
-    if data.other_task:
+    if not data.task.targets_are_classes:
         return {"test_targets": data.labels[test].reshape(len(test), -1).tolist()}
     return {"test_labels": data.labels[test]}

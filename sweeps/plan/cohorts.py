@@ -13,19 +13,12 @@ from hybrid.checks.seen import Marks, unseen_rows
 from hybrid.checks.shift import Familiar, notify_of_withheld
 from hybrid.checks.targets import check_errors_can_be_averaged
 from hybrid.errors import InputError, inside, listing
-from hybrid.loading import load_dataset
+from hybrid.loading import load, load_dataset
 from hybrid.notices import about, collected, notify
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import ReadOptions
-from hybrid.reading.remembered import (
-    expected_from,
-    notify_of_other_units,
-    reading_of,
-)
+from hybrid.reading.recipe import Recipe
 from hybrid.samples.schema import schema_of
-from hybrid.samples.views import instances
 from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
-from hybrid.tasks import Multilabel
 from hybrid.training.job import Job
 from hybrid.training.settings import Settings
 from hybrid.types import Array
@@ -65,7 +58,7 @@ class Cohort:
     def split_name(self, place: Place) -> str:
         if self.data.splits:
             return self.data.splits.names[place.fold]
-        return f"{place.split_seed}" + f", fold {place.fold}" * bool(place.fold)
+        return f"{place.split_seed}, fold {place.fold}" if place.fold else f"{place.split_seed}"
 
     def job(self, settings: Settings, place: Place, split: Split) -> Job:
         data, seed = self.data, trial_seed(place.split_seed, place.fold)
@@ -104,7 +97,7 @@ def load_cohort(
         plan = replace(data.splits, inits=drawn.inits) if data.splits else drawn
         with inside(source.name), collected(pass_on=True) as notices:
             data.require_targets()
-            check_errors_can_be_averaged(data, source.options.get("trust_columns", []))
+            check_errors_can_be_averaged(data)
             data.check_plan(plan)
             splits = _checked_splits(Cohort(source.name, data, plan), drawn.repeats)
             (_notify_of_untested_classes if data.classes else _notify_of_lacking_labels)(
@@ -134,10 +127,12 @@ def _load_external(
     source: DataSource, trained: Dataset, rows: Array, data_dir: str | os.PathLike[str] | None
 ) -> Dataset:
     """Bags that must not be scored lose their targets. `rows` are those of `trained` in use."""
-    features, reading = trained.bags.features, reading_of(trained)
-    expected = expected_from(reading, trained.feature_names, features, trained.classes, scored=True)
+    features = trained.bags.features
+    like = Recipe.of_a_model(
+        trained.recipe.for_a_model(), trained.bags.numbers, trained.output_names
+    )
     with about(source.name):
-        data = load_dataset(source.source, data_dir, **source.options, expected=expected)
+        data = load(source.source, data_dir, source.options, like=like)
         with inside(source.name), collected(pass_on=True) as notices:
             if data.bags.features != features:
                 raise InputError(
@@ -148,22 +143,21 @@ def _load_external(
                 raise InputError(
                     "no bag has a label. Give this set its own `labels` or `label_column`."
                 )
-            data = replace(data, bags=instances(schema_of(trained.bags).matched(data.bags)))
-            notify_of_other_units(reading, data)
-            scored = _scored_rows(data, trained, rows, ReadOptions.parse(source.options))
+            data = replace(data, samples=schema_of(trained.samples).matched(data.samples))
+            scored = _scored_rows(data, trained, rows)
     return data.without_targets(np.setdiff1d(np.arange(len(data.bags)), scored)).with_notices(
         notices
     )
 
 
-def _scored_rows(data: Dataset, trained: Dataset, rows: Array, options: ReadOptions) -> Array:
+def _scored_rows(data: Dataset, trained: Dataset, rows: Array) -> Array:
     sample = Sample.of(trained.bags, trained.task.strata(trained.labels), rows)
     familiar = Familiar.of(trained.bags, rows, sample)
-    screening = familiar.screen(data.bags, trained.column_names, options.allow_shift)
+    screening = familiar.screen(data.bags, trained.column_names, data.recipe.allow_shift)
     notify_of_withheld(screening, data.bag_ids, "are not scored")
     scored = screening.rows_to_score(np.flatnonzero(data.task.known(data.labels)))
     marks = Marks.of(trained.bags, rows, sample, trained)
-    return unseen_rows(marks, data, scored, "the data that is trained on", options.drop_overlap)
+    return unseen_rows(marks, data, scored, "the data that is trained on", data.recipe.drop_overlap)
 
 
 def _checked_splits(cohort: Cohort, repeats: int) -> list[Split]:
@@ -178,7 +172,7 @@ def _checked_splits(cohort: Cohort, repeats: int) -> list[Split]:
 
 
 def _notify_of_lacking_labels(data: Dataset, splits: list[Split]) -> None:
-    if not isinstance(task := data.task, Multilabel):
+    if not (task := data.task).task_of_a_label:
         return
     for part, sets, effect in (
         ("training", [s.train for s in splits], "can't learn it, which lowers their mean AUC"),
@@ -186,10 +180,10 @@ def _notify_of_lacking_labels(data: Dataset, splits: list[Split]) -> None:
     ):
         lacking = np.array([(task.class_counts(data.labels[own]) == 0).any(axis=1) for own in sets])
         if lacking.any():
+            labels = listing(np.array(data.output_names)[lacking.any(axis=0)], 5)
             notify(
                 f"{lacking.any(axis=1).sum()} of {len(sets)} {part} sets lack a positive or a "
-                f"negative bag for some label ({listing(np.array(task.labels)[lacking.any(0)], 5)})"
-                f". Those splits {effect}.",
+                f"negative bag for some label ({labels}). Those splits {effect}.",
                 is_caution=True,
             )
 

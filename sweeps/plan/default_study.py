@@ -16,7 +16,6 @@ from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.samples.files.location import without_query
 from hybrid.samples.limits import RESIDENT_VALUES
-from hybrid.tasks import Survival
 from hybrid.training.plugin import NAMED_BY
 from sweeps.plan.sources import name_of
 
@@ -54,11 +53,11 @@ def default_study(
             )
     data = replace(data, notices=(), cautions=()).with_notices(notices)
     slides = _are_slides(data)
-    if data.other_task:
+    if not data.classes:
         grids = _for_other_tasks(data, slides)
     else:
         grids = _for_slides(data) if slides else _for_memory(data)
-    methods = ["discriminative", *["hdgm"] * data.task.has_classes]
+    methods = ["discriminative", "hdgm"] if data.task.has_classes else ["discriminative"]
     for plugin in load_plugins(*plugins):
         grid = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
         is_batched = slides and plugin.kind != "estimator"
@@ -119,13 +118,12 @@ def _for_slides(data: Dataset) -> list[dict[str, Any]]:
 
 
 def _for_other_tasks(data: Dataset, slides: bool) -> list[dict[str, Any]]:
-    network = {"network": ABMIL} if slides else {}
-    return [
-        {"method": ABMIL if slides else "discriminative"},
-        *[{"method": "hdgm", **network}] * data.task.has_classes,
-        *[{"method": "bag_trees"}] * (not isinstance(data.task, Survival)),
-        {"method": "auto2"},
-    ]
+    grids: list[dict[str, Any]] = [{"method": ABMIL if slides else "discriminative"}]
+    if data.task.has_classes:
+        grids.append({"method": "hdgm", "network": ABMIL} if slides else {"method": "hdgm"})
+    if data.task.has_classic_methods:
+        grids.append({"method": "bag_trees"})
+    return [*grids, {"method": "auto2"}]
 
 
 def _even_nu(data: Dataset) -> float:
@@ -140,5 +138,5 @@ def _splits(data: Dataset, slides: bool) -> dict[str, Any]:
     if data.splits:  # a few splits are repeated, so that the training's noise shows
         return {"inits": max(1, _FOLDS // len(data.splits.folds))}
     folds = max(2, min(_FOLDS, *_units_by_class(data)))
-    repeats = 2 if slides or data.other_task else 4
+    repeats = 2 if slides or not data.classes else 4
     return {"kind": "kfold", "folds": folds, "repeats": repeats}

@@ -47,7 +47,7 @@ def plan_packs(
             task_of(data).outputs,
             data["bags"],
             Footprint.of(data["instances"], data["features"], data["on_disk"], data["nonzeros"]),
-            data["task"],
+            task_of(data),
         )
         for name, data in manifest.datasets.items()
     }

@@ -49,11 +49,11 @@ class Auto2(Learner):
     def seconds(self, settings: Settings, size: DataSize) -> float:
         held, trees = _sampled(settings, size), BagTrees()
         networks = sum(
-            one.learner.seconds(one, held) for one in members.NETWORKS[size.task].values()
+            network.learner.seconds(network, size if name == "abmil" else held)
+            for name, network in members.networks_for(size.task).items()
         )
-        attention = members.ATTENTION.learner.seconds(members.ATTENTION, size)
         others = trees.seconds(trees.settings(), size) + super().seconds(settings, held)
-        return FOLDS * (networks + attention) + others
+        return FOLDS * networks + others
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
         attention = members.ATTENTION.learner.peak_bytes(members.ATTENTION, size)

@@ -17,7 +17,7 @@ from hybrid.learners.networks.abmil import Abmil
 from hybrid.learners.networks.discriminative import Discriminative
 from hybrid.samples.limits import UNLIMITED
 from hybrid.samples.spans import size_cap
-from hybrid.tasks import Classification, Multilabel, Regression, Survival
+from hybrid.tasks import Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.parallel import allowed_threads, run_all
 from hybrid.training.sampled import in_memory
@@ -40,17 +40,14 @@ NETWORK = Discriminative().settings(
     learning_rate=3e-3,
     steps=150,
 )
-NETWORKS = {
-    Classification.name: {"network": NETWORK},
-    Multilabel.name: {"network": NETWORK.with_values(weight_decay=0.001)},
-    Regression.name: {"network": NETWORK.with_values(weight_decay=0.01)},
-    # Events are few, so most of these stop early.
-    Survival.name: {
-        "network": NETWORK,
-        "brief network": NETWORK.with_values(steps=60, weight_decay=0.2),
-        "mean network": NETWORK.with_values(steps=15, pooling="mean"),
-    },
-}
+
+
+def networks_for(task: Task) -> dict[str, Settings]:
+    """By their names in the blend. All but abmil are variants of NETWORK."""
+    changes = task.blended_networks
+    names = dict.fromkeys(["network", *(name for name in changes if name != "abmil")])
+    variants = {name: NETWORK.with_values(**changes.get(name, {})) for name in names}
+    return variants | {"abmil": ATTENTION.with_values(**changes.get("abmil", {}))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,20 +98,18 @@ def fit_members(job: Job, compute: Compute) -> list[Member]:
 
 def _plans(job: Job, sample: Job, compute: Compute) -> list[_Plan]:
     """The longest single fits come first, so that the threads end together."""
-    is_survival, features = isinstance(job.task, Survival), job.bags.features
+    is_classic, features = job.task.has_classic_methods, job.bags.features
     # Standardising blows up a rare feature's few values, which can bury those that tell.
     scalings = [None, "uniform"] if _is_mostly_zero(sample) else [None]
     references = int(_REFERENCE_BYTES / (4 * features * len(scalings)))
     has_machines = (
-        not is_survival and references >= _FEWEST_REFERENCES and job.bags.sizes[job.rows].any()
+        is_classic and references >= _FEWEST_REFERENCES and job.bags.sizes[job.rows].any()
     )
     machines = validated_machines if job.settings["keep_instances"] else validated_centroid_machines
-    networks = NETWORKS[job.task.name] | {
-        "abmil": ATTENTION.with_values(epochs=6) if is_survival else ATTENTION
-    }
+    networks = networks_for(job.task)
     units = sum(one["xi"] for one in networks.values())
     narrowing = min(1, _NETWORK_BYTES / (4 * FOLDS * units * (features + ATTENTION["xi"] * 2)))
-    plans = [] if is_survival else [_Plan("trees", [partial(_small_forest, job)])]
+    plans = [_Plan("trees", [partial(_small_forest, job)])] if is_classic else []
     for scaling in scalings:
         if has_machines:
             fit = partial(machines, sample, scaling or "clipped", references)
@@ -139,7 +134,7 @@ def _is_mostly_zero(job: Job) -> bool:
 
 def _small_forest(job: Job) -> Validated:
     """With many bags it has fewer trees, and with very many it has smaller ones."""
-    forests, votes = (job.outputs, 2) if isinstance(job.task, Multilabel) else (1, job.outputs)
+    forests, votes = (job.outputs, 2) if job.task.task_of_a_label else (1, job.outputs)
     leaves = _FOREST_BYTES / (2 * (16 + 4 * votes) * forests)
     trees = int(np.clip(leaves / len(job.rows), max(_FEWEST_TREES // forests, 10), _MOST_TREES))
     most = max(int(leaves / trees), _FEWEST_LEAVES)

@@ -7,7 +7,6 @@ import numpy as np
 from hybrid.learners.auto2.members import Member
 from hybrid.learners.calibration import calibrated_blend, calibrated_loss, telling
 from hybrid.learners.classic.matching import Matching, References, weighted_sum
-from hybrid.tasks import Classification
 from hybrid.tasks.metrics import log_softmax
 from hybrid.training.blend import Blend
 from hybrid.training.job import Job
@@ -78,7 +77,7 @@ def _threshold(held_out: Array, job: Job) -> float:
     """
     is_weighted = np.ptp(job.bag_weights()[job.labelled_rows]) > 0
     logits = held_out[np.isfinite(held_out).all(axis=1)]
-    if job.task != Classification(2) or is_weighted or not len(logits):
+    if not (job.task.targets_are_classes and job.outputs == 2) or is_weighted or not len(logits):
         return 0.0
     negative, positive = np.logaddexp.reduce(log_softmax(logits), axis=0)
     return float(positive - negative)

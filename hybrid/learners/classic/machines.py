@@ -1,7 +1,7 @@
 """The machines of `matching` as methods of their own."""
 
 from hybrid.learners.calibration import calibrated_blend
-from hybrid.learners.classic import refuse_survival
+from hybrid.learners.classic import check_has_classic_form
 from hybrid.learners.classic.matching import validated_machines
 from hybrid.learners.classic.svm import COST
 from hybrid.learners.in_memory import IN_MEMORY_OPTIONS, InMemoryLearner
@@ -23,7 +23,7 @@ class Machine(InMemoryLearner):
     option_groups = (MachineOptions, *IN_MEMORY_OPTIONS)
 
     def check_task(self, settings: Settings, task: Task) -> None:
-        refuse_survival(self.name, task)
+        check_has_classic_form(self.name, task)
         super().check_task(settings, task)
 
     def fit_one(self, job: Job, compute: Compute) -> Model:

@@ -9,7 +9,6 @@ from hybrid.learners.classic import distances
 from hybrid.samples.spans import size_cap
 from hybrid.seeds import stream
 from hybrid.storage.kinds import Storable
-from hybrid.tasks import Multilabel, Regression
 from hybrid.training.job import Job
 from hybrid.types import Array
 
@@ -72,7 +71,7 @@ def fit_svm(embedded: Array, rows: Array, job: Job, cost: float, kept_as: type |
         support = ((embedded - centre) / scale).astype(kept_as)
     svm = Svm(centre, scale, support, np.zeros((len(rows), job.outputs)), np.zeros(job.outputs))
     gram = svm.kernel(embedded)
-    if isinstance(job.task, Regression):
+    if not job.task.has_classes:
         mean, spread = job.task.output_scale(job.labels[rows])
         machine = SVR(C=cost, kernel="precomputed", epsilon=_TUBE)
         machine.fit(gram, (job.labels[rows] - mean) / spread, job.bag_weights()[rows])
@@ -93,7 +92,7 @@ def fit_svm(embedded: Array, rows: Array, job: Job, cost: float, kept_as: type |
 
 def _questions(job: Job) -> list[tuple[int, Job, int]]:
     """Each output that needs a machine, with its job and the class that it stands for."""
-    if isinstance(job.task, Multilabel):
+    if job.task.task_of_a_label:
         return [(label, own, 1) for label, own in enumerate(job.of_each_label())]
     return [(c, job, c) for c in ([1] if job.outputs == 2 else range(job.outputs))]
 

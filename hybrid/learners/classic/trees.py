@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
-from hybrid.learners.classic import refuse_survival
+from hybrid.learners.classic import check_has_classic_form
 from hybrid.learners.classic.statistics import OnStatistics
 from hybrid.options import Options, whole
 from hybrid.progress import tracked
@@ -16,7 +16,7 @@ from hybrid.samples.numbers import Numbers
 from hybrid.samples.scaling import Scaler
 from hybrid.samples.views import summaries
 from hybrid.seeds import derive_seed
-from hybrid.tasks import Classification, Multilabel, Regression, Task
+from hybrid.tasks import Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions
 from hybrid.training.model import Model
@@ -40,13 +40,13 @@ class Forest(Model, kind="forest"):
     feature: Array  # [node]
     cut: Array  # [node]
     votes: Array  # [node, class], or [node, 1] with a number
-    task: str = Classification.name
+    gives: Literal["classes", "labels", "number"]
     labels: int = 1  # each has equally many trees of its own, one label's after the other's
 
     def is_sound(self) -> bool:
         own = np.arange(len(self.children))[:, None]
         is_ordered = (self.children >= own).all() and (self.children < len(own)).all()
-        are_shares = self.task == Regression.name or np.allclose(self.votes.sum(axis=1), 1)
+        are_shares = self.gives == "number" or np.allclose(self.votes.sum(axis=1), 1)
         has_cuts = self.cut[self.children[:, 0] == own[:, 0]].all()  # a leaf's is −2
         return bool(is_ordered and are_shares and has_cuts and (np.diff(self.roots) > 0).all())
 
@@ -76,10 +76,10 @@ class Forest(Model, kind="forest"):
             )
         ]
         means = votes.mean(axis=2, dtype=np.float64)  # [bag, label, class]
-        if self.task == Regression.name:
+        if self.gives == "number":
             return np.asarray(means[:, 0])
         logs = np.log(means + _SMOOTHING)
-        return np.asarray(np.diff(logs)[..., 0] if self.task == Multilabel.name else logs[:, 0])
+        return np.asarray(np.diff(logs)[..., 0] if self.gives == "labels" else logs[:, 0])
 
     def _leaves(self, statistics: Array) -> Array:
         """[bag · tree]."""
@@ -103,7 +103,7 @@ def to_forest(fitted: Sequence[Any], scaler: Scaler, task: Task) -> Forest:
     children = np.concatenate([np.c_[t.children_left, t.children_right] for t in trees])
     own, width = (
         np.arange(len(children))[:, None],
-        2 if isinstance(task, Multilabel) else task.outputs,
+        (task.task_of_a_label or task).outputs,
     )
     return Forest(
         scaler=scaler,
@@ -112,7 +112,7 @@ def to_forest(fitted: Sequence[Any], scaler: Scaler, task: Task) -> Forest:
         feature=np.concatenate([tree.feature for tree in trees]).clip(min=0),
         cut=np.concatenate([tree.threshold for tree in trees]),
         votes=np.concatenate([_votes(forest, width) for forest in fitted]),
-        task=task.name,
+        gives="labels" if task.task_of_a_label else "classes" if task.has_classes else "number",
         labels=len(fitted),
     )
 
@@ -141,7 +141,7 @@ def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Va
         summaries(job.bags, scaler.mean, job.rows),
         derive_seed("trees", job.seed, job.init),
     )
-    questions = job.of_each_label() if isinstance(job.task, Multilabel) else [job]
+    questions = job.of_each_label()
     factors = _factors(statistics.take(job.rows))
     widened = statistics.mapped(lambda values, columns: values * factors[columns])
     grown_on = widened.operand()
@@ -186,11 +186,11 @@ class BagTrees(OnStatistics):
         return [calibrated_blend([validated_forest(j, j.settings["trees"])], j) for j in jobs]
 
     def check_task(self, settings: Settings, task: Task) -> None:
-        refuse_survival(self.name, task)
+        check_has_classic_form(self.name, task)
         super().check_task(settings, task)
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
-        tried = size.features / 10 if size.task == Regression.name else size.features**0.5
-        forests = size.outputs if size.task == Multilabel.name else 1
+        tried = size.features**0.5 if size.task.has_classes else size.features / 10
+        forests = size.outputs if size.task.task_of_a_label else 1
         growing = forests * settings["trees"] * (2e-3 + 1e-6 * size.bags * tried)
         return float(growing + 6 * size.values / READ_VALUES)

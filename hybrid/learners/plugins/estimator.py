@@ -18,8 +18,6 @@ from hybrid.learners.plugins.held_instances import holds_instances
 from hybrid.samples.bags import Bags
 from hybrid.samples.scaling import Scaler
 from hybrid.seeds import derive_seed
-from hybrid.tasks import Multilabel, Survival
-from hybrid.tasks.survival import as_records
 from hybrid.training.blend import Constant, EachLabel
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
@@ -187,7 +185,7 @@ class EstimatorLearner(InMemoryLearner):
 
     def fit_one(self, job: Job, compute: Compute) -> Model:
         """Fit the estimator. A decision function is calibrated, and probabilities are not."""
-        if isinstance(job.task, Multilabel):
+        if job.task.task_of_a_label:
             return EachLabel(
                 parts=[self._of_label(label, compute) for label in job.of_each_label()]
             )
@@ -215,7 +213,7 @@ class EstimatorLearner(InMemoryLearner):
         imputer = Scaler.fit("none", job.bags, job.rows)
         _check_methods(estimator, job)
         labels, weights = job.labels[job.rows], {}
-        y = as_records(labels) if isinstance(job.task, Survival) else labels.copy()
+        y = job.task.as_y(labels).copy()
         if job.weights is not None or job.settings["class_weight"] != "none":
             weights[_weight_argument(estimator, self.plugin)] = job.bag_weights()[job.rows]
         with self.plugin.running(seed):
@@ -231,7 +229,7 @@ class EstimatorLearner(InMemoryLearner):
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
         """Fit the estimator on a few bags, and refuse it if its results could not be trusted."""
-        if isinstance(job.task, Multilabel):
+        if job.task.task_of_a_label:
             job = max(job.of_each_label(), key=lambda label: label.class_counts().min())
         job = in_memory(job)
         rows = job.labelled_rows

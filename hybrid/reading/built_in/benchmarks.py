@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,10 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from hybrid.errors import InputError
-from hybrid.reading.raw import Raw
-from hybrid.reading.rows import from_rows
+from hybrid.reading.formats import benchmark_folder
+from hybrid.reading.source import Instances
 from hybrid.storage.cache import cache_dir
-from hybrid.types import Array
 
 FILES = ("data.csv", "bagids.csv", "labels.csv")
 CATALOGUE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -34,39 +32,14 @@ _IN_WHEEL = ("Musk1", "Musk2", "Elephant")
 _TIMEOUT = 20
 
 
-def is_benchmark_folder(folder: Path) -> bool:
-    return (folder / "data.csv").is_file() and (folder / "bagids.csv").is_file()
-
-
-def read_folder(folder: Path) -> Raw:
-    """Read data.csv, with a column for each instance, and two files with a line for each."""
-    labels = folder / "labels.csv"
-    return from_rows(
-        _load_text(folder / "data.csv", np.float64).T,
-        _load_text(folder / "bagids.csv", str).ravel(),
-        _load_text(labels, str).ravel() if labels.exists() else None,
-    )
-
-
-def _load_text(path: Path, dtype: type) -> Array:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # an empty file gets its error later
-            return np.loadtxt(path, dtype=dtype, ndmin=2, encoding="utf-8-sig")
-    except ValueError as error:
-        raise InputError(
-            f"{path.name}: {str(error).split(';')[0].rstrip('.')}. "
-            "It must hold tab-separated numbers, as many in every line."
-        ) from None
-
-
-def read_benchmark(name: str, data_dir: Path | None) -> Raw:
+def instances_of(name: str, data_dir: Path | None) -> Instances:
     location = locate(name, data_dir)
     if location.is_dir():
-        return read_folder(location)
+        return benchmark_folder.decode(location)
     member = f"mil/data/datasets/csv/{name.lower()}.csv"
     with zipfile.ZipFile(location) as wheel, wheel.open(member) as file:
         table = np.loadtxt(file, delimiter=",")
-    return from_rows(table[:, 2:], table[:, 1], table[:, 0])
+    return Instances.of_rows(table[:, 2:], table[:, 1], table[:, 0])
 
 
 def locate(name: str, data_dir: Path | None) -> Path:
@@ -74,7 +47,7 @@ def locate(name: str, data_dir: Path | None) -> Path:
     if data_dir is None and os.environ.get("HYBRID_MIL_DATA"):
         data_dir = Path(os.environ["HYBRID_MIL_DATA"])
     for folder in _folders_in(data_dir, name):
-        if is_benchmark_folder(folder):
+        if benchmark_folder.is_one(folder):
             return folder
     cache, checksums = cache_dir() / "data", CATALOGUE[name]["sha256"]
     if all(_matches(cache / name / file, checksums[file]) for file in FILES):

@@ -1,16 +1,20 @@
 """Bags of scikit-learn's digits: they need no download, and every instance's truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hybrid.reading.dataset import Dataset
-from hybrid.samples.bags import Bags
+from hybrid.reading.read import read
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import Instances, Source
 from hybrid.seeds import stream
 
 BAGS = 200
 CREDIT = "Alpaydin and Kaynak 1998, UCI optical digits, as shipped with scikit-learn"
 
 
-def digit_bags(digit: int = 9) -> Dataset:
+def digit_bags(digit: int, recipe: Recipe) -> Dataset:
     """Bags of 3 to 12 images. Every second one holds one or two of `digit`; no image is reused."""
     from sklearn.datasets import load_digits
 
@@ -24,11 +28,8 @@ def digit_bags(digit: int = 9) -> Dataset:
         count = label * (1 + (random.rand() < 0.4))
         drawn = [(hits if place < count else others).pop() for place in range(size)]
         rows.extend(random.permutation(drawn))
-    return Dataset(
-        Bags.of(images[rows].astype(np.float32), sizes.astype(np.int64)),
-        labels.astype(np.int64),
-        ("0", "1"),
-        tuple(str(number + 1) for number in range(BAGS)),
-        instance_labels=(shown[rows] == digit).astype(np.int64),
-        credit=CREDIT,
+    instances = Instances.of_rows(
+        images[rows], np.repeat(np.arange(BAGS) + 1, sizes), np.repeat(labels, sizes)
     )
+    data = read(Source(instances), recipe.amended(merges_files=False), CREDIT)
+    return replace(data, instance_labels=(shown[rows] == digit).astype(np.int64))

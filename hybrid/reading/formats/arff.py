@@ -2,25 +2,25 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from hybrid.errors import InputError, listing
+from hybrid.errors import InputError
 from hybrid.notices import notify
-from hybrid.reading.formats.long_table import read_long_table
 from hybrid.reading.options import ReadOptions
-from hybrid.reading.raw import Raw
+from hybrid.reading.recipe import Recipe
 from hybrid.reading.tables import names
 from hybrid.reading.tables.files import split_columns
 from hybrid.reading.tables.table import Table, from_text_columns
 from hybrid.reading.tables.text import read_text
-from hybrid.tasks import Multilabel
+from hybrid.spelling import key
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
 
 
-def read_arff(path: Path, options: ReadOptions) -> Raw:
+def decode(path: Path, hints: Recipe) -> Table:
     lines = [_without_comment(line).strip() for line in read_text(path).split("\n")]
     start = next((n + 1 for n, line in enumerate(lines) if line.lower().startswith("@data")), None)
     outer, inner, relation = _attributes(lines[:start])
@@ -43,55 +43,42 @@ def read_arff(path: Path, options: ReadOptions) -> Raw:
     table.names, table.has_header = outer, True
     if weighted:
         notify(f"{weighted:,} rows have a weight in braces. Weights are not used.")
-    # By Weka's convention the first attribute names the bag and the last is the class.
-    conventional = {"bag_column": options.bag_column or outer[0]}
-    known = frozenset().union(*names.LABEL)
-    if (
-        relation is None
-        and not options.bag_column
-        and _any_of(outer, frozenset().union(*names.BAG))
-    ):
-        conventional = {}
     # Several attributes of 0 and 1 after the bag are a multi-label file's labels.
     labels = [] if relation is None else [name for name in outer[relation + 1 :] if name in binary]
-    asks_for_one = options.label_column or options.classes or options.positive_class is not None
-    free = [n for n in labels if n not in (*options.ignore_columns, *options.feature_columns)]
-    if len(free) > 1 and options.task in (None, Multilabel.name) and not asks_for_one:
-        every = {"task": Multilabel.name, "label_columns": options.label_columns or free}
-        options = options if options.labels else options.model_copy(update=every)
-    is_found = options.label_column or _any_of(outer, known) or relation == len(outer) - 1
-    if options.needs_a_label and not is_found:
-        conventional["label_column"] = outer[-1]
     if relation is not None:
         table = _unfold(table, relation, inner)
-    options = options.model_copy(update=conventional)
-    if len(labels) < 2:
-        return read_long_table(table, options)
-    wanted = {*options.feature_columns, *(options.expected.features if options.expected else ())}
-    ignored = [name for name in labels if name not in wanted]
-    raw = read_long_table(
-        table, options.model_copy(update={"ignore_columns": [*options.ignore_columns, *ignored]})
-    )
-    raw.roles["labels"] = labels
-    raw.roles["left_out"] |= dict.fromkeys(ignored, "a label")
-    raw.roles["left_out"].pop(raw.roles["label"], None)
-    if options.is_of_classes and options.reads_labels and not options.labels:
-        notify(
-            f"There are {len(labels)} labels: {listing(labels)}. None is a feature, and "
-            f"{raw.roles['label']!r} is the one that is predicted. To predict them all, set "
-            "`task` to multilabel."
-        )
-    return raw
+    table.labels = labels if len(labels) > 1 else []
+    table.conventions = _conventions(outer, relation, table.labels, hints)
+    return table
+
+
+def _conventions(
+    outer: list[str], relation: int | None, labels: list[str], hints: Recipe
+) -> dict[str, Any]:
+    """By Weka's convention the first attribute names the bag, and the last is the class."""
+    conventions: dict[str, Any] = {}
+    if not hints.bag_column and not (relation is None and _any_of(outer, names.BAG)):
+        conventions["bag_column"] = outer[0]
+    asks_for_one = hints.label_column or hints.classes or hints.positive_class is not None
+    free = [name for name in labels if name not in (*hints.ignore_columns, *hints.feature_columns)]
+    takes_several = hints.task is None or "label_columns" in hints.task_type.options
+    if len(free) > 1 and takes_several and not asks_for_one and not hints.labels:
+        several = ReadOptions.parse({"label_columns": hints.label_columns or free})
+        return conventions | several.model_dump(include={"task", "label_columns"})
+    is_known = hints.label_column or _any_of(outer, names.LABEL) or relation == len(outer) - 1
+    if hints.needs_a_label and not is_known and not hints.labels:
+        conventions["label_column"] = outer[-1]
+    return conventions
 
 
 def _without_comment(line: str) -> str:
     if "%" not in line:
         return line
-    return re.sub(r"""('[^']*'|"[^"]*")|(?<!\S)%.*""", lambda found: found[1] or "", line)
+    return re.sub(r"""('[^']*'|"[^"]*")|(?<!\S)%.*""", lambda match: match[1] or "", line)
 
 
-def _any_of(header: list[str], known: frozenset[str]) -> bool:
-    return any(names.key(name) in known for name in header)
+def _any_of(header: list[str], tiers: names.Tiers) -> bool:
+    return any(key(name) in tier for name in header for tier in tiers)
 
 
 def _attributes(lines: list[str]) -> tuple[list[str], list[str], int | None]:

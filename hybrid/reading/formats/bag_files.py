@@ -10,12 +10,11 @@ import pandas as pd
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import collected, notify
 from hybrid.progress import tracked
-from hybrid.reading.options import ReadOptions
-from hybrid.reading.raw import FILE_COLUMN, FolderBags, Raw
-from hybrid.reading.rows import from_bags
+from hybrid.reading.long_table import other_columns
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import FILE_COLUMN, Instances, MatrixFiles
 from hybrid.reading.tables import numbers
 from hybrid.reading.tables.files import read_table
-from hybrid.reading.tables.instance_columns import instance_columns
 from hybrid.reading.tables.table import Table
 from hybrid.samples.files import matrices
 from hybrid.samples.files.leaf import read_headers
@@ -28,15 +27,13 @@ _MOST_NOTICES = 5
 _TABLE_SUFFIXES = (*_TEXT_SUFFIXES, ".xlsx", ".parquet")
 
 
-def visible_files(folder: Folder, options: ReadOptions) -> list[str]:
+def visible_files(folder: Folder, hints: Recipe) -> list[str]:
     """But for those that an option names."""
-    found = sorted(name for name in folder.names() if not name.startswith((".", "~$")))
+    files = sorted(name for name in folder.names() if not name.startswith((".", "~$")))
     if not isinstance(folder, LocalFolder):
-        return found
-    named = {
-        Path(p).resolve() for p in (options.labels, options.file_table, options.split_files) if p
-    }
-    return [name for name in found if (folder.path / name).resolve() not in named]
+        return files
+    named = {Path(p).resolve() for p in (hints.labels, hints.file_table, hints.split_files) if p}
+    return [name for name in files if (folder.path / name).resolve() not in named]
 
 
 def _with_suffix(files: list[str], suffixes: Collection[str]) -> list[str]:
@@ -56,15 +53,19 @@ def label_table_among(files: list[str]) -> str | None:
     return tables[0] if tables else None
 
 
-def read_bag_files(folder: Folder, files: list[str], options: ReadOptions) -> Raw:
+def decode_one(path: Path, hints: Recipe) -> Instances:
+    return decode(LocalFolder(path.absolute().parent), [path.name], hints)
+
+
+def decode(folder: Folder, files: list[str], hints: Recipe) -> Instances:
     """Of matrices, only the headers are read here."""
     if names := _with_suffix(files, matrices.SUFFIXES):
-        ids, headed = _bag_ids(names), read_headers(folder, names, options.features_key)
+        ids, headed = _bag_ids(names), read_headers(folder, names, hints.features_key)
         width = next(file.header.width for file in headed if file.header.rows)
-        stored = FolderBags(folder, tuple((f,) for f in headed), width, options.features_key)
-        raw = Raw(np.empty((0, stored.width)), np.empty(0, int), ids, stored=stored)
+        stored = MatrixFiles(folder, tuple((file,) for file in headed), width, hints.features_key)
+        instances = Instances(np.empty((0, width)), np.empty(0, int), ids, stored=stored)
     elif names := [name for name in _with_suffix(files, _TEXT_SUFFIXES) if not _is_labels(name)]:
-        raw = _read_text_bags(folder, names, options)
+        instances = _read_text_bags(folder, names, hints)
     else:
         raise InputError(
             f"the folder holds no {', '.join(matrices.SUFFIXES)} or .csv files, one per bag, and "
@@ -72,7 +73,7 @@ def read_bag_files(folder: Folder, files: list[str], options: ReadOptions) -> Ra
         )
     if others := sorted(set(files) - set(_with_suffix(files, matrices.SUFFIXES + _TABLE_SUFFIXES))):
         notify(f"Files that are no bags are passed over: {listing(others, 5)}.")
-    return raw
+    return instances
 
 
 def _bag_ids(names: Iterable[str]) -> list[str]:
@@ -83,7 +84,7 @@ def _bag_ids(names: Iterable[str]) -> list[str]:
     return list(by_id)
 
 
-def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> Raw:
+def _read_text_bags(folder: Folder, names: list[str], hints: Recipe) -> Instances:
     ids, arrays, beside, instances, header = _bag_ids(names), [], [], 0, None
     first_with, numbered = dict[str, str](), list[str]()
     for name, bag in tracked("Reading bags", zip(names, ids, strict=True), len(names)):
@@ -92,23 +93,22 @@ def _read_text_bags(folder: Folder, names: list[str], options: ReadOptions) -> R
             collected() as notices,
             folder.local(name, folder.stamp(name)) as (path, _),
         ):
-            table = _below_numbered_header(written := read_table(path, ReadOptions()))
-            values, header, unused = _text_bag(table, bag, options, header)
-        numbered += [name] * (table is not written)
+            table = _below_numbered_header(written := read_table(path))
+            values, header, unused = _text_bag(table, bag, hints, header)
+        if table is not written:
+            numbered.append(name)
         arrays.append(values)
         instances += len(values)
         check_size(instances, values.shape[1])
-        if options.expected:
-            own = instance_columns(table, unused, options)
-            own = own.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
-            beside.append(own.assign(**{FILE_COLUMN: bag}))
+        if hints.like:
+            others = other_columns(table, unused, hints)
+            others = others.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
+            beside.append(others.assign(**{FILE_COLUMN: bag}))
         for notice in notices:
             first_with.setdefault(notice.text, name)
-    raw = from_bags(arrays, ids, None)
-    raw.feature_names = header
     _notify_of_files(first_with, numbered, len(names))
-    raw.instance_columns = pd.concat(beside, ignore_index=True) if beside else None
-    return raw
+    every_other = pd.concat(beside, ignore_index=True) if beside else None
+    return Instances.of_bags(arrays, ids, None, names=header, other_columns=every_other)
 
 
 def _notify_of_files(first_with: dict[str, str], numbered: list[str], files: int) -> None:
@@ -126,7 +126,7 @@ def _notify_of_files(first_with: dict[str, str], numbered: list[str], files: int
 
 
 def _text_bag(
-    table: Table, bag: str, options: ReadOptions, header: list[str] | None
+    table: Table, bag: str, hints: Recipe, header: list[str] | None
 ) -> tuple[Array, list[str] | None, list[int]]:
     """The values in the order of `header`, that header, and the columns that are no features."""
     places = {name: place for place, name in enumerate(table.names) if name}  # an index has none
@@ -136,18 +136,18 @@ def _text_bag(
         raise InputError(
             f"its columns differ from the other files' in {listing(set(header) ^ set(places))}."
         )
-    ignored = {*options.ignore_columns, *(options.expected.others if options.expected else ())}
+    ignored = {*hints.ignore_columns, *(hints.like.other_columns if hints.like else ())}
     used = [
         n
         for name, n in places.items()
-        if name not in ignored and name in (options.feature_columns or places)
+        if name not in ignored and name in (hints.feature_columns or places)
     ]
-    decimal, columns = numbers.decimal_mark(table, used, options.decimal), []
-    bag_ids = np.full(len(table.rows), bag, dtype=object)
+    decimal, columns = numbers.decimal_mark(table, used, hints.decimal), []
+    owners = np.zeros(len(table.rows), int)
     for name in header or places:
         values, wrong = numbers.parse_column(table, places[name], decimal)
         if places[name] in used:
-            numbers.check_column(table, places[name], values, wrong, bag_ids)
+            numbers.check_column(table, places[name], values, wrong, owners, [bag])
         columns.append(values)
     header = header or (list(places) if table.has_header else None)
     return np.stack(columns, axis=1), header, sorted(set(places.values()) - set(used))

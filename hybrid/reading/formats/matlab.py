@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
 import scipy.sparse
 
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
-from hybrid.reading.labels import leaning, spelling
-from hybrid.reading.raw import Raw
-from hybrid.reading.rows import from_bags, from_rows
-from hybrid.reading.tables.names import LABEL, key
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import Instances
+from hybrid.reading.tables.names import LABEL
 from hybrid.samples.limits import check_size, check_sparse_size
+from hybrid.spelling import key, spelling
+from hybrid.tasks.class_names import leaning
 from hybrid.types import Array
 
 _EXPORT = (
@@ -24,10 +24,12 @@ _EXPORT = (
 )
 
 
-def read_mat(path: Path) -> Raw:
+def decode(path: Path, hints: Recipe) -> Instances:
+    from scipy.io import loadmat  # slow to import
+
     try:
         with warnings.catch_warnings(action="ignore"):
-            content = scipy.io.loadmat(path)
+            content = loadmat(path)
     except NotImplementedError:
         raise InputError(f"it is in MATLAB's v7.3 format. {_EXPORT}") from None
     except Exception as error:  # SciPy has many ways to say that a file is damaged
@@ -38,7 +40,9 @@ def read_mat(path: Path) -> Raw:
     try:
         if {"features", "bag_ids"} <= set(variables):
             labels = _vector(variables["labels"]) if "labels" in variables else None
-            return from_rows(_matrix(variables["features"]), _vector(variables["bag_ids"]), labels)
+            return Instances.of_rows(
+                _matrix(variables["features"]), _vector(variables["bag_ids"]), labels
+            )
         for value in variables.values():
             if {"data", "nlab", "ident"} <= set(value.dtype.names or ()):
                 return _from_prtools(value[0, 0])
@@ -69,7 +73,7 @@ def _vector(value: Any) -> Array:
     return np.char.strip(flat) if flat.dtype.kind == "U" else flat
 
 
-def _from_prtools(dataset: Any) -> Raw:
+def _from_prtools(dataset: Any) -> Instances:
     numbers = _vector(dataset["nlab"])
     listed: Any = dataset["lablist"] if "lablist" in dataset.dtype.names else np.empty(0)
     while listed.dtype == object and listed.ndim == 2 and listed.shape[1] == 4:
@@ -82,16 +86,16 @@ def _from_prtools(dataset: Any) -> Raw:
         notify(f"The file's class {positive!r} is read as 1, and the other as 0.")
         names = [str(int(name == positive)) for name in names]
     labels = np.array(["", *names])[numbers]  # 0 is prtools' mark of an unlabelled object
-    return from_rows(_matrix(dataset["data"]), _vector(dataset["ident"][0, 0]["milbag"]), labels)
+    return Instances.of_rows(
+        _matrix(dataset["data"]), _vector(dataset["ident"][0, 0]["milbag"]), labels
+    )
 
 
-def _from_cells(bags: Array, labels: Array | None) -> Raw:
+def _from_cells(bags: Array, labels: Array | None) -> Instances:
     if labels is not None:
         labels = np.array([max(np.ravel(label)) if np.size(label) else "" for label in labels])
     ids = [str(number + 1) for number in range(len(bags))]
-    raw = from_bags([_matrix(bag) for bag in bags], ids, labels)
-    raw.label_may_be_last = True
-    return raw
+    return Instances.of_bags(list(map(_matrix, bags)), ids, labels, label_may_be_last=True)
 
 
 def _labels_beside(bags: Array, variables: dict[str, Any]) -> Array | None:

@@ -6,14 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hybrid.errors import InputError
-from hybrid.reading.options import ReadOptions
-from hybrid.reading.raw import Raw
-from hybrid.reading.rows import from_rows
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import Instances
 from hybrid.reading.tables.text import read_text
 from hybrid.samples.limits import check_sparse_size
 
 
-def read_svm(path: Path, options: ReadOptions) -> Raw:
+def decode(path: Path, hints: Recipe) -> Instances:
     ids, labels, rows = [], [], []
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if not (words := line.partition("#")[0].split()):
@@ -35,28 +34,25 @@ def read_svm(path: Path, options: ReadOptions) -> Raw:
         ids.append(bag)
         labels.append(label)
         rows.append(row)
-    has_zero, expected = any(0 in row for row in rows), options.expected
-    first = (
-        int(not has_zero) if not expected or expected.first_index is None else expected.first_index
-    )
+    has_zero, like = any(0 in row for row in rows), hints.like
+    first = int(not has_zero) if not like or like.first_index is None else like.first_index
     if first and has_zero:
         raise InputError(
             "it has the index 0, but the training file counted from 1. Number them alike."
         )
     mentioned = max((max(row, default=0) for row in rows), default=0) + 1 - first
-    features = max(
-        mentioned, expected.count + sum(map(str.isdigit, expected.others)) if expected else 0
-    )  # the last may be all zeros
+    # The last columns may be all zeros.
+    features = max(mentioned, like.width + sum(map(str.isdigit, like.left_out)) if like else 0)
     check_sparse_size(len(rows), features)
     entries = [value for row in rows for value in row.values()]
     columns = np.array([index - first for row in rows for index in row], dtype=int)
     starts = np.cumsum([0, *map(len, rows)])
     values = csr_array((entries, columns, starts), (len(rows), features), float)
-    raw = from_rows(values, np.array(ids, dtype=object), np.array(labels, dtype=object))
-    raw.roles |= {"sparse": True, "first_index": first}
-    if expected and expected.first_index is None and first and mentioned < features:
+    if like and like.first_index is None and first and mentioned < features:
         raise InputError(
             "the model doesn't record whether its features count from 0 or 1, and this file fits "
             f"both. Add 0:0 to a row if they count from 0, and {features}:0 if they count from 1."
         )
-    return raw
+    return Instances.of_rows(
+        values, np.array(ids, object), np.array(labels, object), first_index=first
+    )

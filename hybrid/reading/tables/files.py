@@ -5,6 +5,7 @@ import re
 import warnings
 import zipfile
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,17 @@ import pyarrow.parquet as pq
 
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
-from hybrid.reading.options import ReadOptions
 from hybrid.reading.tables import names
 from hybrid.reading.tables.table import (
     HEAD,
     Table,
-    bag_names,
     find_start,
     from_arrow,
     from_text_columns,
 )
 from hybrid.reading.tables.text import read_text
 from hybrid.samples.limits import check_size
+from hybrid.spelling import key
 
 # Of equally good delimiters the first wins: commas may be decimal marks, and spaces anything.
 _DELIMITERS = ("\t", ";", "|", ",")
@@ -37,13 +37,15 @@ def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def read_table(path: Path, options: ReadOptions, headings: frozenset[str] = frozenset()) -> Table:
-    """`headings` are the keys of further names by which its header can be recognised."""
-    known = bag_names(options) | headings
+def read_table(path: Path, headings: Iterable[str | None] = (), sheet: str | None = None) -> Table:
+    """`headings` are names by which its header can be recognised, beside the usual ones of bags."""
+    known = frozenset(key(name) for name in headings if name and not name.isdigit()).union(
+        *names.BAG
+    )
     if path.suffix.lower() in (".parquet", ".pq"):
         return _read_parquet(path)
     if is_workbook(path):
-        return _read_workbook(path, options, known)
+        return _read_workbook(path, sheet, known)
     return parse_delimited(read_text(path), known)
 
 
@@ -128,21 +130,19 @@ def _read_parquet(path: Path) -> Table:
         ) from None
 
 
-def _read_workbook(path: Path, options: ReadOptions, known: frozenset[str]) -> Table:
+def _read_workbook(path: Path, asked: str | None, known: frozenset[str]) -> Table:
     import openpyxl
 
     try:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            if options.sheet is not None and options.sheet not in book.sheetnames:
-                raise InputError(
-                    f"it has no sheet {options.sheet!r}, only {listing(book.sheetnames)}."
-                )
-            sheets = book.worksheets if options.sheet is None else [book[options.sheet]]
+            if asked is not None and asked not in book.sheetnames:
+                raise InputError(f"it has no sheet {asked!r}, only {listing(book.sheetnames)}.")
+            sheets = book.worksheets if asked is None else [book[asked]]
             for sheet in sheets:
                 sheet.reset_dimensions()
             # The first sheet with a known heading, as a cover sheet may come before it.
-            sheet = max(sheets, key=lambda one: _has_heading(one, known))
+            sheet = max(sheets, key=lambda sheet: _has_heading(sheet, known))
             cells = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
     except (zipfile.BadZipFile, KeyError, SyntaxError):
         raise InputError(
@@ -156,11 +156,11 @@ def _read_workbook(path: Path, options: ReadOptions, known: frozenset[str]) -> T
         for place in range(max(map(len, cells[start:])))
     ]
     table = from_text_columns(columns, np.arange(start, len(cells)) + 1, has_header, cells[:start])
-    if options.sheet is None and len(book.sheetnames) > 1:
+    if asked is None and len(book.sheetnames) > 1:
         notify(f"Read the sheet {sheet.title!r}. Name another with `sheet`.")
     return table
 
 
 def _has_heading(sheet: Any, known: frozenset[str]) -> bool:
     head = sheet.iter_rows(max_row=HEAD, values_only=True)
-    return any(isinstance(cell, str) and names.key(cell) in known for row in head for cell in row)
+    return any(isinstance(cell, str) and key(cell) in known for row in head for cell in row)

@@ -3,12 +3,9 @@
 import fnmatch
 import re
 
+from hybrid.spelling import key
+
 Tiers = tuple[frozenset[str], ...]
-
-
-def key(name: str) -> str:
-    """Bag ID, bag_id and bagId are one name."""
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def _with_suffixes(words: str) -> frozenset[str]:
@@ -30,16 +27,13 @@ LABEL: Tiers = (
     frozenset({"label", "labels", "class", "classlabel", "classname", "target"}),
     frozenset({"y", "outcome", "diagnosis", "activity", "category"}),
 )
+OF_ROLE = {"bag": BAG, "label": LABEL, "group": GROUP}
 INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile row") | frozenset(
     {"", "id", "idx", "index", "no", "nr", "unnamed0", "indexlevel0", "confid", "atomid"}
 )
 INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})
 REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes", "description"})
 SLIDE = _with_suffixes("slide wsi")
-LIKE_AN_EVENT = re.compile("(?:event|relapse)(?!free)|dead|death|died|deceased|uncensored")
-LIKE_CENSORING = re.compile(
-    "(?<!un)(?<!not)cens|cnsr|alive|living|survived|lost|(?:event|relapse)free"
-)
 AXES = ("x", "y")
 SPLIT = frozenset({"split", "splits", "fold", "folds", "cvfold", "foldid", "partition", "subset"})
 
@@ -60,11 +54,11 @@ def is_split(name: str) -> bool:
 def split_columns(name: str, among: list[str]) -> list[str]:
     """The column of that name. Or else `fold` and `fold_*` stand for fold_0, fold_1 and so on."""
     wanted = key(name)
-    if same := [one for one in among if key(one) == wanted and "*" not in name]:
+    if same := [column for column in among if key(column) == wanted and "*" not in name]:
         return same[:1]
     return [
-        one
-        for one in among
-        if re.fullmatch(rf"{re.escape(wanted)}\d+", key(one))
-        or fnmatch.fnmatch(one.lower(), name.lower())
+        column
+        for column in among
+        if re.fullmatch(rf"{re.escape(wanted)}\d+", key(column))
+        or fnmatch.fnmatch(column.lower(), name.lower())
     ]

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 
 from hybrid.errors import InputError
 from hybrid.notices import notify
-from hybrid.reading.labels import MISSING
 from hybrid.reading.tables.table import Table
+from hybrid.spelling import MISSING
 from hybrid.types import Array
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -101,14 +101,17 @@ def _to_floats(cells: pa.ChunkedArray) -> Array:
     return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def check_column(table: Table, column: int, values: Array, wrong: Array, bag_ids: Array) -> None:
+def check_column(
+    table: Table, column: int, values: Array, wrong: Array, owners: Array, bag_ids: list[str]
+) -> None:
     if len(wrong):
         raise InputError(
-            f"{cell(table, column, wrong[0])}, which is not a number (bag {bag_ids[wrong[0]]!r}). "
-            "Correct it, empty it if it is missing, or leave the column out with `ignore_columns`."
+            f"{cell(table, column, wrong[0])}, which is not a number (bag "
+            f"{bag_ids[owners[wrong[0]]]!r}). Correct it, empty it if it is missing, or leave the "
+            "column out with `ignore_columns`."
         )
     if len(huge := np.flatnonzero(np.abs(values) > _LARGEST)):
         raise InputError(
             f"{cell(table, column, huge[0])}, which is infinite or above 3e38 (bag "
-            f"{bag_ids[huge[0]]!r}). Give a finite number, or empty it if it is missing."
+            f"{bag_ids[owners[huge[0]]]!r}). Give a finite number, or empty it if it is missing."
         )

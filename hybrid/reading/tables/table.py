@@ -1,22 +1,22 @@
 """A table of any origin, as named Arrow columns that remember their rows' numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybrid.errors import InputError, listing
+from hybrid.errors import InputError, listing, suggestion
 from hybrid.notices import notify
-from hybrid.reading.labels import MISSING
-from hybrid.reading.options import ReadOptions
-from hybrid.reading.tables import names
+from hybrid.spelling import MISSING, key
 from hybrid.types import Array
 
-HEAD = 200  # rows that are searched for the header
+HEAD = 200  # rows, which show the header and what most columns are
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 @dataclass
@@ -26,6 +26,10 @@ class Table:
     rows: Array  # as the user counts them
     has_header: bool = True
     delimiter: str = ""
+    # What the format itself says: reading options that the user has not set, and its labels.
+    conventions: dict[str, Any] = field(default_factory=dict)
+    labels: list[str] = field(default_factory=list)
+    _bags: dict[int, tuple[Array, list[str]]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if not len(self.rows):
@@ -37,7 +41,61 @@ class Table:
 
     @cached_property
     def places_by_key(self) -> dict[str, list[int]]:
-        return _places([names.key(name) for name in self.names])
+        return _places([key(name) for name in self.names])
+
+    def matching(self, name: str) -> list[int]:
+        """Columns with that name or, failing that, with that name in another case or spacing."""
+        return self.places.get(name.strip()) or self.places_by_key.get(key(name), [])
+
+    def named(self, name: str, purpose: str) -> int:
+        matching = self.matching(name)
+        if len(matching) > 1:
+            raise InputError(f"{len(matching)} columns are called {name!r}. Rename all but one.")
+        if not matching:
+            hint = suggestion(name, self.names)
+            if "label" in purpose and all(map(self.matching, name.split(","))):
+                hint = " For several labels, set `task` to multilabel."
+            raise InputError(
+                f"there is no column {name!r} for {purpose}.{hint} "
+                f"The columns are {listing(self.names)}."
+            )
+        return matching[0]
+
+    def holds_scalars(self, column: int) -> bool:
+        return not pa.types.is_nested(self.columns[column].type)
+
+    def part(self, column: int, rows: Array) -> "Table":
+        """One column in these rows, as a table."""
+        cells = self.columns[column].take(rows)
+        return Table(
+            [self.names[column]], [cells], self.rows[rows], self.has_header, self.delimiter
+        )
+
+    def head(self, column: int) -> "Table":
+        return Table([self.names[column]], [self.columns[column][:HEAD]], self.rows[:HEAD])
+
+    def bag_ids(self, column: int) -> Array:
+        """The column's text in each row, which must name a bag."""
+        ids = self.texts(column)
+        if len(blank := np.flatnonzero(ids == "")):
+            raise InputError(
+                f"row {self.rows[blank[0]]} has no bag in column {self.names[column]!r}. "
+                "Fill it in, or remove the row."
+            )
+        last = ids[-1]
+        if last.casefold().rstrip(":") in _SUMMARIES and len(ids) > 1 and last not in ids[:-1]:
+            raise InputError(
+                f"row {self.rows[-1]} is called {last!r}, and looks like a summary of the others. "
+                "Remove it, or rename it if it is a bag."
+            )
+        return ids
+
+    def bags_by(self, column: int) -> tuple[Array, list[str]]:
+        """Each row's bag number, and the bags' ids, in the order of their first rows."""
+        if column not in self._bags:
+            owners, distinct = pd.factorize(self.bag_ids(column))
+            self._bags[column] = owners, list(distinct)
+        return self._bags[column]
 
     def texts(self, column: int) -> Array:
         """A column as strings, empty where a cell is."""
@@ -67,11 +125,6 @@ def is_number(cell: str) -> bool:
     return True
 
 
-def bag_names(options: ReadOptions) -> frozenset[str]:
-    given = options.bag_column or (options.expected and options.expected.bag)
-    return frozenset([names.key(given)] if given and not given.isdigit() else []).union(*names.BAG)
-
-
 def find_start(head: Sequence[Sequence[str]], known: frozenset[str]) -> tuple[int, bool]:
     """The index of the table's first row, below any title, and whether that row is a header.
 
@@ -82,9 +135,9 @@ def find_start(head: Sequence[Sequence[str]], known: frozenset[str]) -> tuple[in
     # A header may start with a #, as NumPy writes it. Any other such line is a comment.
     wide = [n for n in wide if head[n][0][:1] != "#" or len(head[n]) == len(head[wide[-1]])] or [0]
     for number in wide:
-        found = {cell for cell in head[number] if names.key(cell) in known}
+        headings = {cell for cell in head[number] if key(cell) in known}
         # A word that comes again is a value, such as the label "case".
-        if found.difference(*(head[other] for other in wide if other != number)):
+        if headings.difference(*(head[other] for other in wide if other != number)):
             return number, True
         if sum(map(is_number, head[number])) > 1:
             break

@@ -18,13 +18,17 @@ def model(content: Json, version: int, arrays: Mapping[str, Array]) -> Json:
     fields: Json = {"task": "classification", "target_scale": [0.0, 1.0], "training_marks": None}
     fields |= _upgraded(content, arrays)["dict"]
     marks = fields.pop("training_marks")
+    reading = _reading(fields.pop("read_options")["dict"])
+    numbers = {"width": fields.pop("features"), "names": fields.pop("feature_names")}
     return {
         "dict": fields
         | {
             "parameters": {"dict": _parameters(fields["parameters"]["dict"])},
-            "read_options": {"dict": _reading(fields["read_options"]["dict"])},
+            "schema": {"bags_schema": {"child": {"numbers_schema": numbers}}},
+            "recipe": {"dict": _recipe(reading, fields["task"])},
+            "cautions": reading.get("cautions", []),
             "marks": marks and _marks(marks["dict"]),
-            **dict.fromkeys(("familiar", "origin", "prior", "probe")),
+            **dict.fromkeys(("familiar", "prior", "probe")),
         }
     }
 
@@ -53,6 +57,20 @@ def _reading(reading: Json) -> Json:
     return {"label_column": others[0].rsplit(" in ", 1)[0] if others else None} | reading
 
 
+def _recipe(reading: Json, task: str) -> Json:
+    roles = {role: reading.get(f"{role}_column") for role in ("bag", "label", "group")}
+    left_out = [name for name in reading.get("other_columns", []) if name not in roles.values()]
+    return {
+        **roles,
+        **reading.get("target", {"dict": {}})["dict"],
+        "task": task,
+        "left_out": {"dict": dict.fromkeys(left_out, "no feature of the model")},
+        "classes": reading.get("kept_classes") or [],
+        "first_index": reading.get("first_index"),
+        "merges_files": reading.get("files_joined"),
+    }
+
+
 def _marks(marks: Json) -> Json:
     return {"marks": {"digests": marks["bags"], "patients": marks.get("groups")}}
 
@@ -70,6 +88,11 @@ def _upgraded(value: Any, arrays: Mapping[str, Array]) -> Any:
         return {kind: _network_of_format_1(fields, arrays)}
     if kind == "references":  # whose norms are now worked out
         return {kind: {k: item for k, item in fields.items() if k != "norms"} | {"largest": 2000}}
+    if kind == "forest":
+        gives = {"regression": "number", "multilabel": "labels"}.get(
+            fields.pop("task", ""), "classes"
+        )
+        return {kind: fields | {"gives": gives}}
     if kind == "kernel_machine":
         return {"matching": _matching(fields)}
     return {kind: fields}

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from hybrid.estimators import BagEstimator
 from hybrid.reading.coordinates import Coordinates
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.raw import FILE_COLUMN
+from hybrid.reading.source import FILE_COLUMN
 from hybrid.samples.bags import counted
 from hybrid.storage.atomic import PARTIAL, writing
 from hybrid.types import Array

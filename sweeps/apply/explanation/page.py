@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jinja2
 
 from hybrid.estimators import BagEstimator
-from hybrid.reading.raw import FILE_COLUMN
+from hybrid.reading.source import FILE_COLUMN
 from sweeps.apply.explanation.instances import Explained
 from sweeps.apply.readouts import read_out
 

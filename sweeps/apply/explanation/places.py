@@ -12,7 +12,7 @@ from hybrid.notices import notify
 from hybrid.progress import tracked
 from hybrid.reading.coordinates import Coordinates, file_for, read_coordinates
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.raw import FILE_COLUMN
+from hybrid.reading.source import FILE_COLUMN
 from hybrid.reading.tables import names
 from hybrid.samples.files.leaf import BagFile
 from hybrid.samples.files.location import Bucket, Folder, LocalFolder, is_address

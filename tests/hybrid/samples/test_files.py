@@ -11,8 +11,8 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+import sweeps
 from hybrid import InputError, load_dataset
-from hybrid.loading import outline_dataset
 from hybrid.samples.files import downloads, matrices
 from hybrid.samples.scaling import Scaler
 from tests.slides import save, write_slides
@@ -59,7 +59,7 @@ def test_each_file_is_read_once_and_inspect_reads_none(tmp_path, monkeypatch):
     arrays, _ = write_slides(tmp_path / "f")
     opened, read = matrices.opened, []
     monkeypatch.setattr(matrices, "opened", lambda *given: read.append(given[1]) or opened(*given))
-    summary = outline_dataset(tmp_path / "f").summary()
+    summary = sweeps.inspect(tmp_path / "f")
     assert (summary["instances"], summary["checksum"]) == (sum(map(len, arrays)), None)
     assert not read
     first = load_dataset(tmp_path / "f")

@@ -11,27 +11,12 @@ import pandas as pd
 
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
-from hybrid.reading.raw import Annotation
-from hybrid.samples.limits import MAX_CLASSES
+from hybrid.spelling import spelling
+from hybrid.tasks.targets import Rows
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
-_OF_TCGA = ("not available", "not applicable", "not evaluated", "unknown", "discrepancy")
-MISSING = frozenset(
-    {
-        "",
-        "?",
-        "na",
-        "n/a",
-        "nan",
-        "null",
-        "#n/a",
-        "<na>",
-        "--",
-        "'--",
-        *(f"[{w}]" for w in _OF_TCGA),
-    }
-)
+MAX_CLASSES = 1000
 _MOST_FRACTIONS, _MOST_NUMBERS = 10, 20  # more labels than these, if numbers, may be no classes
 _POSITIVE = re.compile(
     r"true|t|yes|y|pos(itive)?|\+|active|malignant|malicious|tumou?r|cancer|case|infected|present"
@@ -41,28 +26,15 @@ _NEGATIVE = re.compile(
 )
 
 
-def spelling(label: object) -> str:
-    """One spelling for a number: 1, 1.0, +1 and 1,0 are the same class."""
-    text = str(label).strip()
-    if text.casefold() in MISSING:
-        return ""
-    if not re.fullmatch(r"[-+−]?\d+([.,]\d*)?([eE][-+]?\d{1,2})?", text):
-        return text
-    number = float(text.replace(",", ".").replace("−", "-"))
-    return str(int(number)) if number.is_integer() else str(number)
-
-
-def resolve_labels(
-    labels: Annotation,
-    bag_ids: list[str],
-    positive: str | int | None,
-    of_model: Sequence[str] = (),
+def classes_of_bags(
+    rows: Rows, texts: Array, positive: str | int | None, of_model: Sequence[str]
 ) -> tuple[Array, tuple[str, ...]]:
-    """Each bag's class number, and the classes' names. A model's classes keep their order."""
-    codes, written = pd.factorize(labels.texts)
+    """Each bag's class number, and the classes' names. A model's classes keep their numbers."""
+    codes, written = pd.factorize(texts)
+    owners, bag_ids = rows.owners, np.array(rows.bag_ids, dtype=object)
     names = _merge_spellings(list(written))
     if not of_model:
-        bags = len(np.unique(labels.owners[np.array(names, dtype=object)[codes] != ""]))
+        bags = len(np.unique(owners[np.array(names, dtype=object)[codes] != ""]))
         check_not_measured(set(names) - {""}, bags, "set `task` to regression")
         classes = order_classes(set(names) - {""}, positive)
     else:
@@ -70,7 +42,7 @@ def resolve_labels(
     entries = np.array([classes.index(n) if n else UNLABELLED for n in names], dtype=int)[codes]
     known = entries != UNLABELLED
     votes = np.zeros((len(bag_ids), max(len(classes), 1)), dtype=np.int64)
-    np.add.at(votes, (labels.owners[known], entries[known]), 1)
+    np.add.at(votes, (owners[known], entries[known]), 1)
     two = len(classes) == 2
     chosen = (votes[:, 1] > 0).astype(np.int64) if two else votes.argmax(axis=1)
     mixed = np.flatnonzero((votes > 0).sum(axis=1) > 1)
@@ -87,11 +59,14 @@ def resolve_labels(
             f"the label {classes[strays[0]]!r} is on a row of bag {bag!r}, but is no bag's "
             "commonest label. Correct it if it is a slip, or give each bag one label."
         )
-    return chosen, tuple(classes)
+    if not of_model:
+        return chosen, tuple(classes)
+    places = np.array([*(_place(name, of_model) for name in classes), UNLABELLED])
+    return places[chosen], tuple(of_model)
 
 
 def _place(name: str, of_model: Sequence[str]) -> int:
-    known = [_essence(spelling(one)) for one in of_model]
+    known = [_essence(spelling(trained)) for trained in of_model]
     if _essence(name) not in known:
         raise InputError(
             f"the label {name!r} is not among the classes that were trained on, "
@@ -100,34 +75,18 @@ def _place(name: str, of_model: Sequence[str]) -> int:
     return known.index(_essence(name))
 
 
-def in_model_s_order(
-    labels: Array, classes: Sequence[str], of_model: Sequence[str]
-) -> tuple[Array, tuple[str, ...]]:
-    """The labels as numbers of a model's classes, of which these may be some only."""
-    places = np.array([*(_place(name, of_model) for name in classes), UNLABELLED])
-    return places[labels], tuple(of_model)
-
-
-def of_classes(
-    labels: Annotation, bag_ids: list[str], wanted: Sequence[str | int]
-) -> tuple[Annotation, Array]:
-    """The labels without those of other classes, and which bags are of a wanted class."""
-    codes, written = pd.factorize(labels.texts)
-    found = [_essence(spelling(text)) for text in written]
-    asked = [_essence(spelling(name)) for name in wanted]
-    if absent := [
-        name for name, essence in zip(wanted, asked, strict=True) if essence not in found
-    ]:
+def rows_of_classes(texts: Array, wanted: Sequence[str | int]) -> tuple[Array, Array]:
+    """Which of these labels are of the wanted classes, and which are of others."""
+    codes, written = pd.factorize(texts)
+    present = [_essence(spelling(text)) for text in written]
+    asked = {_essence(spelling(name)): name for name in wanted}
+    if absent := [name for essence, name in asked.items() if essence not in present]:
         raise InputError(
             f"`classes` names {listing(absent)}, which no bag has. The labels are "
             f"{listing(sorted(set(map(spelling, written)) - {''}), 15)}."
         )
-    is_wanted = np.isin(found, asked)[codes]
-    other = ~is_wanted & (np.array(found) != "")[codes]
-    for_it, against = (
-        np.bincount(labels.owners[rows], minlength=len(bag_ids)) for rows in (is_wanted, other)
-    )
-    return Annotation(labels.owners[is_wanted], labels.texts[is_wanted]), for_it > against
+    is_wanted = np.isin(present, list(asked))[codes]
+    return is_wanted, ~is_wanted & (np.array(present) != "")[codes]
 
 
 def _essence(name: str) -> str:

@@ -10,13 +10,12 @@ from typing import Literal
 
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import about
-from hybrid.reading.labels import spelling
-from hybrid.reading.options import ReadOptions
+from hybrid.reading.infer.roles import column_for
 from hybrid.reading.tables import names
 from hybrid.reading.tables.files import read_table
-from hybrid.reading.tables.roles import find
 from hybrid.reading.tables.table import Table
 from hybrid.reading.tables.text import read_text
+from hybrid.spelling import key, spelling
 from hybrid.types import Array
 
 PARTS = {
@@ -43,8 +42,8 @@ def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -
     """Of train, val and test; or of fold numbers. `as_groups` leaves out each value in turn."""
     values_of = {value: spelling(value) for value in set(values)}
     written = sorted(set(values_of.values()) - {""})
-    if not as_groups and any(names.key(value) in PARTS for value in written):
-        if odd := [value for value in written if names.key(value) not in PARTS]:
+    if not as_groups and any(key(value) in PARTS for value in written):
+        if odd := [value for value in written if key(value) not in PARTS]:
             raise InputError(
                 f"column {name!r} holds {listing(odd)} beside train, val or test. Correct those "
                 "cells, or empty them to leave their bags out."
@@ -52,7 +51,7 @@ def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -
         split = Listed(str(_number(name)))
         for one, value in zip(ids, values, strict=True):
             if values_of[value]:
-                split.parts.setdefault(PARTS[names.key(value)], []).append(one)
+                split.parts.setdefault(PARTS[key(value)], []).append(one)
         return {_number(name): split}
     if len(written) < 2:
         raise InputError(f"column {name!r} has fewer than two values, so it makes no split.")
@@ -102,7 +101,7 @@ def read_split_files(pattern: str) -> dict[int, Listed]:
     whole, by_folder = [], dict[Path, Listed]()
     for path in files:
         with inside(path.name):
-            if part := PARTS.get(names.key(path.stem)):  # PANTHER has a folder for each split
+            if part := PARTS.get(key(path.stem)):  # PANTHER has a folder for each split
                 own = by_folder.setdefault(path.parent, Listed(str(_number(path.parent.name))))
                 own.parts[part], kind = _ids_in(path)
                 own.ids_of = own.ids_of or kind
@@ -114,9 +113,7 @@ def read_split_files(pattern: str) -> dict[int, Listed]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    files = sorted(
-        [*folder.glob("*"), *(p for p in folder.glob("*/*") if names.key(p.stem) in PARTS)]
-    )
+    files = sorted([*folder.glob("*"), *(p for p in folder.glob("*/*") if key(p.stem) in PARTS)])
     return [
         p for p in files if p.suffix.lower() in _SUFFIXES and not p.name.startswith((".", "~$"))
     ]
@@ -162,7 +159,7 @@ def _from_json(path: Path) -> dict[int, Listed]:
 
 def _read(path: Path) -> Table:
     with about(path.name):
-        return read_table(path, ReadOptions(), frozenset(PARTS) | names.SPLIT)
+        return read_table(path, [*PARTS, *names.SPLIT])
 
 
 def _from_table(path: Path) -> dict[int, Listed]:
@@ -191,7 +188,7 @@ def _from_table(path: Path) -> dict[int, Listed]:
 
 
 def _ids(table: Table, default: int | None = None) -> tuple[Array, IdKind | None]:
-    column = find(table, "bag", None, names.BAG, [])
+    column = column_for("bag", table, None, [])
     if column is None and default is None:
         raise InputError(
             f"none of its columns, {listing(table.names)}, looks like an id. Call that one "
@@ -204,13 +201,13 @@ def _ids(table: Table, default: int | None = None) -> tuple[Array, IdKind | None
 def _kind_under(header: str) -> IdKind | None:
     if names.is_group(header):
         return "groups"
-    return "files" if names.key(header).startswith(("slide", "wsi", "file")) else None
+    return "files" if key(header).startswith(("slide", "wsi", "file")) else None
 
 
 def _ids_in(path: Path) -> tuple[list[str], IdKind | None]:
     if path.suffix.lower() in (".csv", ".txt") and not re.search("[,;\t]", text := read_text(path)):
         lines = [line.strip().strip('"') for line in text.splitlines()]  # a plain list
-        headers = [line for line in lines if any(names.key(line) in tier for tier in names.BAG)]
+        headers = [line for line in lines if any(key(line) in tier for tier in names.BAG)]
         kind = _kind_under(headers[0]) if headers else None
         return [line for line in lines if line and line not in headers], kind
     ids, kind = _ids(_read(path))

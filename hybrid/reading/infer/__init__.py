@@ -1,0 +1,73 @@
+"""All guessing about what each column is for. Its result is a recipe."""
+
+from hybrid.errors import InputError, listing
+from hybrid.reading.infer.columns import with_columns_inferred
+from hybrid.reading.infer.labels import with_labels_inferred
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import Instances, Source
+from hybrid.reading.tables.table import Table
+from hybrid.spelling import key
+
+
+def infer_recipe(source: Source, hints: Recipe) -> Recipe:
+    """Settle what `hints` leave open. A column that `hints.like` names is preferred to a guess."""
+    content, recipe = source.content, hints
+    if hints.file_table and not source.labels:
+        raise InputError("`file_table` and `file_column` go with a table of labels. Give `labels`.")
+    if isinstance(content, Table):
+        recipe = with_columns_inferred(content, hints, has_label_table=bool(source.labels))
+    elif not source.labels:
+        _check_no_columns_named(hints)
+    if source.labels:
+        recipe = with_labels_inferred(source, recipe)
+    elif hints.file_column and hints.reads_label:
+        raise InputError("`file_table` and `file_column` go with a table of labels. Give `labels`.")
+    if isinstance(content, Instances):
+        recipe = _with_features_chosen(content, recipe)
+    return recipe.amended(merges_files=recipe.labels_bag is not None)
+
+
+def _check_no_columns_named(hints: Recipe) -> None:
+    """An option that this format can't honour must not pass in silence."""
+    for option in ("bag_column", "label_column", "group_column"):
+        if getattr(hints, option) not in (None, "none"):
+            raise InputError(
+                f"this format has no named columns, so `{option}` needs a table of `labels`."
+            )
+
+
+def _with_features_chosen(instances: Instances, recipe: Recipe) -> Recipe:
+    """Every column holds numbers here, so only the options and a model leave any out."""
+    names, like = instances.column_names, recipe.like
+    if absent := [n for n in (*recipe.ignore_columns, *recipe.feature_columns) if n not in names]:
+        known = listing(names) if instances.names else f"called 1 to {len(names)}"
+        raise InputError(f"there is no column {listing(absent)}. The columns are {known}.")
+    left_out = dict.fromkeys(recipe.ignore_columns, "ignored on request")
+    if instances.names and not recipe.task_type.targets_are_classes:
+        label = recipe.label if "label_column" in recipe.task_type.column_options else None
+        of_target = {key(name) for name in (*recipe.target_columns, label) if name}
+        left_out |= {name: "of the target" for name in names if key(name) in of_target}
+    wanted = recipe.feature_columns
+    if like and not wanted:
+        usable = [name for name in names if name not in left_out]
+        wanted = _as_in_training(usable, instances, like)
+    if wanted:
+        unused = sorted(set(names) - {*wanted, *left_out})
+        left_out |= dict.fromkeys(unused, "not among the features")
+    if len(left_out) == len(names):
+        raise InputError("no column is left as a feature. Leave fewer out.")
+    places = {name: place for place, name in enumerate(names)}
+    features = [places[name] for name in wanted or names if name not in left_out]
+    return recipe.amended(
+        features=None if features == list(range(len(names))) else features,
+        left_out=left_out,
+        first_index=instances.first_index,
+    )
+
+
+def _as_in_training(names: list[str], instances: Instances, like: Recipe) -> list[str]:
+    others = set(like.other_columns) - set(like.feature_names)
+    without_others = [name for name in names if name not in others]
+    if (instances.names and like.feature_names) or len(without_others) == like.width:
+        return without_others
+    return names[:-1] if instances.label_may_be_last and len(names) == like.width + 1 else names

@@ -1,0 +1,174 @@
+"""The instances in a table with one of them a row, read as a recipe says."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hybrid.errors import InputError, listing
+from hybrid.notices import notify
+from hybrid.reading.bag_rows import BagRows
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import Annotation, Instances
+from hybrid.reading.tables import names, numbers
+from hybrid.reading.tables.table import HEAD, Table
+from hybrid.samples.limits import SPARSE_SHARE, check_size
+from hybrid.samples.origin import as_float32, origin_of
+from hybrid.spelling import key
+from hybrid.types import Array
+
+_WIDE = 1e-2  # a feature that varies by this share of its size is safe in float32
+_FEWEST_NUMBERED = 8  # bags
+
+
+class LongTable(NamedTuple):
+    instances: Instances
+    rows: BagRows
+    columns: dict[str, Annotation]  # that may say something of whole bags
+    # Columns of text with one value a bag, each with the error that it is unless it names patients.
+    unread: dict[str, InputError]
+
+
+def read_long_table(table: Table, recipe: Recipe) -> LongTable:
+    check_size(len(table.rows), len(table.names))
+    assert recipe.bag is not None and recipe.features is not None
+    owners, bag_ids = table.bags_by(table.named(recipe.bag, "`bag_column`"))
+    first_rows = np.unique(owners, return_index=True)[1][owners]
+    are_chosen = bool(recipe.feature_columns or (recipe.like and table.has_header))
+    features, columns, origins, of_bags, unread = [], [], [], [], {}
+    for place in recipe.features:
+        values, wrong = numbers.parse_column(table, place, recipe.decimal_mark)
+        try:
+            numbers.check_column(table, place, values, wrong, owners, bag_ids)
+        except InputError as error:
+            if (
+                are_chosen
+                or recipe.like
+                or not (len(wrong) and _is_of_bags(table, place, first_rows))
+            ):
+                raise
+            unread[table.names[place]] = error
+            of_bags.append(place)
+            continue
+        if not are_chosen and _may_number_bags(values, first_rows):
+            of_bags.append(place)
+        origin = _origin(values, bool(recipe.like and recipe.like.has_origin))
+        features.append(table.names[place])
+        origins.append(0.0 if origin is None else origin[0])
+        columns.append(_compact(as_float32(values, origin)))
+    if not features:
+        raise next(iter(unread.values()))
+    values, is_filled = _without_blank_rows(_side_by_side(columns), table)
+    unused = sorted(set(range(len(table.names))) - set(recipe.features))
+    left_out = [n for n in unused if table.names[n] in recipe.left_out]
+    asked = {
+        *map(key, [*recipe.ignore_columns, *(recipe.like.other_columns if recipe.like else ())])
+    }
+    of_bags += [
+        n
+        for n in unused
+        if table.names[n] != recipe.bag
+        and (
+            n not in left_out
+            or _is_wanted(table.names[n], asked, recipe)
+            or _is_of_bags(table, n, first_rows)
+        )
+    ]
+    instances = Instances(
+        values,
+        owners[is_filled],
+        bag_ids,
+        names=features if table.has_header else None,
+        origin=np.array(origins) if any(origins) else None,
+        other_columns=other_columns(table, left_out, recipe)[is_filled] if recipe.like else None,
+    )
+    about_bags = {
+        table.names[n]: Annotation(owners, table.texts(n))
+        for n in of_bags
+        if table.names[n] and table.holds_scalars(n)
+    }
+    return LongTable(
+        instances, BagRows(table, owners, bag_ids, recipe.decimal_mark), about_bags, unread
+    )
+
+
+def _is_wanted(name: str, asked: set[str], recipe: Recipe) -> bool:
+    """Whether the user may refer to this column, and must then hear if it varies within a bag."""
+    return key(name) in asked or recipe.left_out[name] == "gives the splits"
+
+
+def other_columns(table: Table, unused: list[int], recipe: Recipe) -> pd.DataFrame:
+    """Each instance's text in columns that are no features, so that results can be joined to it.
+
+    Coordinates are numbers. The target and the group are about bags, and are left out.
+    """
+    like = recipe.like or recipe
+    of_bags = {key(name) for name in (like.label, like.group, *recipe.target_columns) if name}
+    kept = [
+        n
+        for n in unused
+        if table.holds_scalars(n) and table.names[n] and key(table.names[n]) not in of_bags
+    ]
+    columns = {table.names[n]: table.texts(n) for n in kept}
+    axes = [n for n in kept if key(table.names[n]) in names.AXES]
+    if len(axes) == len(names.AXES):
+        try:
+            columns |= {table.names[n]: _coordinates(table, n, recipe.decimal) for n in axes}
+        except InputError as error:
+            notify(f"The columns x and y are not used as coordinates: {error}")
+    return pd.DataFrame(columns, index=range(len(table.rows)))
+
+
+def _coordinates(table: Table, column: int, decimal: str | None) -> Array:
+    values, wrong = numbers.parse_column(
+        table, column, numbers.decimal_mark(table, [column], decimal)
+    )
+    if len(wrong):
+        raise InputError(f"row {table.rows[wrong[0]]} holds no number in {table.names[column]!r}.")
+    return values
+
+
+def _is_of_bags(table: Table, column: int, first_rows: Array) -> bool:
+    """`first_rows` has the first row of each row's bag."""
+    cells = table.columns[column]
+    return table.holds_scalars(column) and bool(cells.equals(cells.take(first_rows)))
+
+
+def _may_number_bags(values: Array, first_rows: Array) -> bool:
+    """Whole numbers, of many values, with one for each bag. They could be patients' ids."""
+    head = values[:HEAD]
+    if (head % 1 > 0).any() or not np.array_equal(head, values[first_rows[:HEAD]], True):
+        return False
+    is_of_bags = np.array_equal(values, values[first_rows], equal_nan=True)
+    return is_of_bags and np.nanmax(values, initial=0) >= _FEWEST_NUMBERED - 1
+
+
+def _origin(values: Array, of_constants: bool) -> Array | None:
+    head = values[:: len(values) // 8 + 1]
+    if np.ptp(head) > _WIDE * abs(head[0]):  # as for nearly every column, and far quicker
+        return None
+    return origin_of(values[:, None], of_constants) if head.any() else None
+
+
+def _compact(column: Array) -> Any:
+    is_sparse = np.count_nonzero(column) < SPARSE_SHARE * len(column) and not np.isnan(column).any()
+    return sparse.csc_array(column[:, None]) if is_sparse else column[:, None]
+
+
+def _side_by_side(columns: list[Any]) -> Any:
+    """Sparse, if that is what the table is as a whole."""
+    if sum(column.size for column in columns) < SPARSE_SHARE * len(columns) * columns[0].shape[0]:
+        return sparse.hstack(list(map(sparse.csc_array, columns)), "csc").tocsr()
+    return np.hstack([c.toarray() if sparse.issparse(c) else c for c in columns])
+
+
+def _without_blank_rows(values: Any, table: Table) -> tuple[Any, Array]:
+    if sparse.issparse(values):  # so some column has no gap
+        return values, np.ones(values.shape[0], bool)
+    is_filled = ~np.asarray(np.isnan(values).all(axis=1))
+    if is_filled.all():
+        return values, is_filled
+    blank = listing(table.rows[~is_filled], 5)
+    notify(f"Rows with a bag but no feature at all add no instance: {blank}.")
+    return values[is_filled], is_filled

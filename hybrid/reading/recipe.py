@@ -1,0 +1,125 @@
+"""How one source is to be read, with nothing left to guess."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from hybrid.errors import InputError, listing
+from hybrid.notices import notify
+from hybrid.reading.options import ReadOptions
+from hybrid.samples import Numbers
+
+# Paths, splits and the texts of cells stay with the data.
+_KEPT_BY_A_MODEL = {
+    *("bag", "label", "group", "left_out", "first_index", "merges_files"),
+    *("patients", "largest_patient", "task", "classes"),
+}
+
+
+class Recipe(ReadOptions):
+    """The options that the user gave, and what `infer_recipe` and the checks have settled."""
+
+    # The columns' names as they are written. The label and the group may be in a table of labels.
+    bag: str | None = None  # in the table of instances
+    label: str | None = None
+    group: str | None = None
+    features: list[int] | None = None  # their places in the source, from 0; None for all
+    left_out: dict[str, str] = {}  # noqa: RUF012 (why each of the other columns is no feature)
+    decimal_mark: str | None = None  # of the table of instances
+    first_index: int | None = None  # of sparse text
+    all_labels: list[str] = []  # noqa: RUF012 (of a file that declares several)
+
+    labels_name: str | None = None  # of the table of labels
+    labels_key: int | None = None  # the place of its column that names the bags or the files
+    labels_bag: int | None = None  # and of the one by which files are merged into bags
+    labels_group: int | None = None  # and of the group, if that is there
+    joined_on: str | None = None  # the column that joins it to a table of files
+    merges_files: bool | None = None  # a model from an earlier release doesn't know
+
+    patients: str | None = None  # where the checks have found their names
+    largest_patient: int = 0  # in bags
+
+    # Of new data for a model.
+    like: "Recipe | None" = None  # its training data's
+    has_target: bool = True
+    # What `like` has from the model's schema and its task.
+    feature_names: list[str] = []  # noqa: RUF012
+    width: int = 0
+    has_origin: bool = False
+    output_names: list[str] = []  # noqa: RUF012
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], like: "Recipe | None", has_target: bool) -> Self:
+        """The hints. New data has the task of `like`, and by default its target."""
+        options = dict(options)
+        if like is not None:
+            task = like.task_type
+            if options.get("task") not in (None, task.name):
+                raise InputError(f"the model's task is {task.name}. Remove `task`.")
+            options["task"] = task.name
+        given = ReadOptions.parse(options)
+        values = given.model_dump()
+        for option in like.task_type.column_options if like else ():
+            rivals = next((r for r in given.task_type.rival_options if option in r), (option,))
+            if option != "label_column" and not any(map(values.get, rivals)):
+                values[option] = getattr(like, option)
+        recipe = cls.parse(values | {"like": like, "has_target": has_target})
+        recipe.task_type.check_options(recipe.target_options, has_target)
+        return recipe
+
+    @classmethod
+    def of_a_model(cls, kept: Mapping[str, Any], features: Numbers, outputs: Iterable[Any]) -> Self:
+        """From `for_a_model`, the columns that the model takes, and its classes or labels."""
+        return cls(
+            **kept,
+            feature_names=list(features.names or ()),
+            width=features.width,
+            has_origin=features.origin is not None,
+            output_names=list(map(str, outputs)),
+        )
+
+    def amended(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
+
+    @property
+    def reads_label(self) -> bool:
+        return self.has_target or bool(self.classes)
+
+    @property
+    def other_columns(self) -> list[str]:
+        """All that are neither the bag nor features."""
+        return [*filter(None, (self.label, self.group)), *self.left_out]
+
+    def notify_of_other_units(self) -> None:
+        """As where a model of whole patients meets single slides, or one of a subtype all."""
+        if (like := self.like) is None:
+            return
+        if like.merges_files not in (None, self.merges_files):
+            here, there = ("several files", "one") if self.merges_files else ("one file", "several")
+            notify(
+                f"Here a bag is {here}, and in training it was {there}. The option `bag_column` "
+                "says what a bag is.",
+                is_caution=True,
+            )
+        if like.classes and not self.classes and not self.task_type.targets_are_classes:
+            notify(
+                f"Only bags of {listing(like.classes)} were trained on, and here all bags are "
+                "used. The options `label_column` and `classes` choose among them.",
+                is_caution=True,
+            )
+
+    def for_a_model(self) -> dict[str, Any]:
+        """What a model keeps of it."""
+        kept = _KEPT_BY_A_MODEL | set(self.task_type.column_options) - {"label_column"}
+        values = self.model_dump(include=kept, exclude_defaults=True)
+        return values | {"task": self.task_type.name}
+
+    def as_options(self) -> dict[str, Any]:
+        """Reading options that give this recipe again, with no column left to a guess."""
+        options = self.model_dump(include=set(ReadOptions.model_fields), exclude_defaults=True)
+        settled: dict[str, Any] = {"bag_column": self.bag, "group_column": self.group}
+        settled["label_column"] = options.pop("label_columns", None) or self.label
+        if not self.labels_name:
+            settled["decimal"] = self.decimal_mark
+        if not self.feature_columns:
+            settled["ignore_columns"] = [name for name in self.left_out if name]
+        return options | {option: value for option, value in settled.items() if value}
