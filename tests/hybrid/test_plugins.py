@@ -44,6 +44,13 @@ def test_a_bad_file_is_refused(source, message, plugins):
         plugins(source)
 
 
+def test_a_late_import_is_refused_also_where_no_name_leads_to_it(tmp_path, plugins):
+    (tmp_path / "late.py").write_text("")
+    (tmp_path / "parts.py").write_text("def by_max(x):\n    import late")
+    with pytest.raises(InputError, match="by_max imports 'late' inside a function"):
+        plugins("import parts" + module("pooling", "getattr(parts, 'by_' + self.rule)(x)"))
+
+
 def test_two_files_cannot_share_a_name_but_a_later_study_may(plugins):
     with pytest.raises(InputError, match=r"taken by another pooling, in .*plugin0\.py"):
         plugins(MEAN, MEAN)

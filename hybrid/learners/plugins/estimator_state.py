@@ -158,10 +158,9 @@ def _definitions(plugin: Plugin) -> Iterator[Any]:
     """Yield the user's classes and named functions that the plug-in can reach."""
     package = str(getattr(plugin.factory, "__module__", "")).partition(".")[0]
     reached = HashedPickle(plugin.factory, package)
-    for module in reached.used_modules.values():
-        for member in vars(module).values():
-            if isinstance(member, type | FunctionType) and member.__module__ in reached.modules:
-                yield member
+    for member in reached.module_members():
+        if isinstance(member, type | FunctionType) and member.__module__ in reached.modules:
+            yield member
     for definition in reached.definitions:
         if isinstance(definition, type) or "<" not in definition.__qualname__:
             yield definition

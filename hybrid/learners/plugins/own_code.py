@@ -90,23 +90,33 @@ class HashedPickle(cloudpickle.Pickler):
         self.package, self.folder = package, folder
         self.definitions: list[Any] = []  # the user's classes and functions in the pickle
         self.modules: set[str] = set()  # that those come from, or that they use
-        self.used_modules: dict[str, ModuleType] = {}  # those that are used as `module.member`
+        self._used_modules: dict[str, ModuleType] = {}  # those that are used as `module.member`
         self._strings: set[str] = set()
         with ExitStack() as self._registrations:
             self.dump(factory)
             self._dump_used_members()
+        # A module's other functions may be reached by a name that is made up at run time.
+        for member in (*self.definitions, *self.module_members()):
+            if isinstance(member, FunctionType) and _is_users(member.__globals__, package):
+                _check_imports(member.__code__, package)
+
+    def module_members(self) -> list[Any]:
+        """Return all that the user's modules hold, where the plug-in uses them as modules."""
+        return [
+            member for module in self._used_modules.values() for member in vars(module).values()
+        ]
 
     def _dump_used_members(self) -> None:
         """Add each member of the user's modules whose name occurs in the pickle so far."""
         dumped: set[tuple[str, str]] = set()
         while waiting := {
             (name, member)
-            for name, module in self.used_modules.items()
+            for name, module in self._used_modules.items()
             for member in self._strings & vars(module).keys()
             if (name, member) not in dumped and not member.startswith("__")
         }:
             dumped |= waiting
-            self.dump([vars(self.used_modules[name])[member] for name, member in sorted(waiting)])
+            self.dump([vars(self._used_modules[name])[member] for name, member in sorted(waiting)])
 
     def persistent_id(self, value: Any) -> Any:
         """Return what stands for `value` in any process, or None to pickle it as it is."""
@@ -124,13 +134,13 @@ class HashedPickle(cloudpickle.Pickler):
             return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
         if isinstance(value, ModuleType):
             if self._note_if_users(vars(value)):
-                self.used_modules[value.__name__] = value
+                self._used_modules[value.__name__] = value
             return [value.__name__]
         if isinstance(value, type) and (module := sys.modules.get(value.__module__)):
             if not self._note_if_users(vars(module)):
                 return [value.__module__, value.__qualname__]
         elif torch and isinstance(value, torch.Tensor):  # whose pickle holds an address
-            return value.detach().cpu().to_dense().double().numpy()
+            return [str(value.dtype), value.detach().cpu().to_dense().double().numpy()]
         return None
 
     def reducer_override(self, value: Any) -> Any:
@@ -162,7 +172,6 @@ class HashedPickle(cloudpickle.Pickler):
             inside = wrapped if any(wrapped) else function.__closure__
             return _pickled_as(function.__globals__["__name__"], function.__qualname__, inside)
         self.definitions.append(function)
-        _check_imports(function.__code__, self.package)
         module = sys.modules.get(function.__module__)
         if module and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
             cloudpickle.register_pickle_by_value(module)
