@@ -1,4 +1,4 @@
-"""The errors that a user sees, and help with wording them.
+"""The package's errors, and help with wording them.
 
 A message names an option as `key`, in backticks. The command line shows its flag instead.
 """
@@ -16,6 +16,14 @@ class InputError(ValueError):
 
 class NoRoomError(InputError):
     """A disk is full. It is caught as bad input is, but the command line tells the two apart."""
+
+
+class NewerFormatError(InputError):
+    """A later release wrote a file. It is whole, so it must never be set aside as damaged."""
+
+
+class DamagedFileError(Exception):
+    """A file in a store's results/ is not a whole results file. The message says how."""
 
 
 class RunError(RuntimeError):

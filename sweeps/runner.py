@@ -1,11 +1,11 @@
 """Run a study: check everything, subtract what is stored, and hand the rest to an executor."""
 
-import json
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,22 +15,19 @@ from hybrid.errors import InputError
 from hybrid.notices import heard_by, notify
 from hybrid.reading.dataset import Dataset
 from hybrid.training.job import Compute
+from hybrid.types import PathLike
 from sweeps import console
-from sweeps.execute.executor import Executor, Terms
+from sweeps.execute.executor import RunContext
 from sweeps.execute.recorder import Recorder
-from sweeps.outputs import PathLike
 from sweeps.plan.cohorts import Cohort
 from sweeps.plan.columns import schema_of
 from sweeps.plan.default_study import default_study
-from sweeps.plan.forecast import forecast
-from sweeps.plan.packs import plan_packs
+from sweeps.plan.packs import Pack, plan_packs
 from sweeps.plan.study import Study, is_study, load_study
 from sweeps.plan.trials import rehearse_plugins, resolve
 from sweeps.store.folder import Store
-from sweeps.store.manifest import Manifest
-from sweeps.store.repair import Stored, archive, archive_of, repair, superseded_ids
-from sweeps.store.stale import plugin_checksums
-from sweeps.store.state import Status, read_rows, status_of
+from sweeps.store.repair import notify_of_other_code, prepare, reusable_ids
+from sweeps.store.state import Status, status_of
 
 
 def run(
@@ -47,10 +44,40 @@ def run(
     plugins: Sequence[PathLike] = (),
     **read_options: Any,
 ) -> Status:
-    """Train the trials of `study` that `out` lacks.
+    """Train the trials of a study that its store doesn't have yet.
 
-    `study` is a built-in name, a TOML file, a dictionary, or data to run the default comparison on,
-    read with `read_options`. Packs that fail don't raise: see the result's `failures`.
+    Parameters
+    ----------
+    study : str, path, dict or Study
+        A built-in study's name, a TOML file, a dictionary with such a file's keys, or what
+        `load_study` returned. Given data instead, it compares the default methods on that data.
+    out : str or path
+        The store for the results: a folder, or an address such as ``s3://bucket/prefix``.
+    workers : int, optional
+        How many packs of trials train at once. The default is one for each core that the job has.
+        With 0, they train in this process, without Ray.
+    address : str, optional
+        The Ray cluster to run on, as ``"auto"`` or ``"HOST:PORT"``. The default is a local Ray.
+    data_dir : str or path, optional
+        A folder of benchmark sets. The default is ``$HYBRID_MIL_DATA``.
+    pack_size : int, optional
+        The number of trials in a pack. By default it is chosen from their cost.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where networks train. With ``"cuda"``, each pack asks for one GPU.
+    dry_run : bool, default False
+        Only count the trials, and estimate their time and memory. Nothing is written.
+    quiet : bool, default False
+        Print neither notices nor progress.
+    plugins : sequence of str or path, optional
+        Python files of plug-ins to load, beside those that the study names.
+    **read_options
+        If `study` is data, the options of `hybrid.load_dataset` that say how to read it. The option
+        `external` adds a cohort to test every model on, as in a study's entry for a data set.
+
+    Returns
+    -------
+    Status
+        How far the study has come. A pack that fails raises nothing, but is listed in `failures`.
     """
     _check_arguments(workers, address, pack_size, device, dry_run)
     with heard_by((lambda notice: None) if quiet else console.show):
@@ -60,28 +87,25 @@ def run(
         manifest, cells, cohorts = resolve(study, loaded, data_dir)
         rehearse_plugins(study, cohorts)
         if earlier:
-            _notify_of_other_code(store, earlier, manifest)
+            notify_of_other_code(store, earlier, manifest)
         if dry_run:
-            stored_ids = set(read_rows(store, manifest, [])[0]["trial_id"].to_pylist())
-            stored_ids |= superseded_ids(store) & {trial.id for trial in manifest.trials}
+            stored_ids = reusable_ids(store, manifest)
             if packs := plan_packs(manifest, cells, stored_ids, pack_size):
-                cores = max(1, allowance.cores() if workers is None else workers)
-                notify(forecast(packs, cores, max(one.resident_bytes for one in cohorts.values())))
+                notify(_forecast(packs, cohorts, workers))
             return replace(status_of(store, manifest), stored=len(stored_ids))
         with store.claim():
             if study.origin is None:
-                manifest = replace(manifest, command=study.command(_saved(store, study)))
-            stored = _prepared(store, manifest, cohorts)
+                manifest = replace(manifest, command=study.command(_save(store, study)))
+            stored = prepare(store, manifest, _bag_ids(cohorts))
             packs = plan_packs(manifest, cells, stored.ids, pack_size, gpu=device != "cpu")
-            left = sum(len(pack.trials) for pack in packs)
-            notify(
-                Status(manifest.name, len(manifest.trials), len(manifest.trials) - left).counts()
-            )
+            wanted, left = len(manifest.trials), sum(len(pack.trials) for pack in packs)
+            notify(Status(manifest.name, wanted, wanted - left).counts())
             if packs:
-                terms = Terms(schema_of(c.settings for c in study.cells), Compute(device))
-                store.announce_columns([terms.schema, *stored.schemas])
+                schema = schema_of(cell.settings for cell in study.cells)
+                store.announce_columns([schema, *stored.schemas])
+                context = RunContext(schema, Compute(device))
                 with closing(Recorder(store, packs, quiet)) as recorder:
-                    _executor(address, workers).execute(packs, cohorts, terms, recorder)
+                    _executor(address, workers)(packs, cohorts, context, recorder)
             return status_of(store, manifest)
 
 
@@ -91,7 +115,7 @@ def _study_of(
     plugins: Sequence[PathLike],
     read_options: dict[str, Any],
 ) -> tuple[Study, dict[str, Dataset]]:
-    """With the data that had to be read to design it, by name."""
+    """Return the study, and by name any data that had to be read in order to design it."""
     if isinstance(study, str | os.PathLike) and not is_study(study):
         table, data = default_study(study, data_dir, read_options, plugins)
         default = load_study(table)
@@ -105,24 +129,28 @@ def _study_of(
     return study, {}
 
 
-def _prepared(store: Store, manifest: Manifest, cohorts: Mapping[str, Cohort]) -> Stored:
-    """Put away all that this study outdates, and make it the store's."""
-    earlier = store.manifest()
-    if earlier and earlier.algorithm != manifest.algorithm:
-        archive(store, earlier)
-    bag_ids = {
+def _bag_ids(cohorts: Mapping[str, Cohort]) -> dict[str, pa.Array]:
+    """Return the ids of each data set's bags, by the checksum that its rows are stored with."""
+    return {
         cohort.checksum(name): pa.array(data.bag_ids, pa.string())
         for cohort in cohorts.values()
         for name, data in cohort.sets.items()
     }
-    stored = repair(store, manifest, bag_ids)
-    is_same = earlier and json.dumps(earlier.to_json()) == json.dumps(manifest.to_json())
-    is_whole = all(trial.id in stored.ids for trial in manifest.trials)
-    if not (is_same and is_whole) and store.remove_report():
-        notify(f"Removed the report in {store.location}, as it no longer shows this study.")
-    store.write_manifest(manifest)
-    store.write_failures([])
-    return stored
+
+
+def _forecast(packs: list[Pack], cohorts: Mapping[str, Cohort], workers: int | None) -> str:
+    """Say how much time and memory these packs are likely to need."""
+    cores = min(max(1, allowance.cores() if workers is None else workers), len(packs))
+    seconds = [pack.seconds for pack in packs]
+    time = f"{console.duration(sum(seconds))} on one core"
+    if cores > 1:
+        time += f", or {console.duration(max(sum(seconds) / cores, *seconds))} on {cores}"
+    data_bytes = max(cohort.resident_bytes for cohort in cohorts.values())
+    memory = max(pack.memory for pack in packs) + data_bytes
+    return (
+        f"Estimated time: {time}. Estimated memory: {memory / 1e9:.1f} GB per worker. "
+        "Either can be off by a factor of about three."
+    )
 
 
 def _check_arguments(
@@ -141,43 +169,32 @@ def _check_arguments(
         check_device(device)
 
 
-def _executor(address: str | None, workers: int | None) -> Executor:
-    """Each takes seconds to import: one needs torch, and the other Ray."""
+def _executor(
+    address: str | None, workers: int | None
+) -> Callable[[list[Pack], Mapping[str, Cohort], RunContext, Recorder], None]:
+    """Import only the executor in use, as torch and Ray each take seconds to load."""
     if workers == 0:
-        from sweeps.execute.in_process import InProcess
+        from sweeps.execute.in_process import train_in_process
 
-        return InProcess()
-    from sweeps.execute.ray.executor import OnRay
+        return train_in_process
+    from sweeps.execute.ray.executor import train_on_ray
 
-    return OnRay(address, workers)
-
-
-def _notify_of_other_code(store: Store, earlier: Manifest, manifest: Manifest) -> None:
-    if earlier.algorithm != manifest.algorithm:
-        notify(
-            "Another release ran the study in this store, so all trials are trained anew. The old "
-            f"ones are kept in {store.location}/{archive_of(earlier)}, which `report` can open."
-        )
-        return
-    before, now = (dict(plugin_checksums(c.settings for c in m.cells)) for m in (earlier, manifest))
-    for name, checksum in now.items():
-        if before.get(name, checksum) != checksum:
-            notify(f"The code of {name!r} has changed, so trials of its earlier code don't count.")
+    return partial(train_on_ray, address=address, workers=workers)
 
 
-def _saved(store: Store, study: Study) -> str:
-    """Give the study a file, never over one that may have been edited. Returns its path."""
+def _save(store: Store, study: Study) -> str:
+    """Give the study a file, never over one that may have been edited, and return its path."""
     name, number = "study.toml", 1
-    while (found := store.read_text(name)) is not None and not _same_study(found, study.text):
+    while (saved := store.read_text(name)) is not None and not _same_study(saved, study.text):
         number += 1
         name = f"study-{number}.toml"
-    if found is None:
+    if saved is None:
         store.write_text(name, study.text)
     notify(f"Saved the study as {store.location}/{name}. Edit and run it to try other settings.")
     return f"{store.root}/{name}" if store.is_local else name
 
 
-def _same_study(one: str, other: str) -> bool:
+def _same_study(text: str, other_text: str) -> bool:
     with suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(one) == tomllib.loads(other)
+        return tomllib.loads(text) == tomllib.loads(other_text)
     return False

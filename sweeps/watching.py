@@ -1,6 +1,5 @@
 """A running study as seen from its store alone: how far, how fast, and which settings lead."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from time import sleep, time
@@ -8,13 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from hybrid.errors import DamagedFileError
 from hybrid.tasks import TASKS, Metric, task_of
+from hybrid.types import PathLike
 from sweeps.console import duration, printable
 from sweeps.report.naming import name_all
 from sweeps.store.folder import RESULTS, Store
 from sweeps.store.manifest import Manifest
-from sweeps.store.result_file import DamagedFileError
-from sweeps.store.state import Status, require_manifest
+from sweeps.store.state import Status, require_manifest, status_from
 
 _COLUMNS = ["trial_id", "status", "seconds", *dict.fromkeys(t.main_metric.column for t in TASKS)]
 _RECENT_SECONDS, _RECENT_FILES = 300, 10  # the pace is that of whichever takes in more
@@ -33,20 +33,39 @@ class Leader:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A snapshot shows a running study at one moment. It prints as `status --watch` does.
+
+    Attributes
+    ----------
+    status : Status
+        The numbers of trials that are `wanted`, `stored` and `left`, and any `failures`.
+    metric : Metric
+        The task's main metric, by which the leaders are ranked.
+    leaders : list of Leader
+        Up to three settings for each data set, best first. Each has its `dataset`, its `setting`'s
+        name, and its mean test `score` over the `trials` splits that all compared settings have.
+    trials_per_minute, seconds_left : float or None
+        The recent rate and the time left at that rate, if the study is advancing.
+    silent_seconds : float or None
+        The time since the last result, if that is unusually long.
+    is_over : bool
+        Whether each trial is stored or has failed.
+    """
+
     status: Status
     metric: Metric
     leaders: list[Leader]
     trials_per_minute: float | None = None
     seconds_left: float | None = None
-    silent_seconds: float | None = None  # since the last result, if that is unusually long
+    silent_seconds: float | None = None
 
     @property
     def is_over(self) -> bool:
         return sum(failure["trials"] for failure in self.status.failures) >= self.status.left
 
     def to_json(self) -> dict[str, Any]:
-        own = {key: value for key, value in asdict(self).items() if key != "status"}
-        return self.status.to_json() | own | {"metric": self.metric.key}
+        fields = {key: value for key, value in asdict(self).items() if key != "status"}
+        return self.status.to_json() | fields | {"metric": self.metric.key}
 
     def __str__(self) -> str:
         pace = [f"{self.status.stored * 100 // self.status.wanted}% of the trials are stored."]
@@ -59,21 +78,19 @@ class Snapshot:
         lines = [" ".join(pace)]
         if self.leaders:
             lines.append(f"Leading so far by mean test {self.metric.heading} (this is no verdict):")
-        lines += [
-            f"  {one.dataset}: {self.metric.show(one.score)}  {one.setting} (n={one.trials})"
-            for one in self.leaders
-        ]
-        behind = {one.dataset: one.left_out for one in self.leaders if one.left_out}
-        lines += [
-            f"  {name}: {n} more have too few trials to compare" for name, n in behind.items()
-        ]
+        for leader in self.leaders:
+            score = self.metric.show(leader.score)
+            lines.append(f"  {leader.dataset}: {score}  {leader.setting} (n={leader.trials})")
+        behind = {leader.dataset: leader.left_out for leader in self.leaders if leader.left_out}
+        for dataset, count in behind.items():
+            lines.append(f"  {dataset}: {count} more have too few trials to compare")
         return "\n".join([str(self.status), *map(printable, lines)])
 
 
 class Watch:
-    """Each file is read once, so that looking again costs little, on S3 too."""
+    """A watch reads each file of a store once, so that looking again costs little, on S3 too."""
 
-    def __init__(self, out: str | os.PathLike[str], clock: Callable[[], float] = time) -> None:
+    def __init__(self, out: PathLike, clock: Callable[[], float] = time) -> None:
         self.store, self.clock = Store(out), clock
         self.files: dict[tuple[str, float], pd.DataFrame | None] = {}  # None if it is damaged
 
@@ -81,10 +98,8 @@ class Watch:
         manifest = require_manifest(self.store)
         wanted = _wanted(manifest)
         rows = wanted.merge(self._rows(), on="trial_id")
-        failures = self.store.failures() if len(rows) < len(wanted) else []
-        damaged = [f"{RESULTS}/{name}" for (name, _), own in self.files.items() if own is None]
-        diverged = int((rows["status"] == "diverged").sum())
-        status = Status(manifest.name, len(wanted), len(rows), diverged, failures, sorted(damaged))
+        damaged = [f"{RESULTS}/{name}" for (name, _), table in self.files.items() if table is None]
+        status = status_from(self.store, manifest, rows["status"].tolist(), sorted(damaged))
         metric = task_of(next(iter(manifest.datasets.values()))).main_metric
         pace = {} if status.complete else self._pace(rows, wanted)
         return Snapshot(status, metric, _leaders(rows, manifest, metric), **pace)
@@ -94,8 +109,8 @@ class Watch:
         self.files = {
             key: self.files[key] if key in self.files else self._read(*key) for key in present
         }
-        found = [own for own in self.files.values() if own is not None and len(own)]
-        rows = pd.concat(found) if found else pd.DataFrame({"trial_id": pd.Series(dtype=str)})
+        tables = [table for table in self.files.values() if table is not None and len(table)]
+        rows = pd.concat(tables) if tables else pd.DataFrame({"trial_id": pd.Series(dtype=str)})
         return rows.reindex(columns=[*_COLUMNS, "written"]).drop_duplicates("trial_id")
 
     def _read(self, name: str, written: float) -> pd.DataFrame | None:
@@ -106,18 +121,19 @@ class Watch:
         return pd.DataFrame() if table is None else table.to_pandas().assign(written=written)
 
     def _pace(self, rows: pd.DataFrame, wanted: pd.DataFrame) -> dict[str, float]:
-        """Of the latest run alone, which wrote study.json as it began."""
+        """Measure the pace of the latest run alone, which wrote study.json as it began."""
         began, now = self.store.written("")["study.json"], self.clock()
         times = sorted(set(rows["written"][rows["written"] >= began]))
         recent = [
             t for t in times if t > times[-1] - _RECENT_SECONDS or t in times[-_RECENT_FILES:]
         ]
-        span, silence = recent[-1] - recent[0] if recent else 0, now - (recent or [began])[-1]
+        first, last = (recent[0], recent[-1]) if recent else (began, began)
+        span, silence = last - first, now - last
         if silence > max(_QUIET_SECONDS, _QUIET_GAPS * span / max(len(recent) - 1, 1)):
             return {"silent_seconds": silence}
         if not span:
             return {}
-        gained = rows[rows["written"] > recent[0]]
+        gained = rows[rows["written"] > first]
         # Trials differ in length a hundredfold, so each counts as long as those most like it took.
         missing = wanted[~wanted["trial_id"].isin(rows["trial_id"])]
         seconds = pd.Series(float("nan"), missing.index)
@@ -136,12 +152,12 @@ def _wanted(manifest: Manifest) -> pd.DataFrame:
 
 
 def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Leader]:
-    """Among the settings that are done or half as far as the furthest, on the splits they share."""
+    """Rank the settings that are done or half as far as the furthest, on the splits they share."""
     cells, leaders, stored = manifest.cells, [], rows["cell"].value_counts()
     given = {cell.settings.text: cell.name for cell in reversed(cells) if cell.name}
     names = name_all({cell.settings.text: cell.settings for cell in cells}, given)
-    for dataset, own in rows.dropna(subset=metric.column).groupby("dataset", sort=False):
-        scores = own.pivot(index="place", columns="cell", values=metric.column).astype(float)
+    for dataset, scored in rows.dropna(subset=metric.column).groupby("dataset", sort=False):
+        scores = scored.pivot(index="place", columns="cell", values=metric.column).astype(float)
         counts = scores.count().sort_values(ascending=False, kind="stable")
         is_shared = pd.Series(True, scores.index)
         compared: list[int] = []
@@ -160,8 +176,21 @@ def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Lea
     return leaders
 
 
-def watch(out: str | os.PathLike[str], every: float = 10) -> Iterator[Snapshot]:
-    """A snapshot every so many seconds, until each trial is stored or has failed."""
+def watch(out: PathLike, every: float = 10) -> Iterator[Snapshot]:
+    """Follow a running study through its store, until each trial is stored or has failed.
+
+    Parameters
+    ----------
+    out : str or path
+        The store: a folder, or an address such as ``s3://bucket/prefix``.
+    every : float, default 10
+        The pause between two looks, in seconds.
+
+    Yields
+    ------
+    Snapshot
+        The study's `status`, its `leaders`, its `trials_per_minute` and the `seconds_left`.
+    """
     watcher = Watch(out)
     while True:
         yield (snapshot := watcher.look())

@@ -15,7 +15,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel processes
 
 def pytest_collection_modifyitems(items):
     """Slow files go first, so that no process is left alone with one at the end."""
-    slow = ("cluster", "faults", "slurm", "run", "walkthroughs", "plugins", "settings", "slides")
+    slow = ("cluster", "faults", "slurm", "runner", "walkthroughs", "plugins", "settings", "slides")
     places = {f"test_{name}.py": place for place, name in enumerate(slow)}
     items.sort(key=lambda item: places.get(item.path.name, len(slow)))
 

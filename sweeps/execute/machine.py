@@ -13,7 +13,7 @@ import hybrid
 
 @cache
 def build_id() -> str:
-    """The version, and a checksum of the source: two checkouts can differ under one version."""
+    """Return the version with a checksum of the source, in which two checkouts can differ."""
     digest = hashlib.sha256()
     for package in (Path(hybrid.__file__).parent, Path(__file__).parents[1]):
         for path in sorted(package.rglob("*.py")):

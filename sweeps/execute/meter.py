@@ -29,9 +29,9 @@ class Meter:
         now = self.clock()
         if self.first is None and share:
             self.first = now, share
-        left = self._seconds_left(now, share)
         times = [f"{tqdm.format_interval(now - self.started)} gone"]
-        times += [] if left is None else [f"{tqdm.format_interval(left)} left"]
+        if (left := self._seconds_left(now, share)) is not None:
+            times.append(f"{tqdm.format_interval(left)} left")
         if not self.bar.disable:
             self.bar.set_description_str(", ".join([counts, *times, *doing]), refresh=False)
             self.bar.update(share - self.bar.n)
@@ -44,7 +44,7 @@ class Meter:
         self.bar.close()
 
     def _seconds_left(self, now: float, share: float) -> float | None:
-        """From the pace since the first news, as starting workers and compiling came before it."""
+        """Take the pace since the first news, as starting workers and compiling came before it."""
         if self.first is None or share == 1:
             return None
         seconds, gained = now - self.first[0], share - self.first[1]

@@ -21,11 +21,11 @@ from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 from sweeps.execute import machine
-from sweeps.execute.executor import Failure, Terms
+from sweeps.execute.executor import Failure, RunContext
 from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack
 
-Key = tuple[Settings, Place]  # of a model
+ModelKey = tuple[Settings, Place]
 
 
 @contextmanager
@@ -39,10 +39,10 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def attempt(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table | Failure:
-    """An error in training fails this pack alone."""
+def attempt(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table | Failure:
+    """Return the pack's rows or its failure, so that an error in training spares the others."""
     try:
-        return run_pack(pack, cohort, terms)
+        return run_pack(pack, cohort, context)
     except bdb.BdbQuit:
         raise KeyboardInterrupt from None
     except InputError as error:
@@ -51,18 +51,19 @@ def attempt(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table | Failure:
         return Failure(f"{type(error).__name__}: {error}")
 
 
-def run_pack(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table:
+def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
     started, used = time.perf_counter(), time.process_time()
+    # A place's seed and fold decide its split, which all initialisations share.
     places = {trial.place[:2]: trial.place for trial in pack.trials}
-    splits = {key: cohort.split(place) for key, place in places.items()}
-    for split, own in zip(splits.values(), places.values(), strict=True):
-        cohort.data.check_training(split.train, cohort.split_name(own))
+    splits = {fold: cohort.split(place) for fold, place in places.items()}
+    for fold, place in places.items():
+        cohort.data.check_training(splits[fold].train, cohort.split_name(place))
     # Trials on a data set and on its external sets share their model.
     keys = [(pack.cells[trial.cell].settings, trial.place) for trial in pack.trials]
     jobs = {key: cohort.job(*key, splits[key[1][:2]]) for key in keys}
-    models = dict(zip(jobs, fit_pack(list(jobs.values()), terms.compute), strict=True))
+    models = dict(zip(jobs, fit_pack(list(jobs.values()), context.compute), strict=True))
     described = {
-        number: _described(cell.settings, terms.schema)
+        number: _described(cell.settings, context.schema)
         | {"dataset": cell.dataset, "data_checksum": cohort.checksum(cell.dataset)}
         | {"external_to": cohort.name if cell.dataset in cohort.external else None}
         for number, cell in pack.cells.items()
@@ -73,29 +74,29 @@ def run_pack(pack: Pack, cohort: Cohort, terms: Terms) -> pa.Table:
     for trial, key in zip(pack.trials, keys, strict=True):
         name = pack.cells[trial.cell].dataset
         data = cohort.sets[name]
-        test = (
-            splits[trial.place[:2]].test
-            if data is cohort.data
-            else np.flatnonzero(data.task.known(data.labels))
-        )
+        if data is cohort.data:
+            test = splits[trial.place[:2]].test
+        else:
+            test = np.flatnonzero(data.task.known(data.labels))
         scores = _score(
             models[key], jobs[key], logits[cohort.name][key], data, logits[name][key], test
         )
-        place = {"trial_id": trial.id, **trial.place._asdict(), "seed": jobs[key].seed}
-        rows.append(place | described[trial.cell] | scores)
+        identity = {"trial_id": trial.id, **trial.place._asdict(), "seed": jobs[key].seed}
+        rows.append(identity | described[trial.cell] | scores)
     shared = {
         "task": cohort.data.task.name,
         "split_scheme": cohort.plan.scheme(),
         "seconds": (time.perf_counter() - started) / len(rows),
         "cpu_seconds": (time.process_time() - used) / len(rows),
         "worker": machine.worker_name(),
-        "hardware": machine.hardware(terms.compute.device),
+        "hardware": machine.hardware(context.compute.device),
         "versions": machine.versions(),
     }
-    return pa.Table.from_pylist([row | shared for row in rows], schema=terms.schema)
+    return pa.Table.from_pylist([row | shared for row in rows], schema=context.schema)
 
 
 def _described(settings: Settings, schema: pa.Schema) -> dict[str, Any]:
+    """Return the columns of a row that say which settings it was trained with."""
     # A plug-in's parameter that takes both text and numbers has a column of text.
     values = {
         key: str(value) if schema.field(key).type == pa.string() else value
@@ -105,28 +106,28 @@ def _described(settings: Settings, schema: pa.Schema) -> dict[str, Any]:
     return values | {"settings": settings.text, "card": settings.card.model_dump_json()}
 
 
-def _stored_logits(models: Mapping[Key, Model], bags: Bags) -> dict[Key, Array]:
-    """Scoring the logits as they are stored lets a reader reproduce every metric."""
+def _stored_logits(models: Mapping[ModelKey, Model], bags: Bags) -> dict[ModelKey, Array]:
+    """Round the logits as the store does, so that a reader can reproduce every metric."""
     with np.errstate(all="ignore"):
-        found = logits_of(list(models.values()), bags)
-        return {key: logits.astype(np.float32) for key, logits in zip(models, found, strict=True)}
+        exact = logits_of(list(models.values()), bags)
+        return {key: logits.astype(np.float32) for key, logits in zip(models, exact, strict=True)}
 
 
 def _score(
-    model: Model, job: Job, of_training: Array, data: Dataset, stored: Array, test: Array
+    model: Model, job: Job, job_logits: Array, data: Dataset, data_logits: Array, test: Array
 ) -> dict[str, Any]:
-    """`of_training` are the logits of the job's bags, and `stored` those of `data`."""
+    """Return a trial's outcome, from the logits of all of the job's bags and all of `data`'s."""
     row: dict[str, Any] = {
         "status": "diverged",
         "n_train": len(job.labelled_rows),
         "n_test": len(test),
     }
-    if model.diverged or not (np.isfinite(stored).all() and np.isfinite(of_training).all()):
+    if model.diverged or not (np.isfinite(data_logits).all() and np.isfinite(job_logits).all()):
         return row
     trained = job.visible().labelled_rows
     parts = {
-        "train": (of_training[trained], job.labels[trained]),
-        "test": (stored[test], data.labels[test]),
+        "train": (job_logits[trained], job.labels[trained]),
+        "test": (data_logits[test], data.labels[test]),
     }
     for part, (outputs, labels) in parts.items():
         scores = job.task.evaluate(outputs.astype(np.float64), labels, model.threshold)
@@ -139,7 +140,7 @@ def _score(
         "test_bag_ids": [data.bag_ids[bag] for bag in test],
         "test_groups": None if data.groups is None else data.group_numbers[test],
         **_targets(data, test),
-        "test_logits": stored[test].tolist(),
+        "test_logits": data_logits[test].tolist(),
     }
 
 

@@ -9,7 +9,6 @@ superseded/   results for data, splits or code that have changed since
 
 import hashlib
 import json
-import os
 import uuid
 from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,12 +19,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import fs
 
-from hybrid.errors import InputError, RunError
+from hybrid.errors import DamagedFileError, InputError, NewerFormatError, RunError
 from hybrid.storage import atomic
 from hybrid.storage.output_folder import OutputFolder
+from hybrid.types import PathLike
 from sweeps.store import lock, result_file, schema
-from sweeps.store.manifest import Manifest, NewerFormatError
-from sweeps.store.result_file import DamagedFileError
+from sweeps.store.manifest import Manifest
 
 RESULTS, SET_ASIDE, SUPERSEDED = "results", "set-aside", "superseded"
 REPORT, REPORT_INDEX = "report", ".written"
@@ -33,7 +32,7 @@ _COLUMNS = "0-columns.parquet"  # sorts before every other name in results/
 
 
 class Store:
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: PathLike) -> None:
         self.location = str(location)
         self.is_local = "://" not in self.location
         if self.is_local:
@@ -48,21 +47,21 @@ class Store:
         self.root, self.is_local = root.rstrip("/"), isinstance(self.files, fs.LocalFileSystem)
 
     def names(self, folder: str = RESULTS) -> list[str]:
-        """The entries that a Parquet reader would take for data."""
+        """List the entries of a folder that a Parquet reader would take for data."""
         return sorted(self.written(folder))
 
     def written(self, folder: str = RESULTS) -> dict[str, float]:
-        """When each of those was written, in seconds since 1970."""
+        """Return when each entry that `names` lists was written, in seconds since 1970."""
         selector = fs.FileSelector(f"{self.root}/{folder}", allow_not_found=True)
         with self._reading():
-            found = self.files.get_file_info(selector)
-        data = (info for info in found if not info.base_name.startswith((".", "_")))
+            entries = self.files.get_file_info(selector)
+        data = (info for info in entries if not info.base_name.startswith((".", "_")))
         return {info.base_name: (info.mtime_ns or 0) / 1e9 for info in data}
 
     def read(
         self, name: str, columns: Container[str] | None = None, folder: str = RESULTS
     ) -> pa.Table | None:
-        """One results file, with those of `columns` that it has. None if it has just been moved."""
+        """Return those of `columns` that a results file has, or None if it was just moved."""
         with self._reading():
             path = f"{self.root}/{folder}/{name}"
             try:
@@ -71,11 +70,12 @@ class Store:
                 if self.files.get_file_info(path).type != fs.FileType.Directory:
                     raise
                 raise DamagedFileError("it is a folder") from None
-        return (
-            None if content is None else result_file.decoded(content, columns, f"{folder}/{name}")
-        )
+        if content is None:
+            return None
+        return result_file.decoded(content, columns, f"{folder}/{name}")
 
     def manifest(self) -> Manifest | None:
+        """Return the latest study, or None if the store has none."""
         try:
             stored = self._read_json("study.json")
             return None if stored is None else Manifest.from_json(stored)
@@ -88,12 +88,13 @@ class Store:
             ) from None
 
     def failures(self) -> list[dict[str, Any]]:
-        """No result depends on this file, so a damaged one counts as empty."""
+        """Return why packs failed. No result depends on it, so a damaged file counts as empty."""
         with suppress(ValueError, TypeError, LookupError, AttributeError):
             return [
-                {key: str(value) for key, value in own.items()}
-                | {"dataset": own["dataset"], "cause": own["cause"], "trials": int(own["trials"])}
-                for own in self._read_json("failures.json") or []
+                {key: str(value) for key, value in failure.items()}
+                | {key: failure[key] for key in ("dataset", "cause")}
+                | {"trials": int(failure["trials"])}
+                for failure in self._read_json("failures.json") or []
             ]
         return []
 
@@ -118,23 +119,23 @@ class Store:
             yield
 
     def publish(self, rows: pa.Table, folder: str = RESULTS) -> None:
-        """As one file for each data set, since a data set's files move together when it changes."""
+        """Store the rows as one file for each data set, whose files move together if it changes."""
         for checksum in rows["data_checksum"].unique():
-            self._publish(rows.filter(pc.equal(rows["data_checksum"], checksum)), folder)
-
-    def _publish(self, rows: pa.Table, folder: str) -> None:
-        name = hashlib.sha256("".join(rows["trial_id"].to_pylist()).encode()).hexdigest()[:24]
-        self._write(f"{folder}/{name}.parquet", result_file.encoded(rows))
+            part = rows.filter(pc.equal(rows["data_checksum"], checksum))
+            name = hashlib.sha256("".join(part["trial_id"].to_pylist()).encode()).hexdigest()[:24]
+            self.write_rows(f"{name}.parquet", part, folder)
 
     def announce_columns(self, schemas: Sequence[pa.Schema]) -> None:
-        """pandas gives a folder the columns of its first file. So where files differ, one with all
-        of the columns and no rows comes first."""
+        """Where the files' columns differ, put a file with all columns and no rows before them.
+
+        That is for pandas, which gives a folder the columns of its first file.
+        """
         columns = schema.unified(schemas)
-        if any(set(schema.unified([one])) != set(columns) for one in schemas):
+        if any(set(schema.unified([of_file])) != set(columns) for of_file in schemas):
             self.write_rows(_COLUMNS, columns.empty_table())
 
-    def write_rows(self, name: str, rows: pa.Table) -> None:
-        self._write(f"{RESULTS}/{name}", result_file.encoded(rows))
+    def write_rows(self, name: str, rows: pa.Table, folder: str = RESULTS) -> None:
+        self._write(f"{folder}/{name}", result_file.encoded(rows))
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.write_text("study.json", json.dumps(manifest.to_json(), indent=1, ensure_ascii=False))
@@ -156,11 +157,11 @@ class Store:
             self.files.move(f"{self.root}/{source}/{name}", path)
 
     def remove_report(self) -> bool:
-        """Only the files that `report` wrote into the store. Returns whether there were any."""
+        """Remove the files that `report` wrote here, and return whether there were any."""
         return self.is_local and OutputFolder(Path(self.root, REPORT), REPORT_INDEX).clear()
 
     def _write(self, name: str, content: bytes) -> None:
-        """A reader sees the whole file or none of it."""
+        """Write a file so that a reader sees all of it or none."""
         with self._writing():
             if self.is_local:
                 Path(self.root, name).parent.mkdir(parents=True, exist_ok=True)

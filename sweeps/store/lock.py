@@ -13,7 +13,7 @@ _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def acquire(folder: Path) -> filelock.BaseFileLock:
-    """The lock ends with its process, however that ends."""
+    """Take the folder's lock, which ends with this process, however that ends."""
     try:
         return _either_kind(folder)
     except filelock.Timeout as error:

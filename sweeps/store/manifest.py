@@ -1,7 +1,7 @@
 """A resolved study: exactly which trials it wants, and their ids. Stored as study.json."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -14,6 +14,7 @@ from hybrid.splits import GivenSplits, Place, SplitPlan, Splits
 from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import Metric
 from hybrid.training.stored import ALGORITHM_VERSION, Card, StoredSettings
+from sweeps.store.schema import check_format
 
 FORMAT = 3
 S = TypeVar("S", bound=StoredSettings, covariant=True)
@@ -38,7 +39,7 @@ class ReportOptions(Options):
     )
 
     def check_margin(self, metric: Metric) -> None:
-        """Half of a metric's whole range would make nearly anything equivalent."""
+        """Refuse over half of the metric's range, which would make nearly anything equivalent."""
         if self.margin > (most := metric.scale * (metric.bounds[1] - metric.bounds[0]) / 2):
             raise InputError(
                 f"margin must be a number from 0 to {most:g}, not {self.margin:g}. It is in the "
@@ -46,13 +47,13 @@ class ReportOptions(Options):
             )
 
     def margin_of(self, metric: Metric) -> float:
-        """In the metric's stored units."""
+        """Return the margin of equivalence in the metric's stored units."""
         return self.margin / metric.scale if metric.margin is None else metric.margin
 
 
 @dataclass(frozen=True)
 class Cell(Generic[S]):
-    """One setting on one data set: a cell of the table."""
+    """A cell of the table of results is one setting on one data set."""
 
     dataset: str
     settings: S
@@ -82,10 +83,20 @@ class Manifest:
 
     @cached_property
     def trials(self) -> list[Trial]:
-        return list(self._trials())
+        """Every trial that the study wants is listed with its id, cell by cell."""
+        schemes = {name: self.plan(name).scheme() for name in self.datasets}
+        trials = []
+        for index, cell in enumerate(self.cells):
+            checksum = self.datasets[cell.dataset]["checksum"]
+            identity = cell.identity or cell.settings.identity
+            stem = f"{self.algorithm}|{checksum}|{identity}|{schemes[cell.dataset]}"
+            for place in self.places(cell):
+                text = f"{stem}|{place.split_seed}|{place.fold}|{place.init}"
+                trials.append(Trial(hashlib.sha256(text.encode()).hexdigest()[:20], index, place))
+        return trials
 
     def trained_on(self, dataset: str) -> str:
-        """The data set itself, or the one that it is an external test set of."""
+        """Return the data set's name or, for an external test set, that of the training data."""
         return str(self.datasets[dataset].get("external_to", dataset))
 
     def plan(self, dataset: str) -> SplitPlan:
@@ -98,16 +109,6 @@ class Manifest:
     @cached_property
     def _places(self) -> Callable[[str, int], list[Place]]:
         return cache(lambda dataset, repeats: self.plan(dataset).places(repeats))
-
-    def _trials(self) -> Iterator[Trial]:
-        schemes = {name: self.plan(name).scheme() for name in self.datasets}
-        for index, cell in enumerate(self.cells):
-            checksum = self.datasets[cell.dataset]["checksum"]
-            identity = cell.identity or cell.settings.identity
-            stem = f"{self.algorithm}|{checksum}|{identity}|{schemes[cell.dataset]}"
-            for place in self.places(cell):
-                text = f"{stem}|{place.split_seed}|{place.fold}|{place.init}"
-                yield Trial(hashlib.sha256(text.encode()).hexdigest()[:20], index, place)
 
     def to_json(self) -> dict[str, Any]:
         cards = {id(cell.settings.card): cell.settings.card for cell in self.cells}
@@ -161,16 +162,4 @@ class Manifest:
             stored["text"],
             stored["command"],
             stored["algorithm"],
-        )
-
-
-class NewerFormatError(InputError):
-    """A later release wrote this. It is whole, so it must never be set aside as damaged."""
-
-
-def check_format(found: int, known: int, name: str) -> None:
-    if found > known:
-        raise NewerFormatError(
-            f"{name} has format version {found}, and this release reads up to {known}. "
-            "Upgrade hybrid-mil."
         )

@@ -1,5 +1,6 @@
-"""Put a store in order before a run."""
+"""Put a store in order before a run. Nothing is deleted: what must go is moved out of results/."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -8,21 +9,61 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hybrid.errors import DamagedFileError
 from hybrid.notices import notify
-from sweeps.store import stale
 from sweeps.store.folder import RESULTS, SET_ASIDE, SUPERSEDED, Store
 from sweeps.store.manifest import Manifest
-from sweeps.store.result_file import DamagedFileError
+from sweeps.store.stale import Staleness, plugin_checksums
+from sweeps.store.state import read_rows
 
 
 class Stored(NamedTuple):
-    ids: set[str]
-    schemas: list[pa.Schema]
+    ids: set[str]  # of the trials in results/
+    schemas: list[pa.Schema]  # of its files
 
 
-def repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -> Stored:
-    """Leave one sound row a trial in results/, deleting nothing. `bag_ids` are by checksum."""
-    staleness = stale.Staleness(manifest)
+def notify_of_other_code(store: Store, earlier: Manifest, manifest: Manifest) -> None:
+    """Say so if the store's earlier study ran with another release, or with other plug-ins."""
+    if earlier.algorithm != manifest.algorithm:
+        notify(
+            "Another release ran the study in this store, so all trials are trained anew. The old "
+            f"ones are kept in {store.location}/{_archive_of(earlier)}, which `report` can open."
+        )
+        return
+    before, now = (dict(plugin_checksums(c.settings for c in m.cells)) for m in (earlier, manifest))
+    for name, checksum in now.items():
+        if before.get(name, checksum) != checksum:
+            notify(f"The code of {name!r} has changed, so trials of its earlier code don't count.")
+
+
+def reusable_ids(store: Store, manifest: Manifest) -> set[str]:
+    """Return the study's trials that `prepare` would keep or bring back, and change nothing."""
+    superseded = {trial for _, ids in _superseded(store) for trial in ids}
+    rows, _ = read_rows(store, manifest, [])
+    return {*rows["trial_id"].to_pylist(), *(t.id for t in manifest.trials if t.id in superseded)}
+
+
+def prepare(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -> Stored:
+    """Put away all that a study outdates, and make it the store's. `bag_ids` are by checksum."""
+    earlier = store.manifest()
+    if earlier and earlier.algorithm != manifest.algorithm:
+        archive = _archive_of(earlier)
+        store.write_text(f"{archive}/study.json", store.read_text("study.json") or "")
+        for name in store.names():
+            store.move(name, RESULTS, f"{archive}/{RESULTS}")
+    stored = _repair(store, manifest, bag_ids)
+    is_same = earlier and json.dumps(earlier.to_json()) == json.dumps(manifest.to_json())
+    is_whole = all(trial.id in stored.ids for trial in manifest.trials)
+    if not (is_same and is_whole) and store.remove_report():
+        notify(f"Removed the report in {store.location}, as it no longer shows this study.")
+    store.write_manifest(manifest)
+    store.write_failures([])
+    return stored
+
+
+def _repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -> Stored:
+    """Leave one sound, current row for each trial in results/."""
+    staleness = Staleness(manifest)
     wanted = {trial.id for trial in manifest.trials}
     for name, ids in _superseded(store):
         if not wanted.isdisjoint(ids):
@@ -51,9 +92,8 @@ def repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) ->
             store.publish(rows.filter(list(map(bool, changes))), SUPERSEDED)
             store.write_rows(name, rows := rows.filter([not change for change in changes]))
         ids, dataset = rows["trial_id"].to_pylist(), rows["dataset"][0].as_py()
-        if (own := bag_ids.get(rows["data_checksum"][0].as_py())) and (
-            renamed := _with_ids(rows, own)
-        ):
+        current_bag_ids = bag_ids.get(rows["data_checksum"][0].as_py())
+        if current_bag_ids and (renamed := _with_ids(rows, current_bag_ids)):
             store.write_rows(name, rows := renamed)
             with_new_ids.add(dataset)
         if not stored.isdisjoint(ids):
@@ -70,32 +110,23 @@ def repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) ->
 
 
 def _superseded(store: Store) -> Iterator[tuple[str, list[str]]]:
-    """Each file's name, and its trials' ids."""
+    """Yield the name of each sound file in superseded/, with its trials' ids."""
     for name in store.names(SUPERSEDED):
         with suppress(DamagedFileError):
             if rows := store.read(name, ["trial_id"], SUPERSEDED):
                 yield name, rows["trial_id"].to_pylist()
 
 
-def superseded_ids(store: Store) -> set[str]:
-    """Trials that a run would bring back if it wanted them."""
-    return {trial for _, ids in _superseded(store) for trial in ids}
-
-
-def archive_of(earlier: Manifest) -> str:
-    """The folder that keeps a study of another release, as a store of its own."""
+def _archive_of(earlier: Manifest) -> str:
+    """Name the folder that keeps a study of another release, as a store of its own."""
     return f"{SUPERSEDED}/version-{earlier.algorithm}"
 
 
-def archive(store: Store, earlier: Manifest) -> None:
-    folder = archive_of(earlier)
-    store.write_text(f"{folder}/study.json", store.read_text("study.json") or "")
-    for name in store.names():
-        store.move(name, RESULTS, f"{folder}/{RESULTS}")
-
-
 def _with_ids(rows: pa.Table, bag_ids: pa.Array) -> pa.Table | None:
-    """None if they have these ids already. A checksum leaves ids out, as they change no score."""
+    """Give the rows' test bags these ids, or return None if they have them already.
+
+    A data set's checksum leaves the ids out, as they change no score.
+    """
     bags = rows["test_bags"].combine_chunks()
     ids = bag_ids.take(bags.values)
     if ids.equals(pc.list_flatten(rows["test_bag_ids"]).combine_chunks()):

@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Container
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sweeps.store import format_1, schema
-from sweeps.store.manifest import check_format
+from hybrid.errors import DamagedFileError
+from hybrid.storage.migrations.store import unsealed_rows
+from sweeps.store import schema
 
 # The logits are most of a file. They seldom repeat, but their bytes do, place by place.
 _ENCODING = {
@@ -26,14 +26,10 @@ _ENCODING = {
 # Parquet's own checksums leave out the footer and the pages' headers. So the footer holds a seal:
 # the SHA-256 of the whole file, as it was with zeros in the seal's place.
 _SEAL_KEY, _BLANK = b"hybrid-mil sha256", b"0" * 64
-_FIRST_SEALED = 3
-
-
-class DamagedFileError(Exception):
-    """A file in results/ that is not a whole results file."""
 
 
 def encoded(rows: pa.Table) -> bytes:
+    """Return the bytes of a sealed results file with these rows."""
     marked = rows.replace_schema_metadata({schema.FORMAT_KEY: str(schema.FORMAT)})
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(sink, marked.schema, write_page_checksum=True, **_ENCODING) as writer:
@@ -44,7 +40,7 @@ def encoded(rows: pa.Table) -> bytes:
 
 
 def decoded(content: bytes, columns: Container[str] | None, name: str) -> pa.Table:
-    """With those of `columns` that it has."""
+    """Return a file's rows with those of `columns` that it has, or raise DamagedFileError."""
     try:
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         metadata = file.metadata.metadata or {}
@@ -54,14 +50,10 @@ def decoded(content: bytes, columns: Container[str] | None, name: str) -> pa.Tab
         if not version.isdigit():
             raise DamagedFileError("hybrid-mil did not write it")
         wanted = [c for c in file.schema_arrow.names if columns is None or c in columns]
-        check_format(int(version), schema.FORMAT, name)
-        if seal is not None:
-            return file.read(wanted, use_threads=False).replace_schema_metadata()
-        if int(version) >= _FIRST_SEALED:
-            raise DamagedFileError("it has lost its checksum")
-        rows = file.read(use_threads=False).replace_schema_metadata()
-        _check_unsealed(rows, int(version), file.metadata.num_rows)
-        return rows.select(wanted)
+        schema.check_format(int(version), schema.FORMAT, name)
+        if seal is None:
+            return unsealed_rows(file, int(version)).select(wanted).replace_schema_metadata()
+        return file.read(wanted, use_threads=False).replace_schema_metadata()
     except (pa.ArrowException, OSError, UnicodeError):
         raise DamagedFileError("it is truncated, corrupt or not Parquet") from None
 
@@ -73,21 +65,3 @@ def _digest(content: bytes) -> bytes:
 def _with_seal(content: bytes, old: bytes, new: bytes) -> bytes:
     before, _, after = content.rpartition(old) if old else (content, b"", b"")
     return before + new + after
-
-
-def _check_unsealed(rows: pa.Table, version: int, count: int) -> None:
-    types = dict(zip(rows.schema.names, rows.schema.types, strict=True))
-    first = format_1.columns()
-    expected = first if version == 1 else {c: t for c, t in schema.FIXED.items() if c in first}
-    is_exact = version > 1 or len(rows.schema) == len(first)
-    if not is_exact or any(types.get(name) != kind for name, kind in expected.items()):
-        raise DamagedFileError("its columns are not those of a results file")
-    rows.validate(full=True)
-    finished = rows.filter(pc.equal(rows["status"], "ok"))
-    lengths = (pc.list_value_length(finished[c]) for c in ("test_bags", "test_logits"))
-    if (
-        len(rows) != count
-        or any(rows[name].null_count for name in ("trial_id", "dataset", "settings", "status"))
-        or any(own.to_pylist() != finished["n_test"].to_pylist() for own in lengths)
-    ):
-        raise DamagedFileError("its rows are not whole")

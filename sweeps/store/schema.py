@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 
+from hybrid.errors import NewerFormatError
 from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import TASKS
 from hybrid.tasks.multilabel import BY_LABEL
@@ -13,7 +14,6 @@ from hybrid.training.stored import Card, StoredSettings
 FORMAT = 4
 FORMAT_KEY = b"hybrid-mil results format"
 
-_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _IDENTITY = {
     **dict.fromkeys(
         ("trial_id", "dataset", "data_checksum", "task", "split_scheme", "external_to"), pa.string()
@@ -48,36 +48,49 @@ FIXED = _IDENTITY | _OUTCOME | _BAGS | _ORIGIN
 BAG_COLUMNS = tuple(_BAGS)
 
 
+def check_format(version: int, latest: int, name: str) -> None:
+    """Refuse the file `name` if a later release wrote it."""
+    if version > latest:
+        raise NewerFormatError(
+            f"{name} has format version {version}, and this release reads up to {latest}. "
+            "Upgrade hybrid-mil."
+        )
+
+
 def result_schema(
     settings: Mapping[str, Iterable[type]], diagnostics: Mapping[str, type]
 ) -> pa.Schema:
-    """`settings` gives the types that each one's values take."""
-    own = {k: _common(_TYPES.get(t, pa.string()) for t in types) for k, types in settings.items()}
-    reported = {key: _TYPES.get(kind, pa.string()) for key, kind in diagnostics.items()}
-    return pa.schema(_IDENTITY | own | _OUTCOME | reported | _BAGS | _ORIGIN)
+    """Return all columns, from the Python types that each setting and each diagnostic takes."""
+    of_settings = {key: _common(map(_arrow_type, types)) for key, types in settings.items()}
+    of_diagnostics = {key: _arrow_type(kind) for key, kind in diagnostics.items()}
+    return pa.schema(_IDENTITY | of_settings | _OUTCOME | of_diagnostics | _BAGS | _ORIGIN)
 
 
 def unified(schemas: Iterable[pa.Schema]) -> pa.Schema:
-    """Every column of any of them, in a type that holds all of its values."""
+    """Return every column of any of the schemas, in a type that holds all of its values."""
     types: dict[str, list[pa.DataType]] = {}
     for schema in schemas:
         for field in schema:
             types.setdefault(field.name, []).append(field.type)
-    return pa.schema({name: FIXED.get(name) or _common(found) for name, found in types.items()})
+    return pa.schema({name: FIXED.get(name) or _common(kinds) for name, kinds in types.items()})
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With exactly these columns. Those that it lacks are null."""
+    """Give the table exactly the schema's columns. Those that it lacks are null."""
     present = set(table.schema.names)
     columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
     return pa.Table.from_arrays(columns, names=schema.names).cast(schema)
 
 
 def stored_settings(text: str, card: str | None) -> StoredSettings:
-    """From the columns `settings` and `card` of a row of any format."""
+    """Read the columns `settings` and `card` of a row of any format."""
     stored = json.loads(card) if isinstance(card, str) else None
     named, known = migrations.settings_and_card(json.loads(text), stored)
     return StoredSettings(named, Card.model_validate(known))
+
+
+def _arrow_type(kind: type) -> pa.DataType:
+    return {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}.get(kind, pa.string())
 
 
 def _common(types: Iterable[pa.DataType]) -> pa.DataType:

@@ -1,6 +1,5 @@
 """What a store holds, set against what its study wants."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -9,16 +8,35 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hybrid.errors import InputError
+from hybrid.errors import DamagedFileError, InputError
+from hybrid.types import PathLike
 from sweeps.console import printable
 from sweeps.store import schema
 from sweeps.store.folder import RESULTS, Store
 from sweeps.store.manifest import Manifest
-from sweeps.store.result_file import DamagedFileError
 
 
 @dataclass(frozen=True)
 class Status:
+    """A status says how far a study has come. It prints as the command `status` does.
+
+    Attributes
+    ----------
+    study : str
+        The study's name.
+    wanted, stored, left : int
+        How many trials the study has, how many of those are stored, and how many are not.
+    complete : bool
+        Whether no trial is left.
+    diverged : int
+        How many of the stored trials diverged, and so have no scores.
+    failures : list of dict
+        One for each pack that failed in the latest run, with its `dataset`, its number of `trials`,
+        the `cause` and, if a plug-in raised, the `traceback`.
+    damaged : list of str
+        The files in results/ that can't be read. The next run sets them aside.
+    """
+
     study: str
     wanted: int
     stored: int
@@ -59,7 +77,7 @@ class Status:
 def read_rows(
     store: Store, manifest: Manifest | None, columns: Sequence[str] | None = None
 ) -> tuple[pa.Table, list[str]]:
-    """One row for each stored trial that is wanted, in the study's order, and the damaged files.
+    """Return a row for each wanted, stored trial, in the study's order, and the damaged files.
 
     A column that a file lacks is null there. The default is every column of any file.
     """
@@ -71,17 +89,17 @@ def read_rows(
                 tables.append(table)
         except DamagedFileError:
             damaged.append(f"{RESULTS}/{name}")
-    found = {table.schema: None for table in tables}
-    present = {name for one in found for name in one.names}
+    schemas = {table.schema: None for table in tables}
+    present = {name for of_file in schemas for name in of_file.names}
     absent = {
         c: schema.FIXED.get(c, pa.float64()) for c in asked or schema.FIXED if c not in present
     }
-    wide = schema.unified([*found, pa.schema(absent)])
+    wide = schema.unified([*schemas, pa.schema(absent)])
     tables = [wide.empty_table(), *(schema.conformed(table, wide) for table in tables)]
     rows = pa.concat_tables(tables).combine_chunks()
-    place = {trial: row for row, trial in enumerate(rows["trial_id"].to_pylist())}
-    wanted = place if manifest is None else (trial.id for trial in manifest.trials)
-    return rows.take(np.array([place[id_] for id_ in wanted if id_ in place], np.int64)), damaged
+    row_of = {trial: row for row, trial in enumerate(rows["trial_id"].to_pylist())}
+    wanted = row_of if manifest is None else (trial.id for trial in manifest.trials)
+    return rows.take(np.array([row_of[id_] for id_ in wanted if id_ in row_of], np.int64)), damaged
 
 
 def require_manifest(store: Store) -> Manifest:
@@ -95,19 +113,48 @@ def require_manifest(store: Store) -> Manifest:
 
 def status_of(store: Store, manifest: Manifest) -> Status:
     rows, damaged = read_rows(store, manifest, ["status"])
-    diverged = rows["status"].to_pylist().count("diverged")
-    failures = store.failures() if len(rows) < len(manifest.trials) else []
-    return Status(manifest.name, len(manifest.trials), len(rows), diverged, failures, damaged)
+    return status_from(store, manifest, rows["status"].to_pylist(), damaged)
 
 
-def status(out: str | os.PathLike[str]) -> Status:
-    """How far the study in `out` has come. Safe to call during a run."""
+def status_from(store: Store, manifest: Manifest, states: list[str], damaged: list[str]) -> Status:
+    """Count the study's trials. `states` holds the column `status` of those that are stored."""
+    wanted, stored = len(manifest.trials), len(states)
+    failures = store.failures() if stored < wanted else []
+    return Status(manifest.name, wanted, stored, states.count("diverged"), failures, damaged)
+
+
+def status(out: PathLike) -> Status:
+    """Say how far the study in a store has come. This is safe during a run.
+
+    Parameters
+    ----------
+    out : str or path
+        The store: a folder, or an address such as ``s3://bucket/prefix``.
+
+    Returns
+    -------
+    Status
+        The numbers of trials that are `wanted`, `stored` and `left`, and any `failures`.
+    """
     store = Store(out)
     return status_of(store, require_manifest(store))
 
 
-def export(out: str | os.PathLike[str], target: str | os.PathLike[str]) -> Status:
-    """Copy a study's trials to a new store with one Parquet file a data set, and no host names."""
+def export(out: PathLike, target: PathLike) -> Status:
+    """Copy a study's trials to a new store, with one Parquet file a data set and no host names.
+
+    Parameters
+    ----------
+    out : str or path
+        The store to copy from. Only the trials of its latest study are copied.
+    target : str or path
+        The new store: a folder or an ``s3://`` address that holds no results.
+
+    Returns
+    -------
+    Status
+        The status of the copy.
+    """
     source, copy = Store(out), Store(target)
     manifest = require_manifest(source)
     rows, _ = read_rows(source, manifest)

@@ -1,1 +1,1 @@
-"""The only part that talks to Ray. `executor.OnRay` is the way in."""
+"""This is the only part that talks to Ray. `executor.train_on_ray` is the way in."""

@@ -1,6 +1,6 @@
-"""Outlives a local run, to end its Ray processes and remove its folder even after kill -9.
+"""End a local run's Ray processes and remove its folder, even after kill -9.
 
-Run as a script, with the folder as its argument. It acts when its standard input closes.
+This script outlives the run. Its argument is the folder, and it acts when its input closes.
 """
 
 import shutil
@@ -22,15 +22,15 @@ def belongs_to(process: psutil.Process, folder: str) -> bool:
 
 
 def clean_up(folder: str) -> None:
-    found = []
+    survivors = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.name().startswith(_PROGRAMS) and belongs_to(process, folder):
-                found += [process, *process.children(recursive=True)]
-    for process in found:
+                survivors += [process, *process.children(recursive=True)]
+    for process in survivors:
         with suppress(psutil.Error):
             process.kill()
-    psutil.wait_procs(found, timeout=2)
+    psutil.wait_procs(survivors, timeout=2)
     shutil.rmtree(folder, ignore_errors=True)
 
 

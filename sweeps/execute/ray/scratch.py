@@ -9,12 +9,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 _LONGEST_BASE = 20  # Ray's sockets lie about 85 characters deeper, and their paths end at 107
 
 
 @contextmanager
 def scratch_folder() -> Iterator[str]:
+    """Give a temporary folder for Ray, which a janitor removes however this process ends."""
     base = tempfile.gettempdir()
     too_long = len(base) > _LONGEST_BASE and os.name == "posix"
     folder = tempfile.mkdtemp(prefix="hybrid-mil-", dir="/tmp" if too_long else base)
@@ -44,7 +46,7 @@ def environment(**variables: str) -> Iterator[None]:
 
 @contextmanager
 def children_deaf_to_sigterm() -> Iterator[None]:
-    """Processes that start meanwhile inherit the block.
+    """Block SIGTERM, so that the processes which start meanwhile inherit the block.
 
     A scheduler signals every process of a job. If Ray's died first, the driver would wait for them.
     """
@@ -61,16 +63,15 @@ def children_deaf_to_sigterm() -> Iterator[None]:
 class Interruption:
     """Turns Ctrl-C and SIGTERM into a flag, so that a run stops between writes."""
 
-    _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
     def __init__(self) -> None:
         self.requested = False
-        self._in_main_thread = threading.current_thread() is threading.main_thread()
-        self._before = {number: signal.getsignal(number) for number in self._SIGNALS}
+        self._before = {}  # the handlers, which only the main thread may replace
+        if threading.current_thread() is threading.main_thread():
+            self._before = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)}
 
     def listen(self) -> None:
-        """Ray installs handlers of its own as it starts, so this is called again afterwards."""
-        for number in self._SIGNALS if self._in_main_thread else ():
+        """Install the handlers. Ray replaces them as it starts, so call this again afterwards."""
+        for number in self._before:
             signal.signal(number, self._handle)
 
     def _handle(self, number: int, frame: object) -> None:
@@ -79,12 +80,12 @@ class Interruption:
             raise KeyboardInterrupt
         self.requested = True
 
-    def __enter__(self) -> "Interruption":
+    def __enter__(self) -> Self:
         self.listen()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for number, handler in self._before.items() if self._in_main_thread else ():
+        for number, handler in self._before.items():
             signal.signal(number, handler)
         if self.requested:
             raise KeyboardInterrupt

@@ -29,7 +29,7 @@ _PACKING = 1.1  # the data's size in the object store, against that of its array
 def ray_session(
     address: str | None, workers: int | None, scratch: str, data_bytes: int
 ) -> Iterator[None]:
-    """A Ray that the caller has already started is used as it is, and left running."""
+    """Connect to a cluster or start a local Ray. One that the caller started is left running."""
     # Ray points breakpoint() at its own debugger, and never back.
     with _without_ray_s_chatter(), environment(PYTHONBREAKPOINT=os.getenv("PYTHONBREAKPOINT", "")):
         if ray.is_initialized():
@@ -64,7 +64,7 @@ def _without_ray_s_chatter() -> Iterator[None]:
 
 
 def _make_token() -> None:
-    """Ray would make the same file on its first start, and log that where it can't be silenced."""
+    """Make Ray's token file, or Ray would make it and log that where it can't be silenced."""
     path = Path.home() / ".ray" / "auth_token"
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -123,7 +123,7 @@ def _start_local(workers: int | None, scratch: str, data_bytes: int) -> None:
 
 
 def _shut_down() -> None:
-    """A local Ray is deaf to SIGTERM, so Ray would wait in vain for each of its processes."""
+    """Kill a local Ray at once: it is deaf to SIGTERM, so a graceful end would wait in vain."""
     if node := worker._global_node:
         node.kill_all_processes = partial(_kill_at_once, node.kill_all_processes)
     ray.shutdown()

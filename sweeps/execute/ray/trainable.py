@@ -47,14 +47,14 @@ def make_trainable() -> Any:
             return {"done": True, "news": [ended.result()]}
 
         def begin(self) -> str | None:
-            """Returns why this worker can't take part, if it can't."""
+            """Start to train the pack, or return why this worker can't take part."""
             if self.plan is None and (refusal := self.prepare()):
                 return refusal
             from hybrid import progress
             from hybrid.errors import InputError
             from sweeps.execute import worker
 
-            packs, terms = self.plan
+            packs, context = self.plan
             pack = packs[self.config["pack"]]
             # A fault in Ray raises, and is retried. An error in training is an outcome.
             cohort = ray.get(self.shared["cohorts"][pack.dataset])
@@ -74,7 +74,7 @@ def make_trainable() -> Any:
                         redirect_stderr(io.StringIO()) as err,
                         progress.watched(self.activity),
                     ):
-                        outcome = worker.attempt(pack, cohort, terms)
+                        outcome = worker.attempt(pack, cohort, context)
                     result.set_result((outcome, shortened(out), shortened(err)))
                 except BaseException as error:  # raised again by `step`
                     result.set_exception(error)
@@ -85,6 +85,7 @@ def make_trainable() -> Any:
             return None
 
         def prepare(self) -> str | None:
+            """Load the round's packs, or return why this worker can't."""
             try:
                 from sweeps.execute.machine import build_id
 

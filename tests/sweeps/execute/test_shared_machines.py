@@ -1,18 +1,15 @@
 """A local Ray on a machine that is not ours alone."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
 import ray
 
 import sweeps
 from hybrid.errors import RunError
 from sweeps.cli import main
+from sweeps.execute.ray.hooks import why_waiting
 from sweeps.execute.ray.scratch import scratch_folder
 from sweeps.execute.ray.session import ray_session
-from sweeps.execute.ray.tuner import why_waiting
-from tests.stores import COMMAND, fill, small_study
+from tests.stores import small_study
 
 GIB = 2**30
 
@@ -52,21 +49,3 @@ def test_a_wait_is_blamed_on_memory_only_if_no_node_has_enough():
     assert "busy or slow" in why_waiting(needs, [node])
     assert "1.0 GiB, as none" in why_waiting(needs, [node | {"Alive": False}])
     assert "30.0 GiB, as none" in why_waiting(needs | {"memory": 30 * GIB}, [node])
-
-
-@pytest.mark.parametrize(
-    "value", ["[" * 3000 + "]" * 3000, "{a=" * 3000 + "1" + "}" * 3000], ids=len
-)
-def test_a_study_nested_3000_deep_gets_a_message(value, tmp_path, capsys):
-    (path := tmp_path / "study.toml").write_text(f'datasets = ["digits"]\n[[grid]]\nxi = {value}')
-    assert main(["run", str(path), "--out", str(tmp_path / "out")]) == 2
-    assert "nested too deeply" in capsys.readouterr().err
-
-
-def test_a_full_log_and_an_address_for_a_model_get_a_message(tmp_path, capsys):
-    command = [*COMMAND, "status", fill(small_study(1), tmp_path)]
-    with Path("/dev/full").open("w") as full:
-        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
-    assert done.returncode == 1 and done.stderr.endswith("No space left on device). Make room.\n")
-    assert main(["fit", "digits", "--out", (tmp_path / "model").as_uri()]) == 2
-    assert "Give a plain path" in capsys.readouterr().err

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from hybrid import InputError
@@ -8,12 +5,12 @@ from hybrid.networks.options import NetworkOptions
 from hybrid.notices import collected
 from hybrid.training.job import Compute
 from sweeps.cli import main
-from sweeps.execute.ray.tuner import resources_for
+from sweeps.execute.ray.executor import resources_for
 from sweeps.plan.packs import plan_packs
 from sweeps.plan.study import built_in_studies, load_study
 from sweeps.plan.trials import resolve
 from tests.catalogue import long_frame
-from tests.stores import fill, small_study
+from tests.stores import small_study
 
 
 def settings_of(**grid):
@@ -164,16 +161,12 @@ def test_an_unknown_study_lists_the_known_ones():
 
 
 @pytest.mark.parametrize(
-    "command",
-    ["--help", "status out", "run quickstart --out new --dry-run", "report out --no-figures"],
+    "value", ["[" * 3000 + "]" * 3000, "{a=" * 3000 + "1" + "}" * 3000], ids=len
 )
-def test_light_commands_import_neither_torch_nor_ray(command, tmp_path):
-    fill(small_study(2), tmp_path / "out")
-    traced = [sys.executable, "-X", "importtime", "-m", "sweeps", *command.split()]
-    log = subprocess.run(traced, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "sweeps.cli" in imported and not imported & {"torch", "ray", "numba"}
-    assert not (tmp_path / "new").exists()
+def test_a_study_nested_3000_deep_gets_a_message(value, tmp_path, capsys):
+    (path := tmp_path / "study.toml").write_text(f'datasets = ["digits"]\n[[grid]]\nxi = {value}')
+    assert main(["run", str(path), "--out", str(tmp_path / "out")]) == 2
+    assert "nested too deeply" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("kind", "idle"), [("kfold", "test_fraction"), ("holdout", "folds")])
@@ -188,8 +181,8 @@ def test_data_sets_that_share_bags_get_a_caution(tmp_path):
     first_ten = frame["bag"].isin(frame["bag"].unique()[:10])
     frame.to_csv(tmp_path / "a.csv", index=False)
     frame.assign(f1=frame["f1"] + ~first_ten).to_csv(tmp_path / "b.csv", index=False)
-    found = manifest_of(
+    datasets = manifest_of(
         {"datasets": [tmp_path / "a.csv", tmp_path / "b.csv"], "grid": [{}]}
     ).datasets
-    assert "bags, 10 are also in a." in found["b"]["cautions"][-1]
-    assert "also in" not in str(found["a"]["cautions"])
+    assert "bags, 10 are also in a." in datasets["b"]["cautions"][-1]
+    assert "also in" not in str(datasets["a"]["cautions"])

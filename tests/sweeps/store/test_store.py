@@ -14,8 +14,9 @@ from sklearn.metrics import roc_auc_score
 
 import sweeps
 from hybrid import BagClassifier, InputError, Splits, load_dataset
+from hybrid.errors import DamagedFileError
 from sweeps.store import lock
-from sweeps.store.result_file import DamagedFileError, decoded
+from sweeps.store.result_file import decoded
 from sweeps.store.schema import FORMAT_KEY
 from tests.catalogue import METHODS, long_frame, quick_settings
 from tests.stores import assert_undisturbed, fill, rows_of, small_study

@@ -61,8 +61,8 @@ def test_a_local_ray_listens_on_loopback_and_connects_nowhere_else(bench):
         a for line in lines for a in re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?(.*?)\]?:\d+\]", line)
     }
     assert contacted and listening
-    for found in contacted | listening:
-        assert ipaddress.ip_address(found.removeprefix("::ffff:")).is_loopback, found
+    for host in contacted | listening:
+        assert ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback, host
 
 
 def test_from_python_it_runs_and_leaves_the_process_as_it_was(tmp_path):
