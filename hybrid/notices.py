@@ -11,8 +11,17 @@ from contextvars import ContextVar
 
 
 class Notice(UserWarning):
+    """A notice tells what was understood, mended or left out. Python shows it as a warning.
+
+    Parameters
+    ----------
+    text : str
+        The message.
+    is_caution : bool, default False
+        Whether it limits what a score means. A caution is shown wherever the score is.
+    """
+
     def __init__(self, text: str, is_caution: bool = False) -> None:
-        """A caution limits what a score means, so it is shown wherever the score is."""
         super().__init__(text)
         self.text, self.is_caution = text, is_caution
 
@@ -31,6 +40,7 @@ def _current() -> Listener:
 
 @contextmanager
 def heard_by(listener: Listener) -> Iterator[None]:
+    """Send the block's notices to `listener`, and to nothing else."""
     token = _listener.set(listener)
     try:
         yield
@@ -40,7 +50,7 @@ def heard_by(listener: Listener) -> Iterator[None]:
 
 @contextmanager
 def collected(pass_on: bool = False) -> Iterator[list[Notice]]:
-    """Gives a list that fills with each different notice."""
+    """Give a list that fills with the block's different notices, and perhaps pass them on."""
     notices, outer = list[Notice](), _current()
 
     def keep(notice: Notice) -> None:
@@ -55,7 +65,7 @@ def collected(pass_on: bool = False) -> Iterator[list[Notice]]:
 
 @contextmanager
 def about(subject: object) -> Iterator[None]:
-    """Say what the notices are about."""
+    """Put `subject` before the text of each of the block's notices."""
     outer = _current()
     with heard_by(lambda notice: outer(Notice(f"{subject}: {notice.text}", notice.is_caution))):
         yield

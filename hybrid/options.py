@@ -18,6 +18,7 @@ class Options(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate the values, or raise an InputError about the first wrong one."""
         try:
             return cls.model_validate(dict(values))
         except ValidationError as error:
@@ -46,10 +47,12 @@ def unknown_key(key: str, known: Iterable[str]) -> InputError:
 
 
 def whole(default: int, low: int, high: int, about: str | None = None) -> Any:
+    """Declare an option that takes a whole number. `about` is its line in the manual."""
     allowed = f"a whole number from {low:,} to {high:,}"
     return Field(default, ge=low, le=high, description=allowed, title=about)
 
 
 def number(default: float, low: float, high: float, about: str | None = None) -> Any:
+    """Declare an option that takes any number. `about` is its line in the manual."""
     allowed = f"a number from {low:g} to {high:g}"
     return Field(default, ge=low, le=high, description=allowed, title=about)

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Stage:
+    """A stage is one stretch of work, of which `done` out of `total` units are done."""
+
     title: str
     total: int
     done: int = 0
@@ -32,7 +34,19 @@ _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 @contextmanager
 def watched(watcher: Watcher) -> Iterator[None]:
-    """`watcher` is called whenever a stage begins, advances or ends."""
+    """Report the progress of all long work that this thread does within a `with` block.
+
+    Parameters
+    ----------
+    watcher : callable
+        It is called with a `Stage` whenever that begins, advances or ends. A stage has a `title`,
+        the amounts `done` and `total`, and the flag `ended`. `Bars()` is a watcher that draws bars.
+
+    Examples
+    --------
+    >>> with watched(Bars()):
+    ...     model.fit(bags, labels)
+    """
     token = _watcher.set(watcher)
     try:
         yield
@@ -42,7 +56,7 @@ def watched(watcher: Watcher) -> Iterator[None]:
 
 @contextmanager
 def counting(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each amount of work that is done."""
+    """Open a stage, and give a function to call with each amount of its work that is done."""
     stage, watcher = Stage(title, total), _watcher.get() or (lambda stage: None)
 
     def advance(amount: int) -> None:
@@ -58,6 +72,7 @@ def counting(title: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def tracked(title: str, items: Iterable[T], total: int) -> Iterator[T]:
+    """Yield the items, and count each as one unit of a stage."""
     with counting(title, total) as advance:
         for item in items:
             yield item
@@ -65,7 +80,11 @@ def tracked(title: str, items: Iterable[T], total: int) -> Iterator[T]:
 
 
 class Bars:
-    """A watcher that gives a bar on standard error to each stage that proves to be long."""
+    """This watcher, for `watched`, draws a bar on standard error for each long stage.
+
+    A stage gets its bar after one second on a terminal, and after five in a log. It takes no
+    parameters.
+    """
 
     def __init__(self) -> None:
         self.on_terminal = sys.stderr.isatty()
@@ -90,18 +109,18 @@ class Bars:
 
 
 class Activity:
-    """A watcher that another thread can ask."""
+    """This watcher keeps the stages that are open, so that another thread can ask about them."""
 
     def __init__(self) -> None:
         self.stages: tuple[Stage, ...] = ()
 
     def __call__(self, stage: Stage) -> None:
         if stage.ended:
-            self.stages = tuple(one for one in self.stages if one is not stage)
+            self.stages = tuple(other for other in self.stages if other is not stage)
         elif stage not in self.stages:
             self.stages += (stage,)
 
     def describe(self) -> tuple[str, float]:
-        """The outermost stage that has a share to tell, and that share, as ("training", 0.35)."""
-        told = [stage for stage in self.stages if stage.total > 1]
-        return (told[0].title.lower(), told[0].done / told[0].total) if told else ("", 0.0)
+        """Name the outermost stage of several units, with its share done: ("training", 0.35)."""
+        stages = [stage for stage in self.stages if stage.total > 1]
+        return (stages[0].title.lower(), stages[0].done / stages[0].total) if stages else ("", 0.0)

@@ -12,16 +12,17 @@ from hybrid.notices import Notice
 # The flag of each option that the running command has one for.
 FLAGS: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
-_UNITS = ((2 * 86400, 86400, "days"), (2 * 3600, 3600, "hours"), (120, 60, "minutes"))
+_UNITS = {"days": 86400, "hours": 3600, "minutes": 60}
 
 
 def duration(seconds: float) -> str:
-    unit, name = next(((u, n) for least, u, n in _UNITS if seconds >= least), (1, "seconds"))
+    """Give a time to two digits, in the largest unit that it has at least two of."""
+    name, unit = next(((n, u) for n, u in _UNITS.items() if seconds >= 2 * u), ("seconds", 1))
     return f"{max(float(f'{seconds / unit:.2g}'), 2):,.0f} {name}"
 
 
 def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+    """Escape line breaks, and every other character that a terminal would obey."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -30,7 +31,7 @@ def printable_lines(text: str) -> str:
 
 
 def aligned(table: list[list[str]]) -> list[str]:
-    """Lines for a terminal. The first row is the header."""
+    """Lay a table out as lines for a terminal. Its first row is the header."""
     rows = [[printable(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
@@ -38,9 +39,9 @@ def aligned(table: list[list[str]]) -> list[str]:
 
 
 def with_flags(message: str) -> str:
-    """The library names an option as `key`. On the command line that is a flag."""
+    """Replace each `key` that names an option with the running command's flag for it."""
     flags = FLAGS.get() or {}
-    return re.sub(r"`(\w+(?: = false)?)`", lambda found: flags.get(found[1], found[0]), message)
+    return re.sub(r"`(\w+(?: = false)?)`", lambda key: flags.get(key[1], key[0]), message)
 
 
 def tell(message: str) -> None:

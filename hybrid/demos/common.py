@@ -19,7 +19,7 @@ MOONS_NOISE = 0.24
 
 
 def minimise(loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: int) -> None:
-    """Adam with its defaults. Independent models may be summed into one loss."""
+    """Train with Adam at its defaults. Independent models may be summed into one loss."""
     optimiser = torch.optim.Adam([p.requires_grad_() for p in parameters], fused=True)
     for _ in range(steps):
         optimiser.zero_grad()
@@ -30,7 +30,7 @@ def minimise(loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: in
 
 
 def new_stack(shapes: dict[str, tuple[int, int]], seeds: Iterable[int]) -> Stack:
-    """One member for each seed, with a dense layer for each (inputs, outputs)."""
+    """Initialise one member for each seed, with a dense layer for each (inputs, outputs)."""
     streams, stack = [np.random.RandomState(seed) for seed in seeds], {}
     for name, shape in shapes.items():
         limit = glorot_limit(*shape)
@@ -41,7 +41,7 @@ def new_stack(shapes: dict[str, tuple[int, int]], seeds: Iterable[int]) -> Stack
 
 
 def dense(stack: Stack, name: str, inputs: Tensor) -> Tensor:
-    """[member, sample, input] → [member, sample, output]."""
+    """Apply each member's layer `name`: [member, sample, input] → [member, sample, output]."""
     return torch.baddbmm(stack[f"{name}.bias"].unsqueeze(1), inputs, stack[f"{name}.weight"])
 
 
@@ -59,7 +59,7 @@ def decode(stack: Stack, z: Tensor, one_hot: Tensor) -> Tensor:
 
 
 def vae_bound(stack: Stack, x: Tensor, one_hot: Tensor, beta: float, noise: Tensor) -> Tensor:
-    """J of the SELU VAE of sections 2.3.1 and 3.4.1, [member, point]."""
+    """Return the bound J of the SELU VAE of sections 2.3.1 and 3.4.1, as [member, point]."""
     encoded = selu(dense(stack, "encoder", torch.cat([x, one_hot], -1)))
     mean, log_std = selu(dense(stack, "moments", encoded)).chunk(2, -1)
     error = losses.squared_error(x, decode(stack, mean + log_std.exp() * noise, one_hot))

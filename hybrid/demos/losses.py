@@ -5,15 +5,15 @@ from torch.nn.functional import logsigmoid
 
 
 def noise_contrastive(data_log_ratio: Tensor, noise_log_ratio: Tensor) -> Tensor:
-    """(2.34), from G = log q − log ψ at the data and at as many noise points, [..., point]."""
+    """Return (2.34), from G = log q − log ψ at data and at as many noise points, [..., point]."""
     return -0.5 * (logsigmoid(data_log_ratio) + logsigmoid(-noise_log_ratio)).mean(-1)
 
 
 def joint_energy(logits: Tensor) -> Tensor:
-    """E(x) = −log Σ_y exp f(x)[y] (3.7). logits [..., class] → [...]."""
+    """Return the energy E(x) = −log Σ_y exp f(x)[y] (3.7) of logits [..., class], as [...]."""
     return -logits.logsumexp(-1)
 
 
 def contrastive_divergence(data_energy: Tensor, sample_energy: Tensor) -> Tensor:
-    """A surrogate whose gradient is that of −log p(x) (3.3), given samples from the model."""
+    """Return a surrogate with the gradient of −log p(x) (3.3), given samples from the model."""
     return data_energy.mean(-1) - sample_energy.mean(-1)

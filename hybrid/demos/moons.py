@@ -56,7 +56,9 @@ def run(steps: int) -> common.Outcome:
     common.minimise(loss, stack.values(), steps)
     test_x, test_y = _per_member(seeds, 2000, offset=1000)
     odds = _logits(stack, test_x).diff(dim=-1)[..., 0].numpy()
-    areas = [roc_auc(own, labels == 1) for own, labels in zip(odds, test_y.numpy(), strict=True)]
+    areas = [
+        roc_auc(scores, labels == 1) for scores, labels in zip(odds, test_y.numpy(), strict=True)
+    ]
     auc = 100 * np.reshape(areas, (SEEDS, models))
     numbers = {
         "test_auc_by_seed": {"separate": auc[:, 0].tolist()}

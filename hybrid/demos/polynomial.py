@@ -19,7 +19,7 @@ _HIGHLIGHTED = {0.0: common.ORANGE, 0.5: "#009e73", 1.0: common.BLUE}
 
 
 def hybrid_loss(predicted: Tensor, x: Tensor, y: Tensor, alpha: Tensor, tau: Tensor) -> Tensor:
-    """(3.22). predicted [..., point]; α and τ [...]. Each y plays the part of a class."""
+    """Return (3.22) for predictions [..., point], and α and τ [...]. Each y acts as a class."""
     misfit = (y - predicted.unsqueeze(-1)).square() / (2 * SIGMA**2)
     logits = -misfit - (x.square() / (2 * tau.unsqueeze(-1) ** 2)).unsqueeze(-1)
     contrast = losses.bag_contrast(logits, torch.arange(len(y)).expand(predicted.shape)).mean(-1)

@@ -15,7 +15,7 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def replace(path: Path, content: bytes, staging: Path | None = None) -> None:
-    """The bytes go to a hidden file in `staging`, by default beside `path`, which is renamed."""
+    """Write a hidden file in `staging`, by default beside `path`, and rename it to `path`."""
     partial = (staging or path.parent) / f".{uuid.uuid4().hex}{PARTIAL}"
     try:
         with partial.open("wb") as file:
@@ -30,6 +30,7 @@ def replace(path: Path, content: bytes, staging: Path | None = None) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn the system's errors in the block into a message that `path` can't be written."""
     try:
         yield
     except OSError as error:
@@ -40,7 +41,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def check_writable(path: Path) -> None:
-    """Fail now, not after the training."""
+    """Make the file's folder, and fail now rather than after training if it can't be written."""
     if path.parts and re.fullmatch(r"\w\w+:", path.parts[0]):
         raise InputError(f"this output can't go to a {path.parts[0]}// address. Give a plain path.")
     with writing(path):

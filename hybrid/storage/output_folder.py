@@ -13,10 +13,10 @@ _SAFE_NAME = re.compile(r"(\w+/)?[\w.~-]+\.\w+")
 
 
 class OutputFolder:
-    """The file `index` in it lists the files that are ours. All others are left alone."""
+    """The folder's file `index` lists the files that are ours. All others are left alone."""
 
     def __init__(self, folder: Path, index: str, always: Iterable[str] = ()) -> None:
-        """`always` are ours wherever there is an index."""
+        """The files `always` count as ours in any folder that has an index, even if unlisted."""
         self.folder, self._index = folder, folder / index
         self._staging, self._staged = folder / f"{index}{PARTIAL}", list[str]()
         with writing(folder):
@@ -37,7 +37,7 @@ class OutputFolder:
         return self
 
     def path(self, name: str) -> Path:
-        """Where to write that file. It moves into place once all are written."""
+        """Return where to write the file `name`. It moves into place once all are written."""
         self._staged.append(name)
         with writing(self.folder):
             (self._staging / name).parent.mkdir(parents=True, exist_ok=True)

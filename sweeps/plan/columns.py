@@ -12,10 +12,12 @@ from sweeps.store.schema import FIXED, result_schema
 
 
 def _diagnostics() -> dict[str, type]:
-    return {k: v for one in registry.built_in().values() for k, v in one.diagnostics.items()}
+    learners = registry.built_in().values()
+    return {key: kind for learner in learners for key, kind in learner.diagnostics.items()}
 
 
 def check_parameter_names(settings: Settings, also_taken: Iterable[str]) -> None:
+    """Refuse a plug-in whose parameter has the name of a column, or one of `also_taken`."""
     if settings.plugin:
         taken = {*FIXED, *_diagnostics(), *also_taken}.intersection(settings.plugin.parameters)
         if taken:
@@ -25,11 +27,12 @@ def check_parameter_names(settings: Settings, also_taken: Iterable[str]) -> None
             )
 
 
-def schema_of(settings: Iterable[Settings]) -> pa.Schema:
-    """Every built-in setting has its column in any study. A plug-in's parameters add theirs."""
+def schema_of(every: Iterable[Settings]) -> pa.Schema:
+    """Return a study's columns: one for every built-in setting, and for its plug-ins' too."""
     types: dict[str, set[type]] = {"method": {str}}
     types |= {key: {type(field.default)} for key, field in registry.fields().items()}
-    for one in settings:
-        for key in [*one.plugin.parameters, PLUGIN_CHECKSUM] if one.plugin else []:
-            types.setdefault(key, set()).update({type(one[key])} - {type(None)})
+    for settings in every:
+        if settings.plugin:
+            for key in (*settings.plugin.parameters, PLUGIN_CHECKSUM):
+                types.setdefault(key, set()).update({type(settings[key])} - {type(None)})
     return result_schema(types, _diagnostics())

@@ -1,9 +1,9 @@
-"""One [[grid]] table of a study → the settings that it asks for."""
+"""Expand one [[grid]] table of a study into the settings that it asks for."""
 
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -31,7 +31,7 @@ class Selection(SelectionOptions):
         None,
         description="true or false",
         title="Whether each candidate also runs alone, so that the report shows the optimistic "
-        "figure beside the honest one. The default is true, or false with `halving`.",
+        "figure beside the honest setting. The default is true, or false with `halving`.",
     )
 
 
@@ -75,13 +75,8 @@ class GridOptions(Options):
     )
 
 
-class Grid(NamedTuple):
-    settings: list[Settings]
-    options: GridOptions
-
-
-def expand(table: Mapping[str, Any]) -> Grid:
-    """Lists are crossed with each other, and with `samples` points drawn from the ranges."""
+def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
+    """Cross the table's lists with each other, and with points drawn from its ranges."""
     options = GridOptions.parse({k: v for k, v in table.items() if k in GridOptions.model_fields})
     keys = {k: v for k, v in table.items() if k not in GridOptions.model_fields}
     ranges = {key: _range(key, value) for key, value in keys.items() if isinstance(value, dict)}
@@ -103,18 +98,19 @@ def expand(table: Mapping[str, Any]) -> Grid:
     lists.setdefault("method", [registry.method_of(keys)])
     choices = _crossed({key: lists[key] for key in NAMED_BY.values() if key in lists})
     points = _sample(ranges, {key: _is_whole(key, keys[key], choices) for key in ranges}, options)
-    for end in ("low", "high") if ranges else ():
+    if ranges:  # their ends must be allowed too, although they may not be drawn
         first = {key: values[0] for key, values in lists.items()}
-        registry.resolve(first | {key: keys[key][end] for key in ranges})
+        for end in ("low", "high"):
+            registry.resolve(first | {key: keys[key][end] for key in ranges})
     asked = [values | point for values in _crossed(lists) for point in points]
     settings = list(dict.fromkeys(map(registry.resolve, asked)))
     registry.check_keys_are_read(keys, choices)
-    for one in {one.plugin: one for one in settings}.values():
-        check_parameter_names(one, GridOptions.model_fields)
+    for with_plugin in {setting.plugin: setting for setting in settings}.values():
+        check_parameter_names(with_plugin, GridOptions.model_fields)
     registry.notify_of_idle_keys(asked)
     if options.select is not False:
         settings = _with_selection(settings, options)
-    return Grid(settings, options)
+    return settings, options
 
 
 def _crossed(lists: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
@@ -142,7 +138,7 @@ def _range(key: str, table: Mapping[str, Any]) -> Range:
 def _sample(
     ranges: dict[str, Range], is_whole: dict[str, bool], options: GridOptions
 ) -> list[dict[str, Any]]:
-    """More samples only add points, so a study that is widened keeps its trials."""
+    """Draw points from the ranges. More samples only add points, so a study keeps its trials."""
     if not ranges:
         return [{}]
     random, shape = stream("ranges", options.sampler_seed), (options.samples, len(ranges))
@@ -160,7 +156,8 @@ def _sample(
 
 
 def _at(span: Range, share: float, integer: bool) -> float | int:
-    low, high = span.low, span.high + integer
+    """Return the value at a share of the range. Each whole number has a stretch of its own."""
+    low, high = span.low, span.high + 1 if integer else span.high
     value = low * (high / low) ** share if span.log else low + (high - low) * share
     rounded = math.floor(value) if integer else float(f"{value:.4g}")
     clipped = np.clip(rounded, span.low, span.high)
@@ -168,15 +165,15 @@ def _at(span: Range, share: float, integer: bool) -> float | int:
 
 
 def _with_selection(settings: list[Settings], options: GridOptions) -> list[Settings]:
-    """One nested trial that picks among the settings, and on request each of them on its own."""
+    """Add a nested setting that picks among the others, and keep those only on request."""
     selection = Selection.parse(options.select if isinstance(options.select, dict) else {})
     nested = []
     # How many labels there are is a condition of the experiment, not something to choose.
-    for fraction in dict.fromkeys(one["labelled_fraction"] for one in settings):
+    for fraction in dict.fromkeys(setting["labelled_fraction"] for setting in settings):
         candidates = [
-            one.with_values(labelled_fraction=1.0)
-            for one in settings
-            if one["labelled_fraction"] == fraction
+            setting.with_values(labelled_fraction=1.0)
+            for setting in settings
+            if setting["labelled_fraction"] == fraction
         ]
         values = {"method": "nested", "candidates": candidates, "labelled_fraction": fraction}
         nested.append(registry.resolve(values | selection.model_dump(exclude={"compare"})))

@@ -23,6 +23,7 @@ from hybrid.samples.files.location import is_address
 from hybrid.splits import Splits
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
+from hybrid.types import PathLike
 from sweeps.plan.grid import expand
 from sweeps.plan.sources import DataSource, sources_of, with_absolute_paths
 from sweeps.store.manifest import Cell, ReportOptions
@@ -32,6 +33,8 @@ _FOLDER = Path(__file__).parents[1] / "studies"
 
 
 class _Outline(Options):
+    """These are the keys at the top of a study file."""
+
     name: str = Field("study", description="text")
     description: str = Field("", description="text")
     plugins: list[str] = Field([], description="a list of Python files")
@@ -45,6 +48,8 @@ class _Outline(Options):
 
 @dataclass(frozen=True)
 class Study:
+    """A study says which settings to train on which data and splits. No data is read yet."""
+
     name: str
     description: str
     sources: tuple[DataSource, ...]
@@ -56,6 +61,7 @@ class Study:
     added_plugins: tuple[str, ...] = ()  # files that the study itself doesn't name
 
     def command(self, file: str) -> str:
+        """Return the shell command that runs this study from `file`."""
         flags = [word for path in self.added_plugins for word in ("--plugin", path)]
         return shlex.join(["hybrid-mil", "run", file, *flags, "--out", "DIR"])
 
@@ -64,8 +70,8 @@ def built_in_studies() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
-def is_study(source: str | os.PathLike[str]) -> bool:
-    """False for what can only be data."""
+def is_study(source: PathLike) -> bool:
+    """Say whether `source` may be a study. That is false for what can only be data."""
     if str(source) in built_in_studies() or Path(source).suffix.lower() == ".toml":
         return True
     if is_built_in(str(source)) or is_address(source):
@@ -74,12 +80,23 @@ def is_study(source: str | os.PathLike[str]) -> bool:
 
 
 def load_study(
-    source: str | os.PathLike[str] | Mapping[str, Any],
-    plugins: Sequence[str | os.PathLike[str]] = (),
+    source: PathLike | Mapping[str, Any],
+    plugins: Sequence[PathLike] = (),
 ) -> Study:
-    """Read a built-in study, a TOML file, or a dictionary with a file's keys.
+    """Read and check a study, without reading its data.
 
-    `plugins` are files to load beside those that the study names.
+    Parameters
+    ----------
+    source : str, path or dict
+        A built-in study's name, a TOML file, or a dictionary with such a file's keys.
+    plugins : sequence of str or path, optional
+        Python files of plug-ins to load, beside those that the study names.
+
+    Returns
+    -------
+    Study
+        The study, which `run` accepts. Its `cells` list each setting on each data set, with their
+        `dataset`, `settings` and number of `repeats`.
     """
     try:
         return _load(source, plugins)
@@ -90,9 +107,7 @@ def load_study(
         ) from None
 
 
-def _load(
-    source: str | os.PathLike[str] | Mapping[str, Any], plugins: Sequence[str | os.PathLike[str]]
-) -> Study:
+def _load(source: PathLike | Mapping[str, Any], plugins: Sequence[PathLike]) -> Study:
     if isinstance(source, Mapping):
         table = _plain(source)
         try:
@@ -121,7 +136,7 @@ def _load(
 
 
 def _plain(value: Any) -> Any:
-    """Python's spellings of what a file would hold."""
+    """Turn tuples, ranges, arrays and paths into the values that a TOML file would hold."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
@@ -136,7 +151,7 @@ def _study(
     text: str,
     folder: Path,
     origin: str | None,
-    plugins: Sequence[str | os.PathLike[str]],
+    plugins: Sequence[PathLike],
 ) -> Study:
     with inside(origin or "the study"):
         outline = _Outline.parse({"name": Path(origin or "study").stem, **table})
@@ -170,7 +185,7 @@ def _study(
 
 
 def _files_loaded_elsewhere(cells: Iterable[Cell[Settings]], loaded: list[Plugin]) -> list[str]:
-    """Of plug-ins that the program imported. Those that it defined itself have no such file."""
+    """List the files of plug-ins that the program imported. Those that it defined have none."""
     used = {plugin for cell in cells for plugin in cell.settings.plugins}.difference(loaded)
     entries = (catalogue.ENTRIES[plugin.kind, plugin.name] for plugin in used)
     return sorted(e.file for e in entries if e.file and e.text and is_own_file(e.file))
@@ -188,24 +203,26 @@ def _splits(table: dict[str, Any]) -> Splits:
 def _cells(
     grids: list[dict[str, Any]], names: list[str], splits: Splits
 ) -> tuple[Cell[Settings], ...]:
-    repeats: dict[tuple[str, Any], int] = {}
+    """Cross each grid with its data sets. A cell of several grids gets the most repeats."""
+    repeats: dict[tuple[str, Settings], int] = {}
     row_names: dict[Settings, str] = {}
     for number, table in enumerate(grids, start=1):
         with inside(f"[[grid]] {number}"), about(f"[[grid]] {number}"):
-            settings, options = expand(table)
+            every, options = expand(table)
             chosen = [n if n in names else n.lower() for n in options.datasets or names]
             if unknown := sorted(set(chosen) - set(names)):
                 raise InputError(f"{listing(unknown)} is not in the study's {listing(names)}.")
         if options.name:
-            row_names = dict.fromkeys(settings, options.name) | row_names
+            row_names = dict.fromkeys(every, options.name) | row_names
         wanted = options.repeats or splits.repeats
-        _check_trials(len(chosen) * len(settings) * wanted, splits)
+        _check_trials(len(chosen) * len(every) * wanted, splits)
         for name in chosen:
-            for one in settings:
-                repeats[name, one] = max(wanted, repeats.get((name, one), 0))
+            for settings in every:
+                repeats[name, settings] = max(wanted, repeats.get((name, settings), 0))
         _check_trials(sum(repeats.values()), splits)
     return tuple(
-        Cell(name, one, count, row_names.get(one)) for (name, one), count in repeats.items()
+        Cell(name, settings, count, row_names.get(settings))
+        for (name, settings), count in repeats.items()
     )
 
 

@@ -1,14 +1,14 @@
 """A study with its data, pinned down to the trials that it wants."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hybrid.errors import InputError, inside
 from hybrid.notices import about, collected, notify
 from hybrid.reading.dataset import Dataset
 from hybrid.training.settings import Settings
+from hybrid.types import PathLike
 from sweeps.plan.cohorts import Cohort, load_cohort, notify_of_shared_bags
 from sweeps.plan.study import Study
 from sweeps.store.manifest import Cell, Manifest, ReportOptions
@@ -25,20 +25,20 @@ class Resolved(NamedTuple):
 def resolve(
     study: Study,
     loaded: Mapping[str, Dataset],
-    data_dir: str | os.PathLike[str] | None,
+    data_dir: PathLike | None,
 ) -> Resolved:
-    """Load and check the data that is not `loaded` yet."""
+    """Read the data that is not `loaded` yet, check it against the study, and list the trials."""
     cohorts: dict[str, Cohort] = {}
     names_by_checksum: dict[str, str] = {}
     for source in study.sources:
-        settings = [cell.settings for cell in study.cells if cell.dataset == source.name]
-        uses_unlabelled = any(one.uses_unlabelled for one in settings)
+        every = [cell.settings for cell in study.cells if cell.dataset == source.name]
+        uses_unlabelled = any(settings.uses_unlabelled for settings in every)
         cohort = load_cohort(
             source, study.splits, data_dir, loaded.get(source.name), uses_unlabelled
         )
         with about(source.name), collected(pass_on=True) as notices:
             notify_of_shared_bags(cohort, cohorts.values())
-            _check_methods(cohort, settings)
+            _check_methods(cohort, every)
         cohort = cohorts[source.name] = replace(cohort, data=cohort.data.with_notices(notices))
         for name in cohort.sets:
             if (twin := names_by_checksum.setdefault(cohort.checksum(name), name)) != name:
@@ -51,10 +51,13 @@ def resolve(
         for cell in study.cells
         for name in cohorts[cell.dataset].external
     )
+    summaries: dict[str, dict[str, Any]] = {}
+    for cohort in cohorts.values():
+        summaries |= cohort.summaries()
     manifest = Manifest(
         study.name,
         study.description,
-        {name: own for cohort in cohorts.values() for name, own in cohort.summaries().items()},
+        summaries,
         study.splits,
         cells,
         _with_the_task_s_margin(study.report, cohorts),
@@ -65,7 +68,7 @@ def resolve(
 
 
 def _with_the_task_s_margin(report: ReportOptions, cohorts: Mapping[str, Cohort]) -> ReportOptions:
-    """A study has one margin, so with several data sets the default is the narrowest of theirs."""
+    """Check the study's margin, or else give it the narrowest default of its data sets."""
     tasks = {cohort.data.task.name: cohort for cohort in cohorts.values()}
     if len(tasks) > 1:
         each = " and ".join(f"{cohort.name} is {task}" for task, cohort in tasks.items())
@@ -80,7 +83,7 @@ def _with_the_task_s_margin(report: ReportOptions, cohorts: Mapping[str, Cohort]
 
 
 def _check_methods(cohort: Cohort, every: Sequence[Settings]) -> None:
-    """As the first split shows them."""
+    """Check that each setting suits the task, and the training bags of the first split."""
     place, jobs = cohort.plan.places(1)[0], {}
     split = cohort.split(place)
     for settings in every:

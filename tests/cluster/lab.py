@@ -106,36 +106,36 @@ class Lab:
         return self.finish(self.start(node, command), status)
 
     def processes(self, node, name):
-        found = []
+        processes = []
         for process in self.inits[node].children(recursive=True):
             try:
                 if name in "".join(process.cmdline()[:1]):
-                    found.append(process)
+                    processes.append(process)
             except psutil.NoSuchProcess:
                 continue
-        return found
+        return processes
 
     def _furnish(self, node):
-        own, home, user = self.folder / node, self.home(node), pwd.getpwuid(os.getuid())
-        for folder in (own / "tmp", home):
+        root, home, user = self.folder / node, self.home(node), pwd.getpwuid(os.getuid())
+        for folder in (root / "tmp", home):
             folder.mkdir(parents=True)
-        (own / "hosts").write_text(
+        (root / "hosts").write_text(
             "127.0.0.1 localhost\n" + "".join(f"{ip} {name}\n" for name, ip in ADDRESSES.items())
         )
         entry = f"{user.pw_name}:x:{user.pw_uid}:{user.pw_gid}::{self.folder}/home:/bin/bash\n"
-        (own / "passwd").write_text(entry + Path("/etc/passwd").read_text())
+        (root / "passwd").write_text(entry + Path("/etc/passwd").read_text())
 
     def _boot(self, node):
-        own = shlex.quote(str(self.folder / node))
+        root = shlex.quote(str(self.folder / node))
         in_tmp = [shlex.quote(p) for p in {sys.prefix, sys.base_prefix} if p.startswith("/tmp/")]
         script = [
-            *(f"mkdir -p {own}{path} && mount --bind {path} {own}{path}" for path in in_tmp),
-            f"mount --rbind {own}/tmp /tmp",
-            f"mount --bind {own}/hosts /etc/hosts",
-            f"mount --bind {own}/passwd /etc/passwd",
+            *(f"mkdir -p {root}{path} && mount --bind {path} {root}{path}" for path in in_tmp),
+            f"mount --rbind {root}/tmp /tmp",
+            f"mount --bind {root}/hosts /etc/hosts",
+            f"mount --bind {root}/passwd /etc/passwd",
             "mount -t tmpfs none /dev/shm",
             "mount -t tmpfs none /run && mkdir /run/sshd",
-            f"mount --bind {own} {self.folder}",
+            f"mount --bind {root} {self.folder}",
             f"hostname {node} && ip link set lo up && touch /tmp/up",
             "while true; do sleep 1000 & wait; done",  # as process 1, this reaps orphans
         ]

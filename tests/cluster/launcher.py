@@ -50,10 +50,10 @@ def _make_environment(lab, node):
 
 
 def _serve_ssh(lab, node, key):
-    own = lab.folder / node
-    shutil.copy(key, own / "host_key")
-    shutil.copy(f"{key}.pub", own / "authorized_keys")
-    (own / "sshd_config").write_text(
+    root = lab.folder / node
+    shutil.copy(key, root / "host_key")
+    shutil.copy(f"{key}.pub", root / "authorized_keys")
+    (root / "sshd_config").write_text(
         f"HostKey {lab.folder}/host_key\nAuthorizedKeysFile {lab.folder}/authorized_keys\n"
         "StrictModes no\nUsePAM yes\nPasswordAuthentication no\nPidFile none\n"
         "SetEnv PIP_NO_INDEX=1 PIP_CONFIG_FILE=/dev/null\n"

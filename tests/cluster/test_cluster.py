@@ -96,8 +96,8 @@ def test_the_examples_reach_workers_that_lack_their_files_and_get_verdicts(lab):
     assert not any((lab.home(worker) / "examples").exists() for worker in WORKERS)
     differences = pd.read_csv(out / "report/differences-auc.csv")
     for name in ("top_k", "deep_set", "dsmil", "mean_logistic"):
-        own = differences[differences["settings"].str.contains(name)]
-        assert len(own) and own["low"].notna().all() and own["verdict"].notna().all()
+        pairs = differences[differences["settings"].str.contains(name)]
+        assert len(pairs) and pairs["low"].notna().all() and pairs["verdict"].notna().all()
 
 
 def test_slides_are_read_on_each_worker_and_one_that_lacks_them_says_so(lab):

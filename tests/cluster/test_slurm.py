@@ -108,9 +108,10 @@ def test_a_job_on_shared_nodes_hits_its_time_limit_and_resumes_when_submitted_ag
     bench.set_faults(delay=3, hold=59)
     first = slurm.submit(cores=1, flags="--pack-size 1")
     slurm.wait_while_running(first, lambda: hosts(bench.out) == set(NODES))
-    for own in (offer(lab, node) for node in NODES):
-        assert own["CPU"] == 1
-        assert 0.9 < (own["memory"] + own["object_store_memory"]) / 2**20 / JOB_MEGABYTES <= 1
+    for resources in (offer(lab, node) for node in NODES):
+        assert resources["CPU"] == 1
+        megabytes = (resources["memory"] + resources["object_store_memory"]) / 2**20
+        assert 0.9 < megabytes / JOB_MEGABYTES <= 1
     bench.set_faults(delay=10, hold=59)
     slurm.run(f"scontrol update jobid={first} timelimit=1")
     assert slurm.outcome(first) == "TIMEOUT"
