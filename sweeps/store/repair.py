@@ -70,6 +70,7 @@ def _repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -
             store.move(name, SUPERSEDED, RESULTS)
     stored: set[str] = set()
     schemas: list[pa.Schema] = []
+    rescued: list[pa.Table] = []  # the other rows of files that repeat some trials
     with_new_ids: set[str] = set()
     superseded = Counter[str]()
     for name in store.names():
@@ -100,8 +101,11 @@ def _repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -
             store.move(name, RESULTS, SET_ASIDE)
             notify(f"Moved {RESULTS}/{name} to {SET_ASIDE}/: it repeats trials of another file.")
             if new := rows.filter([id_ not in stored for id_ in ids]):
-                store.publish(new)
+                rescued.append(new)
         stored.update(ids)
+    # Only now, as they may get the name of a later file, which would then count as a repeat.
+    for rows in rescued:
+        store.publish(rows)
     for change, count in superseded.items():
         notify(f"{change}. Moved {count} old trials to {SUPERSEDED}/.")
     for dataset in sorted(with_new_ids):

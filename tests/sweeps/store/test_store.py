@@ -16,6 +16,7 @@ import sweeps
 from hybrid import BagClassifier, InputError, Splits, load_dataset
 from hybrid.errors import DamagedFileError
 from sweeps.store import lock
+from sweeps.store.folder import Store
 from sweeps.store.result_file import decoded
 from sweeps.store.schema import FORMAT_KEY
 from tests.catalogue import METHODS, long_frame, quick_settings
@@ -70,6 +71,15 @@ def test_overlapping_files_of_two_writers_become_one_row_a_trial(tmp_path):
     shutil.copytree(other / "results", one / "results", dirs_exist_ok=True)
     assert sweeps.status(one).stored == 6
     assert_undisturbed(fill(small_study(3), one), other)
+
+
+def test_rows_rescued_from_a_repeating_file_survive_a_later_file_of_the_same_trials(tmp_path):
+    store = Store(fill(small_study(1), tmp_path, pack_size=1))
+    first, second = map(store.read, store.names())
+    (tmp_path / "results" / store.names()[0]).rename(tmp_path / "results/0-a.parquet")
+    store.write_rows("0-b.parquet", pa.concat_tables([first, second]))
+    rows = rows_of(fill(small_study(1), tmp_path))
+    assert list(rows.index) == sorted(table["trial_id"][0].as_py() for table in (first, second))
 
 
 def test_a_narrowed_study_keeps_its_other_rows_and_export_drops_them(tmp_path):
