@@ -8,12 +8,13 @@ import pyarrow as pa
 from hybrid.errors import NewerFormatError
 from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import TASKS
-from hybrid.tasks.multilabel import BY_LABEL
 from hybrid.training.stored import Card, StoredSettings
 
 FORMAT = 4
 FORMAT_KEY = b"hybrid-mil results format"
 
+_PARTS = ("train", "test")
+_METRICS = [metric for task in TASKS for metric in task.metrics]
 _IDENTITY = {
     **dict.fromkeys(
         ("trial_id", "dataset", "data_checksum", "task", "split_scheme", "external_to"), pa.string()
@@ -23,13 +24,13 @@ _IDENTITY = {
 _OUTCOME = {
     **dict.fromkeys(("settings", "card", "status"), pa.string()),
     **dict.fromkeys(("n_train", "n_test"), pa.int64()),
+    **{f"{part}_{metric.key}": pa.float64() for part in _PARTS for metric in _METRICS},
     **{
-        f"{part}_{metric.key}": pa.float64()
-        for part in ("train", "test")
-        for task in TASKS
-        for metric in task.metrics
+        f"{part}_{metric.label_key}": pa.list_(pa.float64())
+        for part in _PARTS
+        for metric in _METRICS
+        if metric.by_label
     },
-    **{f"{part}_{BY_LABEL}": pa.list_(pa.float64()) for part in ("train", "test")},
     "threshold": pa.float64(),
 }
 _BAGS = {
@@ -37,7 +38,7 @@ _BAGS = {
     "test_bag_ids": pa.list_(pa.string()),
     "test_groups": pa.list_(pa.int32()),
     "test_labels": pa.list_(pa.int32()),
-    "test_targets": pa.list_(pa.list_(pa.float64())),  # in their place, for the other tasks
+    "test_targets": pa.list_(pa.list_(pa.float64())),  # in their place, if they are no classes
     "test_logits": pa.list_(pa.list_(pa.float32())),
 }
 _ORIGIN = {
