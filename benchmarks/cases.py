@@ -60,6 +60,6 @@ def cases() -> Iterator[Case]:
     vae = {"method": "hybrid_vae", "beta": 1000, "nu": 1e10, "scaling": "none"}
     yield Case("Hybrid VAE, as in the thesis", vae, trials=1)
     load_plugins(Path(__file__).parents[1] / "examples" / "deep_set.py")
-    own = plain | {"network": "deep_set"}
-    yield Case("A plug-in network, one trial", own | {"steps": 300}, trials=1)
-    yield Case("A plug-in network, a pack of 48", own | {"steps": 60}, trials=48)
+    plugin = plain | {"network": "deep_set"}
+    yield Case("A plug-in network, one trial", plugin | {"steps": 300}, trials=1)
+    yield Case("A plug-in network, a pack of 48", plugin | {"steps": 60}, trials=48)

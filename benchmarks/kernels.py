@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks.cases import SETS, STEPS, cases
-from hybrid.engines.kernels.run import FusedRun
+from hybrid.engines.kernels.run import KernelRun
 from hybrid.engines.kernels.tape import Call, Tape
 from hybrid.training.job import Compute, Job
 from tests.plain import member_for
@@ -20,14 +20,15 @@ ROUNDS = 40
 
 def _name(call: Call, features: int) -> str:
     on_data = any(
-        getattr(one, "ndim", 0) == 3 and one.shape[1] >= features for one in call.arguments
+        getattr(array, "ndim", 0) == 3 and array.shape[1] >= features for array in call.arguments
     )
-    return call.function.__name__.strip("_") + " with the data" * on_data
+    name = call.function.__name__.strip("_")
+    return f"{name} with the data" if on_data else name
 
 
 def microseconds(job: Job) -> Counter[str]:
     """Of a step in the middle of training."""
-    run = FusedRun(member_for(job.visible(), Compute()))
+    run = KernelRun(member_for(job.visible(), Compute()))
     run.advance(STEPS // 2)
     step = run.kept[0]
     parts: list[Callable[[], object]] = [Tape([call]).play for call in step.tape.calls]
@@ -42,8 +43,8 @@ def microseconds(job: Job) -> Counter[str]:
     # The first idle call only brings Python back into the cache.
     *each, _, overhead = 1e6 * np.quantile(times, 0.2, axis=0)
     spent: Counter[str] = Counter()
-    for name, own in zip([*names, "random numbers"], each, strict=True):
-        spent[name] += own - overhead
+    for name, duration in zip([*names, "random numbers"], each, strict=True):
+        spent[name] += duration - overhead
     return spent
 
 
@@ -57,7 +58,9 @@ def main() -> None:
     for case in (case for case in cases() if re.search(arguments.only, case.name)):
         for dataset in arguments.sets:
             spent = microseconds(case.pack(dataset)[0])
-            largest = ", ".join(f"{name} {own:.0f}" for name, own in spent.most_common(14))
+            largest = ", ".join(
+                f"{name} {duration:.0f}" for name, duration in spent.most_common(14)
+            )
             print(f"{case.name}, {dataset}: {spent.total():.0f} µs. {largest}")
 
 

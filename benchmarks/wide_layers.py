@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure import print_header, print_row
 from hybrid import Bags
 from hybrid.engines.kernels import layers
-from hybrid.engines.kernels.run import FusedRun
+from hybrid.engines.kernels.run import KernelRun
 from hybrid.learners.registry import resolve
 from hybrid.tasks import Classification
 from hybrid.training.job import Compute, Job
@@ -32,7 +32,7 @@ def blas_against_ours(bags: Bags, width: int) -> float:
     steps = []
     for takes_blas in (False, True):
         with patch.object(layers, "is_wide", return_value=takes_blas):
-            steps.append(partial(FusedRun(member_for(job, Compute())).advance, 1))
+            steps.append(partial(KernelRun(member_for(job, Compute())).advance, 1))
     times = np.array([[timeit.timeit(step, number=2) for step in steps] for _ in range(11)])
     return float(np.median(times[:, 0] / times[:, 1]))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hybrid.learners import registry
 from hybrid.learners.networks.base import NetworkLearner
-from hybrid.networks.options import ABMIL, OF_ABMIL, OF_THESIS, PRESETS, SHAPE, marked
+from hybrid.networks import architectures
 from hybrid.options import Options
 from hybrid.splits import Splits
 from sweeps.cli import build_parser
@@ -34,23 +34,36 @@ def shown(value: object) -> str:
 
 
 def methods() -> str:
-    learners = registry.built_in().items()
-    return table(["`method`", "What it is"], ([f"`{name}`", one.about] for name, one in learners))
+    rows = ([f"`{name}`", learner.about] for name, learner in registry.built_in().items())
+    return table(["`method`", "What it is"], rows)
+
+
+def networks() -> str:
+    def row(name: str) -> list[str]:
+        architecture = architectures.named(name)
+        keys = ", ".join(f"`{key}`" for key in architecture.setting_keys)
+        preset = ", ".join(f"`{key}` = {shown(v)}" for key, v in architecture.preset.items())
+        return [f"`{name}`", architecture.about, keys or "–", preset or "–"]
+
+    header = ["`network`", "What it is", "Its settings", "Its own defaults"]
+    return table(header, map(row, architectures.names()))
 
 
 def readers(key: str) -> str:
     names, every = registry.readers_of(key), registry.built_in()
-    networks = [name for name, one in every.items() if isinstance(one, NetworkLearner)]
     if len(names) == len(every):
         return "all"
-    if key in marked(OF_ABMIL):
-        return "the network `abmil`"
-    if key in marked(SHAPE):
-        return "the thesis's network" if key in marked(OF_THESIS) else "built-in networks"
-    others = [f"`{name}`" for name in names if name not in networks]
-    return ", ".join(
-        ["networks", *others] if set(networks) <= set(names) else map("`{}`".format, names)
-    )
+    shaped = [
+        name for name in architectures.names() if key in architectures.named(name).setting_keys
+    ]
+    if shaped == architectures.names():
+        return "built-in networks"
+    if shaped:
+        return ", ".join(f"the network `{name}`" for name in shaped)
+    of_networks = {name for name, learner in every.items() if isinstance(learner, NetworkLearner)}
+    if of_networks <= set(names):
+        return ", ".join(["networks", *(f"`{name}`" for name in names if name not in of_networks)])
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def settings() -> str:
@@ -68,10 +81,6 @@ def keys(options: type[Options]) -> str:
     return table(["Key", "Default", "Meaning"], rows)
 
 
-def recipe() -> str:
-    return table([f"`{key}`" for key in PRESETS[ABMIL]], [[*map(shown, PRESETS[ABMIL].values())]])
-
-
 def studies() -> str:
     def row(name: str) -> list[str]:
         study = load_study(name)
@@ -82,35 +91,42 @@ def studies() -> str:
 
 
 def commands() -> dict[str, ArgumentParser]:
-    (choice,) = (one for one in build_parser()._actions if one.dest == "command")
+    (choice,) = (action for action in build_parser()._actions if action.dest == "command")
     return dict(choice.choices or {})
 
 
 def arguments(actions: Iterable[Action]) -> str:
-    def row(one: Action) -> list[str]:
-        value = str(one.metavar or "") or "\\|".join(one.choices or ())
-        usage = " ".join([", ".join(one.option_strings), value]).strip()
-        text = re.sub(r"(--[a-z-]+|\$\w+|s3://)", r"`\1`", str(one.help))
+    def row(action: Action) -> list[str]:
+        value = str(action.metavar or "") or "\\|".join(action.choices or ())
+        usage = " ".join([", ".join(action.option_strings), value]).strip()
+        text = re.sub(r"(--[a-z-]+|\$\w+|s3://)", r"`\1`", str(action.help))
         return [f"`{usage}`", f"{text[0].upper()}{text[1:]}."]
 
     return table(["Argument", "Meaning"], map(row, actions))
 
 
 def tables() -> dict[str, str]:
-    made = {"methods": methods(), "settings": settings(), "recipe": recipe(), "studies": studies()}
+    made = {
+        "methods": methods(),
+        "settings": settings(),
+        "networks": networks(),
+        "studies": studies(),
+    }
     made |= {"splits": keys(Splits), "grid": keys(GridOptions)}
     made |= {"select": keys(Selection), "report": keys(ReportOptions)}
     reading = {*flagged_options(), "data_dir"}
     for name, parser in commands().items():
-        own = (one for one in parser._actions if one.dest not in {"help", *reading})
-        made[f"command {name}"] = arguments(own)
-    made["reading"] = arguments(one for one in commands()["run"]._actions if one.dest in reading)
+        of_command = (action for action in parser._actions if action.dest not in {"help", *reading})
+        made[f"command {name}"] = arguments(of_command)
+    made["reading"] = arguments(
+        action for action in commands()["run"]._actions if action.dest in reading
+    )
     return made
 
 
 def pages() -> dict[Path, str]:
     made, texts = tables(), {path: path.read_text(encoding="utf-8") for path in FOLDER.glob("*.md")}
-    placed = {found[2] for text in texts.values() for found in MARKED_TABLE.finditer(text)}
+    placed = {mark[2] for text in texts.values() for mark in MARKED_TABLE.finditer(text)}
     if missing := sorted(made.keys() - placed):
         raise SystemExit(f"No page has the mark <!-- {missing[0]}, from tables.py -->. Add it.")
     return {path: MARKED_TABLE.sub(lambda m: m[1] + made[m[2]], t) for path, t in texts.items()}

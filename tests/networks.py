@@ -45,14 +45,17 @@ def _targets(task, unlabelled):
     """With tied times, a time that only the censored have, and labels that are missing."""
     random, count = np.random.default_rng(1), len(unlabelled)
     if task == "regression":
-        found = Regression(), random.normal(50, 9, count)
+        kind, targets = Regression(), random.normal(50, 9, count)
     elif task == "survival":
         times = random.integers(1, 7, count)
-        found = Survival(), np.c_[times, (random.random(count) < 0.7) & (times != 2)].astype(float)
+        kind, targets = (
+            Survival(),
+            np.c_[times, (random.random(count) < 0.7) & (times != 2)].astype(float),
+        )
     else:
-        found = Multilabel(("a", "b", "c")), random.choice([0, 0, 1, 1, np.nan], (count, 3))
-    found[1][unlabelled] = np.nan
-    return found
+        kind, targets = Multilabel(("a", "b", "c")), random.choice([0, 0, 1, 1, np.nan], (count, 3))
+    targets[unlabelled] = np.nan
+    return kind, targets
 
 
 def member_of(settings, dtype="float64", data=None, weights=None, **keys):

@@ -156,9 +156,11 @@ class PlainRun:
             return over_classes
         if settings.method == "hdgm":
             if "rivals" in draws:
-                own, rivals = logits.gather(1, self.labels[:, None])[:, 0], draws["rivals"]
+                at_label, rivals = logits.gather(1, self.labels[:, None])[:, 0], draws["rivals"]
                 total = logits[rivals].logsumexp(0)[self.labels]
-                over_bags = (torch.where(rivals, total, total.logaddexp(own)) - own).mean()
+                over_bags = (
+                    torch.where(rivals, total, total.logaddexp(at_label)) - at_label
+                ).mean()
             else:
                 over_bags = -logits.log_softmax(dim=0).gather(1, self.labels[:, None]).mean()
             return settings["alpha"] * over_classes + (1 - settings["alpha"]) * over_bags

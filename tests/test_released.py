@@ -14,7 +14,7 @@ import sweeps
 from hybrid import BagClassifier, InputError, load_dataset
 from hybrid.estimators import BagEstimator
 from hybrid.learners import registry
-from hybrid.networks import options
+from hybrid.networks import architectures
 from hybrid.samples.arrays import bags_of
 from hybrid.training import learner
 from tests.catalogue import OTHER_TASKS, long_frame, target_bags, witness_bags
@@ -36,9 +36,11 @@ def name(path):
 def other_defaults(monkeypatch):
     """As a later release might have them."""
     changes = {"activation": "gelu", "pooling": "max", "depth": 2, "heads": 3, "scaling": "rank"}
-    for key, value in changes.items():
-        monkeypatch.setitem(options.NetworkOptions.defaults(), key, value)
-    monkeypatch.setitem(options.PRESETS["abmil"], "xi", 5)
+    for network in architectures.names():
+        for group in registry.built_in()["hdgm"].option_groups_on(network):
+            for key in changes.keys() & group.model_fields:
+                monkeypatch.setitem(group.defaults(), key, changes[key])
+    monkeypatch.setitem(architectures.named("abmil").preset, "xi", 5)
     learner._card.cache_clear()
     assert registry.resolve({"xi": 3})["activation"] == "gelu"
     yield

@@ -1,1 +1,1 @@
-"""What trains networks: the trainer that all engines share, and one folder an engine."""
+"""What trains networks: the trainer that all engines share, and a folder for each engine."""

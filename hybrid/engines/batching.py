@@ -17,8 +17,6 @@ from hybrid.training.settings import Settings
 from hybrid.types import Array
 
 _FEW_VALUES = 2**21  # so few take too little memory to matter
-
-
 # Of the values that a leaf may make dense, up to which dense batches train faster than its own.
 _DENSE_SHARE = 0.25
 
@@ -29,7 +27,10 @@ class Pace(NamedTuple):
 
 
 def pace(settings: Settings, bags: int, instances: int, most_dense: int = UNLIMITED) -> Pace:
-    """`instances` counts no more of a bag than a step takes. `most_dense` is in instances."""
+    """Count the batches and the steps, for as many `instances` as the steps take of these bags.
+
+    `most_dense` is the number of instances that may be made dense at once.
+    """
     if wanted := settings["batch_bags"]:
         # A last batch of one bag would have no other to be contrasted with.
         batches = min(math.ceil(bags / wanted), bags // min(wanted, 2))
@@ -46,12 +47,12 @@ def pace(settings: Settings, bags: int, instances: int, most_dense: int = UNLIMI
 
 
 def rate_factor(schedule: str, step: int, steps: int) -> float:
-    """The share of the learning rate at this step, which counts from 0."""
-    return 0.5 * (1 + math.cos(math.pi * step / steps)) if schedule == "cosine" else 1.0
+    """Return the share of the learning rate at this step, which counts from 0."""
+    return {"constant": 1.0, "cosine": 0.5 * (1 + math.cos(math.pi * step / steps))}[schedule]
 
 
 class Batching:
-    """It follows from the seed and the training bags alone, whatever the objective."""
+    """A job's batches. They follow from its seed and training bags, whatever the objective."""
 
     def __init__(self, job: Job, key: tuple[int, ...]) -> None:
         self.source, self.training, self.settings, self.key = job.bags, job.rows, job.settings, key
@@ -86,13 +87,13 @@ class Batching:
 
     @property
     def identity(self) -> Hashable:
-        """Equal for those that take the same instances at every step."""
+        """A key that is equal for batchings that take the same instances at every step."""
         choices = (self.settings[key] for key in ("batch_bags", "max_instances"))
         rows = self.training.tobytes()
         return id(self.source), rows, self.key, self.count, self.steps, self.is_dense, *choices
 
     def rows(self, step: int) -> Array:
-        """The bags of this step."""
+        """Return the rows of the bags that this step takes."""
         epoch, number = divmod(step, self.count)
         if not self.shuffles:
             return self.partition[number]
@@ -103,7 +104,7 @@ class Batching:
         return shuffled[1][number]
 
     def take(self, step: int) -> Bags:
-        """A copy of this step's instances, not yet scaled."""
+        """Copy this step's instances, not yet scaled."""
         rows, picks = self.rows(step), None
         whole, taken = self.source.sizes[rows], self.sizes[rows]
         if (whole != taken).any():

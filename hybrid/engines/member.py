@@ -5,13 +5,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 
 from hybrid.engines.batching import Batching
 from hybrid.networks import vae
-from hybrid.networks.architectures import Architecture, new_architecture, running
-from hybrid.networks.draws import Draws, Streams
-from hybrid.networks.layers import Weights, drawn_weights, load_weights
+from hybrid.networks.architectures import new_classifier, running
+from hybrid.networks.batches import Draws, Streams
+from hybrid.networks.classifiers import Classifier
+from hybrid.networks.layers import Weights, drawn_weights, load_weights, set_dtype
 from hybrid.networks.objectives import Objective
 from hybrid.networks.rehearsal import rehearse
 from hybrid.samples.bags import Bags
@@ -27,11 +27,15 @@ Modules = dict[str, Any]  # by the prefix of their weights' names
 _STREAMS = {CLASSIFIER: "classifier", vae.PREFIX: "vae"}
 
 
-def _modules(settings: Settings, features: int, outputs: int, dtype: str, classes: int) -> Modules:
-    """`classes` are the VAE's, if there is one."""
-    modules: Modules = {CLASSIFIER: new_architecture(settings, features, outputs, dtype)}
-    if classes:
-        modules[vae.PREFIX] = vae.Vae(settings, features, classes).to(getattr(torch, dtype))
+def _modules(
+    settings: Settings, features: int, outputs: int, dtype: str, vae_classes: int
+) -> Modules:
+    """Build the classifier, and a VAE if `vae_classes` is above zero."""
+    modules: Modules = {CLASSIFIER: new_classifier(settings, features, outputs)}
+    if vae_classes:
+        modules[vae.PREFIX] = vae.Vae(settings, features, vae_classes)
+    for module in modules.values():
+        set_dtype(module, dtype)
     return modules
 
 
@@ -58,7 +62,7 @@ class Member:
         self._key = (job.seed, job.init, replica)
         self.seed = derive_seed("plug-in", *self._key)
         self.streams = Streams(self._key, compute.device)
-        self.habits = rehearse(job.settings, job.bags.features, job.task)
+        self.behaviour = rehearse(job)
         self.scaler = Scaler.fit(job.settings["scaling"], job.bags, job.rows)
         self.validation_rows = np.empty(0, dtype=int)
         fraction = job.settings["validation_fraction"]
@@ -70,14 +74,14 @@ class Member:
             if job.task.known(job.labels[split.train]).any():
                 job, self.validation_rows = replace(job, rows=split.train), split.test
         self.job, self.batching = job, Batching(job, self._key)
-        objective.settle(self.batching)
+        objective.name_loss(in_one_batch=self.batching.count == 1)
         self._bag_weights, self._known = job.bag_weights(), job.task.known_terms(job.labels)
-        self._terms = int(self._known[job.rows].sum())
+        self._known_count = int(self._known[job.rows].sum())
         self._targets = job.task.encoded(job.labels, job.labelled_rows)
         self.shift, self.scale = job.task.output_scale(job.labels[job.labelled_rows])
 
     def new_modules(self) -> Modules:
-        """With their first weights."""
+        """Build its modules, with their first weights."""
         with running(self.settings, self.seed):
             modules = _modules(*self._shape)
         weights = self.first_weights(modules)
@@ -86,7 +90,7 @@ class Member:
         return modules
 
     def first_weights(self, modules: Modules | None = None) -> Weights:
-        """The classifier's follow from the seed and its shape alone, whatever the objective."""
+        """Draw the weights. The classifier's follow from the seed and its shape alone."""
         weights: Weights = {}
         for prefix, module in (modules or self._blank).items():
             weights |= drawn_weights(module, stream(_STREAMS[prefix], *self._key), prefix)
@@ -99,12 +103,12 @@ class Member:
     @property
     def _shape(self) -> tuple[Settings, int, int, str, int]:
         job, dtype = self.job, self.compute.dtype
-        classes = len(self.log_prior) * self.objective.has_vae
+        classes = len(self.log_prior) if self.objective.has_vae else 0
         return self.settings, job.bags.features, job.outputs, dtype, classes
 
     @cached_property
     def log_prior(self) -> Array:
-        """Of each class, label after label."""
+        """The log of each class's share of the training labels, label after label."""
         counts = np.maximum(self.job.task.class_counts(self.job.labels[self.job.rows]), 1)
         return np.asarray(np.log(counts / counts.sum(axis=1, keepdims=True)).ravel())
 
@@ -112,21 +116,44 @@ class Member:
         return self.scaler.transform(self.batching.take(step), overwrite=True)
 
     def batch(self, step: int, bags: Bags | None = None) -> ScaledBags:
-        """`bags` are those of `scaled`, if they are at hand."""
+        """Make this step's batch. `bags` are those of `scaled`, if they are at hand."""
         job, rows = self.job, self.batching.rows(step)
         # Each batch stands for all the bags, so ν and the weight decay keep their meaning.
         scale = float(self.batching.count)
         known = self._known[rows]
+        unlabelled = ~known & self.settings.uses_unlabelled
         return ScaledBags(
             self.scaled(step) if bags is None else bags,
             job.bags.sizes[rows],
             self._targets[rows],
-            scale * self._bag_weights[rows] / self._terms,
+            scale * self._bag_weights[rows] / self._known_count,
             scale * known,
-            scale * ~known * self.settings.learner.uses_unlabelled,
+            scale * unlabelled,
         )
 
-    def draw(self, sizes: Array, classifier: Architecture | None = None) -> Draws:
-        """The random numbers of one step, on bags of these sizes."""
+    def draw(self, sizes: Array, classifier: Classifier | None = None) -> Draws:
+        """Draw the random numbers of one step, on bags of these sizes."""
         module = classifier or self._blank[CLASSIFIER]
         return module.draw(self.streams, len(sizes)) | self.objective.draw(self.streams, sizes)
+
+
+class Feed:
+    """Makes batches step by step, once for all the members that train on them.
+
+    Those advance together, one step at a time. Nothing is read until one of them asks.
+    """
+
+    def __init__(self, member: Member) -> None:
+        self._batches = member.job.bags.numbers.fetch(member.scaled, range(member.batching.steps))
+        self._step = -1
+        self._bags: Bags | None = None
+
+    def bags(self, step: int) -> Bags:
+        if step == self._step + 1:
+            self._bags = None  # freed before the batch after the next is begun
+            self._step, self._bags = step, next(self._batches)
+        assert step == self._step and self._bags is not None
+        return self._bags
+
+    def close(self) -> None:
+        self._batches.close()

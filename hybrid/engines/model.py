@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hybrid.engines.kernels import without_torch
-from hybrid.engines.kernels.coverage import covers
+from hybrid.engines.choice import engine_for
+from hybrid.engines.engine import Work
+from hybrid.networks.architectures import has_padded_module
 from hybrid.samples.bags import Bags, counted
 from hybrid.samples.numbers import Numbers
 from hybrid.samples.scaling import Scaler
@@ -17,7 +18,7 @@ from hybrid.training.settings import Settings
 from hybrid.types import Array
 
 if TYPE_CHECKING:
-    from hybrid.engines.inference import Modules, VaeModule
+    from hybrid.engines.torch.inference import VaeModule
 
 _CHUNK = 20_000  # instances evaluated at once
 _MIN_SIZE_SPREAD = 0.1
@@ -35,44 +36,33 @@ class Network(Model, kind="network"):
     shift: float = 0.0
     scale: float = 1.0
 
+    @property
+    def features(self) -> int:
+        return len(self.scaler.mean)
+
     def is_sound(self) -> bool:
         """Our layers start from random weights, so a matrix that ends in zeros has been wiped."""
-        matrices = [] if self.settings.plugin else [w for w in self.weights.values() if w.ndim == 2]
+        if has_padded_module(self.settings):
+            return True
+        matrices = [weight for weight in self.weights.values() if weight.ndim == 2]
         is_decayed = self.settings["weight_decay"] > 0  # which can bring a dead unit's to zero
-        return all(own.any() and (is_decayed or own[-1].any()) for own in matrices)
+        return all(matrix.any() and (is_decayed or matrix[-1].any()) for matrix in matrices)
 
     def logits(self, bags: Bags) -> Array:
-        chunks = counted(bags.chunks(_CHUNK), len(bags))
-        return self.shift + self.scale * np.concatenate(list(map(self._last_layer, chunks)))
-
-    def _last_layer(self, bags: Bags) -> Array:
-        if covers(self.settings):
-            return without_torch.outputs(
-                self.settings, self.weights, self._scaled(bags), bags.sizes
-            )
-        return self._modules.logits(self._scaled(bags), bags.sizes)
+        engine, chunks = engine_for(Work(self.settings)), counted(bags.chunks(_CHUNK), len(bags))
+        last_layer = [engine.predict(self, self._scaled(chunk), chunk.sizes) for chunk in chunks]
+        return self.shift + self.scale * np.concatenate(last_layer)
 
     def _scaled(self, bags: Bags) -> Iterator[Numbers]:
-        """Its instances, as many at a time as fit in memory."""
+        """Yield the scaled instances, as many at a time as fit in memory."""
         leaf = bags.numbers
         for piece in leaf.dense_pieces() if self.settings.needs_dense_bags else leaf.pieces():
             yield self.scaler.transform(Bags(piece, np.array([len(piece)]))).numbers
 
     def attention(self, part: Bags) -> Array | None:
-        return self._modules.attention(self._scaled(part), part.sizes)
+        from hybrid.engines.torch import inference  # importing torch takes seconds
 
-    def take_weights(self, weights: dict[str, Array]) -> None:
-        self.weights = weights
-        if "_modules" in vars(self):
-            self._modules.load(weights)
-
-    @cached_property
-    def _modules(self) -> "Modules":
-        from hybrid.engines.inference import Modules  # importing torch takes seconds
-
-        return Modules(
-            self.settings, len(self.scaler.mean), self.weights, self.outputs, self.dtype, self.seed
-        )
+        return inference.attention(self, self._scaled(part), part.sizes)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -87,14 +77,13 @@ class GenerativeNetwork(Network, kind="generative_network"):
 
     @cached_property
     def _vae(self) -> "VaeModule":
-        from hybrid.engines.inference import VaeModule
+        from hybrid.engines.torch.inference import VaeModule
 
-        features, classes = len(self.scaler.mean), len(self.log_prior)
-        return VaeModule(self.settings, self.weights, features, classes, self.dtype)
+        return VaeModule(self, len(self.log_prior))
 
-    def terms(self, bags: Bags) -> tuple[Array, Array]:
-        """The squared error at z = μ, and the KL term, each [instance, class]."""
-        return self._vae.terms(map(self.scaler.transform, bags.chunks(_CHUNK)))
+    def error_and_kl(self, bags: Bags) -> tuple[Array, Array]:
+        """Return the squared error at z = μ, and the KL term, each [instance, class]."""
+        return self._vae.error_and_kl(map(self.scaler.transform, bags.chunks(_CHUNK)))
 
     def sample_instances(self, label: int, count: int, random: np.random.Generator) -> Array:
         z = random.standard_normal((count, self.settings["latent"]))
@@ -106,11 +95,11 @@ class GenerativeNetwork(Network, kind="generative_network"):
         return [self.sample_instances(label, int(size), random) for size in sizes]
 
     def anomaly_scores(self, bags: Bags) -> Array:
-        """−log Σ_c p(c)·p(size | c)·exp(−Σ (error + β·KL)), divided by the bag's size.
+        """Return −log Σ_c p(c)·p(size | c)·exp(−Σ (error + β·KL)), divided by the bag's size.
 
         With several labels, it is the mean over them.
         """
-        error, kl = self.terms(bags)
+        error, kl = self.error_and_kl(bags)
         centre, spread = self.log_sizes.T
         log_size = np.log1p(bags.sizes)[:, None]
         size_cost = 0.5 * ((log_size - centre) / spread) ** 2 + log_size
@@ -122,7 +111,7 @@ class GenerativeNetwork(Network, kind="generative_network"):
 
 
 def fit_log_sizes(sizes: Array, labels: Array, classes: int) -> Array:
-    """A class with no bag borrows the sizes of all."""
+    """Fit log(1 + size) in each class. A class with no bag borrows the sizes of all."""
     samples = [sizes[labels == c] if c in labels else sizes for c in range(classes)]
     logs = map(np.log1p, samples)
     return np.array([[log.mean(), max(log.std(), _MIN_SIZE_SPREAD)] for log in logs])

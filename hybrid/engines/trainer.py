@@ -1,23 +1,17 @@
-"""The shared trainer: a pack of jobs in, trained networks out.
-
-An engine is anything with `advance` and `weights`. The compiled one takes what its list allows,
-and the torch one takes everything else.
-"""
+"""The trainer that all engines share: a pack of jobs in, trained networks out."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 
-from hybrid.engines.costs import stacked_bytes
-from hybrid.engines.feed import Feed
-from hybrid.engines.kernels.coverage import covers
-from hybrid.engines.member import Member
+from hybrid.engines.choice import engine_for
+from hybrid.engines.engine import Engine, Run, Work
+from hybrid.engines.member import Feed, Member
 from hybrid.engines.model import GenerativeNetwork, Network, fit_log_sizes
-from hybrid.engines.torch.run import TorchRun, shape_of
 from hybrid.errors import InputError
 from hybrid.networks.architectures import running
 from hybrid.networks.layers import Weights
@@ -27,20 +21,10 @@ from hybrid.seeds import derive_seed
 from hybrid.training.blend import average
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
-from hybrid.training.size import DataSize
 
 VALIDATION_INTERVAL = 10
 # The most that a run goes through between two reports of its progress.
 _REPORTED_VALUES, _REPORTED_STEPS = 10**9, 250
-_CPU_STACK_BYTES = 64 * 2**20  # larger stacks only fall out of the cache
-
-
-class Run(Protocol):
-    members: Sequence[Member]
-
-    def advance(self, steps: int) -> None: ...
-
-    def weights(self, member: int) -> Weights: ...
 
 
 def fit(
@@ -57,9 +41,9 @@ def fit(
     every = [member for ensemble in ensembles for member in ensemble]
     trained: dict[Member, Model] = {}
     with counting("Training", sum(member.batching.steps for member in every)) as advance:
-        for members in _groups(every, compute):
+        for members in _groups(every):
             first = members[0]
-            # A plug-in that draws random numbers is always a group of one, so the seed is its own.
+            # A module that draws random numbers is always a group of one, so the seed is its own.
             with running(first.settings, derive_seed("steps", first.seed)):
                 trained |= _train(members, advance)
     return [average([trained[m] for m in members], members[0].job.outputs) for members in ensembles]
@@ -73,78 +57,64 @@ def check_device(device: str) -> None:
         )
 
 
-def _is_compiled(member: Member) -> bool:
-    on_cpu = member.compute.fused and member.compute.device == "cpu"
-    return on_cpu and member.batching.is_dense and covers(member.settings, member.job.task.name)
+def _engine_of(member: Member) -> Engine:
+    loss, is_dense = member.objective.loss_name, member.batching.is_dense
+    return engine_for(Work(member.settings, loss, member.compute, is_dense))
 
 
-def _groups(members: list[Member], compute: Compute) -> Iterator[list[Member]]:
-    """The members that train together: as one stack, or side by side on batches made once."""
-    stackable, fed_alike = defaultdict(list), defaultdict(list)
+def _groups(members: list[Member]) -> Iterator[list[Member]]:
+    """Group the members that train together: as one stack, or side by side on one feed."""
+    by_engine, fed_alike = defaultdict(list), defaultdict(list)
     for member in members:
-        if not member.habits.stackable:
+        if not member.behaviour.stackable:
             yield [member]
-        elif member.batching.is_kept and (_is_compiled(member) or not member.batching.is_dense):
-            yield [member]  # the kernels stack nothing, and vmap has no sparse product
         elif member.batching.is_kept:
-            stackable[shape_of(member)].append(member)
+            by_engine[_engine_of(member)].append(member)
         else:
             key = member.batching.identity, member.scaler.identity, member.settings.plugin
             fed_alike[key].append(member)
     yield from fed_alike.values()
-    for alike in stackable.values():
-        on_cpu = compute.device == "cpu"
-        budget = _CPU_STACK_BYTES if on_cpu else torch.cuda.mem_get_info(compute.device)[1] // 2
-        job = alike[0].job
-        size = DataSize.of(job.bags, job.task)
-        count = max(1, budget // stacked_bytes(job.settings, alike[0].objective.has_vae, size))
-        yield from (alike[start : start + count] for start in range(0, len(alike), count))
+    for engine, kept in by_engine.items():
+        yield from engine.stacks(kept)
 
 
-def _start(members: list[Member], feed: Feed) -> list[Run]:
+def _load(members: list[Member], feed: Feed) -> list[Run]:
     if members[0].batching.is_kept:
-        return [_new_run(members, None)]
-    return [_new_run([member], feed) for member in members]
-
-
-def _new_run(members: list[Member], feed: Feed | None) -> Run:
-    if not _is_compiled(members[0]):
-        return TorchRun(members, feed)
-    from hybrid.engines.kernels.run import FusedRun  # importing numba takes a moment
-
-    return FusedRun(members[0], feed)
+        return [_engine_of(members[0]).load(members, None)]
+    return [_engine_of(member).load([member], feed) for member in members]
 
 
 def _train(members: list[Member], advance: Callable[[int], None]) -> dict[Member, Model]:
     batching, done = members[0].batching, 0
     with closing(Feed(members[0])) as feed:
-        active = _start(members, feed)
+        runs = active = _load(members, feed)
         places = {m: (run, n) for run in active for n, m in enumerate(run.members)}
-        watches = {m: _EarlyStop(m, *places[m]) for m in members if len(m.validation_rows)}
+        early_stops = {m: _EarlyStop(m, *places[m]) for m in members if len(m.validation_rows)}
         per_step = batching.instances * batching.source.features // batching.count + 1
         stride = min(_REPORTED_VALUES // per_step // len(members) + 1, _REPORTED_STEPS)
         stride = stride if batching.is_kept else 1  # runs on one feed advance together
         while active and done < batching.steps:
-            looks = (watch.next_look for watch in watches.values() if not watch.stopped)
-            steps = min(done + stride, batching.steps, *looks) - done
+            checks = (stop.next_check for stop in early_stops.values() if not stop.stopped)
+            steps = min(done + stride, batching.steps, *checks) - done
             for run in active:
                 run.advance(steps)
             done += steps
             advance(steps * len(members))
-            for watch in watches.values():
-                watch.observe(done)
-            stopped = {member for member, watch in watches.items() if watch.stopped}
+            for stop in early_stops.values():
+                stop.observe(done)
+            stopped = {member for member, stop in early_stops.items() if stop.stopped}
             active = [run for run in active if not stopped.issuperset(run.members)]
     advance((batching.steps - done) * len(members))
-    for run, number in places.values():
-        if isinstance(run, TorchRun) and members[0].settings.plugin and not number:
-            run.check_that_weights_are_everything()
-    return {
-        member: _finish(member, watches[member].best_weights, watches[member].best_step)
-        if member in watches
-        else _finish(member, run.weights(number), batching.steps)
-        for member, (run, number) in places.items()
-    }
+    for run in runs:
+        run.finish()
+    models = {}
+    for member, (run, number) in places.items():
+        if member in early_stops:
+            stop = early_stops[member]
+            models[member] = _model_of(member, stop.best_weights, stop.best_step)
+        else:
+            models[member] = _model_of(member, run.weights(number), batching.steps)
+    return models
 
 
 def _network_fields(member: Member, weights: Weights) -> dict[str, Any]:
@@ -170,16 +140,16 @@ class _EarlyStop:
         by_epochs = bool(member.settings["epochs"])
         self.interval = epoch if by_epochs else VALIDATION_INTERVAL
         self.patience = member.settings["patience"] * (epoch if by_epochs else 1)
-        self.next_look = min(self.interval, self.steps)
+        self.next_check = min(self.interval, self.steps)
         self.best_weights: Weights = {}
         self.best_loss, self.best_step, self.stopped = np.inf, 0, False
 
     def observe(self, step: int) -> None:
-        if self.stopped or step < self.next_look:
+        if self.stopped or step < self.next_check:
             return
-        self.next_look = min(step + self.interval, self.steps)
+        self.next_check = min(step + self.interval, self.steps)
         weights, task = self.run.weights(self.number), self.job.task
-        self.network.take_weights(weights)
+        self.network.weights = weights
         (logits,) = logits_of([self.network], self.job.bags, self.rows)
         loss = task.validation_loss(logits, self.job.labels[self.rows])
         # Bags that give no loss, such as those with no event, are no reason to stop.
@@ -189,7 +159,7 @@ class _EarlyStop:
         self.stopped = step - self.best_step >= self.patience
 
 
-def _finish(member: Member, weights: Weights, steps: int) -> Model:
+def _model_of(member: Member, weights: Weights, steps: int) -> Model:
     job, diagnostics = member.job, {"steps_trained": float(steps)}
     fields: dict[str, Any] = _network_fields(member, weights) | {"diagnostics": diagnostics}
     if not member.objective.has_vae:
@@ -197,12 +167,12 @@ def _finish(member: Member, weights: Weights, steps: int) -> Model:
     rows, labels = job.labelled_rows, job.task.class_numbers(job.labels[job.labelled_rows])
     classes = len(member.log_prior) // labels.shape[1]
     log_sizes = np.concatenate(
-        [fit_log_sizes(job.bags.sizes[rows], own, classes) for own in labels.T]
+        [fit_log_sizes(job.bags.sizes[rows], label, classes) for label in labels.T]
     )
     model = GenerativeNetwork(**fields, log_prior=member.log_prior, log_sizes=log_sizes)
     bags = job.bags.sample(rows)
     instance, label = np.nonzero(labels[bags.owners] >= 0)
-    own_class = instance, classes * label + labels[bags.owners[instance], label]
-    for name, term in zip(("reconstruction", "kl"), model.terms(bags), strict=True):
-        diagnostics[name] = float(term[own_class].mean())
+    true_class = instance, classes * label + labels[bags.owners[instance], label]
+    for name, term in zip(("reconstruction", "kl"), model.error_and_kl(bags), strict=True):
+        diagnostics[name] = float(term[true_class].mean())
     return model

@@ -11,9 +11,10 @@ from pydantic.fields import FieldInfo
 
 from hybrid import learners
 from hybrid.errors import InputError
+from hybrid.learners.networks.plain import ArchitectureLearner, PlainLearner, plain_learners
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.estimator import EstimatorLearner
-from hybrid.networks.options import ABMIL, BUILT_IN_NETWORKS, OF_THESIS, PRESETS, THESIS, marked
+from hybrid.networks import architectures
 from hybrid.notices import notify
 from hybrid.options import Options, unknown_key
 from hybrid.training.learner import Learner
@@ -25,24 +26,28 @@ _RETIRED = {"auto": "auto2"}
 
 @cache
 def built_in() -> dict[str, Learner]:
-    """The import rules keep learners from importing this module, so the search hides no cycle."""
-    found = {}
+    """Find every built-in method. No learner imports this module, so the search hides no cycle."""
+    by_name: dict[str, Learner] = {learner.name: learner for learner in plain_learners()}
     for entry in pkgutil.walk_packages(learners.__path__, f"{learners.__name__}."):
-        module = import_module(entry.name)
-        for value in vars(module).values():
+        for value in vars(import_module(entry.name)).values():
             if isinstance(value, type) and issubclass(value, Learner) and "name" in vars(value):
-                found[value.name] = value()
-    return dict(sorted(found.items()))
+                by_name[value.name] = value()
+    return dict(sorted(by_name.items()))
 
 
 @cache
 def _groups() -> dict[str, type[Options]]:
-    every = (group for learner in built_in().values() for group in learner.option_groups)
-    return {key: group for group in every for key in group.model_fields}
+    return {
+        key: group
+        for learner in built_in().values()
+        for network in architectures.names()
+        for group in learner.option_groups_on(network)
+        for key in group.model_fields
+    }
 
 
 def fields() -> dict[str, FieldInfo]:
-    """Every setting of the built-in methods."""
+    """Return every setting of the built-in methods."""
     return {key: group.model_fields[key] for key, group in _groups().items()}
 
 
@@ -50,7 +55,7 @@ def readers_of(key: str) -> list[str]:
     return [
         name
         for name, learner in built_in().items()
-        if any(key in learner.defaults(network) for network in BUILT_IN_NETWORKS)
+        if any(key in learner.defaults(network) for network in architectures.names())
     ]
 
 
@@ -69,13 +74,13 @@ def learner_named(method: Any) -> Learner:
 
 
 def method_of(values: Mapping[str, Any]) -> Any:
-    """The one that `values` name. Otherwise α gives HDGM, and a network's keys the plain one."""
+    """Return the method that `values` name. With none, α gives HDGM, and a network's keys D."""
     if values.get("method") is not None:
         return values["method"]
     plain, blend = built_in()["discriminative"], built_in()["auto2"]
     if values.keys() & (built_in()["hdgm"].defaults().keys() - plain.defaults().keys()):
         return "hdgm"
-    of_networks = {key for network in BUILT_IN_NETWORKS for key in plain.defaults(network)}
+    of_networks = {key for network in architectures.names() for key in plain.defaults(network)}
     return plain.name if values.keys() & (of_networks - blend.defaults().keys()) else blend.name
 
 
@@ -84,7 +89,7 @@ def _learner_of(values: Mapping[str, Any]) -> Learner:
 
 
 def keys_read(values: Mapping[str, Any]) -> set[str]:
-    """The keys that count for the method and the plug-in that `values` name."""
+    """Return the keys that count for the method and the plug-in that `values` name."""
     learner = _learner_of(values)
     plugin = learner.plugin_in(values)
     of_plugin = [*plugin.parameters, PLUGIN_CHECKSUM] if plugin else []
@@ -92,13 +97,18 @@ def keys_read(values: Mapping[str, Any]) -> set[str]:
 
 
 def preset_of(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that come with the network that `values` name."""
-    network = ABMIL if values.get("method") == ABMIL else values.get("network")
-    return PRESETS.get(str(network), {})
+    """Return the defaults that come with the network that `values` name."""
+    return dict(_architecture_of(values).preset)
+
+
+def _architecture_of(values: Mapping[str, Any]) -> architectures.Architecture:
+    learner = built_in().get(str(values.get("method")))
+    is_fixed = isinstance(learner, ArchitectureLearner)
+    return architectures.named(values.get("method" if is_fixed else "network"))
 
 
 def type_of(key: str, values: Mapping[str, Any]) -> type | None:
-    """Of a setting, for the method and the plug-in that `values` name. None if there is no such."""
+    """Return a setting's type, if the method or the plug-in that `values` name reads it."""
     plugin = _learner_of(values).plugin_in(values)
     if plugin and key in plugin.parameters:
         return plugin.type_of(key)
@@ -106,21 +116,23 @@ def type_of(key: str, values: Mapping[str, Any]) -> type | None:
 
 
 def resolve(values: Mapping[str, Any]) -> Settings:
-    """Validate. A key that only other methods or plug-ins read is dropped."""
+    """Validate the values. A key that only other methods or plug-ins read is dropped."""
     values = dict(values)
     candidates = values.pop("candidates", ())
     if isinstance(candidates, str) or not isinstance(candidates, Sequence):
         raise InputError(f"candidates must be a list of settings, not {candidates!r}.")
     if candidates:
-        values["candidates"] = [_candidate(one) for one in candidates]
+        values["candidates"] = list(map(_candidate, candidates))
     _check_others(values, values.keys() - keys_read(values) - {"candidates", PLUGIN_CHECKSUM})
     return _learner_of(values).settings(**{k: v for k, v in values.items() if k != "method"})
 
 
-def _candidate(one: Any) -> Settings:
-    if not isinstance(one, Mapping | Settings):
-        raise InputError(f"each of the candidates must be a dictionary of settings, not {one!r}.")
-    return one if isinstance(one, Settings) else resolve(one)
+def _candidate(values: Any) -> Settings:
+    if not isinstance(values, Mapping | Settings):
+        raise InputError(
+            f"each of the candidates must be a dictionary of settings, not {values!r}."
+        )
+    return values if isinstance(values, Settings) else resolve(values)
 
 
 def _check_others(values: Mapping[str, Any], keys: Iterable[str]) -> None:
@@ -143,37 +155,29 @@ def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, An
     every = list(every)
     read = set[str]().union(*map(keys_read, every))
     methods = list(dict.fromkeys(map(method_of, every)))
-    networks = keys.get("network", ABMIL)
-    if methods == [ABMIL] and networks not in (ABMIL, [ABMIL]):
-        raise InputError("network has no effect on abmil. Remove it, or set another method.")
+    chosen = list(map(learner_named, methods))
+    fixed = [learner.name for learner in chosen if isinstance(learner, ArchitectureLearner)]
+    if fixed == methods and any(values.get("network", fixed[0]) not in fixed for values in every):
+        raise InputError(
+            f"network has no effect on {' or '.join(fixed)}. Remove it, or set another method."
+        )
     for key, value in keys.items():
-        # α = 1 is what the discriminative model is, so saying so is no mistake.
-        if (
-            key in read
-            or key == "candidates"
-            or ((key, value) == ("alpha", 1) and {"discriminative", ABMIL} & set(methods))
-        ):
+        if key in read or key == "candidates":
             continue
+        if (key, value) == ("alpha", 1) and any(isinstance(m, PlainLearner) for m in chosen):
+            continue  # α = 1 is what a plain network is, so saying so is no mistake
         readers = readers_of(key)
-        if set(readers) & set(methods) or (methods == [ABMIL] and key in marked(OF_THESIS)):
-            network = "a plug-in network"
-            if preset_of(every[0]):
-                network = ABMIL
-            elif every[0].get("network", THESIS) == THESIS:
-                network = "the thesis's network"
-            raise InputError(f"{key} has no effect on {network}. Remove it.")
+        if set(readers) & set(methods) or (fixed == methods and "discriminative" in readers):
+            title = _architecture_of(every[0]).title
+            raise InputError(f"{key} has no effect on {title}. Remove it.")
         remedy = (
             f"set method to one that reads it: {', '.join(readers)}"
             if readers
             else f"use the plug-in that reads it: {catalogue.parameters()[key]}"
         )
-        if ABMIL in methods and readers and set(readers) <= _with_a_twin():
-            remedy += f', with network = "{ABMIL}"'
+        if fixed and readers and all(built_in()[name].twin() for name in readers):
+            remedy += f', with network = "{fixed[0]}"'
         raise InputError(f"{key} has no effect on {' or '.join(methods)}. Remove it, or {remedy}.")
-
-
-def _with_a_twin() -> set[str]:
-    return {name for name, learner in built_in().items() if learner.twin()}
 
 
 def notify_of_idle_keys(every: Iterable[Mapping[str, Any]]) -> None:
@@ -183,9 +187,9 @@ def notify_of_idle_keys(every: Iterable[Mapping[str, Any]]) -> None:
     for values in every:
         learner = _learner_of(values)
         read = values.keys() & learner.defaults(values.get("network"))
-        own = learner.idle({key: values[key] for key in read})
-        idle |= own
-        used |= read - own.keys()
+        idle_here = learner.idle({key: values[key] for key in read})
+        idle |= idle_here
+        used |= read - idle_here.keys()
     for key, needed in idle.items():
         if key not in used:
             notify(f"{key} has no effect without {needed}, so all of its values give one model.")

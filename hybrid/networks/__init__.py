@@ -1,4 +1,4 @@
-"""Networks: an architecture under an objective, and the engines that train them.
+"""Networks: an architecture under an objective.
 
-options.py, objectives.py, losses.py and costs.py load without torch, so planning a study is quick.
+architectures/, options.py, objectives.py and losses.py load without torch, so planning is quick.
 """

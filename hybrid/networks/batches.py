@@ -1,4 +1,4 @@
-"""Ragged bags as tensors of fixed shapes.
+"""What a step of training gets: ragged bags as tensors of fixed shapes, and random numbers.
 
 Modules see bags padded to one length, with a mask. One long bag would make that wasteful, so bags
 of like length form a block, and a module is called once for each block.
@@ -13,13 +13,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from hybrid.samples.bags import Bags
+from hybrid.seeds import derive_seed
 from hybrid.types import Array
 
 SLACK = 2000  # padded places that cost about as much as one more call of a module
 
+Draws = dict[str, Tensor]  # each tensor's first axis runs over bags or over instances
+
 
 class Blocks(NamedTuple):
-    """An empty bag shows as one instance of zeros, so no row of a mask is all false."""
+    """A batch's bags. An empty one shows as one instance of zeros, so no mask's row is false."""
 
     x: Tensor  # [instance, feature]; or what a leaf's `tensor` puts in its place
     sizes: Tensor  # [bag]
@@ -30,17 +33,21 @@ class Blocks(NamedTuple):
     padded_x: tuple[Tensor, ...] = ()  # `pad(x)`, for an architecture that reads it at every step
 
     def pad(self, values: Tensor) -> list[Tensor]:
-        """[instance, unit] → for each block [bag, place, unit], with zeros as padding."""
+        """Turn [instance, unit] into [bag, place, unit] for each block, with zeros as padding."""
         rows = functional.pad(values, (0, 0, 0, 1)).index_select(0, self.places)
         parts = rows.split([mask.numel() for mask in self.masks])
         return [part.unflatten(0, m.shape) for part, m in zip(parts, self.masks, strict=True)]
 
+    def split(self, per_bag: Tensor) -> tuple[Tensor, ...]:
+        """Cut [bag, ...] into one tensor for each block. This is the reverse of `join`."""
+        return per_bag[self.order.argsort()].split([len(mask) for mask in self.masks])
+
     def join(self, per_block: Sequence[Tensor]) -> Tensor:
-        """For each block [bag, unit] → [bag, unit], in the bags' own order."""
+        """Join the blocks' [bag, ...] into one tensor, in the bags' original order."""
         return torch.cat(list(per_block)).index_select(0, self.order)
 
     def sums(self, values: Tensor) -> Tensor:
-        """[instance, unit] → [bag, unit]."""
+        """Sum [instance, unit] within each bag, to [bag, unit]."""
         return self.join([block.sum(1) for block in self.pad(values)])
 
 
@@ -56,11 +63,11 @@ class Batch(NamedTuple):
     labelled: Tensor  # [bag]: how many bags this one stands for, if it has a label
     unlabelled: Tensor  # [bag]: the same, if it has none
     log_prior: Tensor  # [class]
-    knobs: dict[str, Tensor]
+    coefficients: dict[str, Tensor]  # those of `Objective.coefficients`
 
 
 def lengthened(array: Array, length: int) -> Array:
-    """With zeros at the end of the first axis."""
+    """Add zeros at the end of the first axis, up to that length."""
     if len(array) == length:
         return array
     return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])
@@ -72,8 +79,7 @@ def as_tensor(array: Any, dtype: str, device: str) -> Tensor:
     return torch.from_numpy(typed).to(device)
 
 
-def as_rows(bags: Bags, length: int, dtype: str, device: str) -> Any:
-    """Bags that have to be lengthened are made dense."""
+def _as_rows(bags: Bags, length: int, dtype: str, device: str) -> Any:
     if len(bags.child) < length:
         return as_tensor(lengthened(bags.instances, length), dtype, device)
     return bags.numbers.tensor(lambda array: as_tensor(array, dtype, device))
@@ -83,27 +89,27 @@ class Layout:
     """Shapes that hold each of several members' bags, so that their batches can be stacked."""
 
     def __init__(self, sizes: Sequence[Array], slack: int = SLACK) -> None:
-        self.count, self.instances = max(map(len, sizes)), max(int(own.sum()) for own in sizes)
-        descending = -np.sort([-lengthened(own, self.count) for own in sizes], axis=1)
+        self.count, self.instances = max(map(len, sizes)), int(max(map(np.sum, sizes)))
+        descending = -np.sort([-lengthened(batch, self.count) for batch in sizes], axis=1)
         self.longest = np.maximum(descending, 1).max(axis=0)
         self.spans = _spans(self.longest, slack / len(sizes))
 
     def blocks(self, bags: Bags, dtype: str, device: str) -> Blocks:
-        own = lengthened(bags.sizes, self.count)
-        by_size, starts = np.argsort(-own, kind="stable"), np.cumsum(own) - own
+        sizes = lengthened(bags.sizes, self.count)
+        by_size, starts = np.argsort(-sizes, kind="stable"), np.cumsum(sizes) - sizes
         places, masks = [], []
         for span in self.spans:
             chosen, place = by_size[span, None], np.arange(self.longest[span.start])
-            rows = np.where(place < own[chosen], starts[chosen] + place, self.instances)
+            rows = np.where(place < sizes[chosen], starts[chosen] + place, self.instances)
             # A bag that only fills the stack up shows a real instance: zeros might give NaN.
             rows[by_size[span] >= len(bags), 0] = 0
             places.append(rows.ravel())
-            masks.append(as_tensor(place < np.maximum(own[chosen], 1), dtype, device))
-        own_sizes = as_tensor(own.astype(float), dtype, device)
+            masks.append(as_tensor(place < np.maximum(sizes[chosen], 1), dtype, device))
+        size_tensor = as_tensor(sizes.astype(float), dtype, device)
         return Blocks(
-            as_rows(bags, self.instances, dtype, device),
-            own_sizes,
-            own_sizes,
+            _as_rows(bags, self.instances, dtype, device),
+            size_tensor,
+            size_tensor,
             as_tensor(np.concatenate(places), dtype, device),
             tuple(masks),
             as_tensor(np.argsort(by_size), dtype, device),
@@ -126,3 +132,26 @@ def _spans(longest: Array, slack: float) -> list[slice]:
         else:
             spans.append(slice(start, stop))
     return spans
+
+
+class Streams:
+    """Keeps one generator for each purpose, so that adding a draw changes no other."""
+
+    def __init__(self, key: tuple[int, ...], device: str) -> None:
+        self.key, self.device = key, device
+        self._generators: dict[str, torch.Generator] = {}
+
+    def normal(self, purpose: str, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self._generator(purpose), device=self.device)
+
+    def uniform(self, purpose: str, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self._generator(purpose), device=self.device)
+
+    def permutation(self, purpose: str, count: int) -> Tensor:
+        return torch.randperm(count, generator=self._generator(purpose), device=self.device)
+
+    def _generator(self, purpose: str) -> torch.Generator:
+        if purpose not in self._generators:
+            generator = torch.Generator(self.device if self.device.startswith("cuda") else "cpu")
+            self._generators[purpose] = generator.manual_seed(derive_seed(purpose, *self.key))
+        return self._generators[purpose]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def at_label(values: Tensor, labels: Tensor) -> Tensor:
-    """values [..., sample, class] and labels [..., sample] → values at the label, [..., sample]."""
+    """Pick from values [..., sample, class] those at the labels [..., sample]."""
     return values.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
 
 
@@ -30,9 +30,9 @@ def bag_contrast(logits: Tensor, labels: Tensor, rivals: Tensor | None = None) -
     """
     if rivals is None:
         return -at_label(logits.log_softmax(-2), labels)
-    own = at_label(logits, labels)
+    label_logit = at_label(logits, labels)
     total = logits.masked_fill(~rivals.unsqueeze(-1), -math.inf).logsumexp(-2).gather(-1, labels)
-    return total.where(rivals, total.logaddexp(own)) - own
+    return total.where(rivals, total.logaddexp(label_logit)) - label_logit
 
 
 def hdgm(

@@ -1,69 +1,63 @@
-"""The settings of networks."""
+"""The settings of networks. One that only a single architecture reads is declared in its file."""
 
-from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
+from hybrid.networks import architectures
 from hybrid.options import Options, number, whole
 from hybrid.samples.scaling import Scaling
+from hybrid.tasks import TASKS
+from hybrid.tasks.task import OWN_LOSS
 
-THESIS, ABMIL = BUILT_IN_NETWORKS = ("thesis", "abmil")
-# Marks on settings: of the built-in networks alone, of just one of those, and of the poolings that
-# take it by name.
-SHAPE, OF_THESIS, OF_ABMIL, POOLING = "shape", "of the thesis's network", "of ABMIL", "pooling"
-# The values that come with a network's name, unless the user sets others.
-PRESETS: dict[str, dict[str, Any]] = {
-    ABMIL: {
-        "xi": 128,
-        "dropout": 0.25,
-        "epochs": 20,
-        "min_steps": 300,
-        "batch_bags": 16,
-        "max_instances": 512,
-        "schedule": "cosine",
-    }
-}
+BUILT_IN_NETWORKS = architectures.names()
+_LOSSES = (OWN_LOSS, *(loss for task in TASKS for loss in task.losses))
 
 
-class NetworkOptions(Options):
-    network: str = Field(
-        THESIS,
-        description="the name of a network",
-        title='The architecture: the thesis\'s, `"abmil"` with [its defaults](slides.md#abmil), '
-        "or a [plug-in](plugins.md).",
+def _losses_by_task() -> str:
+    return ", and ".join(
+        " or ".join(f'`"{loss}"`' for loss in task.losses) + f" for {task.name}"
+        for task in TASKS
+        if task.losses
     )
-    xi: Annotated[int, SHAPE] = whole(10, 1, 4096, "ξ, the classifier's width.")
-    steps: int = whole(1000, 1, 10**7, "The number of Adam steps.")
-    scaling: Scaling = "standard"
-    pooling: Annotated[str, SHAPE, OF_THESIS] = Field(
+
+
+class WidthOptions(Options):
+    xi: int = whole(10, 1, 4096, "ξ, the classifier's width.")
+
+
+class PoolingOptions(Options):
+    pooling: str = Field(
         "mean_max",
         description="the name of a pooling",
         title="How a bag's instances become one vector: a [built-in pooling]"
         "(methods.md#the-bag-classifier) or a [plug-in](plugins.md).",
     )
-    pool_power: Annotated[float, SHAPE, OF_THESIS, POOLING] = number(
+    pool_power: float = number(
         3.0, 1, 100, 'The sharpness of `"logsumexp"`, or the p of `"pnorm"`.'
     )
-    activation: Annotated[Literal["tanh", "relu", "gelu", "selu"], SHAPE, OF_THESIS] = Field(
-        "tanh",
-        description="tanh, relu, gelu or selu",
-        title='The classifier\'s activation. The others are `"relu"`, `"gelu"` and `"selu"`.',
+
+
+class DropoutOptions(Options):
+    dropout: float = number(0.0, 0, 0.95, "The dropout rate of the pooled vector.")
+
+
+class ArchitectureOptions(Options):
+    network: str = Field(
+        architectures.DEFAULT,
+        description="the name of a network",
+        title="The architecture: a [built-in one](methods.md#architectures), which may bring "
+        "defaults of its own, or a [plug-in](plugins.md).",
     )
-    depth: Annotated[int, SHAPE, OF_THESIS] = whole(
-        1, 1, 16, "The number of dense layers before the pooling."
-    )
-    heads: Annotated[int, SHAPE, OF_ABMIL] = whole(
-        16, 1, 4096, "The number of attention heads. Each pools its own share of the `xi` units."
-    )
-    dropout: Annotated[float, SHAPE] = number(
-        0.0, 0, 0.95, "The dropout rate of the pooled vector."
-    )
-    loss: Literal["auto", "squared", "huber", "cox", "poisson"] = Field(
-        "auto",
-        description="auto, squared, huber, cox or poisson",
-        title='The [task\'s loss](tasks.md#losses): `"squared"` or `"huber"` for regression, and '
-        '`"cox"` or `"poisson"` for survival.',
+
+
+class NetworkOptions(Options):
+    steps: int = whole(1000, 1, 10**7, "The number of Adam steps.")
+    scaling: Scaling = "standard"
+    loss: Literal[_LOSSES] = Field(  # type: ignore[valid-type]
+        OWN_LOSS,
+        description=f"{', '.join(_LOSSES[:-1])} or {_LOSSES[-1]}",
+        title=f"The [task's loss](tasks.md#losses): {_losses_by_task()}.",
     )
     weight_decay: float = number(0.0, 0, 1000, "λ of an L2 penalty on the classifier.")
     learning_rate: float = Field(
@@ -123,13 +117,3 @@ class BatchOptions(Options):
         "Above this many training instances, a step takes a mini-batch of whole bags of about that "
         "size.",
     )
-
-
-@cache
-def marked(mark: str) -> list[str]:
-    return [key for key, field in NetworkOptions.model_fields.items() if mark in field.metadata]
-
-
-def unread_by(network: str) -> list[str]:
-    """The settings that belong to other networks. A plug-in reads none of the built-in ones'."""
-    return marked({THESIS: OF_ABMIL, ABMIL: OF_THESIS}.get(network, SHAPE))

@@ -1,20 +1,22 @@
-"""Try a plug-in module on a tiny batch: is it sound, and how may it be trained?"""
+"""Try a module of padded bags on a tiny batch: is it sound, and how may it be trained?"""
 
 import pickle
 import random
 import warnings
 from dataclasses import dataclass
-from functools import partial
+from typing import NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hybrid.errors import InputError
-from hybrid.networks.adapters import PluginModule
+from hybrid.networks import architectures
+from hybrid.networks.adapters import PaddedModule
 from hybrid.networks.architectures import running
-from hybrid.tasks import Multilabel, Task
-from hybrid.training.settings import Settings
+from hybrid.networks.batches import as_tensor
+from hybrid.networks.classifiers import new_pooling
+from hybrid.training.job import Job
 
 _SIZES = (7, 4, 2, 1)
 KEEPS_MORE_THAN_WEIGHTS = (
@@ -24,28 +26,38 @@ KEEPS_MORE_THAN_WEIGHTS = (
 
 
 @dataclass(frozen=True)
-class Habits:
-    mixes_bags: bool = False  # in training, as batch normalisation does
+class Behaviour:
+    """What a module does in training that limits how it may be batched."""
+
+    mixes_bags: bool = False  # as batch normalisation does
     stackable: bool = True  # vmap gives each copy what it would get alone
 
 
-_rehearsed: dict[tuple[object, ...], Habits] = {}
+_rehearsed: dict[tuple[object, ...], Behaviour] = {}
 
 
-def rehearse(settings: Settings, features: int, task: Task) -> Habits:
-    """Raises InputError for a plug-in that would give wrong results."""
-    if settings.plugin is None:
-        return Habits()
-    is_pooling = settings.plugin.kind == "pooling"
-    given = (settings["xi"],) if is_pooling else (features, task.outputs)
+def rehearse(job: Job) -> Behaviour:
+    """Find how the job's module behaves. Raise InputError if it would give wrong results."""
+    settings = job.settings
+    if not architectures.has_padded_module(settings):
+        return Behaviour()
+    is_pooling = settings.plugin is not None and settings.plugin.kind == "pooling"
     # Where its real inputs may never be negative, it may rely on that.
-    positive = settings["activation"] == "relu" if is_pooling else settings["scaling"] == "none"
-    # Settings that differ only outside the plug-in share one rehearsal.
-    key = (settings.plugin, given, task.name, positive, *settings.plugin_arguments.items())
-    if key not in _rehearsed:
+    if is_pooling:
+        width, positive = settings["xi"], settings.values.get("activation") == "relu"
+    else:
+        width, positive = job.bags.features, settings["scaling"] == "none"
+    # Settings that differ only outside the module share one rehearsal.
+    keys = (
+        settings.plugin.parameters
+        if settings.plugin
+        else ["network", *architectures.named(settings["network"]).setting_keys]
+    )
+    identity = (settings.plugin, width, job.task, positive, *(settings[key] for key in keys))
+    if identity not in _rehearsed:
         with running(settings, seed=0):
-            _rehearsed[key] = _Rehearsal(settings, given, positive).run(task)
-    return _rehearsed[key]
+            _rehearsed[identity] = _Rehearsal(job, is_pooling, width, positive).run()
+    return _rehearsed[identity]
 
 
 def _close(a: Tensor, b: Tensor) -> bool:
@@ -57,16 +69,29 @@ def _generator_states() -> bytes:
 
 
 class _Rehearsal:
-    def __init__(self, settings: Settings, given: tuple[int, ...], positive: bool) -> None:
-        self.settings, self.subject = settings, str(settings.plugin)
-        self.make = partial(PluginModule, settings, *given)
+    def __init__(self, job: Job, is_pooling: bool, width: int, positive: bool) -> None:
+        self.settings, self.task, self.is_pooling = job.settings, job.task, is_pooling
+        self.subject, self.width = architectures.subject_of(job.settings), width
         self.mask = torch.arange(max(_SIZES)) < torch.tensor(_SIZES).unsqueeze(1)
-        self.shape, self.positive = (*self.mask.shape, given[0]), positive
+        self.positive = positive
         self.x = self._values() * self.mask.unsqueeze(-1)
-        self.module = self.make()
+        targets = job.task.encoded(job.labels, job.labelled_rows)
+        self.targets = as_tensor(
+            targets[np.resize(job.labelled_rows, len(_SIZES))], "float32", "cpu"
+        )
+        self.module = self._new_module()
 
-    def run(self, task: Task) -> Habits:
-        if isinstance(task, Multilabel):
+    def _new_module(self) -> PaddedModule:
+        settings, outputs = self.settings, self.task.outputs
+        if self.is_pooling:
+            pooling = new_pooling(settings)
+            assert isinstance(pooling, PaddedModule)
+            return pooling
+        module = architectures.named(settings["network"]).build(settings, self.width, outputs)
+        return PaddedModule(module, self.subject, self.width, outputs)
+
+    def run(self) -> Behaviour:
+        if self.task.default_loss != "cross_entropy":
             self._check_for_each_label()
         self._train_briefly()  # a last layer that starts at zero would hide every fault
         self._check_that_weights_are_everything()
@@ -83,38 +108,43 @@ class _Rehearsal:
         self._call(self.x[-1:, :1], self.mask[-1:, :1])  # as for an instance's own score
         self.module.train()
         mixes_bags = self._mixes_bags()
-        return Habits(mixes_bags, stackable=not mixes_bags and self._can_be_stacked())
+        return Behaviour(mixes_bags, stackable=not mixes_bags and self._can_be_stacked())
 
     def _values(self) -> Tensor:
-        values = torch.randn(self.shape).tanh()
+        values = torch.randn(*self.mask.shape, self.width).tanh()
         return values.abs() if self.positive else values
 
-    def _refuse(self, problem: str) -> None:
+    def _refuse(self, problem: str) -> NoReturn:
         raise InputError(f"{self.subject} {problem}")
+
+    def _targets(self) -> Tensor | None:
+        return self.targets.clone() if self.module.training else None
+
+    def _unchecked_logits(self) -> Tensor:
+        return self.module.unchecked(self.x.clone(), self.mask.clone(), self._targets()).logits
 
     @torch.no_grad()
     def _call(self, x: Tensor, mask: Tensor) -> Tensor:
-        """Leaves the module as it was, though a call may move a buffer."""
+        """Call the module and leave it as it was, though a call may move a buffer."""
         buffers = [buffer.clone() for buffer in self.module.buffers()]
         with running(self.settings, seed=1):
-            result = self.module(x.clone(), mask.clone())
+            result = self.module(x.clone(), mask.clone(), self._targets())
         for buffer, before in zip(self.module.buffers(), buffers, strict=False):
             buffer.data = before
         return result
 
     def _repeats(self) -> bool:
-        """False where it draws from a generator of its own, so that no two calls compare."""
+        """Tell whether two calls agree. They don't if it draws from a generator of its own."""
         return _close(self._call(self.x, self.mask), self._call(self.x, self.mask))
 
     def _train_briefly(self) -> None:
         # A pooling's input has a gradient, and a network's has none.
-        is_pooling = self.module.outputs is None
-        source = self.x.clone().requires_grad_(is_pooling)
+        source = self.x.clone().requires_grad_(self.is_pooling)
         parameters = [p for p in (source, *self.module.parameters()) if p.requires_grad]
         for _ in range(3):
             x, mask = source.clone(), self.mask.clone()
-            result = self.module(x, mask)
-            if not mask.equal(self.mask) or not (is_pooling or x.equal(self.x)):
+            result = self.module(x, mask, self._targets())
+            if not mask.equal(self.mask) or not (self.is_pooling or x.equal(self.x)):
                 self._refuse("changes its input in place. Work on a copy.")
             if not result.requires_grad:
                 self._refuse("gives no gradient, so nothing could be trained. Don't detach it.")
@@ -136,7 +166,7 @@ class _Rehearsal:
     def _check_that_weights_are_everything(self) -> None:
         trained = self.module.eval()
         expected = self._call(self.x, self.mask)
-        self.module = self.make().eval()
+        self.module = self._new_module().eval()
         self.module.load_state_dict(trained.state_dict())
         if not _close(expected, self._call(self.x, self.mask)):
             self._refuse(KEEPS_MORE_THAN_WEIGHTS)
@@ -144,28 +174,28 @@ class _Rehearsal:
     def _check_for_each_label(self) -> None:
         """One number would pass as the log-odds of two classes, and set two labels at odds."""
         self._call(self.x, self.mask)
-        found = self.module.module(self.x.clone(), self.mask.clone())
-        if self.module.outputs == 2 and found.numel() == len(self.x):
+        logits = self._unchecked_logits()
+        if self.module.outputs == 2 and logits.numel() == len(self.x):
             self._refuse("gives one number for a bag, but there are 2 labels. Return [bag, 2].")
 
     def _check_for_logits(self) -> None:
-        step = self.module.module(self.x.clone(), self.mask.clone()).grad_fn
+        step = self._unchecked_logits().grad_fn
         while step and step.name().startswith(("Squeeze", "View", "Select", "Reshape")):
             step = step.next_functions[0][0]
-        if self.module.outputs and step and step.name().startswith(("Softmax", "Sigmoid")):
+        if not self.is_pooling and step and step.name().startswith(("Softmax", "Sigmoid")):
             self._refuse("ends in a softmax or a sigmoid. Leave that out: it must return logits.")
 
     def _check_mask(self) -> None:
         expected, padding = self._call(self.x, self.mask), ~self.mask.unsqueeze(-1)
-        found = [
+        results = [
             self._call(self.x + padding * scale * self._values(), self.mask)
             for scale in (0.01, 1, 10)
         ]
         # A module that draws random numbers draws others for another shape.
         if not self._draws():
             longer = nn.functional.pad(self.x, (0, 0, 0, 5)), nn.functional.pad(self.mask, (0, 5))
-            found.append(self._call(*longer))
-        if not all(_close(expected, result) for result in found):
+            results.append(self._call(*longer))
+        if not all(_close(expected, result) for result in results):
             self._refuse(
                 "ignores the mask: its result changes with the padding. Use only the instances "
                 "where mask is True, and divide by mask.sum(1), not by the padded length."
@@ -174,7 +204,7 @@ class _Rehearsal:
     def _draws(self) -> bool:
         before = _generator_states()
         with torch.no_grad():
-            self.module(self.x.clone(), self.mask.clone())
+            self.module(self.x.clone(), self.mask.clone(), self._targets())
         return before != _generator_states()
 
     def _mixes_bags(self) -> bool:
@@ -188,17 +218,17 @@ class _Rehearsal:
         ties_weights = len(every_use) > len(list(self.module.parameters()))
         if list(self.module.buffers()) or ties_weights or self._draws() or not self._repeats():
             return False
-        copies = [self.module, self.make()]
+        copies = [self.module, self._new_module()]
         parameters, _ = torch.func.stack_module_state(copies)
 
-        def call(own: dict[str, Tensor], x: Tensor, mask: Tensor) -> Tensor:
-            return torch.func.functional_call(copies[1], own, (x, mask))
+        def call(weights: dict[str, Tensor], *inputs: Tensor) -> Tensor:
+            return torch.func.functional_call(copies[1], weights, inputs)
 
         try:
             # vmap warns of operations that it can only loop over, which gains nothing.
             with warnings.catch_warnings(action="error"):
-                x = torch.stack([self.x] * 2).requires_grad_()
-                stacked = torch.func.vmap(call)(parameters, x, torch.stack([self.mask] * 2))
+                x, mask, targets = (torch.stack([t, t]) for t in (self.x, self.mask, self.targets))
+                stacked = torch.func.vmap(call)(parameters, x.requires_grad_(), mask, targets)
                 stacked.sum().backward()
         except Exception:  # such as .item(), or a branch on a value: it then trains alone
             return False

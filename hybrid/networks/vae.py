@@ -21,7 +21,7 @@ class Vae(nn.Module):
         self.output = Dense(hidden, features)
 
     def forward(self, x: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
-        """The squared error and the KL term, each [instance, class].
+        """Return the squared error and the KL term, each [instance, class].
 
         The classes share one draw of `noise` [instance, latent], so that the difference between
         their bounds, which is what the classifier feels, is less noisy.
@@ -35,12 +35,12 @@ class Vae(nn.Module):
         return torch.stack(errors, dim=-1), torch.stack(divergences, dim=-1)
 
     def decode(self, z: Tensor, label: int) -> Tensor:
-        """z [instance, latent] → [instance, feature]."""
+        """Map codes z [instance, latent] to instances [instance, feature] of that class."""
         return self.output(_for_every_class(self.decoder, z)[label].tanh())
 
 
 def _for_every_class(layer: Dense, inputs: Tensor) -> list[Tensor]:
-    """layer([inputs, one-hot c]) for each c. The one-hot part only picks a row of the weights."""
+    """Apply the layer to [inputs, one-hot c] for each c, which only picks a row of its weights."""
     width = inputs.shape[-1]
     assert layer.bias is not None
     shared = inputs @ layer.weight[:width] + layer.bias

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 from pydantic import Field
 
@@ -67,25 +67,25 @@ class Learner(ABC):
     term_weight: ClassVar[str | None] = None  # the setting that weighs its generative term
 
     def twin(self, network: str | None = None) -> "Learner | None":
-        """Itself without the generative term, on that network."""
+        """Return the same method without the generative term, on that network."""
         return None
 
     @property
-    def team(self) -> Hashable:
-        """Learners of one team can train each other's jobs, and so share the work."""
+    def trainer_key(self) -> Hashable:
+        """Learners with equal keys can train each other's jobs, and so share the work."""
         return self
 
     @abstractmethod
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        """Each model must be the one that its job would give alone."""
+        """Train a model for each job. It must be the one that its job would give alone."""
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
-        """About how long one trial takes on one core. Estimates only size the packs."""
+        """Estimate how long one trial takes on one core. Estimates only size the packs."""
         compared = size.instances * min(size.instances, 10_000)
         return 0.3 + 4 * compared * (size.features + 100) / FLOPS
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
-        """About how much memory one trial needs, beside the interpreter's own."""
+        """Estimate how much memory one trial needs, beside the interpreter's own."""
         return 16 * size.values
 
     def rehearse(self, job: Job, saving: bool = False) -> None:  # noqa: B027
@@ -97,37 +97,41 @@ class Learner(ABC):
             raise InputError(f"{task.name} has no classes to weigh. Remove class_weight.")
 
     def needs_dense_bags(self, settings: Settings) -> bool:
-        """Whether each of its batches of sparse bags must be made dense."""
+        """Tell whether each of its batches of sparse bags must be made dense."""
         return False
 
     def needs_instances(self, settings: Settings) -> bool:
-        """Whether it is sure that its models will hold training instances."""
+        """Tell whether it is sure that its models will hold training instances."""
         return False
 
     def check_job(self, job: Job) -> None:  # noqa: B027
         """Give notice of what limits the job's model. Raise InputError if it makes no sense."""
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
-        """The plug-in that these values name."""
+        """Return the plug-in that these values name."""
         return None
 
+    def option_groups_on(self, network: str | None) -> tuple[type[Options], ...]:
+        """Return the options that it reads if the setting `network` has this value."""
+        return self.option_groups
+
     def defaults(self, network: str | None = None) -> dict[str, Any]:
-        """The settings that it reads, on that network."""
-        return {k: v for group in self.option_groups for k, v in group.defaults().items()}
+        """Return the default of each setting that it reads on that network."""
+        groups = self.option_groups_on(network)
+        return {key: value for group in groups for key, value in group.defaults().items()}
 
     def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
-        """Those of `values` that the others leave with no effect, and what each would need."""
+        """Find those of `values` that the others leave with no effect, and what each would need."""
         return {}
 
     def settings(self, **values: Any) -> Settings:
         """Validate, and name every setting. Equal models get equal settings."""
         plugin, network = self.plugin_in(values), values.get("network")
         defaults = self.defaults(network)
-        given = {key: values[key] for key in defaults if key in values}
         named = {"method": self.name, **defaults}
-        for group in self.option_groups:
-            own = {key: given[key] for key in group.defaults() if key in given}
-            named |= group.parse(own).model_dump(exclude_unset=True)
+        for group in self.option_groups_on(network):
+            given = {key: values[key] for key in group.model_fields if key in values}
+            named |= group.parse(given).model_dump(exclude_unset=True)
         named |= {key: defaults[key] for key in self.idle(named)}
         card = _card(self, plugin, network)
         if plugin:
@@ -135,21 +139,21 @@ class Learner(ABC):
         return Settings(named, card, self, plugin)
 
     def card(self, plugin: Plugin | None, network: str | None) -> Card:
-        own, twin = self.defaults(network), self.twin(network)
+        defaults, twin = self.defaults(network), self.twin(network)
         parameters = plugin.defaults if plugin else {}
-        if plugin and (taken := sorted(own.keys() & parameters.keys())):
+        if plugin and (taken := sorted(defaults.keys() & parameters.keys())):
             raise InputError(
                 f"{plugin} has a parameter {taken[0]!r}, but that name is taken by a setting of "
                 f"{self.name}. Rename the parameter."
             )
-        of_twin = twin.defaults(network) if twin else own
+        of_twin = twin.defaults(network) if twin else defaults
         return Card(
             title=self.title or self.name,
             about=self.about,
             version=self.version,
-            defaults=own | parameters,
+            defaults=defaults | parameters,
             twin=twin.name if twin else None,
-            term=tuple(key for key in own if key not in of_twin),
+            term=tuple(key for key in defaults if key not in of_twin),
             weight=self.term_weight,
             parameters=tuple(parameters),
             plugins={plugin.name: plugin.about} if plugin else {},
@@ -168,13 +172,14 @@ def _card(learner: Learner, plugin: Plugin | None, network: str | None) -> Card:
 
 
 def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]:
-    """Train every job. This is the one door to every method."""
-    by_team = defaultdict(list)
-    for number, job in enumerate(jobs):
-        by_team[job.settings.learner.team].append(number)
+    """Train every job. Every method is trained through this function."""
+    learners = [cast(Learner, job.settings.learner) for job in jobs]
+    by_trainer = defaultdict(list)
+    for number, learner in enumerate(learners):
+        by_trainer[learner.trainer_key].append(number)
     models: dict[int, Model] = {}
-    for numbers in by_team.values():
-        learner = jobs[numbers[0]].settings.learner
+    for numbers in by_trainer.values():
+        learner = learners[numbers[0]]
         fitted = learner.fit([jobs[n].visible() for n in numbers], compute or Compute())
         models.update(zip(numbers, fitted, strict=True))
     for number, job in enumerate(jobs):

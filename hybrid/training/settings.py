@@ -1,37 +1,51 @@
 """One configuration of one method, with the code that trains it."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from hybrid.storage.kinds import Storable
+from hybrid.tasks import Task
+from hybrid.training.plugin import Plugin
+from hybrid.training.size import DataSize
 from hybrid.training.stored import StoredSettings
 
-if TYPE_CHECKING:
-    from hybrid.training.learner import Learner
-    from hybrid.training.plugin import Plugin
+
+class Method(Protocol):
+    """What may be asked of the `Learner` that made some settings. It documents each of these.
+
+    A `Job` holds settings, so it can't be named here.
+    """
+
+    @property
+    def uses_unlabelled(self) -> bool: ...
+    def needs_dense_bags(self, settings: "Settings") -> bool: ...
+    def needs_instances(self, settings: "Settings") -> bool: ...
+    def seconds(self, settings: "Settings", size: DataSize) -> float: ...
+    def peak_bytes(self, settings: "Settings", size: DataSize) -> int: ...
+    def settings(self, **values: Any) -> "Settings": ...
+    def check_task(self, settings: "Settings", task: Task) -> None: ...
+    def check_job(self, job: Any) -> None: ...
+    def rehearse(self, job: Any, saving: bool = False) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Settings(StoredSettings, Storable, kind="settings"):
-    """Made by `Learner.settings`, which validates them."""
+    """Every setting of a method, as `Learner.settings` has validated them."""
 
-    learner: "Learner"
-    plugin: "Plugin | None" = None
+    learner: Method
+    plugin: Plugin | None = None
     candidates: tuple["Settings", ...] = ()
 
     @property
-    def plugins(self) -> list["Plugin"]:
-        """Its own, and its candidates'."""
-        own = [self.plugin] if self.plugin else []
-        return own + [plugin for one in self.candidates for plugin in one.plugins]
+    def plugins(self) -> list[Plugin]:
+        """The plug-in that it names, and those of its candidates."""
+        of_candidates = [plugin for candidate in self.candidates for plugin in candidate.plugins]
+        return [self.plugin, *of_candidates] if self.plugin else of_candidates
 
     @property
     def uses_unlabelled(self) -> bool:
-        return self.learner.uses_unlabelled or any(one.uses_unlabelled for one in self.candidates)
-
-    @property
-    def has_own_network(self) -> bool:
-        return self.plugin is not None and self.plugin.kind == "network"
+        by_candidate = (candidate.uses_unlabelled for candidate in self.candidates)
+        return self.learner.uses_unlabelled or any(by_candidate)
 
     @property
     def needs_dense_bags(self) -> bool:
@@ -42,7 +56,7 @@ class Settings(StoredSettings, Storable, kind="settings"):
         return {key: self[key] for key in self.plugin.parameters} if self.plugin else {}
 
     def with_values(self, **values: Any) -> Self:
-        """A copy with other values, already validated, for settings that the method reads."""
+        """Return a copy with other valid values for settings that the method reads."""
         return replace(self, named=self.named | values)
 
     def stored_fields(self) -> dict[str, Any]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from hybrid.errors import listing
 from hybrid.loading import load_dataset
-from hybrid.networks.options import ABMIL, PRESETS, BatchOptions
+from hybrid.networks import architectures
+from hybrid.networks.options import BatchOptions
 from hybrid.notices import about, collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
@@ -21,6 +22,7 @@ from sweeps.plan.sources import name_of
 
 _FOLDS = 5
 _STRAY_SHARE = 0.25
+_FOR_SLIDES = "abmil"
 _BATCHING = ("epochs", "min_steps", "batch_bags", "max_instances", "schedule")
 
 
@@ -60,8 +62,9 @@ def default_study(
     methods = ["discriminative", "hdgm"] if data.task.has_classes else ["discriminative"]
     for plugin in load_plugins(*plugins):
         grid = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
-        is_batched = slides and plugin.kind != "estimator"
-        grids.append(grid | {key: PRESETS[ABMIL][key] for key in _BATCHING if is_batched})
+        if slides and plugin.kind != "estimator":
+            grid |= {key: architectures.named(_FOR_SLIDES).preset[key] for key in _BATCHING}
+        grids.append(grid)
     return {
         "name": Path(without_query(source)).name,
         **({"plugins": list(plugins)} if plugins else {}),
@@ -109,18 +112,18 @@ def _for_memory(data: Dataset) -> list[dict[str, Any]]:
 
 def _for_slides(data: Dataset) -> list[dict[str, Any]]:
     return [
-        {"method": ABMIL},
-        {"method": "hdgm", "network": ABMIL},
-        {"method": "hybrid_vae", "network": ABMIL, "nu": 10 * _even_nu(data)},
+        {"method": _FOR_SLIDES},
+        {"method": "hdgm", "network": _FOR_SLIDES},
+        {"method": "hybrid_vae", "network": _FOR_SLIDES, "nu": 10 * _even_nu(data)},
         {"method": "bag_trees"},
         {"method": "auto2"},
     ]
 
 
 def _for_other_tasks(data: Dataset, slides: bool) -> list[dict[str, Any]]:
-    grids: list[dict[str, Any]] = [{"method": ABMIL if slides else "discriminative"}]
+    grids: list[dict[str, Any]] = [{"method": _FOR_SLIDES if slides else "discriminative"}]
     if data.task.has_classes:
-        grids.append({"method": "hdgm", "network": ABMIL} if slides else {"method": "hdgm"})
+        grids.append({"method": "hdgm", "network": _FOR_SLIDES} if slides else {"method": "hdgm"})
     if data.task.has_classic_methods:
         grids.append({"method": "bag_trees"})
     return [*grids, {"method": "auto2"}]

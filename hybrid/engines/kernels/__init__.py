@@ -1,1 +1,1 @@
-"""Compiled CPU kernels. Others know only `coverage.covers` and `run.FusedRun`."""
+"""Compiled CPU kernels. Code outside this folder knows only `engine.KernelEngine`."""

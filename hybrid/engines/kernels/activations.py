@@ -8,8 +8,8 @@ from hybrid.engines.kernels.functions import exp, expm1, scaled_tail, tanh
 from hybrid.engines.kernels.graph import Graph, Node
 from hybrid.engines.kernels.instructions import LANES
 from hybrid.engines.kernels.jit import compiled
+from hybrid.engines.kernels.prediction import SELU_ALPHA, SELU_SCALE
 from hybrid.engines.kernels.simd import fma, if_above, load, maximum, minimum, store
-from hybrid.engines.kernels.without_torch import SELU_ALPHA, SELU_SCALE
 
 
 @compiled

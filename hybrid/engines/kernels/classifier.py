@@ -1,4 +1,4 @@
-"""The built-in networks, from pieces. They are the twins of those in hybrid.networks."""
+"""The listed architectures, from pieces. They are the twins of their modules in torch."""
 
 from typing import Any
 
@@ -15,7 +15,6 @@ from hybrid.engines.kernels.poolings import POOLINGS
 from hybrid.engines.member import ScaledBags
 from hybrid.networks import vae
 from hybrid.networks.layers import Weights
-from hybrid.networks.options import ABMIL
 from hybrid.types import Array
 
 _FIRST = ("instance", "instance.0")  # the first layer's name, in either network
@@ -44,11 +43,19 @@ def unpack_weights(parameters: Parameters, columns: Columns) -> Weights:
 
 
 def logits(graph: Graph, batch: ScaledBags, blocks: list[Block]) -> Node:
-    """[output, bag]."""
+    """Record the classifier's pass, and return its outputs [output, bag]."""
+    record = {"thesis": _thesis, "abmil": _abmil}[graph.settings["network"]]
+    return record(graph, batch, blocks)
+
+
+def _abmil(graph: Graph, batch: ScaledBags, blocks: list[Block]) -> Node:
+    sizes = batch.bags.sizes
+    pooled = _pooled(graph, blocks, sizes, ["instance"], "relu", "attention", further_rows=0)
+    return dense(graph, "output", pooled)
+
+
+def _thesis(graph: Graph, batch: ScaledBags, blocks: list[Block]) -> Node:
     settings, sizes = graph.settings, batch.bags.sizes
-    if settings["network"] == ABMIL:
-        pooled = _pooled(graph, blocks, sizes, ["instance"], "relu", "attention", further_rows=0)
-        return dense(graph, "output", pooled)
     layers, activation = [f"instance.{n}" for n in range(settings["depth"])], settings["activation"]
     summary = _pooled(graph, blocks, sizes, layers, activation, settings["pooling"], further_rows=1)
     log_sizes = filled_matrix(np.log1p(batch.whole_sizes)[None], graph.dtype)
@@ -76,10 +83,10 @@ def _pooled(
         h = activated(graph, first_layer(graph, layers[0], block), function)
         for name in layers[1:]:
             h = activated(graph, dense(graph, name, h), function)
-        own = [
+        of_block = [
             part.part(block.first_bag, block.first_bag + len(block.offsets) - 1) for part in parts
         ]
-        POOLINGS[pooling](graph, h, block.offsets, *own)
+        POOLINGS[pooling](graph, h, block.offsets, *of_block)
     graph.passing.rewind()
     summary = graph.node(len(parts) * width + further_rows, bags)
     for number, part in enumerate(parts):

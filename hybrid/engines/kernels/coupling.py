@@ -10,10 +10,10 @@ import numpy as np
 
 from hybrid.engines.kernels import vae
 from hybrid.engines.kernels.graph import Graph, Node
-from hybrid.engines.kernels.heads import labels_of
 from hybrid.engines.kernels.inputs import Block
 from hybrid.engines.kernels.jit import compiled
 from hybrid.engines.kernels.layout import matrix, round_up
+from hybrid.engines.kernels.losses import labels_of
 from hybrid.engines.kernels.products import PANEL
 from hybrid.engines.member import ScaledBags
 from hybrid.networks.objectives import SeparateVae

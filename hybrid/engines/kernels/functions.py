@@ -76,7 +76,7 @@ def _emit_log(builder: Any, x: Any) -> Any:
     kind, bits = x.type, bits_of(x.type)
     mantissa, terms = (23, 5) if bits == 32 else (52, 11)
     integers = ir.VectorType(ir.IntType(bits), LANES)
-    raw, root = (builder.bitcast(one, integers) for one in (x, constant(kind, math.sqrt(0.5))))
+    raw, root = (builder.bitcast(value, integers) for value in (x, constant(kind, math.sqrt(0.5))))
     n = builder.ashr(builder.sub(raw, root), constant(integers, mantissa))
     m = builder.bitcast(builder.sub(raw, builder.shl(n, constant(integers, mantissa))), kind)
     s = builder.fdiv(builder.fsub(m, constant(kind, 1.0)), builder.fadd(m, constant(kind, 1.0)))

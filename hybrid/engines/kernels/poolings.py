@@ -15,8 +15,8 @@ from hybrid.engines.kernels.graph import Graph, Node
 from hybrid.engines.kernels.instructions import LANES
 from hybrid.engines.kernels.jit import compiled
 from hybrid.engines.kernels.layers import dense, fork, transpose_into
+from hybrid.engines.kernels.prediction import SMALLEST_SIZE
 from hybrid.engines.kernels.simd import filled, fma, if_above, lane_sum, load, maximum, store
-from hybrid.engines.kernels.without_torch import SMALLEST_SIZE
 from hybrid.types import Array
 
 _MEAN = reductions.mean, reductions.mean_backward

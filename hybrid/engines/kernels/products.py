@@ -112,18 +112,18 @@ def _gradient_tile(
     inputs: Any,
     height: Any,
     top: Any,
-    one: Any,
-    other: Any,
+    first: Any,
+    second: Any,
     start: Any,
     stop: Any,
 ) -> Any:
     def emit(
-        tile: _Tile, builder: Any, top: Any, one: Any, other: Any, start: Any, stop: Any
+        tile: _Tile, builder: Any, top: Any, first: Any, second: Any, start: Any, stop: Any
     ) -> None:
         with cgutils.for_range_slice(builder, start, stop, start.type(1)) as (panel, _):
             left = builder.mul(panel, panel.type(PANEL))
             for half in (panel.type(0), panel.type(LANES)):
-                pair = [tile.load(2, panel, row, half) for row in (one, other)]
+                pair = [tile.load(2, panel, row, half) for row in (first, second)]
                 for row in range(len(tile.sums)):
                     error = tile.load(1, tile.plus(top, row), builder.add(left, half))
                     tile.accumulate(row, error, pair)
@@ -131,8 +131,8 @@ def _gradient_tile(
             builder, [builder.load(s) for pair in tile.sums for s in pair]
         )
         for row in range(len(tile.sums)):
-            # Reading both before writing either lets `one` and `other` be the same column.
-            cells = [tile.at(0, tile.plus(top, row), column) for column in (one, other)]
+            # Reading both before writing either lets `first` and `second` be the same column.
+            cells = [tile.at(0, tile.plus(top, row), column) for column in (first, second)]
             totals = [builder.fadd(builder.load(cell), added.pop(0)) for cell in cells]
             for cell, total in zip(cells, totals, strict=True):
                 builder.store(total, cell)

@@ -1,4 +1,4 @@
-"""The fused engine. It trains one member at a time, so that its data stays in the cache."""
+"""Training one member with the kernels."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,14 +9,13 @@ import numpy as np
 import torch
 
 from hybrid.engines.batching import rate_factor
-from hybrid.engines.feed import Feed
-from hybrid.engines.kernels import classifier, coupling, heads, layers, vae
+from hybrid.engines.kernels import classifier, coupling, layers, losses, vae
 from hybrid.engines.kernels.adam import adam_step
 from hybrid.engines.kernels.graph import Buffers, Graph
 from hybrid.engines.kernels.inputs import in_blocks
 from hybrid.engines.kernels.layout import Columns
 from hybrid.engines.kernels.tape import Call, Tape
-from hybrid.engines.member import Member, ScaledBags
+from hybrid.engines.member import Feed, Member, ScaledBags
 from hybrid.networks.layers import Weights
 from hybrid.networks.objectives import SeparateVae
 from hybrid.types import Array
@@ -44,7 +43,7 @@ class _Step(NamedTuple):
     sizes: Array
 
 
-class FusedRun:
+class KernelRun:
     def __init__(self, member: Member, feed: Feed | None = None) -> None:
         """Without a `feed`, every batch is made now and kept."""
         self.member, self.settings, self.feed, self.step = member, member.settings, feed, 0
@@ -74,7 +73,7 @@ class FusedRun:
 
     def _recorded(self, batch: ScaledBags) -> _Step:
         member, objective = self.member, self.member.objective
-        named = {name: layer for own in self.parameters for name, layer in own.layers.items()}
+        named = {name: layer for part in self.parameters for name, layer in part.layers.items()}
         graph = Graph(self.settings, named, *self.buffers)
         saturates = self.settings["scaling"] == "none"
         blocks = in_blocks(batch.bags, self.columns, graph.dtype, self.for_blas, saturates)
@@ -82,9 +81,9 @@ class FusedRun:
         if isinstance(objective, SeparateVae):
             coupling.loss(graph, outputs, batch, blocks, objective, member.log_prior)
         else:
-            heads.loss(graph, outputs, batch, objective)
+            losses.loss(graph, outputs, batch, objective)
         updates = zip(self.parameters, self.clocks, (objective.decay, 0.0), strict=False)
-        adam = [Call(adam_step, (own.block, clock, decay)) for own, clock, decay in updates]
+        adam = [Call(adam_step, (part.block, clock, decay)) for part, clock, decay in updates]
         return _Step(Tape(graph.calls + adam), graph.drawn, batch.bags.sizes)
 
     def advance(self, steps: int) -> None:
@@ -98,7 +97,7 @@ class FusedRun:
                 self._repeat(step, stop - self.step if len(self.kept) == 1 else 1)
 
     def _repeat(self, step: _Step, most: int) -> None:
-        """Take it at least once, and at most `most` times."""
+        """Take the step at least once, and at most `most` times."""
         size = int(step.sizes.sum()) + 1
         if not step.drawn and self.settings["schedule"] == "constant":
             work = size * self.parameters[0].block.shape[1]
@@ -107,7 +106,7 @@ class FusedRun:
         # Drawing for several steps at once keeps Python and the kernels out of each other's cache.
         count = min(most, 1 + _DRAWN_INSTANCES // size)
         ahead = [self.member.draw(step.sizes) for _ in range(count)]
-        for draws in [{name: draw.numpy().T for name, draw in own.items()} for own in ahead]:
+        for draws in [{name: draw.numpy().T for name, draw in drawn.items()} for drawn in ahead]:
             for name, values in draws.items():
                 step.drawn[name][:] = values
             self._play(step, 1)
@@ -123,3 +122,6 @@ class FusedRun:
         if self.member.objective.has_vae:
             weights |= vae.unpack_weights(self.parameters[1], self.columns)
         return weights
+
+    def finish(self) -> None:
+        """The kernels keep nothing but weights, so there is nothing to check."""

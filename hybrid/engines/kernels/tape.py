@@ -62,11 +62,11 @@ class _Stretch:
     def __init__(self, calls: list[Call]) -> None:
         words = []
         for call in calls:
-            entry, own = _packed(call)
-            words += [len(own) + 2, entry.address, *own]
+            entry, packed = _packed(call)
+            words += [len(packed) + 2, entry.address, *packed]
         self.words = np.array(words, np.int64)
-        entry, own = _packed(Call(_play, (self.words, 1)))
-        self.player, self.arguments = entry.ctypes, (ctypes.c_int64 * len(own))(*own)
+        entry, packed = _packed(Call(_play, (self.words, 1)))
+        self.player, self.arguments = entry.ctypes, (ctypes.c_int64 * len(packed))(*packed)
 
     def __call__(self, times: int = 1) -> None:
         self.arguments[-1] = times

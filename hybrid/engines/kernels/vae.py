@@ -103,13 +103,13 @@ class Bounds:
             for start in range(0, block.instances, PIECE):
                 assert block.x is not None
                 x = block.x[start // PANEL : (start + PIECE) // PANEL]
-                own_noise = noise[:, block.first_instance + start :]
-                self._piece(x, block.x_rows[start:], own_noise, place + start)
+                piece_noise = noise[:, block.first_instance + start :]
+                self._piece(x, block.x_rows[start:], piece_noise, place + start)
         graph.forward(product, output.gradient, self.g_outer, panels(output.weight))
         graph.forward(add, output.gradient, self.cross, -1.0)
 
     def _piece(self, x: Array, x_rows: Array, noise: Array, place: int) -> None:
-        call, own = self.graph.forward, slice(place, place + len(x) * PANEL)
+        call, columns = self.graph.forward, slice(place, place + len(x) * PANEL)
         s = _Scratch(*(buffer[:, : len(x) * PANEL] for buffer in self.scratch))
         call(product, s.shared, self.encoder.weight, x)
         call(product, s.projected, self.output.weight, x[:, :-1])
@@ -117,7 +117,11 @@ class Bounds:
         call(fill, s.summed_g, 0.0)
         for label in range(len(self.weights)):
             self._class(
-                s, label, noise, self.weights[None, label, own], self.bounds[None, label, own]
+                s,
+                label,
+                noise,
+                self.weights[None, label, columns],
+                self.bounds[None, label, columns],
             )
         call(*input_gradient(self.encoder.gradient, s.d_shared, x, x_rows))
         call(add_gradient, self.cross, s.summed_g, x[:, :-1])

@@ -1,4 +1,4 @@
-"""The torch engine: trains any architecture under any objective, on any device.
+"""Training in torch: any architecture under any objective, on any device.
 
 Several members of one shape run as one program under `torch.func.vmap`. One member runs as it is.
 """
@@ -12,31 +12,20 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_map, tree_map_
 
 from hybrid.engines.batching import rate_factor
-from hybrid.engines.feed import Feed
-from hybrid.engines.member import CLASSIFIER, Member, ScaledBags
+from hybrid.engines.member import CLASSIFIER, Feed, Member, ScaledBags
 from hybrid.errors import InputError
 from hybrid.networks import batches, vae
-from hybrid.networks.architectures import running
-from hybrid.networks.batches import Batch, Blocks, Layout, as_tensor, in_blocks, lengthened
-from hybrid.networks.draws import Draws
+from hybrid.networks.architectures import has_padded_module, running, subject_of
+from hybrid.networks.batches import Batch, Blocks, Draws, Layout, as_tensor, in_blocks, lengthened
 from hybrid.networks.layers import Weights, weights_of
 from hybrid.networks.rehearsal import KEEPS_MORE_THAN_WEIGHTS
 
-# These act before the engine or around it, so the members of a stack may differ in them.
-_OUTSIDE = {"scaling", "class_weight", "ensemble", "calibration", "validation_fraction", "patience"}
 _CHECKED_INSTANCES = 1000  # of a bag
 _ONE_BLOCK = 10**6  # as slack: a module that mixes bags should see them all, memory permitting
 
 
-def shape_of(member: Member) -> Hashable:
-    """Members with the same shape can be stacked."""
-    free = {*_OUTSIDE, *member.objective.knobs}
-    fixed = tuple(item for item in member.settings.values.items() if item[0] not in free)
-    return fixed, member.batching.count, member.job.bags.features, member.job.task
-
-
 def _bags_of(member: Member) -> Hashable:
-    """Equal for members whose kept batches hold the same scaled bags."""
+    """Return a key that is equal for members whose kept batches hold the same scaled bags."""
     batching = member.batching
     partition = tuple(batching.rows(step).tobytes() for step in range(batching.count))
     return id(batching.source), partition, member.scaler.identity
@@ -52,10 +41,14 @@ class _Loss(nn.Module):
         self.trained = {name for name, p in self.classifier.named_parameters() if p.requires_grad}
 
     def forward(self, batch: Batch, draws: Draws) -> Tensor:
-        loss = self.objective.loss(self.classifier(batch.bags, draws), batch, draws, self.vae)
+        output = self.classifier(batch.bags, draws, batch.labels)
+        loss = self.objective.loss(output.logits, batch, draws, self.vae)
+        if output.term is not None:
+            bag_weights = batch.label_weights.reshape(len(output.term), -1).sum(1)
+            loss = loss + batch.coefficients["penalty"] * (bag_weights * output.term).sum()
         if self.objective.settings["weight_decay"]:
             trained = [p for name, p in self.classifier.named_parameters() if name in self.trained]
-            loss = loss + 0.5 * batch.knobs["decay"] * sum(p.square().sum() for p in trained)
+            loss = loss + 0.5 * batch.coefficients["decay"] * sum(p.square().sum() for p in trained)
         return loss
 
 
@@ -89,9 +82,11 @@ class TorchRun:
         parts = self.losses[member].parts.items()
         return {k: v for prefix, part in parts for k, v in weights_of(part, prefix).items()}
 
-    def check_that_weights_are_everything(self) -> None:
+    def finish(self) -> None:
         """A model is rebuilt from its weights, which would lose a schedule in a plain attribute."""
         member, trained = self.members[0], self.losses[0].classifier  # whose code a stack runs
+        if not has_padded_module(member.settings):
+            return
         rebuilt = member.new_modules()[CLASSIFIER].to(self.compute.device)
         rebuilt.load_state_dict(trained.state_dict())
         bags = member.scaler.transform(
@@ -101,12 +96,12 @@ class TorchRun:
         logits = []
         for module in (trained, rebuilt):
             with torch.no_grad(), running(member.settings, member.seed):
-                logits.append(module.eval()(module.prepared(blocks), {}))
+                logits.append(module.eval()(module.prepared(blocks), {}).logits)
         if not torch.allclose(logits[0], logits[1], rtol=1e-3, atol=1e-4, equal_nan=True):
-            raise InputError(f"{member.settings.plugin} {KEEPS_MORE_THAN_WEIGHTS}")
+            raise InputError(f"{subject_of(member.settings)} {KEEPS_MORE_THAN_WEIGHTS}")
 
     def loss(self) -> Tensor:
-        """The sum of the members' losses on the current batch."""
+        """Sum the members' losses on the current batch."""
         batch = (
             self.batches[self.step % len(self.batches)] if self.batches else self._batch(self.step)
         )
@@ -120,7 +115,7 @@ class TorchRun:
         def alone(parameters: dict[str, Tensor], *inputs: Any) -> Tensor:
             return torch.func.functional_call(self.losses[0], parameters, inputs)
 
-        stacked = {key: pad_sequence([own[key] for own in draws], True) for key in draws[0]}
+        stacked = {key: pad_sequence([drawn[key] for drawn in draws], True) for key in draws[0]}
         return torch.func.vmap(alone)(self.parameters, batch, stacked).sum()
 
     def _parameters(self) -> dict[str, Tensor]:
@@ -134,18 +129,18 @@ class TorchRun:
         return stack
 
     def _batch(self, step: int) -> Batch:
-        """Made one member at a time, so the host never holds more than one member's copy."""
-        slack = _ONE_BLOCK if self.members[0].habits.mixes_bags else batches.SLACK
+        """Stack the batch member by member, so the host never holds more than one member's copy."""
+        slack = _ONE_BLOCK if self.members[0].behaviour.mixes_bags else batches.SLACK
         layout = Layout([m.batching.sizes[m.batching.rows(step)] for m in self.members], slack)
         first = self.members[0].batch(step, self.feed.bags(step) if self.feed else None)
         bags = self._blocks(first, layout)
         if len(self.members) > 1:  # views of one copy
-            bags = tree_map(lambda own: own.expand(len(self.members), *own.shape), bags)
+            bags = tree_map(lambda tensor: tensor.expand(len(self.members), *tensor.shape), bags)
         if not self.shares_bags:
             bags = tree_map(Tensor.contiguous, bags)
             for number, member in enumerate(self.members[1:], start=1):
-                own = self._blocks(member.batch(step), layout)
-                tree_map_(lambda stack, one, n=number: stack[n].copy_(one), bags, own)
+                blocks = self._blocks(member.batch(step), layout)
+                tree_map_(lambda stack, tensor, n=number: stack[n].copy_(tensor), bags, blocks)
         each = [self._targets(m, m.batch(step, first.bags), layout.count) for m in self.members]
         return Batch(bags, *(each[0] if len(each) == 1 else tree_map(_stacked, *each)))
 
@@ -156,15 +151,13 @@ class TorchRun:
         return self.losses[0].classifier.prepared(blocks)
 
     def _targets(self, member: Member, scaled: ScaledBags, bags: int) -> list[Any]:
-        """The fields of a `Batch` after its bags."""
+        """Return the fields of a `Batch` after its bags."""
         place = self.compute.dtype, self.compute.device
         per_bag = scaled.labels, scaled.label_weights, scaled.labelled, scaled.unlabelled
-        knobs = {key: member.settings[key] for key in member.objective.knobs}
-        knobs["decay"] = member.objective.decay
         return [
             *(as_tensor(lengthened(array, bags), *place) for array in per_bag),
             as_tensor(member.log_prior, *place),
-            {key: as_tensor(float(value), *place) for key, value in knobs.items()},
+            {key: as_tensor(value, *place) for key, value in member.objective.coefficients.items()},
         ]
 
 

@@ -13,8 +13,7 @@ from hybrid.learners.classic.linear import validated_linear
 from hybrid.learners.classic.matching import validated_machines
 from hybrid.learners.classic.trees import Forest, validated_forest
 from hybrid.learners.folds import ensemble, network_fits
-from hybrid.learners.networks.abmil import Abmil
-from hybrid.learners.networks.discriminative import Discriminative
+from hybrid.learners.networks.plain import Discriminative, plain_learner
 from hybrid.samples.limits import UNLIMITED
 from hybrid.samples.spans import size_cap
 from hybrid.tasks import Task
@@ -30,7 +29,7 @@ _FEWEST_TREES, _FEWEST_LEAVES, _NARROWEST, _FEWEST_REFERENCES = 100, 8, 8, 100
 
 _MOST_TREES = 300
 # A change to the defaults that these leave out needs a new `version` of auto2.
-ATTENTION = Abmil().settings(epochs=20)
+ATTENTION = plain_learner("abmil").settings(epochs=20)
 NETWORK = Discriminative().settings(
     xi=64,
     activation="relu",

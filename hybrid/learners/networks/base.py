@@ -5,25 +5,23 @@ from typing import Any, ClassVar
 
 from hybrid.engines import costs
 from hybrid.engines.batching import Batching
+from hybrid.engines.choice import engine_for
+from hybrid.engines.engine import Work
+from hybrid.engines.model import Network
 from hybrid.errors import InputError
-from hybrid.learners.calibration import FOLDS, check_calibration
-from hybrid.learners.networks.temperature import temper
+from hybrid.learners.calibration import FOLDS, check_calibration, fitted_temperature
+from hybrid.learners.folds import ensemble, network_fits
 from hybrid.learners.plugins import catalogue
-from hybrid.networks import poolings
+from hybrid.networks import architectures, poolings
 from hybrid.networks.objectives import Objective
 from hybrid.networks.options import (
-    ABMIL,
-    BUILT_IN_NETWORKS,
-    POOLING,
-    PRESETS,
+    ArchitectureOptions,
     BatchOptions,
     NetworkOptions,
-    marked,
-    unread_by,
+    PoolingOptions,
 )
 from hybrid.notices import notify
 from hybrid.options import Options
-from hybrid.tasks import Classification
 from hybrid.tasks.task import OWN_LOSS, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions, Learner, SampleOptions
@@ -33,16 +31,26 @@ from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
 from hybrid.training.stored import Card
 
-NETWORK_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
+_TRAINING_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
 
 
 class NetworkLearner(Learner):
+    """Trains any architecture under its `objective`. Its `option_groups` are the objective's."""
+
     objective: ClassVar[type[Objective]]
-    option_groups: ClassVar[tuple[type[Options], ...]] = NETWORK_OPTIONS
+    option_groups: ClassVar[tuple[type[Options], ...]] = ()
     diagnostics: ClassVar = {"steps_trained": float, "fitted_temperature": float}
 
+    def architecture(self, network: str | None) -> architectures.Architecture:
+        """Return the architecture that it trains if the setting `network` has this value."""
+        return architectures.named(network)
+
+    def option_groups_on(self, network: str | None) -> tuple[type[Options], ...]:
+        of_architecture = self.architecture(network).option_groups
+        return *self.option_groups, ArchitectureOptions, *of_architecture, *_TRAINING_OPTIONS
+
     @property
-    def team(self) -> Hashable:
+    def trainer_key(self) -> Hashable:
         return NetworkLearner
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
@@ -52,7 +60,7 @@ class NetworkLearner(Learner):
         models = trainer.fit(jobs, [learner.objective for learner in learners], compute)
         for model, job in zip(models, jobs, strict=True):
             if _is_tempered(job.settings):
-                temper(model, job, compute)
+                _temper(model, job, compute)
         return models
 
     def check_task(self, settings: Settings, task: Task) -> None:
@@ -60,19 +68,21 @@ class NetworkLearner(Learner):
         if settings["loss"] not in (OWN_LOSS, *task.losses):
             remedy = f"Use {' or '.join(task.losses)}" if task.losses else "Remove it"
             raise InputError(f"the loss {settings['loss']} is not one for {task.name}. {remedy}.")
-        if _is_tempered(settings) and not isinstance(task, Classification):
+        if _is_tempered(settings) and task.default_loss != "cross_entropy":
             raise InputError(
                 f"calibration is for classification, not {task.name}. Remove it, or set method to "
                 "auto2, which calibrates itself."
             )
 
     def needs_dense_bags(self, settings: Settings) -> bool:
-        """A built-in network only multiplies the instances by its first weights."""
-        return settings.has_own_network or self.objective.has_vae or settings["scaling"] == "rank"
+        """A ragged network only multiplies the instances by its first weights."""
+        is_ragged = self.architecture(settings["network"]).is_ragged
+        return not is_ragged or self.objective.has_vae or settings["scaling"] == "rank"
 
     def check_job(self, job: Job) -> None:
         batching = Batching(job, (job.seed, job.init, 0))
-        self.objective(job.settings, job.task).check(batching)
+        if batching.has_lone_bags:
+            self.objective(job.settings, job.task).check_lone_bags()
         if batching.steps < batching.count:
             notify(
                 f"The training bags form {batching.count:,} batches, and steps is "
@@ -86,27 +96,30 @@ class NetworkLearner(Learner):
         if job.settings.plugin:
             from hybrid.networks.rehearsal import rehearse
 
-            rehearse(job.settings, job.bags.features, job.task)
+            rehearse(job)
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         fits = FOLDS if _is_tempered(settings) else 1  # the folds cost as much as FOLDS − 1 fits
-        return fits * costs.seconds(settings, self.objective.has_vae, size)
+        work = Work(settings, size.task.default_loss, is_dense=not size.footprint.is_limited)
+        return fits * engine_for(work).cost(settings, self.objective.has_vae, size)
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
-        own = costs.stacked_bytes(settings, self.objective.has_vae, size)
-        return own + 12 * size.working_values
+        return costs.member_bytes(settings, self.objective.has_vae, size) + 12 * size.working_values
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
-        network = _plugin_named("network", values, list(BUILT_IN_NETWORKS))
-        if values.get("network") == ABMIL:
-            return None
-        return network or _plugin_named("pooling", values, poolings.names())
+        network = values.get("network", architectures.DEFAULT)
+        if plugin := _plugin_named("network", network, architectures.names()):
+            return plugin
+        if "pooling" in values and "pooling" in self.architecture(network).setting_keys:
+            return _plugin_named("pooling", values["pooling"], poolings.names())
+        return None
 
     def defaults(self, network: str | None = None) -> dict[str, Any]:
-        defaults = super().defaults()
-        network = network or defaults["network"]
-        read = {key: value for key, value in defaults.items() if key not in unread_by(network)}
-        return read | PRESETS.get(network, {})
+        return super().defaults(network) | dict(self.architecture(network).preset)
+
+    def card(self, plugin: Plugin | None, network: str | None) -> Card:
+        version = self.version + self.architecture(network).revision
+        return super().card(plugin, network).model_copy(update={"version": version})
 
     def settings(self, **values: Any) -> Settings:
         if "epochs" in values:  # whoever asks for five passes should get five
@@ -114,39 +127,39 @@ class NetworkLearner(Learner):
         return super().settings(**values)
 
     def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
-        idle, full = {}, self.defaults(values.get("network")) | dict(values)
+        defaults = self.defaults(values.get("network"))
+        idle, full = {}, defaults | dict(values)
         for key, replaced_by in (("steps", "epochs"), ("batch_instances", "batch_bags")):
             if full[replaced_by]:
                 idle[key] = f"{replaced_by} = 0"
         for key, needed in (("patience", "validation_fraction"), ("min_steps", "epochs")):
             if not full[needed]:
                 idle[key] = f"{needed} above 0"
-        for key in full.keys() & set(marked(POOLING)) & self.defaults(full["network"]).keys():
-            if full[key] != self.defaults()[key]:  # the poolings' signatures need torch
+        for key in defaults.keys() & PoolingOptions.model_fields.keys() - {"pooling"}:
+            if full[key] != defaults[key]:  # the poolings' signatures need torch
                 takers = [name for name in poolings.names() if key in poolings.setting_keys(name)]
                 if full["pooling"] not in takers:
                     idle[key] = f"the pooling {' or '.join(takers)}"
         return {key: needed for key, needed in idle.items() if key in values}
 
 
-class PlainLearner(NetworkLearner):
-    """A network with no generative term."""
-
-    objective = Objective
-
-    def card(self, plugin: Plugin | None, network: str | None) -> Card:
-        """It is HDGM at α = 1, and its rows say so."""
-        card = super().card(plugin, network)
-        return card.model_copy(update={"defaults": {"alpha": 1.0} | card.defaults})
-
-
 def _is_tempered(settings: Settings) -> bool:
     return bool(settings["calibration"] == "temperature")
 
 
-def _plugin_named(kind: Kind, values: Mapping[str, Any], built_in: list[str]) -> Plugin | None:
-    if kind not in values or values[kind] in built_in:
+def _temper(model: Model, job: Job, compute: Compute) -> None:
+    """Divide the logits by a temperature (Guo and others 2017), fitted on folds of the job."""
+    fits = network_fits(job, job.settings.with_values(calibration="none"), compute)
+    temperature = fitted_temperature(ensemble([fit() for fit in fits]).held_out, job)
+    for network in model.inner_models or [model]:
+        assert isinstance(network, Network)
+        network.scale /= temperature
+    model.diagnostics["fitted_temperature"] = temperature
+
+
+def _plugin_named(kind: Kind, name: Any, built_in: list[str]) -> Plugin | None:
+    if name in built_in:
         return None
-    if plugin := catalogue.find(kind, values[kind]):
+    if plugin := catalogue.find(kind, name):
         return plugin
-    raise catalogue.unknown(kind, kind, values[kind], built_in)
+    raise catalogue.unknown(kind, kind, name, built_in)

@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 
 from hybrid import BagClassifier, Bags, InputError, load_dataset
 from hybrid.engines.batching import Batching
-from hybrid.engines.feed import Feed
+from hybrid.engines.member import Feed
 from hybrid.engines.torch.run import TorchRun
 from hybrid.learners.registry import resolve
 from hybrid.notices import Notice
@@ -65,7 +65,7 @@ def test_the_cosine_schedule_is_torch_s():
 def test_a_sample_stands_for_its_whole_bag(method, monkeypatch):
     """Where a bag's instances are all alike, sampling them changes neither its size nor ν."""
     monkeypatch.setattr(
-        "hybrid.networks.draws.Streams.normal", lambda _, __, *shape: torch.zeros(shape)
+        "hybrid.networks.batches.Streams.normal", lambda _, __, *shape: torch.zeros(shape)
     )
     arrays, labels = witness_bags(10)
     bags = bags_of([np.repeat(a[:1], 3 + 5 * n, axis=0) for n, a in enumerate(arrays)])
@@ -119,9 +119,9 @@ def test_abmil_is_the_formula_and_its_attention_is_the_real_one():
     def dense(name, x):
         return x @ w[f"{name}.weight"] + w.get(f"{name}.bias", 0)
 
-    found = model.attention_weights(arrays), model.instance_scores(arrays)
+    explained = model.attention_weights(arrays), model.instance_scores(arrays)
     for bag, attention, scores, odds in zip(
-        arrays, *found, model.decision_function(arrays), strict=True
+        arrays, *explained, model.decision_function(arrays), strict=True
     ):
         h = np.maximum(dense("instance", (bag - scaler.mean) / scaler.spread), 0)
         gated = np.tanh(dense("pooling.attention", h)) * expit(dense("pooling.gate", h))
@@ -139,8 +139,9 @@ def test_abmil_is_the_twin_of_generative_methods_on_its_network():
     for same in ({"method": "discriminative"}, {"method": "hdgm", "alpha": 1}):
         assert resolve({"network": "abmil", "xi": 10, **same}) == plain
     for method in ("hdgm", "hybrid_vae", "semi_supervised"):
-        own = resolve({"method": method, "network": "abmil", "xi": 10})
-        assert own.twin == plain.named and own["max_instances"] == plain["max_instances"]
+        generative = resolve({"method": method, "network": "abmil", "xi": 10})
+        assert generative.twin == plain.named
+        assert generative["max_instances"] == plain["max_instances"]
     estimator = BagClassifier("abmil")
     assert BagClassifier(**estimator.get_params())._settings() == estimator._settings()
 
@@ -154,18 +155,18 @@ def slides(tmp_path, in_pieces):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_the_same_from_disk(method, slides):
     settings = quick_settings(method) | {"steps": 8, "epochs": 2, "validation_fraction": 0.3}
-    found = []
+    logits = []
     for data in slides:
         job = job_of(data.bags, data.labels, np.arange(10), **settings)
-        found += logits_of(fit_pack([job]), data.bags)
-    assert_allclose(*found, atol=0.02 if method in ("auto", "bag_trees") else 2e-3)
+        logits += logits_of(fit_pack([job]), data.bags)
+    assert_allclose(*logits, atol=0.02 if method in ("auto", "bag_trees") else 2e-3)
 
 
 def test_no_test_slide_reaches_training(slides, tmp_path):
     def fitted():
         data = load_dataset(tmp_path / "f")
         methods = [{"method": "abmil", "epochs": 2, "scaling": "rank"}, {"method": "mind"}]
-        jobs = [job_of(data.bags, data.labels, np.arange(10), **one) for one in methods]
+        jobs = [job_of(data.bags, data.labels, np.arange(10), **keys) for keys in methods]
         return logits_of(fit_pack(jobs), data.bags, np.arange(10))
 
     before = fitted()
@@ -177,7 +178,7 @@ def test_a_pack_reads_once_in_the_background_and_changes_no_result(slides, monke
     data, take, threads = slides[0], InFiles.take, []
     grid = [{"alpha": 1}, {"alpha": 0.5, "xi": 4}, {"validation_fraction": 0.3, "patience": 1}]
     shared = {"network": "abmil", "epochs": 3, "batch_bags": 4, "max_instances": 20}
-    jobs = [job_of(data.bags, data.labels, **shared, **own) for own in grid]
+    jobs = [job_of(data.bags, data.labels, **shared, **keys) for keys in grid]
     for model, job in zip(fit_pack(jobs), jobs, strict=True):
         for name, weights in fit_pack([job])[0].weights.items():
             assert_array_equal(model.weights[name], weights)

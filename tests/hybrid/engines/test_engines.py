@@ -7,11 +7,12 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hybrid.engines.feed import Feed
-from hybrid.engines.inference import Modules
-from hybrid.engines.kernels import run as fused_run
-from hybrid.engines.kernels import without_torch
-from hybrid.engines.kernels.run import FusedRun
+from hybrid.engines.kernels import run as kernel_run
+from hybrid.engines.kernels.engine import KernelEngine
+from hybrid.engines.kernels.run import KernelRun
+from hybrid.engines.member import Feed
+from hybrid.engines.model import Network
+from hybrid.engines.torch.engine import TorchEngine
 from hybrid.engines.torch.run import TorchRun
 from hybrid.networks import poolings
 from hybrid.samples.bags import Bags
@@ -21,7 +22,7 @@ from tests.catalogue import awkward_bags, job_of
 from tests.networks import FURTHER_MODELS, THESIS_MODELS, member_of
 from tests.plain import PlainRun, member_for
 
-ENGINES = {"fused": FusedRun, "torch": lambda member: TorchRun([member])}
+ENGINES = {"fused": KernelRun, "torch": lambda member: TorchRun([member])}
 
 
 def trained(run, steps=20, member=0):
@@ -29,11 +30,11 @@ def trained(run, steps=20, member=0):
     return run.weights(member)
 
 
-def assert_same(found, expected, atol):
-    assert found.keys() == expected.keys()
+def assert_same(weights, expected, atol):
+    assert weights.keys() == expected.keys()
     for name in expected:
         assert np.isfinite(expected[name]).all()
-        assert_allclose(found[name], expected[name], atol=atol, rtol=0, err_msg=name)
+        assert_allclose(weights[name], expected[name], atol=atol, rtol=0, err_msg=name)
 
 
 @pytest.mark.parametrize("settings", THESIS_MODELS, ids=str)
@@ -75,17 +76,17 @@ def test_the_engines_agree_on_survival_with_weights_and_batches(loss):
 
 
 def assert_the_engines_agree(settings, **keys):
-    found = []
-    for engine in (FusedRun, lambda member, feed: TorchRun([member], feed)):
+    weights = []
+    for engine in (KernelRun, lambda member, feed: TorchRun([member], feed)):
         member = member_of(settings, **keys)
-        found.append(trained(engine(member, None if member.batching.is_kept else Feed(member))))
-    assert_same(*found, atol=1e-9)
+        weights.append(trained(engine(member, None if member.batching.is_kept else Feed(member))))
+    assert_same(*weights, atol=1e-9)
 
 
 def test_steps_may_be_cut_into_calls_anywhere(monkeypatch):
-    whole = trained(FusedRun(member_of({}, "float32")))
-    monkeypatch.setattr(fused_run, "_WORK_PER_CALL", 1e5)
-    assert_same(trained(FusedRun(member_of({}, "float32"))), whole, atol=0)
+    whole = trained(KernelRun(member_of({}, "float32")))
+    monkeypatch.setattr(kernel_run, "_WORK_PER_CALL", 1e5)
+    assert_same(trained(KernelRun(member_of({}, "float32"))), whole, atol=0)
 
 
 @pytest.mark.parametrize("pooling", poolings.names())
@@ -94,13 +95,13 @@ def test_a_member_is_the_same_alone_and_beside_others_even_a_broken_one(pooling,
     shape = {"method": method, "pooling": pooling, "depth": 2, "activation": "gelu"}
     shape |= {"dropout": 0.2, "contrast_bags": 4, "weight_decay": 0.1}
 
-    def own():
+    def sound():
         return member_of(shape, rows=np.arange(1, 12))
 
     broken = member_of(shape, seed=2)
     broken.scaler.mean[:] = np.nan
-    stack = TorchRun([broken, own(), member_of(shape | {"alpha": 0.1, "nu": 3}, seed=1)])
-    assert_same(trained(stack, 8, member=1), trained(TorchRun([own()]), 8), atol=1e-11)
+    stack = TorchRun([broken, sound(), member_of(shape | {"alpha": 0.1, "nu": 3}, seed=1)])
+    assert_same(trained(stack, 8, member=1), trained(TorchRun([sound()]), 8), atol=1e-11)
     assert np.isnan(stack.weights(0)["output.weight"]).all()
 
 
@@ -163,10 +164,20 @@ def test_a_step_never_reads_a_value_back_from_the_device(pooling, method):
 @pytest.mark.parametrize("settings", FURTHER_MODELS, ids=str)
 def test_predictions_without_torch_are_the_modules_own(settings):
     member = member_of(settings)
-    weights, bags = trained(FusedRun(member), 3), member.scaler.transform(member.job.bags)
-    modules = Modules(member.settings, member.scaler, weights, member.job.outputs, "float64", 0)
-    found = without_torch.outputs(member.settings, weights, bags)
-    assert_allclose(found, modules.logits([bags])[0], atol=1e-12)
+    weights, bags = trained(KernelRun(member), 3), member.scaler.transform(member.job.bags)
+    network = Network(
+        settings=member.settings,
+        scaler=member.scaler,
+        weights=weights,
+        outputs=member.job.outputs,
+        dtype="float64",
+        seed=0,
+    )
+    in_numpy, in_torch = (
+        engine.predict(network, [bags.numbers], bags.sizes)
+        for engine in (KernelEngine(), TorchEngine())
+    )
+    assert_allclose(in_numpy, in_torch, atol=1e-12)
 
 
 def test_members_on_the_same_bags_share_them_and_train_as_they_do_alone():

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from hybrid.engines.kernels import graph, inputs, layers, vae
-from hybrid.engines.kernels.run import FusedRun
+from hybrid.engines.kernels.run import KernelRun
 from hybrid.samples.bags import Bags
 from tests.catalogue import awkward_bags
 from tests.networks import FURTHER_MODELS, THESIS_MODELS, member_of
@@ -19,7 +19,7 @@ def starting_from(weights, member):
 
 def fused_gradient(member):
     """After one step, Adam's first moment is a tenth of the gradient."""
-    run = FusedRun(member)
+    run = KernelRun(member)
     run.advance(1)
     for parameters in run.parameters:
         parameters.block[0] = 10 * parameters.block[2]
@@ -33,15 +33,15 @@ def assert_gradient_is_autograd_s(
     for values in weights.values():  # biases and the empty bag's vector start at zero
         values += 0.1 * random.normal(size=values.shape) * (not values.any())
     prepare(weights)
-    found = fused_gradient(starting_from(weights, member_of(settings, dtype, data)))
+    gradient = fused_gradient(starting_from(weights, member_of(settings, dtype, data)))
     plain = PlainRun(starting_from(weights, member_of(settings, data=data)))
     plain.advance(1)
-    assert found.keys() == plain.model.weights.keys()
+    assert gradient.keys() == plain.model.weights.keys()
     for name, weight in plain.model.weights.items():
         expected = np.zeros(weight.shape) if weight.grad is None else weight.grad.numpy().T
         atol = (1e-10 if dtype == "float64" else 3e-4) * max(abs(expected).max(), 1e-2)
         assert np.isfinite(expected).all()
-        assert_allclose(found[name], expected, atol=atol, rtol=0, err_msg=name)
+        assert_allclose(gradient[name], expected, atol=atol, rtol=0, err_msg=name)
 
 
 @pytest.fixture(params=["one block", "many blocks", "BLAS"])
@@ -108,7 +108,7 @@ def test_gradients_hold_when_nearly_every_unit_is_saturated(method):
     bags, labels = awkward_bags()
     data = Bags.of(bags.instances * 400, bags.sizes), labels
     settings = {"method": method, "scaling": "none"}
-    run = FusedRun(member_of(settings, data=data))
+    run = KernelRun(member_of(settings, data=data))
     run.advance(1)
     *_, last = (c for c in run.kept[0].tape.calls if c.function is inputs._add_gradient_of_few)
     assert 0 < np.mean(last.arguments[1] != 0) < 0.09  # so the sparse product runs

@@ -62,10 +62,12 @@ def test_elementary_functions_are_accurate_to_a_few_last_places(dtype):
     positive, near = np.where(x == 0, 1, abs(x)), x.clip(-9, 9)
     values = filled_matrix(np.stack([x, x, x, positive, near]), dtype)
     apply_elementary(values)
-    found, last_place = values[:, : len(x)], np.finfo(dtype).eps
+    computed, last_place = values[:, : len(x)], np.finfo(dtype).eps
     expected = [np.tanh(x), np.exp(x), np.expm1(x), np.log(positive)]
-    assert_allclose(found[:4], expected, rtol=4 * last_place)
-    assert_allclose(found[4], special.erfcx(abs(near) / 2**0.5) / 2, rtol=0, atol=40 * last_place)
+    assert_allclose(computed[:4], expected, rtol=4 * last_place)
+    assert_allclose(
+        computed[4], special.erfcx(abs(near) / 2**0.5) / 2, rtol=0, atol=40 * last_place
+    )
 
 
 ADAM = """

@@ -1,19 +1,26 @@
 """Every setting of every learner changes the model, and the kernels take only what they know."""
 
 import typing
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
-from hybrid.engines.kernels.coverage import covers
+from hybrid import InputError
+from hybrid.engines.choice import engine_for
+from hybrid.engines.engine import Work
+from hybrid.engines.kernels.engine import KernelEngine
 from hybrid.learners import registry
 from hybrid.learners.networks.base import NetworkLearner
-from hybrid.learners.networks.hdgm import Hdgm
+from hybrid.learners.networks.generative import Hdgm
+from hybrid.learners.networks.plain import ArchitectureLearner
 from hybrid.networks import poolings
 from hybrid.networks.objectives import Contrast
 from hybrid.options import Options, number
 from hybrid.samples.arrays import bags_of
 from hybrid.storage.kinds import Storable
+from hybrid.tasks import Classification
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.settings import Settings
@@ -74,7 +81,7 @@ def numbers(value):
     if isinstance(value, dict):
         value = [item for key, item in value.items() if key != "diagnostics"]
     if isinstance(value, list):
-        return [found for item in value for found in numbers(item)]
+        return [number for item in value for number in numbers(item)]
     return [np.asarray(value).tobytes()] if isinstance(value, np.ndarray | float) else []
 
 
@@ -86,11 +93,11 @@ def cases():
     for method, learner in METHODS.items():
         engines = [True, False] if isinstance(learner, NetworkLearner) else [True]
         # Classes have no choice of loss, and of all methods only auto2 can do without instances.
-        fixed = {
-            "loss",
-            *["network"] * (method == "abmil"),
-            *["keep_instances"] * (method != "auto2"),
-        }
+        fixed = {"loss"}
+        if method != "auto2":
+            fixed.add("keep_instances")
+        if isinstance(learner, ArchitectureLearner):
+            fixed.add("network")
         keys = [key for key in learner.defaults() if key not in fixed]
         yield from ((method, key, fused) for key in keys for fused in engines)
 
@@ -101,12 +108,12 @@ def test_changing_a_setting_changes_the_model(method, key, fused, plugins):
     base = (
         quick_settings(method)
         | {"steps": 4}
-        | ({"epochs": 2} if method == "abmil" else {})
+        | ({"epochs": 2} if METHODS[method].defaults().get("epochs") else {})
         | CONDITIONS.get(key, {})
     )
     values = other_values(key, base.get(key, METHODS[method].defaults()[key]))
     before, again, *after = (
-        trained(base | own, fused) for own in [{}, {}, *({key: v} for v in values)]
+        trained(base | change, fused) for change in [{}, {}, *({key: v} for v in values)]
     )
     assert before == again
     assert len({tuple(model) for model in (before, *after)}) == 1 + len(values)
@@ -119,6 +126,31 @@ class Doubled(Contrast):
 
 class Heat(Options):
     heat: float = number(1.0, 0, 9)
+
+
+def covers(settings, loss="cross_entropy"):
+    return KernelEngine().accepts(Work(settings, loss))
+
+
+def test_a_new_task_s_loss_is_not_taken_for_one_that_the_kernels_know():
+    class Sharper(Classification):
+        default_loss = "sharper"
+
+        def loss(self, outputs, *others):
+            return super().loss(3 * outputs, *others)
+
+    job = job_of(BAGS, LABELS, method="discriminative", steps=5)
+    new = replace(job, task=Sharper(2))
+    usual, sharper = fit_pack([job, new])
+    assert_array_equal(sharper.logits(BAGS), fit_pack([new], Compute(fused=False))[0].logits(BAGS))
+    assert abs(usual.logits(BAGS) - sharper.logits(BAGS)).max() > 1e-4
+
+
+def test_a_new_network_or_pooling_is_not_taken_for_one_that_the_kernels_know():
+    settings = Hdgm().settings()
+    assert not any(covers(settings.with_values(**{key: "new"})) for key in ("network", "pooling"))
+    with pytest.raises(InputError, match="no engine can run the network 'new'"):
+        engine_for(Work(settings.with_values(network="new")))
 
 
 def test_a_new_method_or_setting_is_not_taken_for_one_that_the_kernels_know():
@@ -137,14 +169,23 @@ def test_a_new_method_or_setting_is_not_taken_for_one_that_the_kernels_know():
 
 @pytest.mark.parametrize("method", ["hdgm", "hybrid_vae", "separate_vae", "semi_supervised"])
 def test_a_twin_lacks_the_generative_term_and_nothing_else(method):
-    own = {"alpha": 0.2, "contrast_bags": 3, "nu": 5, "beta": 2, "latent": 3, "weighting": "script"}
+    of_terms = {
+        "alpha": 0.2,
+        "contrast_bags": 3,
+        "nu": 5,
+        "beta": 2,
+        "latent": 3,
+        "weighting": "script",
+    }
     shared = {"xi": 3, "steps": 7, "class_weight": "balanced"}
-    twin = registry.resolve({"method": method, **own, **shared}).twin
+    twin = registry.resolve({"method": method, **of_terms, **shared}).twin
     assert twin == registry.resolve({"method": "discriminative", **shared}).named
 
 
-@pytest.mark.parametrize("method", [m for m in METHODS if isinstance(METHODS[m], NetworkLearner)])
-def test_the_kernels_cover_every_built_in_network_s_settings(method):
+@pytest.mark.parametrize(
+    "method", ["discriminative", "abmil", *(name for name in METHODS if METHODS[name].twin())]
+)
+def test_the_kernels_cover_every_setting_of_their_two_networks(method):
     learner = METHODS[method]
     for key, default in learner.defaults().items():
         values = ["abmil"] if key == "network" else other_values(key, default)

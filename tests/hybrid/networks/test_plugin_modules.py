@@ -48,8 +48,8 @@ def test_a_network_trains_as_in_a_plain_loop(alpha, plugins):
         optimiser.step()
     expected = (means @ weight + bias).diff().detach()[:, 0]
     # The bias starts with a gradient of zero, whose rounding Adam blows up.
-    found = model.fit(BAGS, LABELS).decision_function(BAGS)
-    assert_allclose(found - found.mean(), expected - expected.mean(), atol=2e-3)
+    scores = model.fit(BAGS, LABELS).decision_function(BAGS)
+    assert_allclose(scores - scores.mean(), expected - expected.mean(), atol=2e-3)
 
 
 @pytest.mark.parametrize("method", ["discriminative", "hdgm", "hybrid_vae"])
@@ -73,7 +73,7 @@ def test_the_example_pooling_is_its_formula(plugins):
     assert top_k.factory(1, k=2)(h, mask).tolist() == [[4], [2]]
 
 
-HABITS = {
+BEHAVIOURS = {
     "plain": (LINEAR, "pass", True),
     "log-odds": (f"{LINEAR}[:, 0]", "pass", True),
     "lazy": (LINEAR, "self.layer = nn.LazyLinear(2)", True),
@@ -102,15 +102,15 @@ HABITS = {
 }
 
 
-@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize("behaviour", BEHAVIOURS)
 def test_a_trial_depends_on_its_seed_and_on_neither_its_pack_nor_the_process(
-    habit, plugins, tmp_path
+    behaviour, plugins, tmp_path
 ):
-    forward, init, stackable = HABITS[habit]
+    forward, init, stackable = BEHAVIOURS[behaviour]
     plugins("ENCODER = nn.Linear(4, 4)" + module("network", forward, init))
     bags = bags_of(BAGS)
     jobs = [job_of(bags, LABELS, np.arange(s, 60), s, network="mine", steps=10) for s in range(3)]
-    assert rehearse(jobs[0].settings, 4, jobs[0].task).stackable == stackable
+    assert rehearse(jobs[0]).stackable == stackable
     state = torch.get_rng_state()
     together = [model.logits(bags) for model in fit_pack(jobs)]
     assert state.equal(torch.get_rng_state())

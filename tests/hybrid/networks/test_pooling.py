@@ -36,8 +36,8 @@ def test_a_pooling_is_its_formula_on_empty_huge_and_extreme_bags(name):
     assert len(blocks.masks) > 1 and sum(mask.numel() for mask in blocks.masks) < 55_000
     h = blocks.x.requires_grad_()
     pooled = blocks.join(list(map(module, blocks.pad(h), blocks.masks)))
-    for found, bag in zip(pooled.detach(), bags, strict=True):
+    for row, bag in zip(pooled.detach(), bags, strict=True):
         if len(bag):
-            assert_allclose(found, ONE_BAG[name](bag.astype(float), weights), atol=1e-9)
+            assert_allclose(row, ONE_BAG[name](bag.astype(float), weights), atol=1e-9)
     pooled.sum().backward()
     assert pooled.isfinite().all() and h.grad.isfinite().all()

@@ -1,6 +1,6 @@
-"""A built-in network's outputs in NumPy, as importing torch takes longer than most predictions.
+"""A listed network's outputs in NumPy, as importing torch takes longer than most predictions.
 
-They are the twins of the modules in `architectures` and `poolings`.
+These functions are the twins of the modules in `architectures` and `poolings`.
 """
 
 from collections.abc import Callable, Iterable
@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.special import expit, ndtr
 
-from hybrid.networks.heads import head_units
-from hybrid.networks.options import ABMIL
+from hybrid.networks.poolings import head_units
 from hybrid.samples.bags import Bags
 from hybrid.samples.numbers import Numbers
 from hybrid.training.settings import Settings
@@ -27,36 +26,43 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 @np.errstate(all="ignore")  # a diverged network is known by its outputs
-def outputs(
+def last_layer(
     settings: Settings, weights: dict[str, Array], scaled: Iterable[Numbers], sizes: Array
 ) -> Array:
-    """[bag, output], from the pieces of the bags' scaled instances."""
-    is_abmil = settings["network"] == ABMIL
-    activation = _ACTIVATIONS["relu" if is_abmil else settings["activation"]]
-    layers = ["instance"] if is_abmil else [f"instance.{n}" for n in range(settings["depth"])]
+    """Compute [bag, output] from the pieces of the bags' scaled instances."""
 
-    def embedded(piece: Numbers) -> Array:
-        h = piece.operand()
-        for layer in layers:
-            h = activation(_dense(weights, layer, h))
-        return np.asarray(h)
+    def embedded(layers: list[str], activation: str) -> Bags:
+        pieces = []
+        for piece in scaled:
+            h = piece.operand()
+            for layer in layers:
+                h = _ACTIVATIONS[activation](_dense(weights, layer, h))
+            pieces.append(h)
+        return Bags.of(np.concatenate(pieces), sizes)
 
-    bags = Bags.of(np.concatenate(list(map(embedded, scaled))), sizes)
-    h, is_filled = bags.instances, sizes[:, None] > 0
-    if is_abmil:
-        pooled = _attended(weights, h, bags)
-        return _dense(weights, "output", np.where(is_filled, pooled, weights["empty"]))
-    pooled = np.where(is_filled, _pooled(settings, weights, h, bags), weights["empty"])
-    summary = np.column_stack([pooled, np.log1p(bags.sizes)])
-    return _dense(weights, "output", activation(_dense(weights, "bag", summary)))
+    def or_empty(pooled: Array) -> Array:
+        return np.where(sizes[:, None] > 0, pooled, weights["empty"])
+
+    match settings["network"]:
+        case "abmil":
+            bags = embedded(["instance"], "relu")
+            return _dense(weights, "output", or_empty(_attended(weights, bags.instances, bags)))
+        case "thesis":
+            activation = settings["activation"]
+            bags = embedded([f"instance.{n}" for n in range(settings["depth"])], activation)
+            summary = np.column_stack([or_empty(_pooled(settings, weights, bags)), np.log1p(sizes)])
+            hidden = _ACTIVATIONS[activation](_dense(weights, "bag", summary))
+            return _dense(weights, "output", hidden)
+    raise NotImplementedError(settings["network"])
 
 
 def _dense(weights: dict[str, Array], name: str, x: Array) -> Array:
     return np.asarray(x @ weights[f"{name}.weight"] + weights[f"{name}.bias"])
 
 
-def _pooled(settings: Settings, weights: dict[str, Array], h: Array, bags: Bags) -> Array:
-    h, power = h.astype(float), settings["pool_power"]  # float32 would lose a long bag's sum
+def _pooled(settings: Settings, weights: dict[str, Array], bags: Bags) -> Array:
+    h = bags.instances.astype(float)  # float32 would lose a long bag's sum
+    power = settings["pool_power"]
     match settings["pooling"]:
         case "mean":
             return bags.mean(h)

@@ -1,4 +1,4 @@
-"""From a network's outputs to the loss's gradient by them, for every task and for HDGM.
+"""From a network's outputs to the loss's gradient by them, for each loss and for HDGM.
 
 They are the twins of `Task.loss` and `objectives.Contrast`. No step needs the loss itself.
 """
@@ -27,9 +27,8 @@ from hybrid.engines.kernels.simd import (
 )
 from hybrid.engines.member import ScaledBags
 from hybrid.networks.objectives import Contrast, Objective
-from hybrid.tasks import Multilabel, Regression, Survival
 from hybrid.tasks.regression import HUBER_KNEE
-from hybrid.tasks.survival import COX, HIGHEST_RISK
+from hybrid.tasks.survival import HIGHEST_RISK
 from hybrid.types import Array
 
 
@@ -48,11 +47,11 @@ def labels_of(
 ) -> Iterator[Label]:
     per_bag = batch.labels, batch.label_weights, batch.labelled, batch.unlabelled
     columns = (array.reshape(len(array), -1).T for array in per_bag)
-    for number, (own, weights, labelled, unlabelled) in enumerate(zip(*columns, strict=True)):
+    for number, (classes, weights, labelled, unlabelled) in enumerate(zip(*columns, strict=True)):
         logits = outputs
-        if isinstance(objective.task, Multilabel):
+        if objective.loss_name == "binary_cross_entropy":
             logits = _in_halves(graph, outputs.part(number, number + 1))
-        at_label = own == np.arange(len(logits.value))[:, None]
+        at_label = classes == np.arange(len(logits.value))[:, None]
         targets = filled_matrix(at_label * weights, graph.dtype)
         yield Label(logits, at_label, targets, labelled, unlabelled)
 
@@ -67,24 +66,27 @@ def _in_halves(graph: Graph, log_odds: Node) -> Node:
 
 
 def loss(graph: Graph, outputs: Node, batch: ScaledBags, objective: Objective) -> None:
-    own = outputs.gradient, outputs.value
-    if isinstance(objective.task, Regression):
-        known = filled_matrix(np.stack([batch.labels, batch.label_weights]), graph.dtype)
-        graph.forward(
-            _errors, *own, known, HUBER_KNEE if objective.loss_name == "huber" else np.inf
-        )
-    elif objective.loss_name == COX:
-        times, events, _ = batch.labels.T
-        order = np.argsort(-times, kind="stable")
-        ties = np.append(np.unique(-times[order], return_index=True)[1], len(order))
-        weights, events = batch.label_weights[order], events[order]
-        known = np.stack([weights, events * (weights > 0), *np.zeros((3, len(order)))])
-        graph.forward(_partial_likelihood, *own, order, ties, known.astype(np.float64))
-    elif isinstance(objective.task, Survival):
-        known = filled_matrix(batch.labels.T[1:] * batch.label_weights, graph.dtype)
-        graph.forward(_poisson, *own, known, HIGHEST_RISK)
-    else:
-        _classes(graph, outputs, batch, objective)
+    slopes_and_outputs = outputs.gradient, outputs.value
+    match objective.loss_name:
+        case "cross_entropy" | "binary_cross_entropy":
+            _classes(graph, outputs, batch, objective)
+        case "squared" | "huber":
+            known = filled_matrix(np.stack([batch.labels, batch.label_weights]), graph.dtype)
+            knee = HUBER_KNEE if objective.loss_name == "huber" else np.inf
+            graph.forward(_errors, *slopes_and_outputs, known, knee)
+        case "cox":
+            times, events, _ = batch.labels.T
+            order = np.argsort(-times, kind="stable")
+            ties = np.append(np.unique(-times[order], return_index=True)[1], len(order))
+            weights, events = batch.label_weights[order], events[order]
+            known = np.stack([weights, events * (weights > 0), *np.zeros((3, len(order)))])
+            known = known.astype(np.float64)
+            graph.forward(_partial_likelihood, *slopes_and_outputs, order, ties, known)
+        case "poisson":
+            known = filled_matrix(batch.labels.T[1:] * batch.label_weights, graph.dtype)
+            graph.forward(_poisson, *slopes_and_outputs, known, HIGHEST_RISK)
+        case unknown:
+            raise NotImplementedError(unknown)
 
 
 def _classes(graph: Graph, outputs: Node, batch: ScaledBags, objective: Objective) -> None:
@@ -92,12 +94,12 @@ def _classes(graph: Graph, outputs: Node, batch: ScaledBags, objective: Objectiv
     if isinstance(objective, Contrast) and graph.settings["contrast_bags"]:
         sampled = graph.draws("rivals", 1, bags)
     for label in labels_of(graph, outputs, batch, objective):
-        own = label.logits.gradient, label.logits.value, label.targets
-        graph.forward(_over_classes, *own, alpha)
+        operands = label.logits.gradient, label.logits.value, label.targets
+        graph.forward(_over_classes, *operands, alpha)
         if alpha < 1:
             known = filled_matrix(label.labelled[None] > 0, graph.dtype)
             graph.forward(
-                _add_over_bags, *own, known, known if sampled is None else sampled, 1 - alpha
+                _add_over_bags, *operands, known, known if sampled is None else sampled, 1 - alpha
             )
 
 
