@@ -17,6 +17,7 @@ from sweeps.outputs import PathLike, check_output
 from sweeps.report.loading import load_results
 from sweeps.report.results import SPLIT, Results
 
+_SIZES = ("instances", "features", "classes", "bag_sizes")
 _CHOICES = ("method", "network")
 
 
@@ -32,10 +33,33 @@ def fit(
     plugins: Sequence[PathLike] = (),
     **read_options: Any,
 ) -> BagEstimator:
-    """Train on all of `data` and save the model.
+    """Train one model on all of a data set, and save it.
 
-    The settings are those of the best row of the finished study in `sweep`, with `settings` on top.
-    With neither, the method is auto2.
+    Parameters
+    ----------
+    data : str, path or DataFrame
+        As for `hybrid.load_dataset`.
+    out : path
+        The model's file. The marks of its training bags go beside it.
+    settings : dict, optional
+        A study's grid keys, such as `method` and `xi`. With none, the method is auto2.
+    sweep : path, optional
+        The store of a finished study, whose best setting is taken, with `settings` on top.
+    seed : int
+        The seed of all random choices.
+    device : "cpu" or "cuda"
+        Where networks train.
+    data_dir : path, optional
+        A folder that holds the built-in sets.
+    plugins : list of paths
+        Python files that register plug-ins.
+    **read_options
+        The reading options, such as `bag_column`.
+
+    Returns
+    -------
+    BagClassifier, BagRegressor or BagSurvival
+        The fitted estimator for the data's task.
     """
     given = dict(settings or {})
     for path in (out, marks_path(out)):
@@ -49,13 +73,10 @@ def fit(
             f"{dataset.task.name}. Give the study's reading options here too, such as `task`."
         )
     dataset.require_targets()
-    if dataset.splits:
-        one = "Training on the split's training part only."
-        notify(
-            one
-            if len(dataset.splits.folds) == 1
-            else "There are several splits, so the model is trained on all of their bags."
-        )
+    if dataset.splits and len(dataset.splits.folds) == 1:
+        notify("Training on the split's training part only.")
+    elif dataset.splits:
+        notify("There are several splits, so the model is trained on all of their bags.")
     values = _with_the_best(given, _best_settings(results, dataset)) if results else given
     values = values | {"method": registry.method_of(values)}
     registry.resolve(values)
@@ -82,31 +103,8 @@ def _best_settings(results: Results, dataset: Dataset) -> StoredSettings:
         raise InputError(
             f"the study in {sweep} lacks {results.missing} trials. Run it to its end first."
         )
-    own = {name: data for name, data in results.datasets.items() if "external_to" not in data}
-    names = [name for name, data in own.items() if data["checksum"] == dataset.fingerprint]
-    names = names or [
-        name
-        for name, data in own.items()
-        if _same_sizes(data, dataset) and not _is_flipped(data, dataset)
-    ]
-    if not names:
-        names = [name for name, data in own.items() if _same_sizes(data, dataset)]
-        if names:
-            notify(
-                f"The study's positive class is {dataset.classes[0]!r}, but this model's will be "
-                f"{dataset.classes[1]!r}. Set `positive_class` to keep the study's."
-            )
-    if not names:
-        if len(own) > 1:
-            raise InputError(
-                f"these bags are none of the study's data sets, {listing(own)}. "
-                "Give one of those, read with the same options."
-            )
-        names = list(own)
-        notify(
-            f"These are not the bags that the study ran on, {names[0]!r}. Using its best setting."
-        )
-    trials, metric = results.trials[results.trials["dataset"] == names[0]], results.main_metric
+    name = _name_in_study(results, dataset)
+    trials, metric = results.trials[results.trials["dataset"] == name], results.main_metric
     trials = trials[~trials["settings"].isin(trials["settings"][trials["status"] != "ok"])]
     shares = trials["settings"].map(lambda text: results.values[text]["labelled_fraction"])
     trials = trials[shares == shares.max()]  # as in the report: the model will get every label
@@ -124,13 +122,30 @@ def _best_settings(results: Results, dataset: Dataset) -> StoredSettings:
     return results.settings[best]
 
 
-def _is_flipped(stored: Mapping[str, Any], dataset: Dataset) -> bool:
-    return stored.get("positive_class") in dataset.classes[:1]
-
-
-def _same_sizes(stored: Mapping[str, Any], dataset: Dataset) -> bool:
-    """The same bags have another checksum with other groups, or in another kind of storage."""
-    now = dataset.summary()
-    return all(
-        stored.get(key) == now[key] for key in ("instances", "features", "classes", "bag_sizes")
+def _name_in_study(results: Results, dataset: Dataset) -> str:
+    """The same bags have another checksum with other groups, and in an earlier release."""
+    summary = dataset.summary()
+    trained = {name: data for name, data in results.datasets.items() if "external_to" not in data}
+    alike = [
+        name for name, data in trained.items() if all(data.get(k) == summary[k] for k in _SIZES)
+    ]
+    alike.sort(
+        key=lambda name: [
+            trained[name].get(k) != summary[k] for k in ("checksum", "positive_class")
+        ]
     )
+    if alike:
+        if trained[alike[0]].get("positive_class") in dataset.classes[:1]:
+            notify(
+                f"The study's positive class is {dataset.classes[0]!r}, but this model's will be "
+                f"{dataset.classes[1]!r}. Set `positive_class` to keep the study's."
+            )
+        return alike[0]
+    if len(trained) > 1:
+        raise InputError(
+            f"these bags are none of the study's data sets, {listing(trained)}. "
+            "Give one of those, read with the same options."
+        )
+    (name,) = trained
+    notify(f"These are not the bags that the study ran on, {name!r}. Using its best setting.")
+    return name

@@ -30,7 +30,29 @@ def predict(
     plugins: Sequence[PathLike] = (),
     **read_options: Any,
 ) -> pd.DataFrame:
-    """Each bag's id and prediction, in the task's columns. Written to `out`, if given."""
+    """Predict each bag with a saved model.
+
+    Parameters
+    ----------
+    model : path or fitted estimator
+    data : str, path or DataFrame
+        As for `hybrid.load_dataset`. It is read as the model's training data was.
+    out : path, optional
+        A CSV file for the result.
+    instance_scores : path, optional
+        A CSV file for a score of each instance.
+    data_dir : path, optional
+        A folder that holds the built-in sets.
+    plugins : list of paths
+        Python files that register the model's plug-in.
+    **read_options
+        The reading options, such as `bag_column`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each bag: its id, the task's columns, `novelty` and `withheld`.
+    """
     for path in filter(None, (out, instance_scores)):
         check_output(
             path,
@@ -93,21 +115,21 @@ def own_instance_columns(data: Dataset) -> pd.DataFrame:
     """The user's columns that are no features, such as ids. Plain whole numbers become such."""
     if data.instance_columns is None:
         return pd.DataFrame(index=range(data.bags.sizes.sum()))
-    own = data.instance_columns
-    texts = own.select_dtypes(exclude="float").astype(str)
+    theirs = data.instance_columns
+    texts = theirs.select_dtypes(exclude="float").astype(str)
     whole = [name for name in texts if texts[name].str.fullmatch("0|-?[1-9][0-9]{0,17}").all()]
-    own = own.assign(**texts)
-    return own.astype(dict.fromkeys(whole, "int64"))
+    theirs = theirs.assign(**texts)
+    return theirs.astype(dict.fromkeys(whole, "int64"))
 
 
-def with_own_columns(ours: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
+def with_own_columns(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     """One of the user's that has the name of one of ours gets `own_` in front."""
-    for name in {*ours, "attention"} & set(own):
+    for name in {*ours, "attention"} & set(theirs):
         new = f"own_{name}"
-        while new in own:
+        while new in theirs:
             new = f"own_{new}"
-        own = own.rename(columns={name: new})
-    return ours.join(own)
+        theirs = theirs.rename(columns={name: new})
+    return ours.join(theirs)
 
 
 def loaded(model: PathLike | BagEstimator) -> BagEstimator:

@@ -76,12 +76,12 @@ class Cohort:
 
     def summaries(self) -> dict[str, dict[str, Any]]:
         """What a store keeps of each set."""
-        found = {}
+        summaries = {}
         for name, data in self.sets.items():
-            found[name] = data.summary() | {"checksum": self.checksum(name)}
+            summaries[name] = data.summary() | {"checksum": self.checksum(name)}
             if name != self.name:
-                found[name]["external_to"] = self.name
-        return found
+                summaries[name]["external_to"] = self.name
+        return summaries
 
 
 def load_cohort(
@@ -105,7 +105,9 @@ def load_cohort(
             )
     rows = data.splits.bags if data.splits else np.arange(len(data.bags))
     rows = rows if uses_unlabelled else rows[data.task.known(data.labels[rows])]
-    external = {one.name: _load_external(one, data, rows, data_dir) for one in source.external}
+    external = {
+        other.name: _load_external(other, data, rows, data_dir) for other in source.external
+    }
     return Cohort(source.name, data.with_notices(notices), plan, external)
 
 
@@ -178,7 +180,9 @@ def _notify_of_lacking_labels(data: Dataset, splits: list[Split]) -> None:
         ("training", [s.train for s in splits], "can't learn it, which lowers their mean AUC"),
         ("test", [s.test for s in splits], "average their AUC over the other labels only"),
     ):
-        lacking = np.array([(task.class_counts(data.labels[own]) == 0).any(axis=1) for own in sets])
+        lacking = np.array(
+            [(task.class_counts(data.labels[rows]) == 0).any(axis=1) for rows in sets]
+        )
         if lacking.any():
             labels = listing(np.array(data.output_names)[lacking.any(axis=0)], 5)
             notify(

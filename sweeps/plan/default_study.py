@@ -35,8 +35,8 @@ def default_study(
     """The study, and its data."""
 
     def read() -> Dataset:
-        own = {key: value for key, value in options.items() if key != "external"}
-        return load_dataset(source, data_dir, **own)
+        reading = {key: value for key, value in options.items() if key != "external"}
+        return load_dataset(source, data_dir, **reading)
 
     with collected():  # the study gives these under the data's name
         data = read()

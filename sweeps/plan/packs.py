@@ -84,8 +84,8 @@ def plan_packs(
             trained = [
                 shared[0].cell for shared in group if any(t.id not in stored for t in shared)
             ]
-            own = {trial.cell: cells[trial.cell] for trial in trials}
+            in_pack = {trial.cell: cells[trial.cell] for trial in trials}
             duration = sum(seconds[cell] for cell in trained)
             needed = WORKER_BYTES + gpu * _CUDA_BYTES + max(memory[cell] for cell in trained)
-            packs.append(Pack(cells[trained[0]].dataset, trials, own, duration, needed))
+            packs.append(Pack(cells[trained[0]].dataset, trials, in_pack, duration, needed))
     return sorted(packs, key=lambda pack: -pack.seconds)

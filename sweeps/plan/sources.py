@@ -28,10 +28,10 @@ def sources_of(entries: list[str | dict[str, Any]], folder: Path) -> tuple[DataS
     for source in (_source(entry, folder) for entry in entries):
         if named.get(source.name) != source:
             sources.append(source)
-            for one in (source, *source.external):
-                if named.setdefault(one.name, one) is not one:
+            for member in (source, *source.external):
+                if named.setdefault(member.name, member) is not member:
                     raise InputError(
-                        f"two data sets are called {one.name!r}. Name one: "
+                        f"two data sets are called {member.name!r}. Name one: "
                         '{ path = "FILE", name = "NAME" }.'
                     )
     return tuple(sources)
@@ -49,8 +49,8 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
         options[key] = str(folder / Path(options[key]).expanduser())
     handed_on = {key: options[key] for key in _INHERITED if key in options}
     with inside("external"):
-        listed = external if isinstance(external, list) else [external] * (external is not None)
-        others = tuple(_source(one, folder, handed_on) for one in listed)
+        listed = external if isinstance(external, list) else [external]
+        others = tuple(_source(other, folder, handed_on) for other in listed if other is not None)
     if is_built_in(path):
         return DataSource(name or path.lower(), path.lower(), options, others)
     located = path if is_address(path) else folder / Path(path).expanduser()

@@ -130,15 +130,20 @@ class InFiles(Numbers):
     # Statistics come from the files' surveys, so they read nothing.
 
     def moments(self, spans: Spans) -> Moments:
-        return pooled([one.moments for each in self._surveys(spans) for one in each], self.width)
+        return pooled(
+            [surveyed.moments for surveys in self._surveys(spans) for surveyed in surveys],
+            self.width,
+        )
 
     def ranges(self, spans: Spans, columns: Array) -> Ranges:
         ranges = Ranges(*np.full((3, len(spans), len(columns)), np.nan, np.float32))
         for place, surveys in enumerate(self._surveys(spans)):
             if surveys:
-                known, mean, _ = pooled([one.moments for one in surveys], self.width)
-                ranges.low[place] = np.fmin.reduce([one.low[columns] for one in surveys])
-                ranges.high[place] = np.fmax.reduce([one.high[columns] for one in surveys])
+                known, mean, _ = pooled([surveyed.moments for surveyed in surveys], self.width)
+                ranges.low[place] = np.fmin.reduce([surveyed.low[columns] for surveyed in surveys])
+                ranges.high[place] = np.fmax.reduce(
+                    [surveyed.high[columns] for surveyed in surveys]
+                )
                 ranges.mean[place] = np.where(known, mean, np.nan)[columns]
         return ranges
 

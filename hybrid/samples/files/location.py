@@ -73,7 +73,9 @@ class Bucket(Folder):
         from pyarrow import fs
 
         files, root = _connected(self.address)
-        return [one.base_name for one in files.get_file_info(fs.FileSelector(root)) if one.is_file]
+        return [
+            entry.base_name for entry in files.get_file_info(fs.FileSelector(root)) if entry.is_file
+        ]
 
     def open(self, name: str) -> Any:
         files, root = _connected(self.address)

@@ -104,7 +104,7 @@ def _features_in(content: Any, key: str | None, name: str) -> Any:
     if not isinstance(content, Mapping):
         return content
     matrices = [k for k, value in content.items() if len(getattr(value, "shape", ())) >= 2]
-    likely = [one for one in matrices if not str(one).lower().startswith("coord")]
+    likely = [matrix for matrix in matrices if not str(matrix).lower().startswith("coord")]
     key = key or ("features" if "features" in content or len(likely) != 1 else likely[0])
     if key not in content:
         raise InputError(

@@ -37,17 +37,20 @@ def _parameters(given: Json) -> Json:
     """The estimator's arguments, so that fitting a loaded model again trains what it was."""
     parameters = defaults_of(given) | {"class_weight": None} | given
     if candidates := given.get("candidates"):
-        parameters["candidates"] = [_candidate(one) for one in candidates]
-    methods = [given["method"], *(one.get("dict", {}).get("method") for one in candidates or ())]
+        parameters["candidates"] = [_candidate(candidate) for candidate in candidates]
+    methods = [
+        given["method"],
+        *(candidate.get("dict", {}).get("method") for candidate in candidates or ()),
+    ]
     if {*methods} & {*_HOLDING_INSTANCES} or "auto2" in methods[1:]:
         parameters["keep_instances"] = True
     return parameters
 
 
-def _candidate(one: Json) -> Json:
-    if "dict" not in one:
-        return one
-    given = {"method": "hdgm"} | one["dict"]
+def _candidate(candidate: Json) -> Json:
+    if "dict" not in candidate:
+        return candidate
+    given = {"method": "hdgm"} | candidate["dict"]
     return {"dict": defaults_of(given) | given}
 
 
