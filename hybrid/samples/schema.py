@@ -1,6 +1,8 @@
 """A tree of samples without its data. A model keeps it, and matches new data with it by name."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,7 @@ from hybrid.errors import InputError, inside, listing
 from hybrid.samples.bags import Bags
 from hybrid.samples.nodes import MISSING_CODE, Categories, Node, Record
 from hybrid.samples.numbers import Dense, Numbers
+from hybrid.spelling import key
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
@@ -52,18 +55,7 @@ class NumbersSchema(Schema, kind="numbers_schema"):
         if not isinstance(node, Numbers):
             raise _other_kind(node, "Numbers")
         if self.names and node.names and tuple(self.names) != node.names:
-            places = {name: place for place, name in enumerate(node.names)}
-            if absent := [name for name in self.names if name not in places]:
-                raise InputError(
-                    f"the features {listing(absent)} are missing. The columns are "
-                    f"{listing(node.names)}. Add or rename them."
-                )
-            if new := sorted(places.keys() - set(self.names)):
-                raise InputError(
-                    f"the model was not trained on the columns {listing(new)}. If they don't "
-                    "matter, leave them out with `ignore_columns`."
-                )
-            node = node.with_columns(np.array([places[name] for name in self.names]))
+            node = node.with_columns(_places(self.names, node.names))
         if node.width != self.width:
             raise InputError(
                 f"the bags have {node.width} features, but the model was trained on {self.width}. "
@@ -124,6 +116,26 @@ class BagsSchema(Schema, kind="bags_schema"):
 
     def blank(self) -> Bags:
         return Bags(self.child.blank(), np.empty(0, np.int64))
+
+
+def _places(wanted: Sequence[str], given: Sequence[str]) -> Array:
+    """Where each wanted column is. Its case and spacing count only where they have to."""
+    exact, keys = {name: place for place, name in enumerate(given)}, Counter(map(key, given))
+    loose = {key(name): place for name, place in exact.items() if keys[key(name)] == 1}
+    places = [exact.get(name, loose.get(key(name), -1)) for name in wanted]
+    uses = Counter(places)
+    pairs = zip(wanted, places, strict=True)
+    if absent := [name for name, n in pairs if n < 0 or (uses[n] > 1 and name not in exact)]:
+        raise InputError(
+            f"the features {listing(absent)} are missing. The columns are {listing(given)}. Add or "
+            "rename them."
+        )
+    if new := [name for place, name in enumerate(given) if place not in uses]:
+        raise InputError(
+            f"the model was not trained on the columns {listing(new)}. If they don't matter, leave "
+            "them out with `ignore_columns`."
+        )
+    return np.array(places)
 
 
 def _other_kind(node: Node, wanted: str) -> InputError:

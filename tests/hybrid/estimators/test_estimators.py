@@ -103,7 +103,9 @@ def test_early_stopping_keeps_the_weights_from_before_overfitting():
 
 def test_an_ensemble_averages_different_networks():
     model = BagClassifier(ensemble=3, steps=50).fit(BAGS, LABELS)
-    parts = np.array([np.diff(part.logits(model._bags(BAGS)))[:, 0] for part in model.model_.parts])
+    parts = np.array(
+        [np.diff(part.logits(model.flat_bags(BAGS)))[:, 0] for part in model.model_.parts]
+    )
     assert_allclose(model.decision_function(BAGS), parts.mean(axis=0))
     assert parts.std(axis=0).mean() > 0.05
 
