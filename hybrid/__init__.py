@@ -1,9 +1,10 @@
 """Multiple-instance models with a generative term. Names load on first use: torch is slow."""
 
+# ruff: noqa: F401 (the imports under TYPE_CHECKING tell editors of the names in _HOMES)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hybrid.version import __version__ as __version__
+from hybrid.version import __version__
 
 if TYPE_CHECKING:
     from hybrid.errors import InputError
@@ -20,22 +21,6 @@ if TYPE_CHECKING:
     from hybrid.samples.bags import Bags
     from hybrid.splits import Splits
 
-__all__ = [
-    "BagClassifier",
-    "BagRegressor",
-    "BagSurvival",
-    "Bags",
-    "Dataset",
-    "InputError",
-    "Notice",
-    "Splits",
-    "load_dataset",
-    "load_plugins",
-    "register_estimator",
-    "register_network",
-    "register_pooling",
-]
-
 _HOMES = {
     "BagClassifier": "estimators",
     "BagRegressor": "estimators",
@@ -51,6 +36,7 @@ _HOMES = {
     "register_network": "plugins",
     "register_pooling": "plugins",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

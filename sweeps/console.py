@@ -26,10 +26,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.splitlines()))
-
-
 def aligned(table: list[list[str]]) -> list[str]:
     """Lay a table out as lines for a terminal. Its first row is the header."""
     rows = [[printable(cell) for cell in row] for row in table]

@@ -82,8 +82,8 @@ def _execute(arguments: argparse.Namespace) -> int:
         console.tell(f"hybrid-mil: {error}")
         return FAILED
     except InputError as error:
-        if error.details:
-            print(console.printable_lines(error.details), file=sys.stderr)
+        for line in error.details.splitlines():
+            print(console.printable(line), file=sys.stderr)
         console.tell(f"hybrid-mil: {error}")
         return BAD_INPUT
     except MemoryError:

@@ -70,13 +70,8 @@ def _run(arguments: Namespace) -> int:
     from sweeps.plan.study import is_study
 
     if is_study(arguments.study):  # where reading options are keys of the file
-        console.FLAGS.set(
-            {
-                key: flag
-                for key, flag in arguments.flags.items()
-                if key.removesuffix(" = false") not in shared.flagged_options()
-            }
-        )
+        reading = shared.flagged_options()
+        console.FLAGS.set({k: v for k, v in arguments.flags.items() if k.split()[0] not in reading})
     keys = ("workers", "address", "data_dir", "pack_size", "device", "dry_run", "plugins")
     options = shared.picked(arguments, *keys) | shared.read_options(arguments)
     if arguments.external_labels and not arguments.external:

@@ -4,7 +4,7 @@ import bdb
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from hybrid.errors import InputError
 from hybrid.reading.dataset import Dataset
 from hybrid.samples.bags import Bags
-from hybrid.splits import Place
+from hybrid.splits import Place, Split
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import Model, logits_of
@@ -24,8 +24,12 @@ from sweeps.execute import machine
 from sweeps.execute.executor import Failure, RunContext
 from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack
+from sweeps.store.manifest import Cell
 
-ModelKey = tuple[Settings, Place]
+
+class ModelKey(NamedTuple):
+    settings: Settings
+    place: Place
 
 
 @contextmanager
@@ -52,22 +56,14 @@ def attempt(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table | Failu
 
 
 def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
-    started, used = time.perf_counter(), time.process_time()
-    # A place's seed and fold decide its split, which all initialisations share.
-    places = {trial.place[:2]: trial.place for trial in pack.trials}
-    splits = {fold: cohort.split(place) for fold, place in places.items()}
-    for fold, place in places.items():
-        cohort.data.check_training(splits[fold].train, cohort.split_name(place))
+    """Train the pack's models, and return a row for each of its trials."""
+    started, cpu_started = time.perf_counter(), time.process_time()
+    splits = _checked_splits([trial.place for trial in pack.trials], cohort)
     # Trials on a data set and on its external sets share their model.
-    keys = [(pack.cells[trial.cell].settings, trial.place) for trial in pack.trials]
-    jobs = {key: cohort.job(*key, splits[key[1][:2]]) for key in keys}
+    keys = [ModelKey(pack.cells[trial.cell].settings, trial.place) for trial in pack.trials]
+    jobs = {key: cohort.job(*key, splits[key.place]) for key in keys}
     models = dict(zip(jobs, fit_pack(list(jobs.values()), context.compute), strict=True))
-    described = {
-        number: _described(cell.settings, context.schema)
-        | {"dataset": cell.dataset, "data_checksum": cohort.checksum(cell.dataset)}
-        | {"external_to": cohort.name if cell.dataset in cohort.external else None}
-        for number, cell in pack.cells.items()
-    }
+    described = {n: _described(cell, cohort, context.schema) for n, cell in pack.cells.items()}
     tested_on = {cohort.name, *(cell.dataset for cell in pack.cells.values())}
     logits = {name: _stored_logits(models, cohort.sets[name].bags) for name in tested_on}
     rows = []
@@ -75,7 +71,7 @@ def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
         name = pack.cells[trial.cell].dataset
         data = cohort.sets[name]
         if data is cohort.data:
-            test = splits[trial.place[:2]].test
+            test = splits[trial.place].test
         else:
             test = np.flatnonzero(data.task.known(data.labels))
         scores = _score(
@@ -87,7 +83,7 @@ def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
         "task": cohort.data.task.name,
         "split_scheme": cohort.plan.scheme(),
         "seconds": (time.perf_counter() - started) / len(rows),
-        "cpu_seconds": (time.process_time() - used) / len(rows),
+        "cpu_seconds": (time.process_time() - cpu_started) / len(rows),
         "worker": machine.worker_name(),
         "hardware": machine.hardware(context.compute.device),
         "versions": machine.versions(),
@@ -95,15 +91,30 @@ def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
     return pa.Table.from_pylist([row | shared for row in rows], schema=context.schema)
 
 
-def _described(settings: Settings, schema: pa.Schema) -> dict[str, Any]:
-    """Return the columns of a row that say which settings it was trained with."""
+def _checked_splits(places: list[Place], cohort: Cohort) -> dict[Place, Split]:
+    """Return each place's split. It is drawn and checked once for all of its initialisations."""
+    splits = {}
+    for place in dict.fromkeys(place._replace(init=0) for place in places):
+        splits[place] = cohort.split(place)
+        cohort.data.check_training(splits[place].train, cohort.split_name(place))
+    return {place: splits[place._replace(init=0)] for place in places}
+
+
+def _described(cell: Cell[Settings], cohort: Cohort, schema: pa.Schema) -> dict[str, Any]:
+    """Return the columns that all rows of a cell share: its settings and its data."""
     # A plug-in's parameter that takes both text and numbers has a column of text.
     values = {
         key: str(value) if schema.field(key).type == pa.string() else value
-        for key, value in settings.values.items()
+        for key, value in cell.settings.values.items()
         if value is not None
     }
-    return values | {"settings": settings.text, "card": settings.card.model_dump_json()}
+    return values | {
+        "settings": cell.settings.text,
+        "card": cell.settings.card.model_dump_json(),
+        "dataset": cell.dataset,
+        "data_checksum": cohort.checksum(cell.dataset),
+        "external_to": cohort.name if cell.dataset in cohort.external else None,
+    }
 
 
 def _stored_logits(models: Mapping[ModelKey, Model], bags: Bags) -> dict[ModelKey, Array]:

@@ -84,6 +84,7 @@ def _repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -
             schemas.append(rows.schema)
         if not rows:
             continue
+        # Rows of other data, splits or code are put away.
         changes = staleness.changes(rows)
         superseded.update(filter(None, changes))
         if all(changes):
@@ -92,11 +93,13 @@ def _repair(store: Store, manifest: Manifest, bag_ids: Mapping[str, pa.Array]) -
         if any(changes):
             store.publish(rows.filter(list(map(bool, changes))), SUPERSEDED)
             store.write_rows(name, rows := rows.filter([not change for change in changes]))
-        ids, dataset = rows["trial_id"].to_pylist(), rows["dataset"][0].as_py()
+        # Bags that were renamed get their new ids.
         current_bag_ids = bag_ids.get(rows["data_checksum"][0].as_py())
         if current_bag_ids and (renamed := _with_ids(rows, current_bag_ids)):
             store.write_rows(name, rows := renamed)
-            with_new_ids.add(dataset)
+            with_new_ids.add(rows["dataset"][0].as_py())
+        # A trial counts once, in the first file that has it.
+        ids = rows["trial_id"].to_pylist()
         if not stored.isdisjoint(ids):
             store.move(name, RESULTS, SET_ASIDE)
             notify(f"Moved {RESULTS}/{name} to {SET_ASIDE}/: it repeats trials of another file.")
