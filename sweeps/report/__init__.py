@@ -9,7 +9,24 @@ from hybrid.errors import InputError
 def write_report(
     out: str | os.PathLike[str], target: str | os.PathLike[str] | None = None, figures: bool = True
 ) -> Path:
-    """Report on the store `out`, into `target`: by default its folder report. Returns the page."""
+    """Write a study's report as HTML, Markdown and LaTeX, with its tables as CSV and LaTeX.
+
+    Parameters
+    ----------
+    out : path or str
+        The study's store: the folder or the S3 address that was the `out` of its run.
+    target : path, optional
+        The local folder to write. The default is ``report`` in the store, or ``./report`` for a
+        store on S3. In any other folder, only the files of an earlier report are replaced.
+    figures : bool, default True
+        Whether to draw the figures, as PNG and PDF.
+
+    Returns
+    -------
+    Path
+        The report's page, ``index.html``.
+    """
+    # Commands that only need this package's names or escaping shouldn't wait for the rest.
     from hybrid.storage.atomic import check_writable
     from sweeps.report.compose import compose
     from sweeps.report.loading import load_results

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from hybrid.tasks import Metric
 from sweeps.report.baselines import baselines, references
-from sweeps.report.evidence import StoredScores, judged
+from sweeps.report.evidence import Pair, StoredScores, judged
 from sweeps.report.groups import UnknownGroupsError
 from sweeps.report.results import CELL, Results
 from sweeps.report.summary import highest, summarise
@@ -16,54 +17,62 @@ from sweeps.report.terms import Term, terms_of
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import Estimates, Evidence, mean_over_data_sets
 
-Pair = tuple[str, str]
 _PAIR = ["settings", "baseline_settings"]
 _JUDGED = ["splits", "difference", "low", "high", "p_different", "p_equivalent", "verdict"]
+_COLUMNS = {  # that each kind of table has, even with no rows
+    "scores": [*CELL, "low", "high"],
+    "pairs": ["dataset", *_PAIR, *_JUDGED],
+    "overall": ["dataset", *_PAIR, *_JUDGED],
+    "terms": ["dataset", "method", *_JUDGED],
+    "weights": ["dataset", "method", "key", "among", "weight", "in_headline", *_JUDGED],
+}
 
 
 class Analysis:
-    """Each table has a row per result, and an empty `dataset` for a mean over data sets."""
+    """A study's results by some metrics, of which the first is the main one.
+
+    Each table has a row for each result, and an empty `dataset` for a mean over data sets.
+    """
 
     def __init__(self, results: Results, metrics: Sequence[Metric]) -> None:
-        """The first of `metrics` is the main one."""
-        self.results, self.metrics, self.level = results, metrics, results.options.level
+        self.results, self.metrics, self.main = results, metrics, metrics[0]
+        self.level = results.options.level
         self.summary = summarise(results)
         self.problems: list[str] = []
         self.chance_loss: dict[str, float] = {}
-        self._rows: dict[tuple[str, Metric], list[pd.DataFrame]] = defaultdict(list)
+        self._parts: dict[tuple[str, Metric], list[pd.DataFrame]] = defaultdict(list)
+        # For the means over data sets, with an item for each set that is not external.
         self._by_pair: dict[Metric, list[tuple[list[Pair], Estimates]]] = defaultdict(list)
         self._by_term: dict[tuple[Metric, str], list[Estimates]] = defaultdict(list)
         for dataset in results.cells["dataset"].unique():
-            if (results.finished["dataset"] == dataset).any():
+            if len(results.finished_on(dataset)):
                 try:
-                    self._add_data_set(dataset, StoredScores(results, dataset))
+                    self._add_data_set(StoredScores(results, dataset))
                 except UnknownGroupsError as error:
                     self.problems.append(f"There are no intervals for {dataset}: {error}")
         for metric in metrics:
-            self._add_means_over_data_sets(metric)
-            own = self._table("own", metric, [*CELL, "low", "high"]).set_index(CELL)
-            self.summary = self.summary.join(
-                own.add_prefix(f"{metric.column}_").astype(float), on=CELL
-            )
+            self._add_mean_terms(metric)
+            self._add_mean_pairs(metric)
+            ends = self._table("scores", metric).set_index(CELL).astype(float)
+            self.summary = self.summary.join(ends.add_prefix(f"{metric.column}_"), on=CELL)
 
     def terms(self, metric: Metric) -> pd.DataFrame:
-        return self._table("terms", metric, ["dataset", "method", *_JUDGED])
+        """Each generative term against its twins."""
+        return self._table("terms", metric)
 
+    @cached_property
     def weights(self) -> pd.DataFrame:
-        return self._table(
-            "weights",
-            self.metrics[0],
-            ["dataset", "method", "key", "among", "weight", "in_headline", *_JUDGED],
-        )
+        """Each weight of each generative term against its twins, by the main metric."""
+        return self._table("weights", self.main)
 
     def differences(self, metric: Metric) -> pd.DataFrame:
         """Each setting against its baseline. One without trials yet has a row with no numbers."""
         wanted = [
             (dataset, *pair)
-            for dataset, cells in self.results.cells.groupby("dataset", sort=False)
-            for pair in baselines(self.results, list(cells["settings"])).items()
+            for dataset in self.results.cells["dataset"].unique()
+            for pair in baselines(self.results, self.results.settings_on(dataset)).items()
         ]
-        table = self._named(self._looked_up(wanted, metric))
+        table = self._looked_up(wanted, metric)
         after = table.columns.get_loc("p_equivalent") + 1
         table.insert(after, "p_holm", intervals.holm(table["p_different"].to_numpy()))
         table.insert(
@@ -72,63 +81,60 @@ class Analysis:
         return table
 
     def overall(self, metric: Metric) -> pd.DataFrame:
-        return self._named(self._table("overall", metric, ["dataset", *_PAIR, *_JUDGED]))
+        """Each setting against its baseline and its reference, on average over the data sets."""
+        return self._named(self._table("overall", metric))
 
+    @cached_property
     def leaders(self) -> pd.DataFrame:
         """Each data set's highest setting, against the reference unless it is that itself."""
         best, wanted = highest(self.results, self.summary), []
         for dataset, text in best[CELL].itertuples(index=False):
-            own = self.summary["settings"][self.summary["dataset"] == dataset]
-            wanted.append((dataset, text, references(self.results, list(own)).get(text, text)))
-        compared = self._named(self._looked_up(wanted, self.metrics[0]))
-        return best.merge(compared.drop(columns="setting"), on=CELL)
+            reference_of = references(self.results, self.results.settings_on(dataset))
+            wanted.append((dataset, text, reference_of.get(text, text)))
+        return best.merge(self._looked_up(wanted, self.main).drop(columns="setting"), on=CELL)
 
-    def _table(self, name: str, metric: Metric, columns: list[str]) -> pd.DataFrame:
-        parts = self._rows[name, metric]
-        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+    def _table(self, kind: str, metric: Metric) -> pd.DataFrame:
+        if parts := self._parts[kind, metric]:
+            return pd.concat(parts, ignore_index=True)
+        return pd.DataFrame(columns=_COLUMNS[kind])
+
+    def _add(self, kind: str, metric: Metric, table: pd.DataFrame, **first: object) -> None:
+        """Add rows to a table, with the columns `first` in front."""
+        if len(table):
+            self._parts[kind, metric].append(table.assign(**first)[[*first, *table.columns]])
 
     def _looked_up(self, wanted: list[tuple[str, str, str]], metric: Metric) -> pd.DataFrame:
         keys = ["dataset", *_PAIR]
-        found = self._table("pairs", metric, [*keys, *_JUDGED])
-        table = pd.DataFrame(wanted, columns=keys, dtype=object).merge(found, "left", keys)
+        table = pd.DataFrame(wanted, columns=keys, dtype=object)
+        table = table.merge(self._table("pairs", metric), "left", keys)
         table = table.astype(dict.fromkeys(_JUDGED[:-1], float))
-        return table.fillna({"splits": 0, "verdict": intervals.UNCLEAR}).astype({"splits": int})
+        table = table.fillna({"splits": 0, "verdict": intervals.UNCLEAR})
+        return self._named(table.astype({"splits": int}))
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
         table.insert(1, "setting", table["settings"].map(self.results.names))
         table.insert(2, "baseline", table["baseline_settings"].map(self.results.names))
         return table
 
-    def _add_data_set(self, dataset: str, scores: StoredScores) -> None:
+    def _add_data_set(self, scores: StoredScores) -> None:
+        dataset = scores.dataset
         self.chance_loss[dataset] = scores.chance_loss()
         terms: list[Term] = []
         for metric in self.metrics:
             evidence = scores.evidence(metric)
-            found = intervals.of_scores(evidence.means(), self.level, metric)
-            columns = {
-                "settings": scores.settings,
-                "low": found.low,
-                "high": found.high,
-            }
-            self._add("own", metric, pd.DataFrame(columns), dataset=dataset)
-            level = self._add_pairs(dataset, scores, evidence, metric)
-            if metric == self.metrics[0]:
-                terms = terms_of(self.results, scores, evidence, level)
+            _, low, high = intervals.of_scores(evidence.means(), self.level, metric)
+            ends = pd.DataFrame({"settings": scores.settings, "low": low, "high": high})
+            self._add("scores", metric, ends, dataset=dataset)
+            level = self._add_pairs(scores, evidence, metric)
+            if metric == self.main:
+                terms = terms_of(scores, evidence, level)
             if terms:
-                self._add_terms(dataset, scores, evidence, metric, terms)
+                self._add_terms(scores, evidence, metric, terms)
         for term in terms:
-            self._add(
-                "weights", self.metrics[0], term.by_weight, dataset=dataset, method=term.title
-            )
+            self._add("weights", self.main, term.by_weight, dataset=dataset, method=term.title)
 
-    def _add(self, name: str, metric: Metric, table: pd.DataFrame, **first: object) -> None:
-        if len(table):
-            self._rows[name, metric].append(table.assign(**first)[[*first, *table.columns]])
-
-    def _add_pairs(
-        self, dataset: str, scores: StoredScores, evidence: Evidence, metric: Metric
-    ) -> float:
-        """Returns the level of each interval."""
+    def _add_pairs(self, scores: StoredScores, evidence: Evidence, metric: Metric) -> float:
+        """Add each setting against its baseline, and return the level of each interval."""
         # Whichever setting comes out highest is set against the reference, so all of those count.
         listed = baselines(self.results, scores.settings).items()
         pairs = list(dict.fromkeys([*listed, *references(self.results, scores.settings).items()]))
@@ -136,58 +142,51 @@ class Analysis:
             return self.level
         estimates = evidence.differences(scores.numbered(pairs))
         level = intervals.simultaneous_level(estimates, self.level)
-        table = judged(self.results, metric, estimates, level, scores.repeats(estimates))
-        self._add("pairs", metric, pd.DataFrame(pairs, columns=_PAIR).join(table), dataset=dataset)
-        if dataset not in self.results.external:  # whose models are another data set's
+        table = pd.DataFrame(pairs, columns=_PAIR).join(scores.judged(metric, estimates, level))
+        self._add("pairs", metric, table, dataset=scores.dataset)
+        if not scores.is_external:
             self._by_pair[metric].append((pairs, estimates))
         return level
 
     def _add_terms(
-        self,
-        dataset: str,
-        scores: StoredScores,
-        evidence: Evidence,
-        metric: Metric,
-        terms: list[Term],
+        self, scores: StoredScores, evidence: Evidence, metric: Metric, terms: list[Term]
     ) -> None:
         pairs = [pair for term in terms for pair in term.pairs]
-        owner = np.repeat(np.arange(len(terms)), [len(term.pairs) for term in terms])
-        averages = [np.flatnonzero(owner == number) for number in range(len(terms))]
+        counts = [len(term.pairs) for term in terms]
+        averages = np.split(np.arange(len(pairs)), np.cumsum(counts)[:-1])
         estimates = evidence.differences(scores.numbered(pairs), averages)
         level = intervals.simultaneous_level(estimates, self.level)
-        about = {
-            "method": [term.title for term in terms],
-            "twins": [len(term.pairs) for term in terms],
-        }
-        table = judged(self.results, metric, estimates, level, scores.repeats(estimates))
-        self._add("terms", metric, pd.DataFrame(about).join(table), dataset=dataset)
+        table = pd.DataFrame({"method": [term.title for term in terms], "twins": counts})
+        table = table.join(scores.judged(metric, estimates, level))
+        self._add("terms", metric, table, dataset=scores.dataset)
         for number, term in enumerate(terms):
-            if np.isfinite(estimates.freedom[number]) and dataset not in self.results.external:
+            if np.isfinite(estimates.freedom[number]) and not scores.is_external:
                 self._by_term[metric, term.title].append(estimates[[number]])
 
-    def _add_means_over_data_sets(self, metric: Metric) -> None:
-        by_term = {t: own for (m, t), own in self._by_term.items() if m == metric and len(own) > 1}
+    def _add_mean_terms(self, metric: Metric) -> None:
+        by_term = {t: parts for (m, t), parts in self._by_term.items() if m == metric and parts[1:]}
         for title, parts in by_term.items():
-            table = judged(
-                self.results, metric, mean_over_data_sets(parts), self.level / len(by_term), 0
-            )
+            level = self.level / len(by_term)
+            table = judged(self.results, metric, mean_over_data_sets(parts), level, 0)
             self._add("terms", metric, table.assign(data_sets=len(parts)), dataset="", method=title)
-        if len(self._by_pair[metric]) < max(
-            len(self.results.datasets) - len(self.results.external), 2
-        ):
+
+    def _add_mean_pairs(self, metric: Metric) -> None:
+        """Add the means of those pairs that have an interval on every data set."""
+        by_data_set = self._by_pair[metric]
+        if len(by_data_set) < max(self.results.trained_sets, 2):
             return
-        places = [
-            {pair: n for n, pair in enumerate(pairs) if np.isfinite(estimates.freedom[n])}
-            for pairs, estimates in self._by_pair[metric]
+        row_numbers = [
+            {pair: row for row, pair in enumerate(pairs) if np.isfinite(estimates.freedom[row])}
+            for pairs, estimates in by_data_set
         ]
-        if common := [pair for pair in places[0] if all(pair in own for own in places)]:
-            each = zip(self._by_pair[metric], places, strict=True)
-            mean = mean_over_data_sets(
-                [found[[own[p] for p in common]] for (_, found), own in each]
-            )
-            table = judged(
-                self.results, metric, mean, intervals.simultaneous_level(mean, self.level), 0
-            )
+        if common := [pair for pair in row_numbers[0] if all(pair in rows for rows in row_numbers)]:
+            parts = [
+                estimates[[rows[pair] for pair in common]]
+                for (_, estimates), rows in zip(by_data_set, row_numbers, strict=True)
+            ]
+            mean = mean_over_data_sets(parts)
+            level = intervals.simultaneous_level(mean, self.level)
+            table = judged(self.results, metric, mean, level, 0)
             self._add(
                 "overall", metric, pd.DataFrame(common, columns=_PAIR).join(table), dataset=""
             )

@@ -10,7 +10,7 @@ import pandas as pd
 from hybrid.tasks import Metric
 from sweeps.report import naming
 from sweeps.report.analysis import Analysis
-from sweeps.report.terms import missing_twins
+from sweeps.report.baselines import missing_twins
 from sweeps.report.wording import confidence, difference, joined, span
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
 
@@ -19,38 +19,40 @@ MOST_SENTENCES = 2  # more of a kind become a table
 
 def headline(analysis: Analysis) -> list[str]:
     """A sentence for each generative term. A study with none gets its highest setting."""
-    terms = analysis.terms(analysis.results.main_metric)
+    terms = analysis.terms(analysis.main)
     if len(terms):
-        found = [_of_term(analysis, rows) for _, rows in terms.groupby("method", sort=False)]
-        return [
-            f"{where}, {text}"
-            if number == 0 or where != found[number - 1][0]
-            else text[0].upper() + text[1:]
-            for number, (where, text) in enumerate(found)
-        ]
+        sentences, previous = [], None
+        for _, rows in terms.groupby("method", sort=False):
+            where, finding = _of_term(analysis, rows)
+            if where == previous:
+                sentences.append(finding[0].upper() + finding[1:])
+            else:
+                sentences.append(f"{where}, {finding}")
+            previous = where
+        return sentences
     if missing_twins(analysis.results):
         return [
             "This study can't say whether the generative term helps. No setting with the term has "
             "a twin: the same setting without it."
         ]
-    if analysis.leaders().empty:
+    if analysis.leaders.empty:
         return ["There is nothing to report yet: no trial has a score."]
-    if any(one.card.weight for one in analysis.results.settings.values()):
+    if any(setting.card.weight for setting in analysis.results.settings.values()):
         return [
             "There is no answer on the generative term yet: no setting and its twin both have a "
             "score."
         ]
     if lines := advice(analysis):
         return lines[:1]
-    metric, rows = analysis.results.main_metric, analysis.leaders().itertuples()
+    metric, rows = analysis.main, analysis.leaders.itertuples()
     scores = [f"{metric.show(getattr(r, f'{metric.column}_mean'))} on {r.dataset}" for r in rows]
     return [f"The best test {metric.title} is {joined(scores)}."]
 
 
 def _leading(analysis: Analysis, rows: pd.DataFrame) -> Any:
-    """Of one method's rows: the mean over data sets, or else its only data set's."""
-    own = rows[~rows["dataset"].isin(analysis.results.external)]
-    return list((own if len(own) else rows).itertuples())[-1]
+    """The row that speaks for one method: its mean over data sets, or else its only set's."""
+    internal = rows[~rows["dataset"].isin(analysis.results.external)]
+    return list((internal if len(internal) else rows).itertuples())[-1]
 
 
 def _where(row: Any) -> str:
@@ -58,7 +60,7 @@ def _where(row: Any) -> str:
 
 
 def on_external_sets(analysis: Analysis) -> Iterator[str]:
-    metric, terms = analysis.results.main_metric, analysis.terms(analysis.results.main_metric)
+    metric, terms = analysis.main, analysis.terms(analysis.main)
     for dataset, rows in terms[terms["dataset"].isin(analysis.results.external)].groupby("dataset"):
         parts = [_against_twins(analysis, metric, row) for row in rows.itertuples()]
         yield f"On the external set {dataset}, {joined(parts)}."
@@ -70,21 +72,15 @@ def _against_twins(analysis: Analysis, metric: Metric, row: Any) -> str:
 
 
 def _of_term(analysis: Analysis, rows: pd.DataFrame) -> tuple[str, str]:
-    """Where it was tried, and what was found."""
-    metric, row = analysis.results.main_metric, _leading(analysis, rows)
-    others = [
-        one
-        for one in rows.itertuples()
-        if one.dataset not in (row.dataset, *analysis.results.external)
-    ]
-    weights = analysis.weights()
-    all_weights = weights["in_headline"][weights["method"] == row.method].all()
-    subject = f"the generative term of {row.method}" + ", at its milder weights," * (
-        not all_weights
-    )
+    """Where one method was tried, and what its rows show."""
+    metric, row, weights = analysis.main, _leading(analysis, rows), analysis.weights
+    others = rows[~rows["dataset"].isin([row.dataset, *analysis.results.external])]
+    subject = f"the generative term of {row.method}"
+    if not weights["in_headline"][weights["method"] == row.method].all():
+        subject += ", at its milder weights,"
     score = f"the {metric.title}"
     margin = f"{metric.scale * analysis.results.margin(metric):g}{metric.unit}"
-    gains, loses = ("raises", "lowers")[:: metric.sign]
+    gains, loses = ("raises", "lowers") if metric.higher_is_better else ("lowers", "raises")
     finding = {
         BETTER: f"{subject} {gains} {score}",
         WORSE: f"{subject} {loses} {score}",
@@ -97,7 +93,7 @@ def _of_term(analysis: Analysis, rows: pd.DataFrame) -> tuple[str, str]:
     apart = [
         f"{verdict} on {joined(names)}"
         for verdict in (BETTER, WORSE)
-        if (names := [one.dataset for one in others if one.verdict == verdict])
+        if (names := list(others["dataset"][others["verdict"] == verdict]))
     ]
     alone = f"; taken alone, it is {' and '.join(apart)}" if apart else ""
     return _where(row), f"{finding} ({difference(metric, row, analysis.level)}){alone}."
@@ -105,30 +101,34 @@ def _of_term(analysis: Analysis, rows: pd.DataFrame) -> tuple[str, str]:
 
 def about_weights(analysis: Analysis) -> Iterator[str]:
     """Where a term begins to hurt, and any weight that helps though their average doesn't."""
-    terms, weights = analysis.terms(analysis.results.main_metric), analysis.weights()
-    for (method, key), rows in weights.groupby(["method", "key"], sort=False):
-        symbol, places = naming.symbol(key), defaultdict(list)
-        for (dataset, among), own in rows.groupby(["dataset", "among"], sort=False):
-            where = f"on {dataset}" + f" with {among}" * bool(among)
-            worse, left_out = (
-                own["weight"][own["verdict"] == WORSE],
-                own["weight"][~own["in_headline"]],
-            )
-            if len(worse) and worse.iloc[0] == own["weight"].iloc[0]:
-                places["hurts even"].append(f"at {symbol}={naming.show(worse.iloc[0])} {where}")
-            elif len(start := worse if len(worse) else left_out):
-                verb = "begins to hurt" if len(worse) else "seems to hurt"
-                places[verb].append(f"at {symbol}={naming.show(start.iloc[0])} {where}")
+    terms = analysis.terms(analysis.main)
+    for (method, key), rows in analysis.weights.groupby(["method", "key"], sort=False):
+        places = defaultdict(list)
+        for (dataset, among), swept in rows.groupby(["dataset", "among"], sort=False):
+            if onset := _onset_of_harm(swept):
+                verb, weight = onset
+                where = f"{dataset} with {among}" if among else dataset
+                places[verb].append(f"at {naming.equation(key, weight)} on {where}")
         if places:
-            harm = " ".join(f"It {verb} {_some(own)}." for verb, own in sorted(places.items()))
-            yield f"The term of {method} grows as {symbol} falls. {harm}"
+            harm = " ".join(f"It {verb} {_some(places[verb])}." for verb in sorted(places))
+            yield f"The term of {method} grows as {naming.symbol(key)} falls. {harm}"
         decided = terms["dataset"][(terms["method"] == method) & (terms["verdict"] == BETTER)]
         hidden = rows[(rows["verdict"] == BETTER) & ~rows["dataset"].isin(decided)]
         if len(hidden):
             helping = [
-                f"at {symbol}={naming.show(r.weight)} on {r.dataset}" for r in hidden.itertuples()
+                f"at {naming.equation(key, r.weight)} on {r.dataset}" for r in hidden.itertuples()
             ]
             yield f"Weight by weight, {method} is better {_some(helping)}."
+
+
+def _onset_of_harm(swept: pd.DataFrame) -> tuple[str, Any] | None:
+    """How sure the harm is, and the first weight to do any, of rows from the weakest term on."""
+    weights = swept["weight"]
+    if len(worse := weights[swept["verdict"] == WORSE]):
+        return "hurts even" if worse.iloc[0] == weights.iloc[0] else "begins to hurt", worse.iloc[0]
+    if len(left_out := weights[~swept["in_headline"]]):
+        return "seems to hurt", left_out.iloc[0]
+    return None
 
 
 def _some(places: list[str]) -> str:
@@ -146,32 +146,29 @@ def about_the_loss(analysis: Analysis) -> Iterator[str]:
 
 def advice(analysis: Analysis) -> list[str]:
     """What to use: over all data sets if there are several, then on each unless there are many."""
-    leaders = analysis.leaders() if len(analysis.results.datasets) <= MOST_SENTENCES else None
-    own = [] if leaders is None else [_of_leader(analysis, row) for row in leaders.itertuples()]
-    metric = analysis.results.main_metric
-    overall = analysis.overall(metric)
+    lines = list(_across_data_sets(analysis))
+    if len(analysis.results.datasets) <= MOST_SENTENCES:
+        lines += [_of_leader(analysis, row) for row in analysis.leaders.itertuples()]
+    return lines
+
+
+def _across_data_sets(analysis: Analysis) -> Iterator[str]:
+    metric, overall = analysis.main, analysis.overall(analysis.main)
     # The reference is the one baseline that is never compared with another.
-    against_reference = overall[~overall["baseline_settings"].isin(overall["settings"])]
-    shares = [
-        analysis.results.values[text]["labelled_fraction"] for text in against_reference["settings"]
-    ]
-    against_reference = against_reference.loc[[share == max(shares) for share in shares]]
-    ahead = against_reference[against_reference["verdict"] == BETTER]
-    if ahead.empty:
-        if against_reference.empty:
-            return own
-        plainest = joined(against_reference["baseline"].unique())
-        return [f"Across the data sets, no setting is shown to beat {plainest}.", *own]
-    row = next(ahead.loc[[(metric.sign * ahead["difference"]).idxmax()]].itertuples())
-    gain = difference(metric, row, analysis.level)
-    return [
-        f"Use {row.setting}. Across the data sets it beats {row.baseline} ({gain}).",
-        *own,
-    ]
+    rivals = overall[~overall["baseline_settings"].isin(overall["settings"])]
+    fractions = rivals["settings"].map(analysis.results.labelled_fraction)
+    rivals = rivals[fractions == fractions.max()]
+    if len(ahead := rivals[rivals["verdict"] == BETTER]):
+        row = ahead.loc[(metric.sign * ahead["difference"]).idxmax()]
+        gain = difference(metric, row, analysis.level)
+        yield f"Use {row.setting}. Across the data sets it beats {row.baseline} ({gain})."
+    elif len(rivals):
+        plainest = joined(rivals["baseline"].unique())
+        yield f"Across the data sets, no setting is shown to beat {plainest}."
 
 
 def _of_leader(analysis: Analysis, row: Any) -> str:
-    metric = analysis.results.main_metric
+    metric = analysis.main
     mean, low, high = (getattr(row, f"{metric.column}_{end}") for end in ("mean", "low", "high"))
     interval = f"{confidence(analysis.level)} interval {span(metric, low, high, '')}"
     score = metric.show(mean) + ("" if math.isnan(low) else f" ({interval})")
@@ -180,8 +177,8 @@ def _of_leader(analysis: Analysis, row: Any) -> str:
         return f"{row.setting}, the best on {chooser}, has {score} on {row.dataset}."
     if row.rivals == 1:
         return f"On {row.dataset}, {row.setting} has a test {metric.title} of {score}."
-    own = analysis.summary[analysis.summary["dataset"] == row.dataset]
-    among = f" of the settings with {row.n:,} trials" * bool((own["n"] < row.n).any())
+    counts = analysis.summary["n"][analysis.summary["dataset"] == row.dataset]
+    among = f" of the settings with {row.n:,} trials" if (counts < row.n).any() else ""
     best = f"the best {metric.title}{among}, {score}"
     picked = f" That score is optimistic: picked from {row.rivals} on test scores."
     if row.settings == row.baseline_settings:

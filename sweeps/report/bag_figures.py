@@ -14,7 +14,7 @@ from sweeps.report.summary import highest
 
 
 def galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery]:
-    slugs = file_names(list(results.datasets))
+    slugs = file_names(results.datasets)
     for best in highest(results, summary).itertuples():
         names = list(map(printable, results.output_names(best.dataset)))
         shown = _with_baseline(results, summary, best.dataset, best.settings)

@@ -7,10 +7,21 @@ from sweeps.report.results import Results
 
 
 def twins(results: Results, settings: Iterable[str]) -> dict[str, str]:
-    """Those of one data set's settings whose twin without the generative term is among them."""
-    present = dict.fromkeys(settings)
-    found = {text: canonical(results.settings[text].twin or {}) for text in present}
-    return {text: twin for text, twin in found.items() if twin in present}
+    """The twin without the generative term of each setting, where that is among `settings` too."""
+    twin_of = {text: canonical(results.settings[text].twin or {}) for text in settings}
+    return {text: twin for text, twin in twin_of.items() if twin in twin_of}
+
+
+def missing_twins(results: Results) -> dict[str, list[str]]:
+    """The settings with a generative term but no twin, by data set."""
+    missing = {}
+    for dataset in results.cells["dataset"].unique():
+        settings = results.settings_on(dataset)
+        paired = twins(results, settings)
+        alone = [t for t in settings if results.settings[t].card.weight and t not in paired]
+        if alone and dataset not in results.external:
+            missing[dataset] = alone
+    return missing
 
 
 def references(results: Results, settings: list[str]) -> dict[str, str]:
@@ -18,22 +29,23 @@ def references(results: Results, settings: list[str]) -> dict[str, str]:
 
     `[report] baseline` names another. Label budgets are never mixed.
     """
-    values, asked = results.values, results.options.baseline
+    asked = results.options.baseline
     wanted = (asked or {"method": "discriminative"}).items()
-    found: dict[str, str] = {}
-    for fraction in dict.fromkeys(values[text]["labelled_fraction"] for text in settings):
-        peers = [text for text in settings if values[text]["labelled_fraction"] == fraction]
-        fitting = [text for text in peers if wanted <= values[text].items()]
+    reference_of: dict[str, str] = {}
+    for fraction in dict.fromkeys(map(results.labelled_fraction, settings)):
+        peers = [text for text in settings if results.labelled_fraction(text) == fraction]
+        fitting = [text for text in peers if wanted <= results.values[text].items()]
         if fitting or not asked:
             plainest = min(
                 fitting, key=lambda t: len(results.settings[t].changed), default=peers[0]
             )
-            found |= {text: plainest for text in peers if text != plainest}
-    return found
+            reference_of |= {text: plainest for text in peers if text != plainest}
+    return reference_of
 
 
 def baselines(results: Results, settings: list[str]) -> dict[str, str]:
-    """A setting's twin, so that only the generative term differs, or else the reference."""
-    own = {} if results.options.baseline else twins(results, settings)
-    either = references(results, settings) | own
-    return {text: either[text] for text in settings if text in either}
+    """Each setting's twin, so that only the generative term differs, or else its reference."""
+    baseline_of = references(results, settings)
+    if not results.options.baseline:
+        baseline_of |= twins(results, settings)
+    return {text: baseline_of[text] for text in settings if text in baseline_of}

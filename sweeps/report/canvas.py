@@ -4,7 +4,7 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import matplotlib as mpl
@@ -34,7 +34,7 @@ def short(text: str, width: int = 44) -> str:
     return textwrap.fill(printable(text)[:200], width)
 
 
-def file_names(names: list[str]) -> dict[str, str]:
+def file_names(names: Collection[str]) -> dict[str, str]:
     """A safe and distinct file name for each name."""
     slugs = [re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] for name in names]
     return {

@@ -9,8 +9,8 @@ from hybrid.tasks import Metric
 from sweeps.report import naming
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Table
-from sweeps.report.outlook import next_step, open_questions
-from sweeps.report.wording import confidence, file_name, span, with_interval
+from sweeps.report.outlook import next_step
+from sweeps.report.wording import confidence, file_name, in_units, span, with_interval
 
 MEAN_OVER_DATA = "Mean of all"
 
@@ -25,13 +25,8 @@ def _judged(analysis: Analysis, metric: Metric, data: pd.DataFrame) -> dict[str,
     }
 
 
-def _in_units(metric: Metric) -> str:
-    direction = "" if metric.higher_is_better else ". Lower is better"
-    return f"test {metric.title}{', in points' * metric.in_percent}{direction}."
-
-
 def leaders(analysis: Analysis) -> Iterator[Table]:
-    metric, data = analysis.results.main_metric, analysis.leaders()
+    metric, data = analysis.main, analysis.leaders
     if data.empty:
         return
     ends = [f"{metric.column}_{end}" for end in ("mean", "low", "high")]
@@ -48,56 +43,30 @@ def leaders(analysis: Analysis) -> Iterator[Table]:
     yield Table("best", caption, pd.DataFrame(shown).join(judged), data[[*columns, "settings"]])
 
 
-def outlook(analysis: Analysis) -> Iterator[Table]:
-    metric, data = analysis.results.main_metric, open_questions(analysis)
-    shown = {
-        "Comparison": data["question"],
-        "Data": data["dataset"],
-        "A verdict takes": list(map(next_step, data.itertuples())),
-        "Smallest difference now": data["smallest"].map(metric.show),
-        "With endless repeats": data["smallest_ever"].map(metric.show),
-    }
-    caption = (
-        'For each "can\'t tell": what a verdict would take if the difference stays as it is, and '
-        f"the smallest difference that this study could show in {_in_units(metric)}"
-    )
-    columns = [
-        "dataset",
-        "question",
-        "smallest",
-        "smallest_ever",
-        "repeats_worthwhile",
-        "repeats_needed",
-        "times_the_bags",
-    ]
-    yield Table("next-steps", caption, pd.DataFrame(shown), data[columns])
-
-
 def of_terms(analysis: Analysis) -> Iterator[Table]:
-    results = analysis.results
-    for metric in (results.main_metric, results.loss_metric):
+    for metric in (analysis.main, analysis.results.loss_metric):
         if len(data := analysis.terms(metric)):
             shown = {"Method": list(data["method"]), **_judged(analysis, metric, data)}
             shown["Twins averaged"] = [f"{n:.0f}" if n > 0 else "" for n in data["twins"]]
             caption = (
                 "Each generative term against its twins, which are the same settings without it: "
-                f"the mean difference in {_in_units(metric)}"
+                f"the mean difference in {in_units(metric)}"
             )
-            folded = metric != results.main_metric
+            folded = metric != analysis.main
             yield Table(f"term-{file_name(metric.key)}", caption, pd.DataFrame(shown), data, folded)
-    if len(data := analysis.weights()):
+    if len(data := analysis.weights):
         names = [
-            f"{r.method} {naming.symbol(r.key)}={naming.show(r.weight)} {r.among}".rstrip()
+            f"{r.method} {naming.equation(r.key, r.weight)} {r.among}".rstrip()
             for r in data.itertuples()
         ]
-        shown = {"Method": names, **_judged(analysis, results.main_metric, data)}
+        shown = {"Method": names, **_judged(analysis, analysis.main, data)}
         shown["In the average"] = ["yes" if kept else "no" for kept in data["in_headline"]]
-        caption = f"The same for each weight of the term, in {_in_units(results.main_metric)}"
+        caption = f"The same for each weight of the term, in {in_units(analysis.main)}"
         yield Table("term-weights", caption, pd.DataFrame(shown), data, folded=len(data) > 12)
 
 
 def of_settings(analysis: Analysis) -> Iterator[Table]:
-    main, loss = analysis.results.main_metric, analysis.results.loss_metric
+    main, loss = analysis.main, analysis.results.loss_metric
     for metric in analysis.metrics:
         data = analysis.differences(metric)
         shown = {
@@ -107,17 +76,12 @@ def of_settings(analysis: Analysis) -> Iterator[Table]:
             "Baseline": list(data["baseline"]),
             "A verdict takes": list(map(next_step, data.itertuples())),
         }
-        caption = f"Each setting against its baseline: differences in {_in_units(metric)}"
+        caption = f"Each setting against its baseline: differences in {in_units(metric)}"
         name = f"differences-{file_name(metric.key)}"
         yield Table(name, caption, pd.DataFrame(shown), data, folded=metric != main)
         if metric in (main, loss) and len(data := analysis.overall(metric)):
             shown = {"Setting": list(data["setting"]), **_judged(analysis, metric, data)}
             shown = pd.DataFrame(shown | {"Baseline": list(data["baseline"])}).drop(columns="Data")
-            caption = f"The same, on average over all the data sets, in {_in_units(metric)}"
-            yield Table(
-                f"overall-{file_name(metric.key)}",
-                caption,
-                shown,
-                data.loc[:, "setting":"verdict"],
-                True,
-            )
+            caption = f"The same, on average over all the data sets, in {in_units(metric)}"
+            data = data.loc[:, "setting":"verdict"]
+            yield Table(f"overall-{file_name(metric.key)}", caption, shown, data, folded=True)

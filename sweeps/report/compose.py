@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from sweeps.console import printable
 from sweeps.report import answer, cautions, comparison_tables, tables
 from sweeps.report.analysis import Analysis
-from sweeps.report.document import Block, Bullets, Document, Heading, Text
-from sweeps.report.outlook import next_steps
-from sweeps.report.provenance import describe_methods, describe_splits, describe_targets, provenance
+from sweeps.report.document import Block, Document, Heading, Text
+from sweeps.report.outlook import next_steps, twins_to_add
+from sweeps.report.provenance import provenance, setup
 from sweeps.report.results import Results
 from sweeps.report.summary import printed_table
 from sweeps.report.wording import confidence, joined
@@ -15,19 +15,23 @@ from sweeps.report.wording import confidence, joined
 
 def compose(results: Results, figures: bool = True) -> Document:
     name = results.manifest.name if results.manifest else "Results"
-    leading = [results.main_metric, results.loss_metric]
-    analysis = Analysis(results, list(dict.fromkeys([*leading, *results.metrics])))
-    parts = (_answer, _setup, _differences, _scores)
-    blocks = [block for part in parts for block in part(analysis, figures)]
-    return Document(name + " (partial)" * bool(results.missing), [*blocks, *provenance(results)])
+    metrics = dict.fromkeys([results.main_metric, results.loss_metric, *results.metrics])
+    analysis = Analysis(results, list(metrics))
+    blocks = [
+        *_answer(analysis, figures),
+        *setup(results),
+        *_differences(analysis, figures),
+        *_scores(analysis, figures),
+        *provenance(results),
+    ]
+    return Document(f"{name} (partial)" if results.missing else name, blocks)
 
 
 def _answer(analysis: Analysis, figures: bool) -> Iterator[Block]:
     headline = answer.headline(analysis)
     yield Text(" ".join(headline), "lead")
     yield from (Text(line, "warning") for line in cautions.gaps(analysis))
-    if to_add := cautions.twins_to_add(analysis.results):
-        yield from (Text(to_add[0], "warning"), Text(to_add[1], "code"))
+    yield from twins_to_add(analysis.results)
     yield from map(Text, answer.on_external_sets(analysis))
     yield from (Text(line) for line in answer.advice(analysis) if line not in headline)
     if figures:
@@ -39,29 +43,11 @@ def _answer(analysis: Analysis, figures: bool) -> Iterator[Block]:
     if len(analysis.results.datasets) > answer.MOST_SENTENCES:
         yield from comparison_tables.leaders(analysis)
     yield from map(Text, [*cautions.unranked(analysis), *cautions.overfitting(analysis)])
-    if steps := next_steps(analysis):
-        yield Heading("What to do next")
-        yield from (
-            map(Text, steps)
-            if len(steps) <= answer.MOST_SENTENCES
-            else comparison_tables.outlook(analysis)
-        )
-
-
-def _setup(analysis: Analysis, figures: bool) -> Iterator[Block]:
-    results = analysis.results
-    yield Heading("What was compared")
-    if results.manifest and results.manifest.description:
-        yield Text(results.manifest.description)
-    methods, symbols = describe_methods(results)
-    yield Bullets(methods)
-    yield Text(symbols)
-    yield from map(Text, describe_targets(results))
-    yield Text(describe_splits(results))
+    yield from next_steps(analysis)
 
 
 def _differences(analysis: Analysis, figures: bool) -> Iterator[Block]:
-    results, main = analysis.results, analysis.results.main_metric
+    results, main = analysis.results, analysis.main
     if analysis.differences(main).empty:
         return
     yield Heading("Differences")
@@ -85,7 +71,8 @@ def _margins(results: Results) -> str:
     main = results.main_metric
     others = [f"±{m.margin} in {m.title}" for m in results.metrics if m.margin is not None]
     unit = main.unit or f" in {joined(m.title for m in results.metrics if m.margin is None)}"
-    return f"±{results.options.margin:g}{unit}" + f" ({', '.join(others)})" * bool(others)
+    margin = f"±{results.options.margin:g}{unit}"
+    return f"{margin} ({', '.join(others)})" if others else margin
 
 
 def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:

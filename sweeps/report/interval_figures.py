@@ -1,13 +1,13 @@
 """Differences with their intervals."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from hybrid.tasks import Metric
+from hybrid.tasks.presentation import evenly_spaced
 from sweeps.report.analysis import Analysis
 from sweeps.report.canvas import COLOURS, file_names, picture, short
 from sweeps.report.comparison_tables import MEAN_OVER_DATA
@@ -20,7 +20,7 @@ _COLOURS = {BETTER: COLOURS[2], WORSE: COLOURS[1], EQUIVALENT: COLOURS[0]}
 
 
 def draw_intervals(axes: Axes, rows: pd.DataFrame, metric: Metric, margin: float) -> None:
-    """A line for each row, with its `label`. A mean over data sets gets a diamond."""
+    """Draw a line for each row, with its `label`. A mean over data sets gets a diamond."""
     scale, margin = metric.scale, metric.scale * margin
     axes.axvspan(-margin, margin, color="#eef0f3", linewidth=0)
     axes.axvline(0, color="black", linewidth=0.8)
@@ -36,17 +36,16 @@ def draw_intervals(axes: Axes, rows: pd.DataFrame, metric: Metric, margin: float
     axes.set_ylim(len(rows) - 0.5, -0.5)
 
 
-def _draw(axes: Axes, rows: pd.DataFrame, analysis: Analysis, against: str) -> None:
-    metric, labels = analysis.results.main_metric, [short(name, 26) for name in rows["label"]]
-    draw_intervals(axes, rows.assign(label=labels), metric, analysis.results.margin(metric))
-    axes.set_xlabel(f"{metric.title}{metric.unit} against {against}")
-
-
 def _picture(
     analysis: Analysis, name: str, title: str, rows: pd.DataFrame, against: str
 ) -> Picture:
-    lines = len(rows) * max(short(label, 26).count("\n") + 1.8 for label in rows["label"])
-    draw = partial(_draw, rows=rows, analysis=analysis, against=against)
+    metric, labels = analysis.main, [short(label, 26) for label in rows["label"]]
+
+    def draw(axes: Axes) -> None:
+        draw_intervals(axes, rows.assign(label=labels), metric, analysis.results.margin(metric))
+        axes.set_xlabel(f"{metric.title}{metric.unit} against {against}")
+
+    lines = len(rows) * max(label.count("\n") + 1.8 for label in labels)
     return picture(name, title, draw, 0.95 + 0.125 * lines)
 
 
@@ -60,18 +59,18 @@ def _gallery(analysis: Analysis, subject: str, pictures: list[Picture]) -> Itera
 
 
 def opening(analysis: Analysis) -> Iterator[Gallery]:
-    """The generative terms or, in a study with none, the settings."""
-    terms = analysis.terms(analysis.results.main_metric).dropna(subset="low")
-    if analysis.terms(analysis.results.main_metric).empty:
+    """The first figure: of the generative terms or, in a study with none, of the settings."""
+    if (terms := analysis.terms(analysis.main)).empty:
         yield from of_settings(analysis)
         return
+    terms = terms.dropna(subset="low")
     subject = "What each generative term adds to its twins, the same settings without it"
     if terms["dataset"].nunique() == 1:
         panels = {terms["dataset"].iloc[0]: terms.assign(label=terms["method"])}
     else:
         labelled = terms.assign(label=terms["dataset"].replace("", MEAN_OVER_DATA))
         panels = dict(iter(labelled.groupby("method", sort=False)))
-    slugs = file_names(list(panels))
+    slugs = file_names(panels)
     pictures = [
         _picture(analysis, f"term-{slugs[t]}", t, rows, "the twins") for t, rows in panels.items()
     ]
@@ -79,21 +78,15 @@ def opening(analysis: Analysis) -> Iterator[Gallery]:
 
 
 def of_settings(analysis: Analysis) -> Iterator[Gallery]:
-    results, pictures = analysis.results, []
-    slugs, table = file_names(list(results.datasets)), analysis.differences(results.main_metric)
-    for dataset, rows in table.dropna(subset="low").groupby("dataset", sort=False):
-        spread = np.unique(np.linspace(0, len(rows) - 1, MOST_ROWS).round().astype(int))
-        best_first = rows.sort_values(
-            "difference", ascending=not results.main_metric.higher_is_better
-        )
-        shown = best_first.iloc[spread].assign(label=lambda own: own["setting"])
-        title = dataset + f": {len(shown)} of {len(rows)}, from best to worst" * (
-            len(shown) < len(rows)
-        )
-        against = (
-            short(rows["baseline"].iloc[0], 24)
-            if rows["baseline"].nunique() == 1
-            else "the baseline"
-        )
+    metric, slugs, pictures = analysis.main, file_names(analysis.results.datasets), []
+    differences = analysis.differences(metric).dropna(subset="low")
+    for dataset, rows in differences.groupby("dataset", sort=False):
+        best_first = rows.sort_values("difference", ascending=not metric.higher_is_better)
+        shown = best_first.assign(label=rows["setting"]).iloc[evenly_spaced(len(rows), MOST_ROWS)]
+        title, against = dataset, "the baseline"
+        if len(shown) < len(rows):
+            title += f": {len(shown)} of {len(rows)}, from best to worst"
+        if rows["baseline"].nunique() == 1:
+            against = short(rows["baseline"].iloc[0], 24)
         pictures.append(_picture(analysis, f"differences-{slugs[dataset]}", title, shown, against))
     yield from _gallery(analysis, "Each setting against its baseline", pictures)

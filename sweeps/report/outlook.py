@@ -1,68 +1,89 @@
-"""What it would take to turn a "can't tell" into a verdict."""
+"""What would decide an open question: more repeats, more bags, or the missing twins."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
+import tomli_w
 
+from hybrid.tasks import Metric
+from hybrid.training.stored import PLUGIN_CHECKSUM, StoredSettings, canonical
 from sweeps.report.analysis import Analysis
-from sweeps.report.wording import roughly
+from sweeps.report.answer import MOST_SENTENCES
+from sweeps.report.baselines import missing_twins
+from sweeps.report.document import Block, Heading, Table, Text
+from sweeps.report.results import Results
+from sweeps.report.wording import in_units, joined, roughly
 from sweeps.statistics.intervals import UNCLEAR
+from sweeps.statistics.planning import Outlook
+
+_MOST_GRIDS = 8
 
 
-def open_questions(analysis: Analysis) -> pd.DataFrame:
-    """The headline's and the advice's comparisons that ended in "can't tell"."""
-    terms, leaders = analysis.terms(analysis.results.main_metric), analysis.leaders()
-    questions = [
-        terms.assign(question=[f"{method} against its twins" for method in terms["method"]]),
-        leaders.assign(
-            question=[f"{r.setting} against {r.baseline}" for r in leaders.itertuples()]
-        ),
-    ]
-    table = questions[0] if len(terms) else questions[1]
-    return table[(table["verdict"] == UNCLEAR) & table["low"].notna() & (table["dataset"] != "")]
-
-
-def next_steps(analysis: Analysis) -> list[str]:
-    metric, lines = analysis.results.main_metric, []
-    for row in open_questions(analysis).itertuples():
-        line = (
+def next_steps(analysis: Analysis) -> Iterator[Block]:
+    """A section on those comparisons of the headline or the advice that ended in "can't tell"."""
+    if len(rows := analysis.terms(analysis.main)):
+        questions = [f"{method} against its twins" for method in rows["method"]]
+    else:
+        rows = analysis.leaders
+        questions = [f"{row.setting} against {row.baseline}" for row in rows.itertuples()]
+    is_open = (rows["verdict"] == UNCLEAR) & rows["low"].notna() & (rows["dataset"] != "")
+    rows = rows.assign(question=questions)[is_open]
+    if len(rows):
+        yield Heading("What to do next")
+    if len(rows) > MOST_SENTENCES:
+        yield _table(analysis.main, rows)
+        return
+    for row in rows.itertuples():
+        yield Text(
             f"For {row.question} on {row.dataset}, the smallest difference that this study could "
-            f"show is {metric.show(row.smallest)}{metric.unit}. "
+            f"show is {analysis.main.show(row.smallest)}{analysis.main.unit}. "
+            + _in_full(analysis.main, row)
         )
-        if not row.repeats:
-            line += (
-                "Its splits are fixed, so less takes more bags, or more inits if training is noisy."
-            )
-        elif math.isnan(row.repeats_needed):
-            line += "Run at least 4 repeats, to see whether more would help."
-        elif math.isfinite(row.repeats_needed):
-            line += (
-                "More repeats would help: if the difference stays as it is, a verdict takes about "
-                f"{roughly(row.repeats_needed)} repeats in all."
-            )
-        elif math.isfinite(row.repeats_worthwhile):
-            line += (
-                f"More repeats would help: about {roughly(row.repeats_worthwhile)} in all would "
-                f"bring that near {metric.show(row.smallest_ever)}. A smaller difference takes "
-                "more bags."
-            )
-        else:
-            bags = (
-                f", about {roughly(row.times_the_bags)} times as many"
-                if math.isfinite(row.times_the_bags)
-                else ""
-            )
-            line += (
-                f"More repeats would bring that no lower than {metric.show(row.smallest_ever)}, so "
-                f"only more bags would decide it{bags}."
-            )
-        lines.append(line)
-    return lines
+
+
+def _table(metric: Metric, rows: pd.DataFrame) -> Table:
+    shown = {
+        "Comparison": rows["question"],
+        "Data": rows["dataset"],
+        "A verdict takes": list(map(next_step, rows.itertuples())),
+        "Smallest difference now": rows["smallest"].map(metric.show),
+        "With endless repeats": rows["smallest_ever"].map(metric.show),
+    }
+    caption = (
+        'For each "can\'t tell": what a verdict would take if the difference stays as it is, and '
+        f"the smallest difference that this study could show in {in_units(metric)}"
+    )
+    data = rows[["dataset", "question", *Outlook._fields]]
+    return Table("next-steps", caption, pd.DataFrame(shown), data)
+
+
+def _in_full(metric: Metric, row: Any) -> str:
+    if not row.repeats:
+        return "Its splits are fixed, so less takes more bags, or more inits if training is noisy."
+    if math.isnan(row.repeats_needed):
+        return "Run at least 4 repeats, to see whether more would help."
+    if math.isfinite(row.repeats_needed):
+        return (
+            "More repeats would help: if the difference stays as it is, a verdict takes about "
+            f"{roughly(row.repeats_needed)} repeats in all."
+        )
+    floor = metric.show(row.smallest_ever)
+    if math.isfinite(row.repeats_worthwhile):
+        return (
+            f"More repeats would help: about {roughly(row.repeats_worthwhile)} in all would bring "
+            f"that near {floor}. A smaller difference takes more bags."
+        )
+    step = f"More repeats would bring that no lower than {floor}, so only more bags would decide it"
+    if math.isfinite(row.times_the_bags):
+        return f"{step}, about {roughly(row.times_the_bags)} times as many."
+    return f"{step}."
 
 
 def next_step(row: Any) -> str:
-    """In a few words, for a table."""
+    """What a verdict on this row would take, in a few words for a table."""
     if row.verdict != UNCLEAR or math.isnan(row.low) or not row.dataset:
         return ""
     if row.repeats and math.isnan(row.repeats_needed):
@@ -71,8 +92,52 @@ def next_step(row: Any) -> str:
         return f"about {roughly(row.repeats_needed)} repeats"
     if math.isfinite(row.repeats_worthwhile):
         return f"about {roughly(row.repeats_worthwhile)} repeats and more bags"
-    return (
-        f"about {roughly(row.times_the_bags)} times the bags"
-        if math.isfinite(row.times_the_bags)
-        else "more bags"
+    if math.isfinite(row.times_the_bags):
+        return f"about {roughly(row.times_the_bags)} times the bags"
+    return "more bags"
+
+
+def twins_to_add(results: Results) -> Iterator[Text]:
+    """A sentence on any settings that lack a twin, and the grids that would supply them."""
+    missing = missing_twins(results)
+    if not missing:
+        return
+    alone = list(dict.fromkeys(text for texts in missing.values() for text in texts))
+    names = [results.names[text] for text in alone]
+    if len(names) > 3:
+        names = [*names[:3], f"{len(names) - 3} more"]
+    yield Text(
+        f"There is no twin for {joined(names)}, so a difference there can't be put down to the "
+        "generative term. To find out, add this to the study and run it again:",
+        "warning",
     )
+    shared: dict[str, Any] = {}
+    if len(missing) < results.trained_sets:
+        shared["datasets"] = list(missing)
+    if results.manifest:
+        repeats = max(c.repeats for c in results.manifest.cells if c.settings.text in set(alone))
+        if repeats != results.manifest.splits.repeats:
+            shared["repeats"] = repeats
+    twins = {canonical(twin): twin for twin in (_twin_keys(results.settings[t]) for t in alone)}
+    grids = _as_grids(list(twins.values()))
+    texts = [f"[[grid]]\n{tomli_w.dumps(grid | shared)}" for grid in grids[:_MOST_GRIDS]]
+    if len(grids) > _MOST_GRIDS:
+        texts.append(f"# and {len(grids) - _MOST_GRIDS} more like these")
+    yield Text("\n".join(texts), "code")
+
+
+def _twin_keys(settings: StoredSettings) -> dict[str, Any]:
+    """The fewest keys that a grid needs to give this setting's twin."""
+    twin = settings.twin or {}
+    return {key: twin[key] for key in settings.changed if key in twin and key != PLUGIN_CHECKSUM}
+
+
+def _as_grids(settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Settings with the same keys become one grid, if they are all of its crossings."""
+    grids: list[dict[str, Any]] = []
+    for keys, group in itertools.groupby(sorted(settings, key=list), list):
+        alike = list(group)
+        lists = {key: list(dict.fromkeys(setting[key] for setting in alike)) for key in keys}
+        crossed = math.prod(map(len, lists.values())) == len(alike)
+        grids += [{k: v if v[1:] else v[0] for k, v in lists.items()}] if crossed else alike
+    return grids

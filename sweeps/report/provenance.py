@@ -16,34 +16,41 @@ _SYMBOLS = {
 }
 
 
-def describe_methods(results: Results) -> tuple[list[str], str]:
-    """A line for each method and plug-in, and a sentence on how to read the settings' names."""
-    cards = [card for one in results.settings.values() for card in (one.card, *one.card.candidates)]
+def setup(results: Results) -> Iterator[Block]:
+    yield Heading("What was compared")
+    if results.manifest and results.manifest.description:
+        yield Text(results.manifest.description)
+    yield Bullets(_methods(results))
+    yield Text(_how_to_read_names(results))
+    for name, data in results.datasets.items():
+        if words := data.get("task_in_words"):
+            yield Text(f"The task on {name} is {data['task']}: {words}.")
+    yield Text(_splits(results))
+
+
+def _methods(results: Results) -> list[str]:
+    """A line about each method and each plug-in."""
+    cards = [card for s in results.settings.values() for card in (s.card, *s.card.candidates)]
     lines = {card.title: card.about for card in cards}
     if any(card.twin for card in cards):  # the others are explained in terms of it
         lines = {"D": ABOUT_D} | lines
     lines |= {name: about for card in cards for name, about in card.plugins.items()}
+    return [f"{name}: {about}" for name, about in lines.items()]
+
+
+def _how_to_read_names(results: Results) -> str:
     shared = shared_settings(results.settings.values())
-    symbols = [
+    sentences = [
         meaning
         for symbol, meaning in _SYMBOLS.items()
         if any(symbol in text for text in (shared, *results.names.values()))
     ]
-    reading = [
-        *symbols,
-        *([f"Wherever they apply, all have {shared}."] if shared else []),
-        "Settings that a name leaves out have their defaults.",
-    ]
-    return [f"{name}: {about}" for name, about in lines.items()], " ".join(reading)
+    if shared:
+        sentences.append(f"Wherever they apply, all have {shared}.")
+    return " ".join([*sentences, "Settings that a name leaves out have their defaults."])
 
 
-def describe_targets(results: Results) -> Iterator[str]:
-    for name, data in results.datasets.items():
-        if words := data.get("task_in_words"):
-            yield f"The task on {name} is {data['task']}: {words}."
-
-
-def describe_splits(results: Results) -> str:
+def _splits(results: Results) -> str:
     if results.manifest is None:
         return f"The splits are {', '.join(results.trials['split_scheme'].unique())}."
     manifest, sentences = results.manifest, []
@@ -53,7 +60,9 @@ def describe_splits(results: Results) -> str:
         if not results.datasets[name].get("splits") and name not in results.external
     ]
     if repeats := sorted({cell.repeats for cell in manifest.cells if cell.dataset in drawn}):
-        times = f"{repeats[0]:,} to " * (len(repeats) > 1) + counted(repeats[-1], "repeat")
+        times = counted(repeats[-1], "repeat")
+        if len(repeats) > 1:
+            times = f"{repeats[0]:,} to {times}"
         sentences.append(
             f"The splits of {joined(drawn)} are {times} of {manifest.splits.describe()}."
         )

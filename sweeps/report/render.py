@@ -74,7 +74,7 @@ def _tabular(header: list[str], body: list[list[str]]) -> str:
 
 
 def latex_table(table: Table) -> str:
-    """Needs only booktabs."""
+    """A table as a `tabular`, which needs only booktabs."""
     header, *body = _rows(table.shown)
     return _tabular(header, body) + "\n"
 

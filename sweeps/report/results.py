@@ -88,6 +88,13 @@ class Results:
     def values(self) -> dict[str, dict[str, Any]]:
         return {text: settings.values for text, settings in self.settings.items()}
 
+    @cached_property
+    def varying_keys(self) -> list[str]:
+        return varying_keys(self.settings.values())
+
+    def settings_on(self, dataset: str) -> list[str]:
+        return list(self.cells["settings"][self.cells["dataset"] == dataset])
+
     def labelled_fraction(self, settings: str) -> float:
         return self.values[settings]["labelled_fraction"]
 
@@ -118,6 +125,11 @@ class Results:
         return {
             n: data["external_to"] for n, data in self.datasets.items() if "external_to" in data
         }
+
+    @property
+    def trained_sets(self) -> int:
+        """How many of the data sets are not external."""
+        return len(self.datasets) - len(self.external)
 
     def has_fixed_splits(self, dataset: str) -> bool:
         schemes = self.trials["split_scheme"][self.trials["dataset"] == dataset]
@@ -150,7 +162,7 @@ class Results:
         )
 
     def groups(self, dataset: str) -> Array | None:
-        """The group of each bag, by its position. None if there are no groups."""
+        """The group of each bag by its position, or None if there are no groups."""
         trials = self.finished_on(dataset)
         rows = self.bag_columns.take(trials.index.to_numpy())
         return groups_of(self.datasets[dataset], rows, trials.groupby(SPLIT).ngroup().to_numpy())

@@ -16,7 +16,10 @@ _MOST_PRINTED = 100
 
 
 def summarise(results: Results) -> pd.DataFrame:
-    """`n` counts the trials that have the main metric. The standard deviation divides by n − 1."""
+    """Each cell's counts of trials, and its scores' means and standard deviations.
+
+    `n` counts the trials that have the main metric. A standard deviation divides by n − 1.
+    """
     trials, main = results.trials, results.main_metric.column
     scores = [f"{part}_{metric.key}" for part in ("test", "train") for metric in results.metrics]
     ok = trials["status"] == "ok"
@@ -47,9 +50,7 @@ def highest(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
     metric = results.main_metric
     scored = summary.dropna(subset=f"{metric.column}_mean")
     rivals = scored[~scored["dataset"].isin(results.external)]
-    rivals = rivals.assign(
-        share=[results.values[text]["labelled_fraction"] for text in rivals["settings"]]
-    )
+    rivals = rivals.assign(share=rivals["settings"].map(results.labelled_fraction))
     for column in ("share", "n"):
         rivals = rivals[rivals[column] == rivals.groupby("dataset")[column].transform("max")]
     signed = (metric.sign * rivals[f"{metric.column}_mean"]).groupby(rivals["dataset"], sort=False)
@@ -82,12 +83,13 @@ def mean_and_std(mean: float, std: float, metric: Metric) -> str:
 
 
 def wide_table(summary: pd.DataFrame, metric: Metric, part: str = "test") -> pd.DataFrame:
-    """Mean ± std as text, with n and any trial that it leaves out."""
+    """A table of mean ± std as text, with n and any trials that are left out."""
 
     def cell(row: Any) -> str:
-        lacks_some = metric.may_be_undefined and part == "test"
-        gaps = ["diverged", *["undefined"] * lacks_some, "missing"]
-        count = row.n + (0 if lacks_some else row.undefined)
+        if metric.may_be_undefined and part == "test":
+            count, gaps = row.n, ["diverged", "undefined", "missing"]
+        else:
+            count, gaps = row.n + row.undefined, ["diverged", "missing"]
         notes = [f"n={count}", *(f"{getattr(row, gap)} {gap}" for gap in gaps if getattr(row, gap))]
         mean, std = (getattr(row, f"{part}_{metric.key}_{moment}") for moment in ("mean", "std"))
         return f"{mean_and_std(mean, std, metric)} ({', '.join(notes)})"
@@ -96,7 +98,7 @@ def wide_table(summary: pd.DataFrame, metric: Metric, part: str = "test") -> pd.
 
 
 def across_data_sets(summary: pd.DataFrame, cell: Callable[[Any], str]) -> pd.DataFrame:
-    """Settings down and data sets across."""
+    """A table of each row's `cell`, with the settings down and the data sets across."""
     texts = summary[["setting", "dataset"]].assign(text=[cell(row) for row in summary.itertuples()])
     table = texts.pivot(index="setting", columns="dataset", values="text")
     table = table.loc[summary["setting"].unique(), summary["dataset"].unique()].fillna("")

@@ -43,7 +43,7 @@ def _cells(data: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
 
 
 def _for_a_paper(analysis: Analysis) -> Table:
-    metric, summary = analysis.results.main_metric, analysis.summary
+    metric, summary = analysis.main, analysis.summary
     columns = [f"{metric.column}_{part}" for part in ("mean", "low", "high")]
 
     def cell(row: Any) -> str:

@@ -8,17 +8,17 @@ from hybrid.tasks import Metric
 
 
 def joined(words: Iterable[str]) -> str:
-    """a, b and c."""
+    """The words as in "a, b and c"."""
     *first, last = words
     return f"{', '.join(first)} and {last}" if first else last
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def span(metric: Metric, low: float, high: float, sign: str = "+") -> str:
-    """An end that isn't zero gets the digits to show it, as the verdict hangs on that."""
+    """An interval's ends. One that isn't zero never shows as zero, as the verdict hangs on that."""
     if math.isnan(low):
         return "–"
     ends = [metric.show(end, sign) for end in (low, high)]
@@ -29,7 +29,7 @@ def span(metric: Metric, low: float, high: float, sign: str = "+") -> str:
 
 
 def difference(metric: Metric, row: Any, level: float) -> str:
-    """+1.2 points, 95% interval −0.4 to +2.8."""
+    """A row's difference, as in "+1.2 points, 95% interval −0.4 to +2.8"."""
     size = f"{metric.show(row.difference, '+')}{metric.unit}"
     if math.isnan(row.low):
         return f"{size}, from too few bags for an interval"
@@ -41,7 +41,7 @@ def confidence(level: float) -> str:
 
 
 def roughly(number: float) -> str:
-    """Rounded up to two digits, as an estimate of what is needed."""
+    """An estimate of what is needed, rounded up to two digits."""
     step = 10 ** max(math.floor(math.log10(max(number, 1))) - 1, 0)
     return f"{math.ceil(number / step) * step:,}"
 
@@ -54,3 +54,10 @@ def with_interval(metric: Metric, value: float, low: float, high: float, sign: s
 
 def file_name(key: str) -> str:
     return key.replace("_", "-")
+
+
+def in_units(metric: Metric) -> str:
+    """The end of a caption, which says what its table's differences are in."""
+    unit = ", in points" if metric.in_percent else ""
+    direction = "" if metric.higher_is_better else " Lower is better."
+    return f"test {metric.title}{unit}.{direction}"
