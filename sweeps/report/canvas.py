@@ -4,7 +4,8 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -43,10 +44,15 @@ def file_names(names: Collection[str]) -> dict[str, str]:
     }
 
 
+@contextmanager
+def styled_figure(width: float, height: float) -> Iterator[Figure]:
+    with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # glyphs a font lacks
+        yield Figure(figsize=(width, height), layout="constrained")
+
+
 def picture(name: str, title: str, draw: Callable[[Axes], object], height: float = 3.2) -> Picture:
     """One panel, narrow enough to be read on a phone. Labelled lines get a legend below it."""
-    with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # glyphs a font lacks
-        figure = Figure(figsize=(4.6, height), layout="constrained")
+    with styled_figure(4.6, height) as figure:
         axes = figure.subplots()
         draw(axes)
         figure.suptitle(short(title, 52), fontsize=10)

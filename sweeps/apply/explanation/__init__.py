@@ -31,9 +31,37 @@ def explain(
     plugins: Sequence[PathLike] = (),
     **read_options: Any,
 ) -> Path:
-    """Write the explanation into the folder `out`, and return the path of its page.
+    """Show where a model looked in each bag, instance by instance.
 
-    `coords` is a folder of coordinates, for bags whose own files have none. "none" ignores all.
+    The folder gets ``instances.parquet`` with a row for each instance, ``predictions.csv`` with a
+    row for each bag, a picture for each slide, GeoJSON where there are coordinates, and a page.
+
+    Parameters
+    ----------
+    model : path or BagEstimator
+        A model file that `fit` wrote, or a fitted estimator.
+    data : path, str or DataFrame
+        The bags, in any form that `hybrid.load_dataset` reads. They need no targets.
+    out : path
+        The folder to write. Only the files of an earlier explanation are replaced in it.
+    coords : path, optional
+        A folder with each slide's coordinates, of shape (n_instances, 2), for bags whose own files
+        have none. ``"none"`` ignores all coordinates.
+    microns_per_pixel : float, optional
+        The slides' scale, which the GeoJSON needs if the coordinates are in µm.
+    pictures : bool, default True
+        Whether to write the pictures and the GeoJSON.
+    data_dir : path, optional
+        The folder of the built-in data sets.
+    plugins : sequence of paths
+        The files of any plug-ins that the model needs.
+    **read_options
+        Options of `hybrid.load_dataset`. By default the data is read as the model's own was.
+
+    Returns
+    -------
+    Path
+        The explanation's page, ``index.html``.
     """
     folder = Path(out)
     _check_arguments(folder, data, microns_per_pixel)
@@ -45,16 +73,16 @@ def explain(
     places = Places(dataset, coords)
     slides = places.checked_slides()
     screening = screened(estimator, dataset, read_options, "get no prediction")
-    entries, logits = [], []
+    entries, outputs = [], []
     with Files(folder, slides if pictures else ()) as files:
         instances = InstanceFile(files.path("instances.parquet"))
         for bag in explained_bags(estimator, dataset, places, screening.withheld):
             instances.add(bag.instances)
             links = files.add(bag, microns_per_pixel) if pictures else []
             entries.append(page.entry(bag, links))
-            logits.append(bag.logits)
+            outputs.append(bag.outputs)
         instances.finish()
-        table = predictions(estimator, dataset.bag_ids, np.stack(logits), screening)
+        table = predictions(estimator, dataset.bag_ids, np.stack(outputs), screening)
         write_csv(table, files.path("predictions.csv"))
         files.write("index.html", page.html(entries, estimator).encode())
     if files.lacks_scale:

@@ -7,22 +7,21 @@ from pathlib import Path
 
 from hybrid.storage.output_folder import OutputFolder
 from sweeps.apply.explanation import page
-from sweeps.apply.explanation.colours import layers
-from sweeps.apply.explanation.geojson import geojson
 from sweeps.apply.explanation.instances import Explained
-from sweeps.apply.explanation.pictures import picture
+from sweeps.apply.explanation.pictures import geojson, picture
 
 FIXED = ("index.html", "predictions.csv", "instances.parquet")
 _LONGEST_STEM = 200  # in bytes
 
 
 def _stems(names: Iterable[str]) -> list[str]:
-    """They keep the slide's name as far as is safe, as scripts find the files by it."""
+    """Distinct stems that keep the slides' names as far as is safe, as scripts go by those."""
     seen, stems = Counter[str](), []
     for name in names:
         safe = re.sub(r"^\.|[^\w.-]", "_", name).encode()[:_LONGEST_STEM].decode(errors="ignore")
         seen[safe.lower()] += 1
-        stems.append(safe + f"~{seen[safe.lower()]}" * (seen[safe.lower()] > 1))
+        count = seen[safe.lower()]
+        stems.append(safe if count == 1 else f"{safe}~{count}")
     return stems
 
 
@@ -32,7 +31,7 @@ def _paths(stem: str) -> tuple[str, str]:
 
 class Files(OutputFolder):
     def __init__(self, folder: Path, slides: Iterable[str]) -> None:
-        """For the pictures of these slides, in this order."""
+        """Claim the files for the pictures of these slides, which are to come in this order."""
         super().__init__(folder, ".explained", FIXED)
         stems = _stems(slides)
         self._stems, self.lacks_scale = iter(stems), False
@@ -42,17 +41,15 @@ class Files(OutputFolder):
     def add(self, bag: Explained, microns_per_pixel: float | None) -> list[page.Link]:
         links = []
         for slide in bag.slides:
-            of_image, of_shapes = _paths(next(self._stems))
-            image, shapes = self._write(of_image, picture(bag, slide)), None
+            image, tiles = _paths(next(self._stems))
+            self.write(image, picture(bag, slide))
+            link = page.Link(slide.name, image, geojson=None)
             if slide.coordinates:
-                per_unit = microns_per_pixel if slide.coordinates.in_microns else 1
-                self.lacks_scale |= not per_unit
-                if per_unit:
-                    layer = layers(slide.instances, len(bag.instances), bag.scale)[0]
-                    shapes = self._write(of_shapes, geojson(slide, layer, 1 / per_unit))
-            links.append(page.Link(slide.name, image, shapes))
+                pixel = microns_per_pixel if slide.coordinates.in_microns else 1
+                if pixel:
+                    self.write(tiles, geojson(bag, slide, 1 / pixel))
+                    link = link._replace(geojson=tiles)
+                else:
+                    self.lacks_scale = True
+            links.append(link)
         return links
-
-    def _write(self, name: str, content: bytes) -> str:
-        self.write(name, content)
-        return name

@@ -15,8 +15,8 @@ from hybrid.reading.dataset import Dataset
 from hybrid.reading.source import FILE_COLUMN
 from hybrid.samples.bags import counted
 from hybrid.storage.atomic import PARTIAL, writing
+from hybrid.tasks.presentation import ReadOut
 from hybrid.types import Array
-from sweeps.apply.explanation.colours import ScoreScale
 from sweeps.apply.explanation.places import Place, Places
 from sweeps.apply.prediction import with_own_columns
 from sweeps.apply.readouts import read_out
@@ -34,48 +34,58 @@ class Slide:
 @dataclass(frozen=True)
 class Explained:
     name: str
-    logits: Array  # [output]
+    outputs: Array  # [output]
     prediction: str  # in words
-    scale: ScoreScale
+    read_out: ReadOut
     instances: pd.DataFrame
-    own_columns: list[str]  # those of `instances` that are the user's
+    user_columns: list[str]  # those of `instances` that came with the data
     slides: list[Slide]
 
 
 def explained_bags(
     estimator: BagEstimator, data: Dataset, places: Places, withheld: Array
 ) -> Iterator[Explained]:
-    """`withheld` says of each bag why it gets no prediction, if it gets none."""
-    model, number = estimator.model_, 0
-    reading = read_out(estimator)
+    """Each bag with its instances' scores. `withheld` says why a bag gets none, if it does."""
+    words = read_out(estimator)
+    for bag, (outputs, alone, attention) in enumerate(_outputs_by_bag(estimator, data)):
+        size, slides = len(alone), places.of(bag)
+        prediction, scores = words.in_words(outputs), words.instance_columns(outputs, alone)
+        if attention is not None:
+            scores["attention"] = attention
+        drawn = [place for place in slides if len(place.rows)]
+        if withheld[bag]:
+            prediction, drawn = f"no prediction, as {withheld[bag]}", []
+            scores = {name: np.full_like(values, np.nan) for name, values in scores.items()}
+        columns = {
+            "bag": pd.array([data.bag_ids[bag]] * size, "string"),
+            "row": np.arange(size),
+            **scores,
+            **_place_columns(slides, size, several=data.files is not None),
+        }
+        used, given = {"x", "y", FILE_COLUMN} & columns.keys(), places.columns_of(bag)
+        unused = [name for name in given if name.lower() not in used]
+        table = with_own_columns(pd.DataFrame(columns), given[unused])
+        yield Explained(
+            data.bag_ids[bag],
+            outputs,
+            prediction,
+            words,
+            table,
+            list(table.columns[len(columns) :]),
+            [Slide(place.name, table.iloc[place.rows], place.coordinates) for place in drawn],
+        )
+
+
+def _outputs_by_bag(
+    estimator: BagEstimator, data: Dataset
+) -> Iterator[tuple[Array, Array, Array | None]]:
+    """Each bag's outputs, those of each of its instances alone, and any attention."""
+    model = estimator.model_
     for part in counted(data.bags.parts(), len(data.bags), "Explaining"):
         alone, attention = model.part_instance_logits(part), model.attention(part)
-        for logits, start, size in zip(model.logits(part), part.offsets, part.sizes, strict=False):
+        for outputs, start, size in zip(model.logits(part), part.offsets, part.sizes, strict=False):
             rows = slice(start, start + size)
-            own_columns = places.columns_of(number)
-            prediction = reading.in_words(logits)
-            columns = {"bag": pd.array([data.bag_ids[number]] * size, "string")}
-            scores = reading.instance_columns(logits, alone[rows])
-            scores |= {} if attention is None else {"attention": attention[rows]}
-            if withheld[number]:
-                prediction = f"no prediction, as {withheld[number]}"
-                scores = {name: np.full_like(own, np.nan) for name, own in scores.items()}
-            columns |= {"row": np.arange(size), **scores}
-            found = places.of(number)
-            columns |= _place_columns(found, size, several=data.files is not None)
-            shown = [name for name in own_columns if not _is_used(name, columns)]
-            table = with_own_columns(pd.DataFrame(columns), own_columns[shown])
-            drawn = [] if withheld[number] else [place for place in found if len(place.rows)]
-            yield Explained(
-                data.bag_ids[number],
-                logits,
-                prediction,
-                ScoreScale(reading.favoured(logits), reading.neutral, reading.spread),
-                table,
-                list(table.columns[len(columns) :]),
-                [Slide(p.name, table.iloc[p.rows], p.coordinates) for p in drawn],
-            )
-            number += 1
+            yield outputs, alone[rows], None if attention is None else attention[rows]
 
 
 def _place_columns(places: list[Place], size: int, several: bool) -> dict[str, Array]:
@@ -92,12 +102,8 @@ def _place_columns(places: list[Place], size: int, several: bool) -> dict[str, A
     return columns
 
 
-def _is_used(name: str, columns: dict[str, Array]) -> bool:
-    return name.lower() in {"x", "y", FILE_COLUMN} & columns.keys()
-
-
 class InstanceFile:
-    """Written as the bags go by, in pieces that lie beside it until it is whole."""
+    """The table of instances, written as the bags go by, in pieces that lie beside its path."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -120,7 +126,7 @@ class InstanceFile:
         self.waiting, self.rows = [], 0
 
     def finish(self) -> None:
-        """Only now are all columns known, as some bags may have coordinates and others none."""
+        """Join the pieces. Their columns may differ, as only some bags may have coordinates."""
         self._flush()
         schema = pa.unify_schemas([pq.read_schema(p).remove_metadata() for p in self.pieces])
         with writing(self.path), pq.ParquetWriter(self.path, schema, compression="zstd") as writer:

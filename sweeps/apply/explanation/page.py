@@ -11,7 +11,7 @@ from sweeps.apply.explanation.instances import Explained
 from sweeps.apply.readouts import read_out
 
 _TOP = 5
-_MOST_OWN_COLUMNS = 3
+_MOST_USER_COLUMNS = 3
 
 
 class Link(NamedTuple):
@@ -31,17 +31,16 @@ class Entry(NamedTuple):
 
 def entry(bag: Explained, links: list[Link]) -> Entry:
     table = bag.instances
-    shown = table.columns.difference(bag.own_columns)
+    shown = table.columns.difference(bag.user_columns)
     ours = [name for name in (FILE_COLUMN, "x", "y", "attention", "score") if name in shown]
-    header = ["row", *bag.own_columns[:_MOST_OWN_COLUMNS], *ours]
-    top = table.dropna(subset="score").nlargest(
-        _TOP, "attention" if "attention" in ours else "score"
-    )[header]
+    header = ["row", *bag.user_columns[:_MOST_USER_COLUMNS], *ours]
+    ranked_by = "attention" if "attention" in ours else "score"
+    top = table.dropna(subset="score").nlargest(_TOP, ranked_by)[header]
     formats = {
         "x": ".10g",
         "y": ".10g",
         "attention": ".3g",
-        "score": "+.2f" if bag.scale.least_reach == 1 else ".5g",
+        "score": "+.2f" if bag.read_out.spread == 1 else ".5g",
     }
     rows = [
         [
