@@ -24,11 +24,13 @@ def made_up(out, grids, odds_of, datasets=("digits",), repeats=6, **more):
         odds = odds_of(cell.dataset, cell.settings, trial.place.split_seed, data.labels)
         if odds is None:
             continue
-        odds, own = (np.zeros(len(data.labels)), odds) if isinstance(odds, dict) else (odds, {})
+        odds, overrides = (
+            (np.zeros(len(data.labels)), odds) if isinstance(odds, dict) else (odds, {})
+        )
         test = cohorts[cell.dataset].split(trial.place).test
         logits = np.c_[0 * odds, odds][test].astype(np.float32)
         scores = data.task.evaluate(logits.astype(float), data.labels[test])
-        if own.get("status") == "diverged":
+        if overrides.get("status") == "diverged":
             scores = {}
         rows.append(
             {
@@ -43,7 +45,7 @@ def made_up(out, grids, odds_of, datasets=("digits",), repeats=6, **more):
                 "test_bags": test,
                 "test_labels": data.labels[test],
                 "test_logits": logits.tolist(),
-                **own,
+                **overrides,
             }
         )
     with (store := Store(out)).claim():

@@ -61,9 +61,11 @@ def test_the_stored_scores_are_those_of_the_stored_predictions(ran):
     task, folder = ran
     results = sweeps.read_results(folder / "out")
     for name in ("bags", "new"):
-        own = results.trials.query("dataset == @name and learning_rate == 0.02")
+        trials = results.trials.query("dataset == @name and learning_rate == 0.02")
         splits = results.predictions(dataset=name, learning_rate=0.02).groupby("split")
-        assert_allclose(own[f"test_{MAIN[task]}"], [plain_score(task, rows) for _, rows in splits])
+        assert_allclose(
+            trials[f"test_{MAIN[task]}"], [plain_score(task, rows) for _, rows in splits]
+        )
     nested = results.trials.query("method == 'nested'")
     assert nested["chosen"].str.contains("0.02").all()
     assert_allclose(nested[f"inner_{MAIN[task]}"].mean(), nested[f"test_{MAIN[task]}"].mean(), 0.3)
@@ -79,8 +81,11 @@ def test_a_trained_network_is_better_than_an_untrained_one_in_the_report_and_in_
     results = sweeps.read_results(folder / "out")
     a, b = (results.predictions(dataset="bags", learning_rate=rate) for rate in (1e-9, 0.02))
     foreign = pd.DataFrame(b.to_dict("list"))[::-1]
-    found = sweeps.compare(a, foreign)
-    assert (found.verdict, found.difference) == ("worse", pytest.approx(row["difference"], 1e-5))
+    compared = sweeps.compare(a, foreign)
+    assert (compared.verdict, compared.difference) == (
+        "worse",
+        pytest.approx(row["difference"], 1e-5),
+    )
     assert sweeps.compare(foreign, foreign, MAIN[task]).verdict == "equivalent"
     target = "time" if task == "survival" else "label"
     with pytest.raises(InputError, match="labels disagree"):
@@ -111,19 +116,21 @@ def test_fit_predict_evaluate_and_explain_agree(ran, capsys, monkeypatch):
     one_head = ["--method", "abmil", "--set", "heads=1"]  # whose prediction is a weighted sum
     assert main(["fit", "bags.csv", *one_head, "--out", "abmil", *flags(task)]) == 0
     targets, frame = target_bags(task, 120, 1)[1], pd.read_csv("new.csv")
-    found = sweeps.predict("abmil", frame.drop(columns=targets.columns))
-    pd.testing.assert_frame_equal(sweeps.predict("abmil", "new.csv"), found)
+    predicted = sweeps.predict("abmil", frame.drop(columns=targets.columns))
+    pd.testing.assert_frame_equal(sweeps.predict("abmil", "new.csv"), predicted)
     if task == "multilabel":
-        score = np.log(found.filter(like="p_") / (1 - found.filter(like="p_"))).to_numpy()
+        score = np.log(predicted.filter(like="p_") / (1 - predicted.filter(like="p_"))).to_numpy()
         rows = pd.DataFrame({"label": list(targets.to_numpy()), "score": list(score)})
     else:
-        rows = targets.rename(columns={"pki": "label"}).assign(score=(score := found.iloc[:, 1]))
+        rows = targets.rename(columns={"pki": "label"}).assign(
+            score=(score := predicted.iloc[:, 1])
+        )
     capsys.readouterr()
     assert main(["evaluate", "abmil", "new.csv", "--against", "best", "--json"]) == 0
     scores = json.loads(capsys.readouterr().out)
-    own, against = scores[MAIN[task]], scores["against"][MAIN[task]]
-    assert own["low"] < own["value"] == pytest.approx(plain_score(task, rows))
-    assert against["difference"] == pytest.approx(own["value"] - against["other"]["value"])
+    main_score, against = scores[MAIN[task]], scores["against"][MAIN[task]]
+    assert main_score["low"] < main_score["value"] == pytest.approx(plain_score(task, rows))
+    assert against["difference"] == pytest.approx(main_score["value"] - against["other"]["value"])
     assert main(["evaluate", "abmil", "bags.csv"]) == 2
     assert "Of the 120 bags, 120 were in the model's training data" in capsys.readouterr().err
     sweeps.explain("abmil", frame.query("bag in ['b0', 'b1']"), "explained")
@@ -140,9 +147,9 @@ def test_evaluate_keeps_labels_in_their_order_and_names_a_subtype_that_is_left_b
     with pytest.raises(InputError, match="in that order"):
         sweeps.evaluate(model, frame, label_column=["OWL", "DOG", "CAT"])
     renamed = frame.rename(columns={"cat": "Katze"})
-    found = sweeps.evaluate(model, renamed, label_column=["Katze", "dog", "owl"])
-    assert found["labels"] == sweeps.evaluate(model, frame)["labels"]
-    assert "'Katze' for 'cat'" in found["warnings"][0]
+    evaluation = sweeps.evaluate(model, renamed, label_column=["Katze", "dog", "owl"])
+    assert evaluation["labels"] == sweeps.evaluate(model, frame)["labels"]
+    assert "'Katze' for 'cat'" in evaluation["warnings"][0]
     frame, options = target_frame("survival")
     frame["site"], subtype = frame["bag"].str.len(), {"label_column": "site", "classes": ["3"]}
     model = sweeps.fit(frame, tmp_path / "m", {"steps": 1}, **options, **subtype)
@@ -183,13 +190,13 @@ def test_slides_on_disk_give_what_they_give_in_memory(tmp_path, on_disk):
         np.save(tmp_path / f"s{number:02}.npy", bag)
     ids = [f"s{number:02}" for number in range(40)]
     targets.assign(slide_id=ids).to_csv(tmp_path / "labels.csv", index=False)
-    found = []
+    risks = []
     for in_memory in (False, True):
         options = READING["survival"] | {"in_memory": in_memory}
         assert sweeps.inspect(tmp_path, **options)["on_disk"] != in_memory
         model = sweeps.fit(tmp_path, tmp_path / ".model", {"method": "abmil", "xi": 8}, **options)
-        found.append(sweeps.predict(model, tmp_path)["risk"])
-    assert_allclose(*found, atol=1e-3)
+        risks.append(sweeps.predict(model, tmp_path)["risk"])
+    assert_allclose(*risks, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -37,10 +37,10 @@ def drawn(task, seed, count=30):
 @given(SEEDS, st.sampled_from([4, 30]))
 def test_the_c_index_is_scikit_survival_s(seed, count):
     risks, targets = drawn(Survival(), seed, count)
-    found = Survival().score(C_INDEX, risks, targets)
-    assume(found is not None)
+    c_index = Survival().score(C_INDEX, risks, targets)
+    assume(c_index is not None)
     expected = concordance_index_censored(targets[:, 1] == 1, targets[:, 0], risks[:, 0])[0]
-    assert found == pytest.approx(expected)
+    assert c_index == pytest.approx(expected)
 
 
 def reference_cox(risks, targets, ties):
@@ -127,11 +127,14 @@ def test_a_missing_label_is_skipped_in_every_metric_and_in_the_loss(seed):
     outputs, targets = drawn(LABELS, seed)
     known = ~np.isnan(targets)
     columns = [(targets[k, n], outputs[k, n]) for n, k in enumerate(known.T)]
-    areas, found = [reference.roc_auc_score(*c) for c in columns], LABELS.evaluate(outputs, targets)
+    areas, scores = (
+        [reference.roc_auc_score(*c) for c in columns],
+        LABELS.evaluate(outputs, targets),
+    )
     entropy = reference.log_loss(targets[known], 1 / (1 + np.exp(-outputs[known])))
-    assert found.pop("auc_by_label") == pytest.approx(areas)
+    assert scores.pop("auc_by_label") == pytest.approx(areas)
     precision = np.mean([reference.average_precision_score(*c) for c in columns])
-    assert found == pytest.approx({"auc": np.mean(areas), "pr_auc": precision, "ce": entropy})
+    assert scores == pytest.approx({"auc": np.mean(areas), "pr_auc": precision, "ce": entropy})
     given = (outputs, LABELS.encoded(targets, np.arange(30)), known / known.sum())
     assert LABELS.loss(*map(torch.tensor, given), "auto").item() == pytest.approx(entropy)
 
@@ -139,16 +142,18 @@ def test_a_missing_label_is_skipped_in_every_metric_and_in_the_loss(seed):
 EVERY_METRIC = [(t, m) for t in (Regression(), Survival(), LABELS) for m in t.metrics]
 
 
-@pytest.mark.parametrize(("task", "metric"), EVERY_METRIC, ids=lambda one: getattr(one, "key", ""))
+@pytest.mark.parametrize(
+    ("task", "metric"), EVERY_METRIC, ids=lambda argument: getattr(argument, "key", "")
+)
 def test_shares_add_up_to_each_trial_s_score_and_are_each_bag_s_influence(task, metric):
     outputs, targets = drawn(task, 0, 45)
     trial = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [1, 2, 12, 30]))
     tested = task.tested(trial, targets, outputs)
     value, weight, _ = task.shares(metric, tested)
     for number in range(4):
-        own = trial == number
-        found = value[own].sum() / weight[own].sum() if weight[own].any() else None
-        assert found == pytest.approx(task.score(metric, outputs[own], targets[own]))
+        in_trial = trial == number
+        summed = value[in_trial].sum() / weight[in_trial].sum() if weight[in_trial].any() else None
+        assert summed == pytest.approx(task.score(metric, outputs[in_trial], targets[in_trial]))
     # One more copy of a bag, among 100 of each, raises its weight by a hundredth.
     rows = np.flatnonzero(trial == 3)
     many, score = np.tile(rows, 100), task.score(metric, outputs[rows], targets[rows])

@@ -120,14 +120,14 @@ def test_explain_shows_the_planted_region_where_it_lies(model, tmp_path, lazy, r
     assert list(table) == ["bag", "row", "score", "attention", "x", "y"]
     assert_allclose(table["attention"], np.concatenate(loaded.attention_weights(arrays)), atol=1e-5)
     assert_allclose(table["score"], np.concatenate(loaded.instance_scores(arrays)), atol=1e-4)
-    own = table.query("bag == 's03'")
-    assert_array_equal(own[["x", "y"]], grid(len(own)))
-    assert roc_auc(own["attention"].to_numpy(), planted[3][own["row"]]) > 0.95
+    slide = table.query("bag == 's03'")
+    assert_array_equal(slide[["x", "y"]], grid(len(slide)))
+    assert roc_auc(slide["attention"].to_numpy(), planted[3][slide["row"]]) > 0.95
     top = max(
         tiles_of(tmp_path / "x/geojson/s03.geojson"),
         key=lambda tile: tile["properties"]["measurements"]["attention"],
     )
-    x, y = grid(len(own))[own["attention"].argmax()]
+    x, y = grid(len(slide))[slide["attention"].argmax()]
     ring = [[x, y], [x + 256, y], [x + 256, y + 256], [x, y + 256], [x, y]]
     assert top["geometry"] == {"type": "Polygon", "coordinates": [ring]}
     pixels = np.asarray(Image.open(tmp_path / "x/pictures/s03.png").convert("RGB"))
@@ -138,7 +138,7 @@ def test_explain_shows_the_planted_region_where_it_lies(model, tmp_path, lazy, r
         check_dtype=False,
     )
     page = (tmp_path / "x/index.html").read_text()
-    assert f"<td>{own['attention'].argmax()}</td><td>{x}</td><td>{y}</td>" in page
+    assert f"<td>{slide['attention'].argmax()}</td><td>{x}</td><td>{y}</td>" in page
     assert all((tmp_path / "x" / link).exists() for link in re.findall(r'href="(.*?)"', page))
 
 
@@ -202,11 +202,11 @@ def test_a_table_s_own_ids_and_coordinates_stay_with_their_instances(tmp_path, i
     page = sweeps.explain(tmp_path / "m", tmp_path / "bags.csv", tmp_path / "x").read_text()
     assert "<b>x" not in page and len(list((tmp_path / "x/pictures").iterdir())) == 6
     sweeps.predict(tmp_path / "m", tmp_path / "bags.csv", instance_scores=tmp_path / "i.csv")
-    own, older = pd.read_csv(tmp_path / "bags.csv"), pd.read_csv(tmp_path / "i.csv")
+    given, older = pd.read_csv(tmp_path / "bags.csv"), pd.read_csv(tmp_path / "i.csv")
     assert list(older)[:5] == ["bag", "instance", "score_a", "score_b", "score_c"]
-    alone = fitted.decision_function(own[["f1", "f2", "f3", "f4"]].to_numpy()[:, None])
+    alone = fitted.decision_function(given[["f1", "f2", "f3", "f4"]].to_numpy()[:, None])
     for table in (pd.read_parquet(tmp_path / "x/instances.parquet"), older):
-        joined = own.merge(table, on=["bag", "conf_id"], validate="1:1")
+        joined = given.merge(table, on=["bag", "conf_id"], validate="1:1")
         assert_allclose(joined[["score_a", "score_b", "score_c"]], alone, atol=1e-5)
         assert_array_equal(joined["x_x"], joined["x_y"])
 

@@ -142,9 +142,9 @@ def test_a_notebook_gets_the_report_s_numbers(grouped):
     assert np.mean(areas) == pytest.approx(stored)
     text = page(grouped)
     for metric in ("auc", "ce", "pr_auc", "accuracy", "balanced_accuracy"):
-        found = sweeps.compare(a, b, metric)
+        compared = sweeps.compare(a, b, metric)
         row = pd.read_csv(grouped / f"report/differences-{metric.replace('_', '-')}.csv").iloc[0]
-        assert [found.difference, found.low, found.high] == pytest.approx(
+        assert [compared.difference, compared.low, compared.high] == pytest.approx(
             row[["difference", "low", "high"]].tolist(), abs=1e-5
         )
     assert "60 bags form 30 groups (by patient)" in text and "overfit grossly" in text
