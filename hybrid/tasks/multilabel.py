@@ -96,7 +96,6 @@ PR_AUC = replace(
     shares=partial(_mean_area_shares, shares.of_average_precision),
     score=partial(_mean_area, metrics.average_precision),
 )
-BY_LABEL = AUC.label_key
 
 
 class _LabelReadOut(ReadOut):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hybrid.errors import InputError, inside
-from hybrid.tasks import DEFAULT_TASK, TASKS, Metric, Task, task_named
+from hybrid.tasks import DEFAULT_TASK, TASKS, Metric, Task, task_type
 from hybrid.tasks.shares import Tested
 from sweeps.comparison.frames import checked, units
 from sweeps.comparison.targets import Paired, read_classes, read_numbers
@@ -114,7 +114,7 @@ def _task_of(frames: Sequence[Any], key: str | None) -> type[Task]:
     if stated := [frame.attrs["task"] for frame in tables if "task" in frame.attrs]:
         if len(set(stated)) > 1:
             raise InputError(f"a is of {stated[0]}, but b of {stated[1]}. Compare like with like.")
-        return type(task_named(stated[0], ()))
+        return task_type(stated[0])
     with_metric = [task for task in TASKS if any(metric.key == key for metric in task.metrics)]
     if with_metric and DEFAULT_TASK not in with_metric:
         return with_metric[0]
