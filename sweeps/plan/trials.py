@@ -46,10 +46,9 @@ def resolve(
     if study.splits.model_fields_set - {"inits"} and all(c.data.splits for c in cohorts.values()):
         notify("[splits]: the data has its own splits, so only inits has an effect.")
     # An external set has a cell for each of its data set's, whose models it shares.
-    cells = study.cells + tuple(
-        Cell(name, cell.settings, cell.repeats, cell.name)
-        for cell in study.cells
-        for name in cohorts[cell.dataset].external
+    cells = tuple(_with_any_limit(cell, cohorts[cell.dataset].data) for cell in study.cells)
+    cells += tuple(
+        replace(cell, dataset=name) for cell in cells for name in cohorts[cell.dataset].external
     )
     summaries: dict[str, dict[str, Any]] = {}
     for cohort in cohorts.values():
@@ -65,6 +64,20 @@ def resolve(
         study.command(study.origin or "study.toml"),
     )
     return Resolved(manifest, cells, cohorts)
+
+
+def _with_any_limit(cell: Cell[Settings], data: Dataset) -> Cell[Settings]:
+    """A method that must sample or divide the data to fit in memory trains another model.
+
+    Its trials get other ids, so that they never stand in for those on the same data held whole.
+    """
+    footprint, values = data.bags.numbers.footprint, len(data.bags.child) * data.bags.features
+    limit = min(footprint.most_copied, footprint.most_dense)
+    is_limited = values > limit and any(
+        settings.needs_dense_bags or "sampled_instances" in settings.learner.diagnostics
+        for settings in (cell.settings, *cell.settings.candidates)
+    )
+    return replace(cell, identity=f"{cell.settings.identity}<{limit}") if is_limited else cell
 
 
 def _with_the_task_s_margin(report: ReportOptions, cohorts: Mapping[str, Cohort]) -> ReportOptions:

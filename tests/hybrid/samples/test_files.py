@@ -155,3 +155,15 @@ def test_downloads_stay_within_their_limit_and_spare_what_is_in_use(tmp_path, mo
     with downloads.held("c", "c"):
         fetch("e")
     assert cached() == ["c", "e"]
+
+
+def test_only_trials_that_saw_a_sample_are_trained_again_in_memory(tmp_path):
+    write_slides(tmp_path / "f")
+
+    def left(in_memory, dry_run=True):
+        source = {"path": tmp_path / "f", "in_memory": in_memory}
+        grid = [{"method": "bag_trees", "trees": 2}, {"method": "mind"}]
+        study = {"datasets": [source], "splits": {"repeats": 1}, "grid": grid}
+        return sweeps.run(study, tmp_path / "out", workers=0, dry_run=dry_run).left
+
+    assert [left(False), left(False, dry_run=False), left(True)] == [2, 0, 1]
