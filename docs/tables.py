@@ -59,7 +59,7 @@ def readers(key: str) -> str:
     if shaped == architectures.names():
         return "built-in networks"
     if shaped:
-        return ", ".join(f"the network `{name}`" for name in shaped)
+        return "the network " + " or ".join(f"`{name}`" for name in shaped)
     of_networks = {name for name, learner in every.items() if isinstance(learner, NetworkLearner)}
     if of_networks <= set(names):
         return ", ".join(["networks", *(f"`{name}`" for name in names if name not in of_networks)])

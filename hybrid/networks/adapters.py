@@ -44,9 +44,12 @@ def _inputs_of(function: Callable[..., Any], offered: tuple[str, ...], subject: 
         signature = inspect.signature(function)
     except ValueError:  # as for TorchScript
         return _Inputs(("x", "mask"))
-    names = [p.name for p in signature.parameters.values() if p.kind is not p.POSITIONAL_ONLY]
+    parameters = signature.parameters.values()
+    names = [p.name for p in parameters if p.kind is not p.POSITIONAL_ONLY]
+    leading = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY][:2]
+    # By position where that serves, because hooks and wrappers may not pass keywords on.
     by_position: tuple[str, ...] = ("x", "mask")
-    if "mask" in names:
+    if "mask" in names and (leading[1:] != ["mask"] or "x" in names[1:]):
         by_position = () if "x" in names else ("x",)
     by_name = tuple(name for name in offered if name in names and name not in by_position)
     try:

@@ -131,7 +131,7 @@ class _Rehearsal:
             result = self.module(x.clone(), mask.clone(), self._targets())
         for buffer, before in zip(self.module.buffers(), buffers, strict=False):
             buffer.data = before
-        return result
+        return result.detach()  # TorchScript keeps gradients even here
 
     def _repeats(self) -> bool:
         """Tell whether two calls agree. They don't if it draws from a generator of its own."""

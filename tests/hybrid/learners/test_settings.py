@@ -40,10 +40,10 @@ CONDITIONS = {
     "pool_power": {"pooling": "pnorm"},
     "patience": {
         "validation_fraction": 0.3,
-        "steps": 400,
+        "steps": 200,
         "epochs": 0,
-        "learning_rate": 0.002,
-        "dropout": 0.9,
+        "learning_rate": 0.3,  # so that the validation loss rises and falls on any architecture
+        "batch_bags": 2,
     },
     "halving": {
         "candidates": [{"steps": 1, "xi": xi} for xi in range(1, 41)],

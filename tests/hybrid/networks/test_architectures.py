@@ -160,6 +160,26 @@ def test_the_bags_and_the_mask_arrive_whatever_they_are_called(parameters, argum
     assert_array_equal(*scores)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        "torch.jit.script(module)",
+        "module.register_forward_pre_hook(lambda _, given: (given[0], given[1])) and module",
+    ],
+)
+def test_a_module_that_is_scripted_or_hooked_gets_them_too(wrapped, plugins):
+    factory = f"""
+@hybrid.register_network("wrapped")
+def wrap(features, outputs):
+    module = Mine(features, outputs)
+    return {wrapped}
+"""
+    plugins(module("network", LINEAR) + factory)
+    models = [BagClassifier(network=name, steps=3) for name in ("mine", "wrapped")]
+    assert_allclose(*(m.fit(BAGS, LABELS).decision_function(BAGS) for m in models), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("parameters", "result", "message"),
     [
