@@ -36,7 +36,7 @@ def no_scores(job: Job) -> Array:
 
 
 def telling(held_out: Array, job: Job) -> Array:
-    """Without the scores of bags whose class their fold never saw, which point the wrong way."""
+    """Blank the scores of bags whose class their fold never saw, as those point the wrong way."""
     if not job.task.targets_are_classes:
         return held_out
     kept, rows = np.full_like(held_out, np.nan), _telling_rows(job)
@@ -45,10 +45,9 @@ def telling(held_out: Array, job: Job) -> Array:
 
 
 def _telling_rows(job: Job) -> Array:
-    each = [
-        f.test[np.isin(job.labels[f.test], job.labels[f.train])] for f in calibration_folds(job)
-    ]
-    rows = np.concatenate([job.rows[:0], *each])
+    folds = calibration_folds(job)
+    by_fold = [fold.test[np.isin(job.labels[fold.test], job.labels[fold.train])] for fold in folds]
+    rows = np.concatenate([job.rows[:0], *by_fold])
     return rows if len(np.unique(job.labels[rows])) > 1 else rows[:0]
 
 
@@ -74,18 +73,17 @@ def calibrated_blend(parts: list[Validated], job: Job, prior: Array | None = Non
 
 
 def calibrated_loss(held_out: Array, job: Job) -> float:
-    """Of one model's held-out scores, once they are calibrated. Zero if there are none."""
+    """Return the loss of a model's held-out scores once calibrated, or zero if there are none."""
     held_out = telling(held_out, job)
     shares, bias = _weights(held_out[..., None], job, np.ones(1))
-    rows = np.intersect1d(job.labelled_rows, np.flatnonzero(np.isfinite(held_out).all(axis=1)))
+    rows = _scored(job.labelled_rows, held_out)
     outputs = np.vecdot(held_out[rows, :, None], shares) + bias
     return (job.task.validation_loss(outputs, job.labels[rows]) or 0.0) if len(rows) else 0.0
 
 
 def fitted_temperature(held_out: Array, job: Job) -> float:
-    """The divisor of a classifier's held-out logits that gives them the least cross-entropy."""
-    scored = np.flatnonzero(np.isfinite(telling(held_out, job)).all(axis=1))
-    if not len(rows := np.intersect1d(job.labelled_rows, scored)):
+    """Find the divisor of a classifier's held-out logits that gives the least cross-entropy."""
+    if not len(rows := _scored(job.labelled_rows, telling(held_out, job))):
         return 1.0
     targets = job.bag_weights()[rows, None] * softened(job.labels[rows], job.class_counts())
 
@@ -95,18 +93,19 @@ def fitted_temperature(held_out: Array, job: Job) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURES)).x))
 
 
+def _scored(rows: Array, scores: Array) -> Array:
+    has_all = np.isfinite(scores).reshape(len(scores), -1).all(axis=1)
+    return np.intersect1d(rows, np.flatnonzero(has_all))
+
+
 def _weights(scores: Array, job: Job, prior: Array) -> Weights:
-    """`scores` are [bag, output, part]."""
+    """Fit the shares and the bias of a blend to held-out `scores` [bag, output, part]."""
     if job.task.task_of_a_label:
         pairs = zip(scores.swapaxes(0, 1), job.of_each_label(), strict=True)
-        each = [
-            _weights(np.stack([0 * odds, odds], 1), of_label, prior) for odds, of_label in pairs
-        ]
-        return Weights(
-            np.array([w.shares for w in each]), np.array([w.bias[1] - w.bias[0] for w in each])
-        )
-    rows = np.intersect1d(job.rows, np.flatnonzero(np.isfinite(scores).all(axis=(1, 2))))
-    if not len(rows):
+        fits = [_weights(np.stack([0 * odds, odds], 1), binary, prior) for odds, binary in pairs]
+        biases = [fit.bias[1] - fit.bias[0] for fit in fits]
+        return Weights(np.array([fit.shares for fit in fits]), np.array(biases))
+    if not len(rows := _scored(job.rows, scores)):
         return Weights(prior, np.zeros(job.outputs))
     counts = job.task.class_counts(job.labels[job.rows])
     held_out = HeldOut(

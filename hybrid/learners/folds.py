@@ -21,11 +21,11 @@ def network_fits(job: Job, settings: Settings, compute: Compute) -> list[Callabl
 
     def fit(number: int, fold: Split) -> Validated:
         seed, held_out = derive_seed("auto", job.seed, number), no_scores(job)
-        own = replace(job, settings=settings, rows=fold.train, seed=seed)
-        (network,) = fit_pack([own], compute)
+        fold_job = replace(job, settings=settings, rows=fold.train, seed=seed)
+        (network,) = fit_pack([fold_job], compute)
         if len(fold.test):
             # Risks have no zero of their own, so each network's are taken from its training median.
-            centre = network.threshold * job.task.cuts_on_training
+            centre = network.threshold if job.task.cuts_on_training else 0.0
             held_out[fold.test] = logits_of([network], job.bags, fold.test)[0] - centre
         return Validated(network, held_out)
 

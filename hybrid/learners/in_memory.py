@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
 from typing import ClassVar
 
 from hybrid.learners.calibration import check_calibration
@@ -12,25 +11,33 @@ from hybrid.progress import tracked
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions, Learner, SampleOptions, SharingOptions
 from hybrid.training.model import Model
-from hybrid.training.sampled import fit_in_memory, sample_size
+from hybrid.training.sampled import Sampled, in_memory, sample_size
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
 
-IN_MEMORY_OPTIONS = (SharingOptions, SampleOptions, LabelOptions)
-
 
 class InMemoryLearner(Learner):
-    option_groups: ClassVar[tuple[type[Options], ...]] = IN_MEMORY_OPTIONS
+    option_groups: ClassVar[tuple[type[Options], ...]] = (
+        SharingOptions,
+        SampleOptions,
+        LabelOptions,
+    )
     diagnostics: ClassVar = {"sampled_instances": float}
     calibrates: ClassVar[bool] = True
 
     @abstractmethod
     def fit_one(self, job: Job, compute: Compute) -> Model:
-        """The job's bags are in memory."""
+        """Train on a job whose bags are in memory."""
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        fit_one = partial(self.fit_one, compute=compute)
-        return [fit_in_memory(job, fit_one) for job in tracked("Training", jobs, len(jobs))]
+        return [self._fit_sample(job, compute) for job in tracked("Training", jobs, len(jobs))]
+
+    def _fit_sample(self, job: Job, compute: Compute) -> Model:
+        most, model = sample_size(job), self.fit_one(in_memory(job), compute)
+        if most is None:
+            return model
+        diagnostics = model.diagnostics | {"sampled_instances": float(most)}
+        return Sampled(model=model, most=most, threshold=model.threshold, diagnostics=diagnostics)
 
     def check_job(self, job: Job) -> None:
         if self.calibrates:

@@ -43,18 +43,18 @@ class Nested(Learner):
     diagnostics: ClassVar = {**{f"inner_{t.main_metric.key}": float for t in TASKS}, "chosen": str}
 
     def settings(self, **values: Any) -> Settings:
-        """`candidates` are Settings. They do the training, so they get the class weights."""
-        own, candidates = super().settings(**values), values.get("candidates")
+        """Take `candidates`, which are Settings. They do the training, so get the class weights."""
+        selection, candidates = super().settings(**values), values.get("candidates")
         if not candidates:
             raise InputError("the method 'nested' needs candidates: a list of settings.")
-        named, defaults = dict(own.named), dict(own.card.defaults)
+        named, defaults = dict(selection.named), dict(selection.card.defaults)
         if (weight := named.pop("class_weight")) != defaults.pop("class_weight"):
             candidates = [_weighted(candidate, weight) for candidate in candidates]
         cards = tuple(candidate.card for candidate in candidates)
         plugins = {name: about for card in cards for name, about in card.plugins.items()}
         return Settings(
             named | {"candidates": [candidate.named for candidate in candidates]},
-            own.card.model_copy(
+            selection.card.model_copy(
                 update={"defaults": defaults, "candidates": cards, "plugins": plugins}
             ),
             self,
@@ -77,14 +77,19 @@ class Nested(Learner):
             candidate.learner.check_job(replace(job, settings=candidate))
 
     def needs_instances(self, settings: Settings) -> bool:
-        return any(one.learner.needs_instances(one) for one in settings.candidates)
+        return any(
+            candidate.learner.needs_instances(candidate) for candidate in settings.candidates
+        )
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         rounds = settings["inner_folds"] * settings["inner_repeats"] / settings["halving"]
-        return rounds * sum(one.learner.seconds(one, size) for one in settings.candidates)
+        candidates = settings.candidates
+        return rounds * sum(candidate.learner.seconds(candidate, size) for candidate in candidates)
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
-        return max(one.learner.peak_bytes(one, size) for one in settings.candidates)
+        return max(
+            candidate.learner.peak_bytes(candidate, size) for candidate in settings.candidates
+        )
 
 
 def _weighted(settings: Settings, weight: str) -> Settings:
@@ -93,17 +98,16 @@ def _weighted(settings: Settings, weight: str) -> Settings:
 
 
 def rungs(candidates: int, splits: int, halving: int) -> list[tuple[int, int]]:
-    """How many candidates run on how many splits, rung by rung. The last rung has every split."""
-    schedule = [(candidates, splits)]
-    if halving > 1:
-        count = 1
-        while halving**count < candidates and halving**count <= splits:
-            count += 1
-        schedule = [
-            (math.ceil(candidates / halving**rung), splits // halving ** (count - 1 - rung))
-            for rung in range(count)
-        ]
-    return schedule
+    """Say how many candidates run on how many splits, rung by rung. The last has every split."""
+    if halving == 1:
+        return [(candidates, splits)]
+    count = 1
+    while halving**count < candidates and halving**count <= splits:
+        count += 1
+    return [
+        (math.ceil(candidates / halving**rung), splits // halving ** (count - 1 - rung))
+        for rung in range(count)
+    ]
 
 
 def _select(job: Job, compute: Compute) -> Model:
@@ -130,8 +134,8 @@ def _select(job: Job, compute: Compute) -> Model:
 
 def _try(job: Job, numbers: list[int], split: Split, compute: Compute) -> list[Outcome]:
     jobs = [replace(job, settings=job.settings.candidates[n], rows=split.train) for n in numbers]
-    found = logits_of(fit_pack(jobs, compute), job.bags, split.test)
-    return [(logits, job.labels[split.test]) for logits in found]
+    by_candidate = logits_of(fit_pack(jobs, compute), job.bags, split.test)
+    return [(logits, job.labels[split.test]) for logits in by_candidate]
 
 
 def _mean(score_of: Callable[..., float | None], outcomes: list[Outcome]) -> float | None:
@@ -141,7 +145,7 @@ def _mean(score_of: Callable[..., float | None], outcomes: list[Outcome]) -> flo
 
 
 def _shortfall(task: Task, outcomes: list[Outcome]) -> list[float]:
-    """Lower is better: by the main metric's mean over splits, and between equals by the loss."""
+    """Return a key that sorts the best first: by the mean main metric, and then by the loss."""
     if not outcomes or not all(np.isfinite(logits).all() for logits, _ in outcomes):
         return [math.inf, math.inf]
     main = _mean(partial(task.score, task.main_metric), outcomes) or 0.0

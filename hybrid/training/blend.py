@@ -31,10 +31,10 @@ class Blend(Model, kind="blend"):
         return self._mix([part.instance_logits(bags) for part in self.parts])
 
     def attention(self, part: Bags) -> Array | None:
-        each = [model.attention(part) for model in self.parts]
-        found = [weights for weights in each if weights is not None]
-        shares = np.atleast_2d(self.shares).mean(axis=0)
-        return np.average(found, axis=0, weights=shares) if len(found) == len(each) else None
+        weights = [w for model in self.parts if (w := model.attention(part)) is not None]
+        if len(weights) < len(self.parts):
+            return None
+        return np.asarray(np.average(weights, 0, np.atleast_2d(self.shares).mean(axis=0)))
 
     def _mix(self, logits: list[Array]) -> Array:
         return np.asarray(np.vecdot(np.stack(logits, axis=-1), self.shares) + self.bias)
@@ -42,7 +42,7 @@ class Blend(Model, kind="blend"):
 
 @dataclass(eq=False, kw_only=True)
 class EachLabel(Model, kind="each_label"):
-    """Several labels, from a model of two classes for each."""
+    """A model of several labels, made of a model of two classes for each."""
 
     parts: list[Model]
 
@@ -59,7 +59,7 @@ class EachLabel(Model, kind="each_label"):
 
 @dataclass(eq=False, kw_only=True)
 class Constant(Model, kind="constant"):
-    """Says the same of every bag."""
+    """A model that says the same of every bag."""
 
     outputs: Array  # [output]
 
@@ -68,11 +68,11 @@ class Constant(Model, kind="constant"):
 
 
 def _log_odds(logits: list[Array]) -> Array:
-    return np.stack([own[:, 1] - own[:, 0] for own in logits], axis=1)
+    return np.stack([pair[:, 1] - pair[:, 0] for pair in logits], axis=1)
 
 
 def average(parts: list[Model], outputs: int) -> Model:
-    """The mean of the parts' logits, with the mean of their diagnostics."""
+    """Return a model that has the mean of the parts' logits, and of their diagnostics."""
     if len(parts) == 1:
         return parts[0]
     diagnostics = {

@@ -47,11 +47,11 @@ class Job:
         return np.asarray(self.rows[self.task.known(self.labels[self.rows])])
 
     def class_counts(self) -> Array:
-        """Of a job that has one label."""
+        """Count the training bags of each class, in a job that has one label."""
         return np.asarray(self.task.class_counts(self.labels[self.rows])[0])
 
     def of_each_label(self) -> list["Job"]:
-        """A job for each of several labels, without the bags that lack it, or else this job."""
+        """Return a job for each of several labels, without the bags that lack it, or this job."""
         if not (task := self.task.task_of_a_label):
             return [self]
         return [
@@ -60,7 +60,7 @@ class Job:
         ]
 
     def bag_weights(self) -> Array:
-        """The weight of each term of the loss, [bag] or [bag, label]. They are 1 on average.
+        """Weigh each term of the loss, as [bag] or [bag, label]. The weights are 1 on average.
 
         A term with no target weighs nothing.
         """
@@ -71,15 +71,15 @@ class Job:
             of_class = 1 / np.maximum(counts, 1)
             total = np.maximum(np.vecdot(of_class, counts), 1e-9)
             of_class = of_class * counts.sum(axis=1)[:, None] / total[:, None]
-            own = of_class[np.arange(len(counts)), self.task.class_numbers(self.labels)]
-            weights *= own.reshape(known.shape)
+            of_term = of_class[np.arange(len(counts)), self.task.class_numbers(self.labels)]
+            weights *= of_term.reshape(known.shape)
         if self.weights is not None:
             weights = (weights.T * self.weights).T
             weights /= weights[self.rows][known[self.rows]].mean()
         return weights
 
     def visible(self) -> "Job":
-        """The job as its method sees it: no test bag's label, and `labelled_fraction` applied.
+        """Hide from the method the test bags' labels, and those beyond `labelled_fraction`.
 
         Which labels are hidden depends on the seed alone, so it is the same for every method, and a
         larger fraction only adds labels.
@@ -100,13 +100,13 @@ class Job:
         return job if self.settings.uses_unlabelled else replace(job, rows=job.labelled_rows)
 
     def inner_split(self, splits: Splits, seed: int, fold: int = 0) -> Split:
-        """A split of the training bags."""
+        """Split the training bags, with their strata and groups."""
         groups = None if self.groups is None else self.groups[self.rows]
         split = splits.split(self.task.strata(self.labels[self.rows]), seed, fold, groups)
         return Split(self.rows[split.train], self.rows[split.test])
 
     def inner_folds(self, folds: int, seed: int) -> list[Split]:
-        """Up to `folds` stratified folds; fewer where the bags or groups don't fill them."""
+        """Return `folds` stratified folds, or fewer where the bags or groups don't fill them."""
         splits = Splits(kind="kfold", folds=folds)
-        found = (self.inner_split(splits, seed, fold) for fold in range(folds))
-        return [s for s in found if len(s.test) and self.task.known(self.labels[s.train]).any()]
+        drawn = (self.inner_split(splits, seed, fold) for fold in range(folds))
+        return [s for s in drawn if len(s.test) and self.task.known(self.labels[s.train]).any()]

@@ -23,41 +23,41 @@ class Model(Storable, ABC):
         return ()
 
     def reveals_instances(self) -> bool:
-        """Whether its file would hold training instances."""
-        return any(one.reveals_instances() for one in self.inner_models)
+        """Say whether the model's file would hold training instances."""
+        return any(model.reveals_instances() for model in self.inner_models)
 
     @property
     def diverged(self) -> bool:
-        """A loss overflowed, though the logits may be finite."""
+        """A model has diverged if a loss overflowed, though its logits may be finite."""
         return any(isinstance(v, float) and not math.isfinite(v) for v in self.diagnostics.values())
 
     @abstractmethod
     def logits(self, bags: Bags) -> Array:
-        """The task's outputs, [bag, output] in float64, from raw features.
+        """Compute the task's outputs, [bag, output] in float64, from raw features.
 
         `bags` are at most one of a data set's `parts`. A bag's outputs depend on no other bag.
         """
 
     def instance_logits(self, bags: Bags) -> Array:
-        """[instance, output]: the logits of a bag that holds that instance alone."""
+        """Score each instance as a bag that holds it alone, as [instance, output]."""
         return self.logits(bags.singletons())
 
     def part_instance_logits(self, part: Bags) -> Array:
-        """`instance_logits` of a part, which may be one bag that is too long for memory."""
+        """Compute `instance_logits` for a part, which may be one bag too long for memory."""
         if len(part) > 1:
             return self.instance_logits(part.in_memory())
         pieces = (Bags(piece, np.array([len(piece)])) for piece in part.numbers.dense_pieces())
         return np.concatenate(list(map(self.instance_logits, pieces)))
 
     def attention(self, part: Bags) -> Array | None:
-        """Each instance's weight in its bag, [instance]. None if the model has no attention."""
+        """Return each instance's weight in its bag, or None if the model has no attention."""
         return None
 
 
 def logits_of(models: Sequence[Model], source: Bags, bags: Array | None = None) -> list[Array]:
-    """Each model's logits for these bags or all, which are read once."""
-    found: list[list[Array]] = [[] for _ in models]
+    """Compute each model's logits for these bags or all, which are read only once."""
+    by_model: list[list[Array]] = [[] for _ in models]
     for part in counted(source.parts(bags), len(source if bags is None else bags)):
-        for model, own in zip(models, found, strict=True):
-            own.append(model.logits(part))
-    return [np.concatenate(own) for own in found]
+        for model, logits in zip(models, by_model, strict=True):
+            logits.append(model.logits(part))
+    return [np.concatenate(logits) for logits in by_model]

@@ -14,7 +14,7 @@ _TICKS = 100  # of progress, in one fit
 
 
 def allowed_threads() -> int:
-    """No more than BLAS may take, which a sweep's worker, joblib and OMP_NUM_THREADS all limit."""
+    """Take no more threads than BLAS may, which a worker, joblib and OMP_NUM_THREADS all limit."""
     pools = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
     return int(min([allowance.cores(), *pools]))
 
@@ -50,7 +50,7 @@ def run_all(title: str, fits: Sequence[Callable[[], T]], threads: int) -> list[T
                 running = [pool.submit(run, fit) for fit in fits]
                 for ended in as_completed(running):
                     ended.result()  # so that an error needn't wait for the fits before it
-                return [one.result() for one in running]
+                return [future.result() for future in running]
             finally:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)

@@ -1,6 +1,5 @@
-"""For learners that need all their bags in memory: an even sample of each bag."""
+"""An even sample of each bag, for learners that need all their bags in memory."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,7 +29,7 @@ class Sampled(Model, kind="sampled"):
 
 
 def sample_size(job: Job) -> int | None:
-    """How many instances of each bag the job trains on. None for all of them."""
+    """Return how many instances of each bag the job trains on, or None for all of them."""
     most = job.settings["max_instances"] or job.bags.sample_size(job.rows)
     return most if most < job.bags.sizes[job.rows].max() else None
 
@@ -44,11 +43,3 @@ def in_memory(job: Job) -> Job:
     sizes = np.zeros(len(job.bags), np.int64)  # other bags keep their numbers, and are empty
     sizes[rows] = kept.sizes
     return replace(job, bags=Bags(kept.child, sizes))
-
-
-def fit_in_memory(job: Job, fit: Callable[[Job], Model]) -> Model:
-    most, model = sample_size(job), fit(in_memory(job))
-    if most is None:
-        return model
-    diagnostics = model.diagnostics | {"sampled_instances": float(most)}
-    return Sampled(model=model, most=most, threshold=model.threshold, diagnostics=diagnostics)

@@ -25,22 +25,20 @@ class DataSize(NamedTuple):
 
     @property
     def values(self) -> int:
-        """About how many float32 a pass over the bags goes through."""
+        """A pass over the bags goes through about this many float32 values."""
         return self.footprint.reread or self.working_values
 
     @property
     def working_values(self) -> int:
-        """About how many of them are in memory at once."""
+        """About this many float32 values are in memory at once."""
         return self.footprint.held + self.footprint.passing
 
     def sampled(self, most: int) -> "DataSize":
-        """What a method holds that copies at most `most` instances of each bag into memory."""
+        """Return the size of a copy in memory that has at most `most` instances of each bag."""
         fitting = max(self.footprint.most_copied // self.features // self.bags, FEWEST_SAMPLED)
         instances = min(self.instances, (most or fitting) * self.bags)
         held = min(instances * self.features, self.footprint.reread or self.footprint.held)
-        footprint = (
-            Footprint(held, 0, 0, self.features)
-            if self.footprint.reread
-            else self.footprint._replace(held=held)
-        )
+        footprint = self.footprint._replace(held=held)
+        if footprint.reread:
+            footprint = Footprint(held, 0, 0, self.features)
         return self._replace(instances=instances, footprint=footprint)

@@ -1,4 +1,4 @@
-"""`auto2`: one recipe for all data. Unlike models, chosen and blended on held-out training bags."""
+"""`auto2`: several kinds of model, which held-out training bags choose among and blend."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -28,14 +28,13 @@ class Auto2(Learner):
     diagnostics: ClassVar = {"members": str, "sampled_instances": float}
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        each = tracked("Training", map(members.with_sample_size, jobs), len(jobs))
-        return [blend_of(members.fit_members(job, compute), job, sample_size(job)) for job in each]
+        sized = tracked("Training", map(members.with_sample_size, jobs), len(jobs))
+        return [blend_of(members.fit_members(job, compute), job, sample_size(job)) for job in sized]
 
     def check_job(self, job: Job) -> None:
         check_calibration(job)
-        if not job.settings["max_instances"] and (
-            most := sample_size(members.with_sample_size(job))
-        ):
+        most = sample_size(members.with_sample_size(job))
+        if most and not job.settings["max_instances"]:
             notify(
                 f"Some of auto2's members need their bags in memory, so they see {most:,} evenly "
                 "spaced instances of each. The setting max_instances changes that. Its abmil, "

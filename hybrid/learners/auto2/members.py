@@ -42,7 +42,7 @@ NETWORK = Discriminative().settings(
 
 
 def networks_for(task: Task) -> dict[str, Settings]:
-    """By their names in the blend. All but abmil are variants of NETWORK."""
+    """Return the networks by their names in the blend. All but abmil are variants of NETWORK."""
     changes = task.blended_networks
     names = dict.fromkeys(["network", *(name for name in changes if name != "abmil")])
     variants = {name: NETWORK.with_values(**changes.get(name, {})) for name in names}
@@ -64,7 +64,7 @@ class _Plan:
 
 
 def with_sample_size(job: Job) -> Job:
-    """Its `max_instances` is what the members in memory see of a bag.
+    """Set `max_instances` to what the members that work in memory see of a bag.
 
     A leaf that limits how much of it is made dense needs no such sample.
     """
@@ -89,8 +89,8 @@ def fit_members(job: Job, compute: Compute) -> list[Member]:
     results = iter(run_all("Blending", fits, 1 if is_alone else allowed_threads()))
     members = []
     for plan in plans:
-        own: list[Any] = [next(results) for _ in plan.fits]
-        named = {plan.name: ensemble(own)} if plan.name else own[0]
+        fitted: list[Any] = [next(results) for _ in plan.fits]
+        named = {plan.name: ensemble(fitted)} if plan.name else fitted[0]
         members += [Member(name, validated, plan.is_sampled) for name, validated in named.items()]
     return members
 
@@ -106,7 +106,7 @@ def _plans(job: Job, sample: Job, compute: Compute) -> list[_Plan]:
     )
     machines = validated_machines if job.settings["keep_instances"] else validated_centroid_machines
     networks = networks_for(job.task)
-    units = sum(one["xi"] for one in networks.values())
+    units = sum(network["xi"] for network in networks.values())
     narrowing = min(1, _NETWORK_BYTES / (4 * FOLDS * units * (features + ATTENTION["xi"] * 2)))
     plans = [_Plan("trees", [partial(_small_forest, job)])] if is_classic else []
     for scaling in scalings:
@@ -115,8 +115,8 @@ def _plans(job: Job, sample: Job, compute: Compute) -> list[_Plan]:
             plans.append(_Plan(None, [fit], is_sampled=True))
         plans.append(_Plan("linear", [partial(validated_linear, job, bool(scaling))]))
         for name, settings in networks.items():
-            is_sampled, own = name != "abmil", _adapted(settings, scaling, narrowing)
-            fits = network_fits(sample if is_sampled else job, own, compute)
+            is_sampled, adapted = name != "abmil", _adapted(settings, scaling, narrowing)
+            fits = network_fits(sample if is_sampled else job, adapted, compute)
             plans.append(_Plan(name, [*fits], is_sampled))
     return plans
 
@@ -132,7 +132,7 @@ def _is_mostly_zero(job: Job) -> bool:
 
 
 def _small_forest(job: Job) -> Validated:
-    """With many bags it has fewer trees, and with very many it has smaller ones."""
+    """Grow a forest of fewer trees for many bags, and of smaller ones for very many."""
     forests, votes = (job.outputs, 2) if job.task.task_of_a_label else (1, job.outputs)
     leaves = _FOREST_BYTES / (2 * (16 + 4 * votes) * forests)
     trees = int(np.clip(leaves / len(job.rows), max(_FEWEST_TREES // forests, 10), _MOST_TREES))

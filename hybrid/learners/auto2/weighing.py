@@ -18,7 +18,7 @@ _LEAST_PRIOR = 0.1  # against the best member's; below it a member is dropped
 
 
 def blend_of(members: list[Member], job: Job, sampled: int | None) -> Blend:
-    """`sampled` is the most instances of a bag that the sampled members saw."""
+    """Blend the best members. The sampled ones saw at most `sampled` instances of a bag."""
     kept, prior = chosen(members, job)
     blend = calibrated_blend([member.validated for member in kept], job, prior)
     scores = telling(np.stack([member.validated.held_out for member in kept], axis=-1), job)
@@ -34,7 +34,7 @@ def blend_of(members: list[Member], job: Job, sampled: int | None) -> Blend:
 
 
 def chosen(members: list[Member], job: Job) -> tuple[list[Member], Array]:
-    """The members that stay, best first, and the proportions that their weights are drawn to.
+    """Return the members that stay, best first, and the proportions to draw their weights to.
 
     A member's gain is how far its held-out loss is below that of guessing. Weights are drawn to the
     gains' squares, so that like members weigh alike, and one at chance weighs nothing.
@@ -44,7 +44,7 @@ def chosen(members: list[Member], job: Job) -> tuple[list[Member], Array]:
         scores = member.validated.held_out
         gains[member] = max(calibrated_loss(0 * scores, job) - calibrated_loss(scores, job), 1e-9)
     best: dict[str, Member] = {}
-    for member in sorted(members, key=lambda one: -gains[one]):
+    for member in sorted(members, key=gains.__getitem__, reverse=True):
         best.setdefault(member.name, member)  # under the scaling that suits it
     prior = np.array([gains[member] for member in best.values()]) ** 2
     count = int((prior >= _LEAST_PRIOR * prior[0]).sum())
@@ -60,8 +60,9 @@ def _parts(members: list[Member], shares: Array, sampled: int | None) -> tuple[l
             machines[model.references][model] = share
         else:
             weighted.append((model, share, member.is_sampled))
-    for own in machines.values():
-        weighted.append((weighted_sum([*own], [*own.values()]), np.ones(shares.shape[:-1]), True))
+    for share_of in machines.values():
+        summed = weighted_sum(list(share_of), list(share_of.values()))
+        weighted.append((summed, np.ones(shares.shape[:-1]), True))
     parts = [
         Sampled(model=model, most=sampled) if sampled and is_sampled else model
         for model, _, is_sampled in weighted

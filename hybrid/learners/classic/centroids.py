@@ -5,37 +5,39 @@ that lie close together, from ten different bags or groups. `set_kernel` needs n
 averages random features over a bag.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from hybrid.learners.calibration import Validated, calibration_folds, no_scores
-from hybrid.learners.classic import distances
-from hybrid.learners.classic.matching import (
-    MOST_BAGS,
+from hybrid.learners.calibration import Validated
+from hybrid.learners.classic.matching import FittedFold, Matching, held_out_scores
+from hybrid.learners.classic.references import (
     SET_WIDTH,
-    Matching,
+    Described,
     References,
-    chunks_of,
+    lone_instances,
     training_references,
+    within,
 )
-from hybrid.learners.classic.random_features import (
+from hybrid.learners.classic.svm import (
+    COST,
     FREQUENCIES,
-    FourierSvm,
+    Machine,
     fit_fourier_svm,
+    fit_svm,
     fourier_features,
 )
-from hybrid.learners.classic.svm import COST, Svm, fit_svm
-from hybrid.progress import tracked
+from hybrid.numerics import squared_distances
 from hybrid.samples.bags import Bags
 from hybrid.samples.digests import instance_digests
 from hybrid.seeds import stream
 from hybrid.training.job import Job
 from hybrid.types import Array
 
-VIEWS = ("miles", "mind", "set_kernel")
-_OF_CENTROIDS = VIEWS[:2]
+_CENTROID_VIEWS = ("miles", "mind")
+_VIEWS = (*_CENTROID_VIEWS, "set_kernel")
 _MEMBERS = 10
 _ROUNDS = 3  # each uses an instance once at most, so there are too few centroids to solve for them
 _BUNDLE = 8  # centroids that stand for one reference bag
@@ -44,21 +46,21 @@ _NEAREST = 200  # instances among which a centroid's members usually are
 
 @dataclass(frozen=True, eq=False)
 class Centroids(References, kind="centroids"):
-    """Its bags are bundles of centroids."""
+    """References whose bags are bundles of centroids."""
 
     holds_instances = False
 
-    def match(self, bags: Bags, views: set[str]) -> dict[str, Array]:
-        found = super().match(bags, views - {"set_kernel"})
+    def match(self, bags: Bags, views: set[str]) -> Described:
+        columns = super().match(bags, views - {"set_kernel"})
         if "set_kernel" in views:
             sums = np.zeros((len(bags), 2 * FREQUENCIES), np.float32)
-            for alone, owners in distances.lone_instances(bags, 256):
+            for alone, owners in lone_instances(bags, 256):
                 numbers, sizes = np.unique(owners, return_counts=True)
                 features = fourier_features(alone.instances, SET_WIDTH * self.spread)
-                sums[numbers] += distances.within(Bags.of(features, sizes), np.add, features, 0)
+                sums[numbers] += within(Bags.of(features, sizes), np.add, features)
             lengths = np.linalg.norm(sums, axis=1, keepdims=True)
-            found["set_kernel"] = sums / np.maximum(lengths, 1e-6)
-        return found
+            columns["set_kernel"] = sums / np.maximum(lengths, 1e-6)
+        return columns
 
 
 class _Pool:
@@ -69,25 +71,23 @@ class _Pool:
         # Without repeats, as the mean of ten equal instances is that instance.
         order = self.random.permutation(len(references.bags.instances))
         kept = order[np.unique(instance_digests(references.bags.instances[order]), True)[1]]
-        self.instances, self.bags = (
-            references.bags.instances[kept],
-            rows[references.bags.owners[kept]],
-        )
+        self.instances = references.bags.instances[kept]
+        self.bags = rows[references.bags.owners[kept]]
         self.units = self.bags if job.groups is None else job.groups[self.bags]
-        self.squares = distances.squared_distances(self.instances, self.instances)
+        self.squares = squared_distances(self.instances, self.instances)
 
     def centroids(self, bags: Array) -> Centroids:
-        """Of the instances of these bags."""
+        """Make centroids from the instances of these bags."""
         usable = np.isin(self.bags, bags)
-        members = [own for _ in range(_ROUNDS) for own in self._partition(usable.copy())]
+        members = [cluster for _ in range(_ROUNDS) for cluster in self._partition(usable.copy())]
         instances = self.instances[np.array(members, int).reshape(-1, _MEMBERS)]
         means = instances.mean(axis=1)
         # A mean lies nearer the middle than its members, where it would tell less of them.
         lengths = np.linalg.norm(instances, axis=2).mean(axis=1)
         means *= (lengths / np.maximum(np.linalg.norm(means, axis=1), 1e-6))[:, None]
         bundles = Bags.of(means, np.bincount(np.arange(len(means)) // _BUNDLE))
-        own = self.references
-        return Centroids(own.scaler, bundles, own.cap, own.spread, own.largest)
+        source = self.references
+        return Centroids(source.scaler, bundles, source.cap, source.spread, source.largest)
 
     def _partition(self, is_free: Array) -> Iterator[Array]:
         for seed in self.random.permutation(np.flatnonzero(is_free)):
@@ -111,40 +111,27 @@ class _Pool:
 def validated_centroid_machines(
     job: Job, scaling: str, most_instances: int
 ) -> dict[str, Validated]:
-    """By view. With too few bags for centroids, there is only the set kernel."""
+    """Train a model for each view. With too few bags for centroids, only the set kernel is left."""
     references, rows = training_references(job, scaling, most_instances)
     pool = _Pool(references, rows, job)
-
-    def described(by: Centroids, bags: Array, views: Collection[str]) -> dict[str, Array]:
-        each = [by.describe(chunk, views) for chunk in chunks_of(job, bags)]
-        return {view: np.concatenate([own[view] for own in each]) for view in views}
-
     final = pool.centroids(rows)
-    own = described(final, rows, VIEWS if len(final.bags) else VIEWS[2:])
-    held_out, folds = {view: no_scores(job) for view in VIEWS}, calibration_folds(job)
-    for fold in tracked("Matching", folds, len(folds)):
-        if not (train := np.isin(rows, fold.train)).any():
-            continue
+    described = final.describe_rows(job.bags, rows, _VIEWS if len(final.bags) else ["set_kernel"])
+
+    def fit_fold(is_trained: Array) -> FittedFold:
+        trained, features = rows[is_trained], described["set_kernel"][is_trained]
+        machines: dict[str, Machine] = {"set_kernel": fit_fourier_svm(features, trained, job, True)}
         # A held-out bag must not have drawn any centroid towards itself.
-        centroids = pool.centroids(rows[train])
-        theirs = described(centroids, rows[train], _OF_CENTROIDS) if len(centroids.bags) else {}
-        fitted: dict[str, Svm | FourierSvm] = {
-            view: fit_svm(columns, rows[train], job, COST, np.float32)
-            for view, columns in theirs.items()
-        }
-        fitted["set_kernel"] = fit_fourier_svm(own["set_kernel"][train], rows[train], job, True)
-        for some in np.split(fold.test, range(MOST_BAGS, len(fold.test), MOST_BAGS)):
-            for view, columns in described(centroids, some, fitted).items():
-                held_out[view][some] = fitted[view].scores(columns)
-    machines = {}
-    for view, columns in own.items():
+        centroids = pool.centroids(trained)
+        if len(centroids.bags):
+            for view, x in centroids.describe_rows(job.bags, trained, _CENTROID_VIEWS).items():
+                machines[view] = fit_svm(x, trained, job, COST, np.float32)
+        return machines, partial(centroids.describe_rows, job.bags, views=machines)
+
+    held_out, validated = held_out_scores(job, rows, _VIEWS, fit_fold), {}
+    for view, columns in described.items():
         # Members are weighed on the bags that all of them have scored.
-        if (
-            view == "set_kernel"
-            or (np.isnan(held_out[view]) == np.isnan(held_out["set_kernel"])).all()
-        ):
-            svm = fit_fourier_svm(columns, rows, job, view == "set_kernel")
-            machines[view] = Validated(
-                Matching(references=final, machines={view: svm}), held_out[view]
-            )
-    return machines
+        if (np.isnan(held_out[view]) == np.isnan(held_out["set_kernel"])).all():
+            svm = fit_fourier_svm(columns, rows, job, are_features=view == "set_kernel")
+            model = Matching(references=final, machines={view: svm})
+            validated[view] = Validated(model, held_out[view])
+    return validated

@@ -15,7 +15,7 @@ from hybrid.learners.calibration import (
     calibration_folds,
     no_scores,
 )
-from hybrid.learners.classic.statistics import OnStatistics
+from hybrid.learners.classic.base import SummaryLearner
 from hybrid.samples.bags import Bags
 from hybrid.samples.moments import Moments, pooled
 from hybrid.samples.numbers import Numbers
@@ -44,17 +44,16 @@ class Linear(Model, kind="linear"):
 
 
 class _Means:
-    """[bag, feature]. An empty bag counts as an average instance, as zero may lie far off."""
+    """The bags' means. An empty bag counts as an average instance, as zero may lie far off."""
 
     def __init__(self, bags: Bags, imputer: Scaler, rows: Array | None = None) -> None:
         columns = np.arange(2 * bags.features, 3 * bags.features)
         self._leaf: Numbers = summaries(bags, imputer.mean, rows).with_columns(columns)
         self._is_empty, self._average = bags.sizes == 0, imputer.mean
-        self.matrix: Any = self._leaf.operand()
+        self.matrix: Any = self._leaf.operand()  # [bag, feature]
         if self._is_empty.any():
-            self.matrix = self.matrix + sparse.csr_array(
-                self._is_empty[:, None]
-            ) @ sparse.csr_array(imputer.mean[None])
+            is_empty = sparse.csr_array(self._is_empty[:, None])
+            self.matrix = self.matrix + is_empty @ sparse.csr_array(imputer.mean[None])
 
     def moments(self, rows: Array) -> Moments:
         filled = rows[~self._is_empty[rows]]
@@ -64,7 +63,7 @@ class _Means:
 
 
 def validated_linear(job: Job, is_uniform: bool = False) -> Validated:
-    """With the penalty that does best on held-out bags. `is_uniform` scales all features alike."""
+    """Train with the best penalty on held-out bags. `is_uniform` scales all features alike."""
     imputer = Scaler.fit("none", job.bags, job.rows)
     means = _Means(job.bags, imputer, job.rows)
     held_out = {penalty: no_scores(job) for penalty in PENALTIES}
@@ -74,16 +73,15 @@ def validated_linear(job: Job, is_uniform: bool = False) -> Validated:
             scores[fold.test] = means.matrix[fold.test] @ weights + bias
     losses = {penalty: calibrated_loss(scores, job) for penalty, scores in held_out.items()}
     best = min(losses, key=losses.__getitem__) if any(losses.values()) else min(PENALTIES)
-    *_, (weights, bias) = _ridge_path(
-        means, job.rows, job, [p for p in PENALTIES if p >= best], is_uniform
-    )
+    penalties = [penalty for penalty in PENALTIES if penalty >= best]
+    weights, bias = _ridge_path(means, job.rows, job, penalties, is_uniform)[-1]
     return Validated(Linear(imputer=imputer, weights=weights, bias=bias), held_out[best])
 
 
 def _ridge_path(
     means: _Means, rows: Array, job: Job, penalties: Sequence[float], is_uniform: bool
 ) -> list[tuple[Array, Array]]:
-    """The weights and the bias at each penalty. Each search starts where the last one ended."""
+    """Fit the weights and the bias at each penalty. Each search starts where the last ended."""
     import torch  # slow to import, and predictions don't need it
 
     task, x = job.task, means.matrix[rows].astype(np.float64)
@@ -104,10 +102,10 @@ def _ridge_path(
         outputs = torch.tensor(x @ weights + bias, requires_grad=True)
         with torch.enable_grad():  # whatever the caller has set
             value = task.loss(outputs, targets, bag_weights, name)
-        error, own = torch.autograd.grad(value, outputs)[0].numpy(), flat[: -job.outputs]
+        error, penalised = torch.autograd.grad(value, outputs)[0].numpy(), flat[: -job.outputs]
         slopes = (x.T @ error - np.outer(centre, error.sum(axis=0))) / spread[:, None]
-        gradient = np.append(slopes.ravel() + penalty * own, error.sum(axis=0))
-        return float(value.item() + penalty / 2 * own @ own), gradient
+        gradient = np.append(slopes.ravel() + penalty * penalised, error.sum(axis=0))
+        return float(value.item() + penalty / 2 * penalised @ penalised), gradient
 
     flat, path = np.zeros((len(centre) + 1) * job.outputs), []
     shift, scale = task.output_scale(job.labels[rows])
@@ -118,7 +116,7 @@ def _ridge_path(
     return path
 
 
-class BagLinear(OnStatistics):
+class BagLinear(SummaryLearner):
     name = "bag_linear"
     about = (
         "A linear model on each feature's mean in a bag: logistic, ridge or Cox regression, with "

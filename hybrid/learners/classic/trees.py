@@ -7,8 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
-from hybrid.learners.classic import check_has_classic_form
-from hybrid.learners.classic.statistics import OnStatistics
+from hybrid.learners.classic.base import SummaryLearner, check_has_classic_form
 from hybrid.options import Options, whole
 from hybrid.progress import tracked
 from hybrid.samples.bags import Bags
@@ -32,7 +31,7 @@ _TRIED_SHARE = 1 / 3  # of the statistics, at each node of a regression tree, as
 
 @dataclass(eq=False, kw_only=True)
 class Forest(Model, kind="forest"):
-    """The nodes of all trees, end to end."""
+    """A forest whose arrays hold the nodes of all trees, end to end."""
 
     scaler: Scaler
     roots: Array  # [tree]
@@ -44,17 +43,17 @@ class Forest(Model, kind="forest"):
     labels: int = 1  # each has equally many trees of its own, one label's after the other's
 
     def is_sound(self) -> bool:
-        own = np.arange(len(self.children))[:, None]
-        is_ordered = (self.children >= own).all() and (self.children < len(own)).all()
+        nodes = np.arange(len(self.children))[:, None]
+        is_ordered = (self.children >= nodes).all() and (self.children < len(nodes)).all()
         are_shares = self.gives == "number" or np.allclose(self.votes.sum(axis=1), 1)
-        has_cuts = self.cut[self.children[:, 0] == own[:, 0]].all()  # a leaf's is −2
+        has_cuts = self.cut[self.children[:, 0] == nodes[:, 0]].all()  # a leaf's is −2
         return bool(is_ordered and are_shares and has_cuts and (np.diff(self.roots) > 0).all())
 
     def logits(self, bags: Bags) -> Array:
         return self.outputs(summaries(bags, self.scaler.mean))
 
     def compact(self) -> "Forest":
-        """In half the bytes."""
+        """Return the same forest in half the bytes."""
         children, feature = self.children.astype(np.int32), self.feature.astype(np.int32)
         cut = self.cut.astype(np.float32)
         # Rounded down, a cut parts the statistics, which are float32, exactly as before.
@@ -70,19 +69,17 @@ class Forest(Model, kind="forest"):
         return np.concatenate(list(map(self._outputs, blocks)))
 
     def _outputs(self, statistics: Array) -> Array:
-        votes = self.votes[
-            self._leaves(statistics).reshape(
-                len(statistics), self.labels, len(self.roots) // self.labels
-            )
-        ]
-        means = votes.mean(axis=2, dtype=np.float64)  # [bag, label, class]
+        shape = len(statistics), self.labels, len(self.roots) // self.labels
+        means = self.votes[self._leaves(statistics).reshape(shape)].mean(
+            axis=2, dtype=np.float64
+        )  # [bag, label, class]
         if self.gives == "number":
             return np.asarray(means[:, 0])
         logs = np.log(means + _SMOOTHING)
         return np.asarray(np.diff(logs)[..., 0] if self.gives == "labels" else logs[:, 0])
 
     def _leaves(self, statistics: Array) -> Array:
-        """[bag · tree]."""
+        """Walk each bag down each tree, and return the leaves as [bag · tree]."""
         leaves, values = np.tile(self.roots, len(statistics)), statistics.ravel()
         nodes, walking = leaves, np.arange(len(leaves))
         starts = walking // len(self.roots) * statistics.shape[1]
@@ -96,19 +93,16 @@ class Forest(Model, kind="forest"):
 
 
 def to_forest(fitted: Sequence[Any], scaler: Scaler, task: Task) -> Forest:
-    """`fitted` are scikit-learn's forests: one, or one for each label."""
+    """Convert scikit-learn's forests, of which there is one, or one for each label."""
     trees = [estimator.tree_ for forest in fitted for estimator in forest.estimators_]
     counts = np.array([tree.node_count for tree in trees])
     roots = np.cumsum(counts) - counts
     children = np.concatenate([np.c_[t.children_left, t.children_right] for t in trees])
-    own, width = (
-        np.arange(len(children))[:, None],
-        (task.task_of_a_label or task).outputs,
-    )
+    nodes, width = np.arange(len(children))[:, None], (task.task_of_a_label or task).outputs
     return Forest(
         scaler=scaler,
         roots=roots,
-        children=np.where(children < 0, own, children + np.repeat(roots, counts)[:, None]),
+        children=np.where(children < 0, nodes, children + np.repeat(roots, counts)[:, None]),
         feature=np.concatenate([tree.feature for tree in trees]).clip(min=0),
         cut=np.concatenate([tree.threshold for tree in trees]),
         votes=np.concatenate([_votes(forest, width) for forest in fitted]),
@@ -125,7 +119,7 @@ def _votes(forest: Any, width: int) -> Array:
 
 
 def _factors(statistics: Numbers) -> Array:
-    """[statistic]: powers of two that widen those that scikit-learn would take as constant."""
+    """Return a power of two for each statistic, so that scikit-learn takes none for constant."""
     low, high = statistics.bounds(np.arange(statistics.width))
     reach = high - low
     exponents = np.where((reach > 0) & (reach < _NARROW), -np.frexp(reach)[1], 0)
@@ -137,33 +131,30 @@ def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Va
     from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
     scaler = Scaler.fit("none", job.bags, job.rows)
-    statistics, seed = (
-        summaries(job.bags, scaler.mean, job.rows),
-        derive_seed("trees", job.seed, job.init),
-    )
-    questions = job.of_each_label()
+    statistics, questions = summaries(job.bags, scaler.mean, job.rows), job.of_each_label()
     factors = _factors(statistics.take(job.rows))
-    widened = statistics.mapped(lambda values, columns: values * factors[columns])
-    grown_on = widened.operand()
+    widened = statistics.mapped(lambda values, columns: values * factors[columns]).operand()
+    seed = derive_seed("trees", job.seed, job.init)
     growth = {"random_state": seed, "max_leaf_nodes": most_leaves}
 
-    def grow_one(own: Job, rows: Array, count: int) -> Any:
-        rows = rows[own.task.known(own.labels[rows])]
+    def grow_one(question: Job, rows: Array, count: int) -> Any:
+        rows = rows[question.task.known(question.labels[rows])]
         if not len(rows):  # a fold may lack every bag that has a label, and then says nothing of it
             return ExtraTreesClassifier(count).fit(np.zeros((2, 1)), [0, 1])
-        targets, weights = own.labels[rows], own.bag_weights()[rows]
-        if own.task.has_classes:
+        targets, weights = question.labels[rows], question.bag_weights()[rows]
+        if question.task.has_classes:
             forest = ExtraTreesClassifier(count, **growth)
-            return forest.fit(grown_on[rows], targets, weights)
+            return forest.fit(widened[rows], targets, weights)
         # Scaled, as the trees take a variance below 2e-16 for none.
-        shift, scale = own.task.output_scale(targets)
+        shift, scale = question.task.output_scale(targets)
         forest = ExtraTreesRegressor(count, max_features=_TRIED_SHARE, **growth)
-        for tree in forest.fit(grown_on[rows], (targets - shift) / scale, weights).estimators_:
+        for tree in forest.fit(widened[rows], (targets - shift) / scale, weights).estimators_:
             tree.tree_.value[:] = shift + scale * tree.tree_.value
         return forest
 
     def grow(rows: Array, count: int) -> Forest:
-        forest = to_forest([grow_one(own, rows, count) for own in questions], scaler, job.task)
+        fitted = [grow_one(question, rows, count) for question in questions]
+        forest = to_forest(fitted, scaler, job.task)
         return replace(forest, cut=forest.cut / factors[forest.feature])
 
     held_out, folds = no_scores(job), calibration_folds(job)
@@ -177,7 +168,7 @@ class TreeOptions(Options):
     trees: int = whole(300, 1, 10_000, "The number of trees.")
 
 
-class BagTrees(OnStatistics):
+class BagTrees(SummaryLearner):
     name = "bag_trees"
     about = "Extra trees on each feature's minimum, maximum and mean in a bag, and the bag's size."
     option_groups = (TreeOptions, LabelOptions)

@@ -18,7 +18,8 @@ from hybrid import BagClassifier, BagRegressor, Bags, progress
 from hybrid.learners.auto2 import members, weighing
 from hybrid.learners.calibration import Validated
 from hybrid.learners.classic import linear
-from hybrid.learners.classic.matching import VIEWS, validated_machines, weighted_sum
+from hybrid.learners.classic.matching import validated_machines, weighted_sum
+from hybrid.learners.classic.references import VIEWS
 from hybrid.learners.classic.trees import validated_forest
 from hybrid.notices import Notice
 from hybrid.samples.arrays import bags_of
@@ -51,8 +52,8 @@ def test_a_member_at_chance_is_dropped_and_each_keeps_its_better_scaling():
 def test_mostly_zero_features_are_also_scaled_alike_which_keeps_their_zeros():
     job = small_job()
     rare = Bags.of(job.bags.instances * (job.bags.instances > 1.5), job.bags.sizes)
-    for own, networks in ((job, 1), (replace(job, bags=rare), 2)):
-        plans = members._plans(own, own, Compute())
+    for case, networks in ((job, 1), (replace(job, bags=rare), 2)):
+        plans = members._plans(case, case, Compute())
         assert [plan.name for plan in plans].count("network") == networks
     scaled = Scaler.fit("uniform", rare, job.rows).transform(rare).instances
     assert_allclose(scaled, rare.instances / np.sqrt(np.mean(rare.instances**2)), rtol=1e-5)
@@ -73,12 +74,12 @@ def test_the_linear_member_is_scikit_learn_s_logistic_regression(monkeypatch):
 
 def test_the_chamfer_distance_and_the_sum_of_machines_are_the_plain_ones():
     job = small_job()
-    models = [one.model for one in validated_machines(job, "none").values()]
+    models = [validated.model for validated in validated_machines(job, "none").values()]
     references, new = models[0].references, bags_of(witness_bags(5, seed=1)[0])
-    apart = [[cdist(one, other) for other in job.bags] for one in new]
+    apart = [[cdist(bag, other) for other in job.bags] for bag in new]
     plain = [[(d.min(axis=0).mean() + d.min(axis=1).mean()) / 2 for d in row] for row in apart]
-    found = references.match(new, {"chamfer"})["chamfer"]
-    assert_allclose(found * np.sqrt(references.spread), plain, rtol=1e-4)
+    chamfer = references.match(new, {"chamfer"})["chamfer"]
+    assert_allclose(chamfer * np.sqrt(references.spread), plain, rtol=1e-4)
     shares = np.arange(1.0, len(VIEWS) + 1)
     for read in ("logits", "instance_logits"):
         each = np.stack([getattr(model, read)(new) for model in models], axis=-1)
@@ -133,7 +134,7 @@ def test_a_model_holds_instances_only_on_request(tmp_path, monkeypatch, capsys):
 
 
 def test_threads_change_no_number_and_progress_reaches_its_end(monkeypatch):
-    (bags, labels), found, shares = witness_bags(30), [], []
+    (bags, labels), scores, shares = witness_bags(30), [], []
 
     def watch(stage):
         if stage.title == "Blending":
@@ -142,10 +143,10 @@ def test_threads_change_no_number_and_progress_reaches_its_end(monkeypatch):
     for threads in (1, 3):
         monkeypatch.setattr(members, "allowed_threads", lambda threads=threads: threads)
         with progress.watched(watch):
-            found.append(BagClassifier("auto2").fit(bags, labels).decision_function(bags))
+            scores.append(BagClassifier("auto2").fit(bags, labels).decision_function(bags))
         assert shares == sorted(shares) and shares[-1] == 1 and len(set(shares)) > 10
         shares.clear()
-    assert_array_equal(*found)
+    assert_array_equal(*scores)
 
 
 def test_a_fit_that_raises_ends_those_beside_it():

@@ -13,9 +13,10 @@ from sklearn.svm import SVC
 from hybrid import BagClassifier
 from hybrid.learners import nested
 from hybrid.learners.calibration import Validated, calibrated_blend
-from hybrid.learners.classic import distances, trees
-from hybrid.learners.classic.matching import References
+from hybrid.learners.classic import trees
+from hybrid.learners.classic.references import References, thin
 from hybrid.learners.classic.svm import fit_svm
+from hybrid.samples.numbers import Dense
 from hybrid.samples.scaling import Scaler
 from hybrid.samples.spans import size_cap
 from hybrid.tasks import Classification
@@ -60,7 +61,7 @@ def test_a_blend_recovers_the_true_slope_and_ignores_noise():
 def test_exported_trees_vote_like_scikit_learn_s():
     x = np.random.default_rng(0).normal(size=(80, 5)).astype(np.float32)
     fitted = ExtraTreesClassifier(20, random_state=0).fit(x[:50], 2 * (x[:50, 0] > 0))
-    votes = np.exp(trees.to_forest([fitted], None, Classification(3)).outputs(x[50:])) - 0.02
+    votes = np.exp(trees.to_forest([fitted], None, Classification(3)).outputs(Dense(x[50:]))) - 0.02
     assert_allclose(votes[:, [0, 2]], fitted.predict_proba(x[50:]), atol=1e-6)
 
 
@@ -78,14 +79,14 @@ def test_distances_agree_with_loops_over_pairs_of_bags():
     references = References(Scaler.fit("none", bags, np.arange(3)), bags, 300, 12.0, 300)
     views = references.match(bags, {"miles", "mind", "set_kernel"})
     norms = references.norms
-    found = [12 * views["mind"] ** 2, views["set_kernel"] * np.outer(norms, norms)]
+    computed = [12 * views["mind"] ** 2, views["set_kernel"] * np.outer(norms, norms)]
     nearest = 12 * np.log(views["miles"]) ** 2
     for a in np.flatnonzero(bags.sizes):
         assert_allclose(nearest[a], cdist(bags[a], bags.instances, "sqeuclidean").min(0), atol=1e-4)
         for b in np.flatnonzero(bags.sizes):
             squares = cdist(bags[a], bags[b], "sqeuclidean")
             assert_allclose(
-                [f[a, b] for f in found],
+                [view[a, b] for view in computed],
                 [squares.min(1).mean(), np.exp(-squares / 3).sum()],
                 1e-4,
                 1e-4,
@@ -96,5 +97,5 @@ def test_thinning_caps_the_largest_bags_only():
     bags, _ = awkward_bags()
     cap = size_cap(bags.sizes, 100)
     assert np.minimum(bags.sizes, cap).sum() <= 100 < np.minimum(bags.sizes, cap + 1).sum()
-    for kept, bag in zip(distances.thin(bags, cap), bags, strict=True):
+    for kept, bag in zip(thin(bags, cap), bags, strict=True):
         assert len(kept) == min(len(bag), cap) and set(map(bytes, kept)) <= set(map(bytes, bag))

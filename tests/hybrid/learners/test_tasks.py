@@ -15,6 +15,7 @@ from hybrid.engines.member import Member
 from hybrid.engines.torch.run import TorchRun
 from hybrid.learners.registry import resolve
 from hybrid.notices import Notice
+from hybrid.samples.bags import Bags
 from hybrid.tasks import Multilabel
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
@@ -75,10 +76,10 @@ def test_no_test_bag_reaches_the_model_or_its_cut(task, settings):
     job = job_on(task, np.arange(60), **settings)
     labels, instances = job.labels.copy(), job.bags.instances.copy()
     labels[60:], instances[job.bags.offsets[60] :] = labels[:20], 99
-    other = replace(job, labels=labels, bags=replace(job.bags, instances=instances))
-    (one,), (two,) = fit_pack([job]), fit_pack([other])
-    assert_array_equal(one.logits(job.bags), two.logits(job.bags))
-    assert one.threshold == two.threshold
+    other = replace(job, labels=labels, bags=Bags.of(instances, job.bags.sizes))
+    (first,), (second,) = fit_pack([job]), fit_pack([other])
+    assert_array_equal(first.logits(job.bags), second.logits(job.bags))
+    assert first.threshold == second.threshold
 
 
 @pytest.mark.parametrize(
@@ -122,16 +123,18 @@ def test_an_objective_on_several_labels_is_the_mean_of_the_two_class_objectives(
     def loss(job, logits, terms):
         objective = job.settings.learner.objective(job.settings, job.task)
         (batch,) = TorchRun([Member(job, objective, 0, Compute(dtype="float64"))]).batches
-        own = terms[:, job.bags.rows_of(job.rows)]
-        return objective.loss(logits[job.rows], batch, {"noise": 0}, lambda *_: own).item()
+        trained = terms[:, job.bags.spans(job.rows).rows()]
+        return objective.loss(logits[job.rows], batch, {"noise": 0}, lambda *_: trained).item()
 
     each = [
         loss(
-            replace(own, rows=job.rows) if job.settings.learner.uses_unlabelled else own,
+            replace(label_job, rows=job.rows)
+            if job.settings.learner.uses_unlabelled
+            else label_job,
             logits[:, [n]] * torch.tensor([-0.5, 0.5]),
             terms[..., 2 * n : 2 * n + 2],
         )
-        for n, own in enumerate(job.of_each_label())
+        for n, label_job in enumerate(job.of_each_label())
     ]
     assert loss(job, logits, terms) == pytest.approx(np.mean(each))
 
@@ -161,7 +164,7 @@ def test_huber_s_loss_resists_outliers():
     y[::10] += 100
     settings = {"steps": 100, "learning_rate": 0.02, "xi": 2}
     squared, huber = (
-        BagRegressor(loss=one, **settings).fit(bags, y) for one in ("squared", "huber")
+        BagRegressor(loss=loss, **settings).fit(bags, y) for loss in ("squared", "huber")
     )
     assert skill("regression", huber) > skill("regression", squared) + 0.2
 

@@ -11,8 +11,9 @@ from sklearn.metrics import roc_auc_score
 from hybrid import BagClassifier
 from hybrid.learners.classic.centroids import validated_centroid_machines
 from hybrid.learners.classic.matching import validated_machines
-from hybrid.learners.classic.random_features import fit_fourier_svm, fourier_features
+from hybrid.learners.classic.svm import fit_fourier_svm, fourier_features
 from hybrid.samples.arrays import bags_of
+from hybrid.samples.bags import Bags
 from tests.catalogue import job_of, witness_bags
 from tests.cohorts import noise_bags
 
@@ -41,15 +42,15 @@ def test_each_machine_ranks_about_as_well_as_the_one_with_instances():
     exact = validated_machines(job, "clipped")
     for view, machine in validated_centroid_machines(job, "clipped", 4000).items():
         ours, theirs = (
-            roc_auc_score(labels, one.model.logits(bags_of(arrays))[:, 1])
-            for one in (machine, exact[view])
+            roc_auc_score(labels, validated.model.logits(bags_of(arrays))[:, 1])
+            for validated in (machine, exact[view])
         )
         assert ours > max(theirs - 0.05, 0.85), view
 
 
 def test_a_centroid_needs_ten_groups_and_ten_different_instances():
     job = witness_job()
-    alike = replace(job.bags, instances=np.eye(4, dtype=np.float32)[job.bags.owners % 4])
+    alike = Bags.of(np.eye(4, dtype=np.float32)[job.bags.owners % 4], job.bags.sizes)
     for few in (replace(job, groups=np.arange(60) % 9), replace(job, bags=alike)):
         (machine,) = validated_centroid_machines(few, "none", 4000).values()
         assert not len(machine.model.references.bags.instances)
