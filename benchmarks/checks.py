@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import print_header, print_row
-from hybrid.checks.copies import copy_pairs
-from hybrid.checks.likeness import Likeness
+from hybrid.checks.copies import Likeness, copy_pairs
 from hybrid.checks.sample import Sample
 from hybrid.samples.bags import Bags
 

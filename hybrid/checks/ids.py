@@ -23,18 +23,15 @@ def without_ids(data: Dataset, sample: Sample) -> Dataset:
     if not len(suspects):
         return data
     rows, names = np.flatnonzero(data.bags.sizes), data.column_names
-    by_id = rows.searchsorted(_in_order_of_ids(data.bag_ids, rows))
-    numbers = data.bags.ranges(rows, suspects).low.astype(np.float64)
-    found = [
+    ids = data.bag_ids
+    by_id = rows.searchsorted(sorted(rows, key=lambda row: (len(ids[row]), ids[row])))
+    values = data.bags.ranges(rows, suspects).low.astype(np.float64)
+    like_ids = [
         names[column]
-        for column, own in zip(suspects, numbers.T, strict=True)
-        if _LIKE_AN_ID.search(names[column]) or _counts(own) or _runs(own) or _runs(own[by_id])
+        for column, x in zip(suspects, values.T, strict=True)
+        if _LIKE_AN_ID.search(names[column]) or _counts(x) or _runs(x) or _runs(x[by_id])
     ]
-    return data.without_features(to_leave_out(found, _REASON, data.recipe), _REASON)
-
-
-def _in_order_of_ids(ids: tuple[str, ...], rows: Array) -> list[int]:
-    return sorted(rows, key=lambda row: (len(ids[row]), ids[row]))
+    return data.without_features(to_leave_out(like_ids, _REASON, data.recipe), _REASON)
 
 
 def _runs(numbers: Array) -> bool:
@@ -43,12 +40,9 @@ def _runs(numbers: Array) -> bool:
 
 
 def _counts(numbers: Array) -> bool:
-    """Whether no two are equal, though they lie so densely that measurements would be."""
-    if (
-        not np.isfinite(numbers).all()
-        or abs(numbers).max() > 2**53
-        or pd.Index(numbers).has_duplicates
-    ):
+    """Say whether no two are equal, though they lie so densely that measurements would be."""
+    are_exact = np.isfinite(numbers).all() and abs(numbers).max() <= 2**53
+    if not are_exact or pd.Index(numbers).has_duplicates:
         return False
     ordered = np.sort(numbers).astype(np.int64)
     middle = ordered[len(ordered) // 10 : -(len(ordered) // 10)]

@@ -1,7 +1,7 @@
 """The checks of a data set that has just been read, in their order."""
 
-from hybrid.checks import copies, follow_up, ids, patients, targets, telling, values
-from hybrid.checks.likeness import Likeness
+from hybrid.checks import copies, ids, patients, targets, telling, values
+from hybrid.checks.copies import Likeness
 from hybrid.checks.sample import Sample
 from hybrid.checks.trust import stop_unless_trusted
 from hybrid.reading.dataset import Dataset
@@ -21,19 +21,20 @@ def checked(data: Dataset) -> Dataset:
     if not is_read or not data.bags.sizes.any():
         return patients.with_patients_grouped(data, None)
     sample = _sample(data)
-    for without_features in (ids.without_ids, telling.without_labels) if is_for_training else ():
-        data = without_features(data, sample)
-        sample = sample if data.bags is sample.bags else _sample(data)
+    if is_for_training:
+        for without_features in (ids.without_ids, telling.without_labels):
+            data = without_features(data, sample)
+            sample = sample if data.bags is sample.bags else _sample(data)
     likeness = Likeness.of(sample, len(data.bags))
     sketches = likeness.sketches(data.bags)
     data = patients.with_patients_grouped(data, sketches)
-    if data.bags is not sample.bags:
+    if data.bags is not sample.bags:  # a feature named the patients, and was left out
         sample = _sample(data)
         likeness = Likeness.of(sample, len(data.bags))
         sketches = likeness.sketches(data.bags)
     if is_for_training:
         targets.check_numbers_are_classes(data, sketches)
-        follow_up.check_no_time_is_a_feature(data, sample)
+        telling.check_no_time_is_a_feature(data, sample)
         telling.check_telling_columns(data, sample)
         values.check_wild_values(data, sample)
     return copies.with_copies_grouped(data, likeness, sketches)

@@ -6,52 +6,103 @@ set share their target or look alike, far beyond chance.
 """
 
 import math
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from hybrid.checks.copies import merged
-from hybrid.checks.sets import Units, are_small
-from hybrid.checks.sources import BARCODES, Sources, sources_of
+from hybrid.checks.patient_evidence import Units, are_small
 from hybrid.checks.trust import to_leave_out
 from hybrid.notices import notify
+from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.tables import names
+from hybrid.spelling import MISSING, key
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
+Sources = dict[str, Array]  # each bag's text, by the name of the column or the source in words
+_BARCODES = "the TCGA barcodes in the ids"
+_BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
+_PART = r"[\W_]*(?:\d++|[^\W\d_]++)"  # digits or letters, with what comes before them
+_SEPARATOR = re.compile(r"[\W_]+")
+_MOST_PARTS = 8
+_LEAST_DIGITS = 4  # of a number that joins a patient's and a slide's
+_MOST_ENDINGS = {2: 20, 1: 6}  # by their digits; running numbers have more
 _FEWEST_PATIENTS = 5
 _GROWTH = 3  # times as many bags as any patient had in training
 _REASON = "like a patient's id"
 
 
 def with_patients_grouped(data: Dataset, sketches: Array | None) -> Dataset:
-    """`sketches` are None where the bags' values have not been read."""
+    """Find the patients and group their bags. Bags whose values are unread have no `sketches`."""
     sources = sources_of(data)
-    found = _known(sources, data)
-    found |= _by_structure(data, sketches, sources, found)
+    accepted = _known(sources, data)
+    accepted |= _by_structure(data, sketches, sources, accepted)
     for name, error in data.unread.items():
-        if name not in found:
+        if name not in accepted:
             raise error
-    if not found:
-        return replace(data, patients=data.bag_ids if data.bags_are_patients else _groups(data))
-    features = [name for name in data.column_names if name in found and not data.recipe.like]
-    main = min(found, key=lambda name: _numbers(found[name]).max())
+    if not accepted:
+        patients = data.bag_ids if data.bags_are_patients else _groups_as_patients(data)
+        return replace(data, patients=patients)
+    features = [name for name in data.column_names if name in accepted and not data.recipe.like]
+    main = min(accepted, key=lambda name: _numbers(accepted[name]).max())
     left_out = data.recipe.left_out | dict.fromkeys(data.unread, _REASON)
     recipe = data.recipe.amended(
-        patients=main, largest_patient=_largest(found[main]), left_out=left_out
+        patients=main, largest_patient=_largest(accepted[main]), left_out=left_out
     )
-    data = replace(data, recipe=recipe, patients=tuple(found[main]), unread={})
+    data = replace(data, recipe=recipe, patients=tuple(accepted[main]), unread={})
     if not _wants_no_groups(data):
         data = data.without_features(to_leave_out(features, _REASON, data.recipe), _REASON)
-    for name in [main] if _wants_no_groups(data) else found:
-        data = _grouped(data, name, found[name])
+    for name in [main] if _wants_no_groups(data) else accepted:
+        data = _grouped(data, name, accepted[name])
     return data
 
 
-def _groups(data: Dataset) -> tuple[str, ...] | None:
-    """Their names, unless they are like hospitals: large, and with bags of several targets."""
+def sources_of(data: Dataset) -> Sources:
+    """Find where a patient's name may be: in a column, or in a part of the bags' ids."""
+    sources = dict(_columns(data)) | dict(_parts_of_ids(data.bag_ids))
+    return {name: np.array(texts, dtype=object) for name, texts in sources.items()}
+
+
+def _columns(data: Dataset) -> Iterator[tuple[str, Array]]:
+    """Yield the columns that have at most one value a bag, and are no part of the target."""
+    of_target = {key(name) for name in (data.recipe.label, *data.recipe.target_columns) if name}
+    for name, column in data.columns.items():
+        if key(name) not in of_target and np.bincount(column.owners, minlength=1).max() == 1:
+            # p12 and P12 are one patient.
+            spellings, texts = dict.fromkeys(MISSING, ""), np.full(len(data.bags), "", dtype=object)
+            texts[column.owners] = [spellings.setdefault(t.casefold(), t) for t in column.texts]
+            yield name, texts
+
+
+def _parts_of_ids(ids: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    if _BARCODE.search(" ".join(ids)):  # whose other parts are the hospital and the kind of sample
+        barcodes = map(_BARCODE.search, ids)
+        yield _BARCODES, [f"TCGA-{code[1]}-{code[2]}".upper() if code else "" for code in barcodes]
+        return
+    for count in range(1, _MOST_PARTS + 1):
+        start = re.compile(f"(?:{_PART}){{{count}}}+(?={_PART})")
+        if not any(map(start.match, ids)):
+            break
+        starts = [match[0] if (match := start.match(name)) else name for name in ids]
+        yield f"the first {count} parts of the ids", starts
+    if _SEPARATOR.search("".join(ids)):
+        fields = [_SEPARATOR.split(name) for name in ids]
+        for place in range(1, min(*map(len, fields), _MOST_PARTS)):
+            yield f"field {place + 1} of the ids", [parts[place] for parts in fields]
+    if all(len(name) >= _LEAST_DIGITS and name[-_LEAST_DIGITS:].isdecimal() for name in ids):
+        for digits, most in _MOST_ENDINGS.items():
+            if len({name[-digits:] for name in ids}) <= most:
+                yield f"the ids but for {digits} digits", [name[:-digits] for name in ids]
+                return
+
+
+def _groups_as_patients(data: Dataset) -> tuple[str, ...] | None:
+    """Take the groups for patients, unless they are large and of mixed targets, like hospitals."""
     if data.group_names is None:
         return None
     groups = _numbers(np.array(data.group_names, dtype=object))
@@ -74,10 +125,11 @@ def _grouped(data: Dataset, source: str, texts: Array) -> Dataset:
     if after.max() == before.max():
         return data
     shown = repr(source) if source in data.columns else source
-    if source not in (*data.columns, BARCODES) and not _wants_no_groups(data):
+    if source not in (*data.columns, _BARCODES) and not _wants_no_groups(data):
         bag = int(np.argmax(texts != np.array(data.bag_ids, dtype=object)))
         shown = f"a part of their ids, such as {texts[bag]!r} in {data.bag_ids[bag]!r}"
-    fact = f"By {shown}, the {len(texts):,} bags come from {_numbers(texts).max() + 1:,} patients."
+    patients = quantity(_numbers(texts).max() + 1, "patient")
+    fact = f"By {shown}, the {len(texts):,} bags come from {patients}."
     if _wants_no_groups(data):
         notify(
             f"{fact} Splits may part a patient's bags, as `group_column` is none, so the scores "
@@ -90,7 +142,7 @@ def _grouped(data: Dataset, source: str, texts: Array) -> Dataset:
 
 
 def _numbers(texts: Array) -> Array:
-    """From 0. Each bag without a text has a number of its own."""
+    """Number the texts from 0. Each bag without a text gets a number of its own."""
     codes = pd.factorize(texts)[0]
     return np.asarray(pd.factorize(np.where(texts == "", -1 - np.arange(len(texts)), codes))[0])
 
@@ -102,11 +154,12 @@ def _joined(groups: Array, texts: Array) -> Array:
 
 
 def _known(sources: Sources, data: Dataset) -> Sources:
-    certain = [BARCODES, data.recipe.joined_on]
+    certain = [_BARCODES, data.recipe.joined_on]
     if (like := data.recipe.like) and like.patients in sources:
         # Another cohort's ids may start with its hospital, or with the word "slide".
         is_as_before = _largest(sources[like.patients]) <= _GROWTH * like.largest_patient
-        certain += [like.patients] if is_as_before or like.patients in data.columns else []
+        if is_as_before or like.patients in data.columns:
+            certain.append(like.patients)
     return {
         name: texts
         for name, texts in sources.items()
@@ -119,8 +172,8 @@ def _known(sources: Sources, data: Dataset) -> Sources:
 def _by_structure(
     data: Dataset, sketches: Array | None, sources: Sources, known: Sources
 ) -> Sources:
-    """The most convincing source first. Any other must convince with the patients as its units."""
-    strata, found = data.task.strata(data.labels), Sources()
+    """Accept the most convincing source. Any other must then convince with patients as units."""
+    strata, accepted = data.task.strata(data.labels), Sources()
     left = {name: texts for name, texts in sources.items() if name not in known}
     needed, patients = math.log(100 * max(len(left), 1)), np.arange(len(strata))
     for texts in known.values():
@@ -132,6 +185,6 @@ def _by_structure(
         left = {name: texts for name, texts in left.items() if evidence[name] > needed}
         if left:
             best = max(left, key=evidence.__getitem__)
-            found[best] = left.pop(best)
-            patients, has_patients = _joined(patients, found[best]), True
-    return found
+            accepted[best] = left.pop(best)
+            patients, has_patients = _joined(patients, accepted[best]), True
+    return accepted

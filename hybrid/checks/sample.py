@@ -26,7 +26,7 @@ class Sample:
 
     @classmethod
     def of(cls, bags: Bags, strata: Array, among: Array | None = None) -> Self:
-        """Rare strata come first. `among` are the bags to draw from, if not all."""
+        """Draw from the bags `among`, or from all. Rare strata come first."""
         rows = np.arange(len(bags)) if among is None else among
         rows = stream("checks").permutation(rows[bags.sizes[rows] > 0])
         columns = bags.numbers.checked_columns()
@@ -40,22 +40,26 @@ class Sample:
         rows = np.sort(rows)
         return cls(rows, columns, bags.ranges(rows, columns), bags)
 
+    def ranges_of(self, places: Array | slice) -> Ranges:
+        """Return the ranges of the features at these places in `columns`."""
+        return Ranges(*(statistic[:, places] for statistic in self.ranges))
+
     @cached_property
     def is_of_whole_bags(self) -> Array:
-        """[feature]: whether no bag has two values of it."""
+        """For each feature, say whether no bag has two values of it."""
         return np.asarray(~(self.ranges.high > self.ranges.low).any(axis=0))
 
     @cached_property
     def ends(self) -> Array:
-        """[value, feature]: every bag's lowest and highest value, sorted, with NaN last."""
+        """Sort the bags' lowest and highest values, as [value, feature] with NaN last."""
         return np.sort(np.concatenate([self.ranges.low, self.ranges.high]), axis=0)
 
     @cached_property
     def levels(self) -> Array:
-        """[feature]: how many different values those are."""
+        """For each feature, count the different values among its `ends`."""
         return count_levels(self.ends)
 
 
 def count_levels(ordered: Array) -> Array:
-    """The number of different values in each sorted column."""
+    """Count the different values in each sorted column."""
     return np.asarray(1 + (ordered[1:] > ordered[:-1]).sum(axis=0))

@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from hybrid.checks.likeness import Likeness
+from hybrid.checks.copies import Likeness
+from hybrid.checks.patients import sources_of
 from hybrid.checks.sample import Sample
-from hybrid.checks.sources import sources_of
 from hybrid.errors import InputError
 from hybrid.notices import notify
+from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
 from hybrid.samples.bags import Bags
 from hybrid.storage.kinds import Storable
@@ -28,7 +29,7 @@ _COUNTED = re.compile(r"(\D*)(\d{1,9})")
 
 @dataclass(frozen=True, eq=False)
 class Marks(Storable, kind="marks"):
-    """By which training bags are known again. They can identify patients, so no model has them."""
+    """Marks recognise training bags. They can identify patients, so no model file has them."""
 
     digests: Array  # [bag]
     patients: Array | None = None  # [bag]: a hash of each one's name
@@ -40,15 +41,15 @@ class Marks(Storable, kind="marks"):
 
     @classmethod
     def of(cls, bags: Bags, rows: Array, sample: Sample, data: Dataset | None = None) -> Self:
-        """Of the bags `rows`, from which `sample` is drawn. `data` has their names."""
+        """Mark the bags `rows`, from which `sample` is drawn. `data` has their names."""
         marks = cls(bags.digests()[rows])
         if len(sample.rows):
             likeness = Likeness.of(sample, len(rows))
             marks = replace(marks, likeness=likeness, sketches=likeness.sketches(bags, rows))
         if data is None:
             return marks
-        names = (own[rows] for own in _possible_names(data))
-        distinct = (own for own in names if len(set(own)) >= _MOSTLY_DISTINCT * len(rows))
+        names = (texts[rows] for texts in _possible_names(data))
+        distinct = (texts for texts in names if len(set(texts)) >= _MOSTLY_DISTINCT * len(rows))
         return replace(
             marks,
             patients=None if data.patients is None else _hashed(data.patients)[rows],
@@ -57,7 +58,7 @@ class Marks(Storable, kind="marks"):
         )
 
     def seen(self, data: Dataset) -> tuple[Array, Array]:
-        """[bag] twice: it is a training bag or a copy of one, and it is of a training patient."""
+        """Say which bags are copies of training bags, and which others are of their patients."""
         bags, likeness = data.bags, self.likeness
         is_copy = np.isin(bags.digests(), self.digests)
         sketches = likeness.sketches(bags) if likeness else None
@@ -91,22 +92,22 @@ class Marks(Storable, kind="marks"):
     def _with_namesakes_that_look_alike(
         self, data: Dataset, sketches: Array | None, is_settled: Array
     ) -> Array:
-        found = np.zeros(len(data.bags), bool)
+        is_related = np.zeros(len(data.bags), bool)
         if self.other_names is None:
-            return found
+            return is_related
         for names in _possible_names(data):
             hashed = _hashed(names)
             for trained in self.other_names:
                 is_named = np.isin(hashed, trained) & (names != "") & ~is_settled
                 ranks = self._ranks(data, sketches, hashed, *_namesakes(hashed, trained, is_named))
                 if len(ranks) >= _FEWEST_COMPARED and np.mean(ranks) < _CLEARLY_ALIKE:
-                    found |= is_named & _are_low(ranks, _SURE + 1)
-        return found
+                    is_related |= is_named & _are_low(ranks, _SURE + 1)
+        return is_related
 
     def _ranks(
         self, data: Dataset, sketches: Array | None, hashed: Array, rows: Array, namesakes: Array
     ) -> list[float]:
-        """For each row, the share of the bags with its target that are closer to its namesake."""
+        """For each row, find the share of bags with its target that are closer to its namesake."""
         if sketches is None or self.sketches is None or not len(rows):
             return []
         strata, ranks = data.task.strata(data.labels), []
@@ -125,13 +126,13 @@ class Marks(Storable, kind="marks"):
 
 def _possible_names(data: Dataset) -> Iterator[Array]:
     features = set(data.column_names)
-    columns = {name: own for name, own in data.columns.items() if name not in features}
+    columns = {name: column for name, column in data.columns.items() if name not in features}
     for texts in (data.bag_ids, *sources_of(replace(data, columns=columns)).values()):
         yield np.array([text.casefold() for text in texts], dtype=object)
 
 
 def _namesakes(hashed: Array, trained: Array, is_named: Array) -> tuple[Array, Array]:
-    """A new bag of each name, and a training bag of that name."""
+    """Pair a new bag of each name with a training bag of that name."""
     rows = np.flatnonzero(is_named)
     _, new, old = np.intersect1d(hashed[rows], trained, return_indices=True)
     return rows[new][:_MOST_COMPARED], old[:_MOST_COMPARED]
@@ -149,19 +150,22 @@ def _hashed(names: Sequence[str] | Array) -> Array:
 def unseen_rows(
     marks: Marks, data: Dataset, rows: Array, trained: str, drops_overlap: bool
 ) -> Array:
-    """Those of `rows` that may be scored. `trained` completes "were in …"."""
-    is_copy, is_related = (own[rows] for own in marks.seen(data))
-    facts = [f"{is_copy.sum():,} were in {trained}"] if is_copy.any() else []
-    if is_related.any():
-        facts.append(f"{is_related.sum():,} have an id, or a patient, that is in {trained}")
+    """Return those of `rows` that may be scored. `trained` completes "were in …"."""
+    is_copy, is_related = (flags[rows] for flags in marks.seen(data))
+    facts = []
+    if copies := is_copy.sum():
+        facts.append(f"{quantity(copies, 'was', 'were')} in {trained}")
+    if related := is_related.sum():
+        have = quantity(related, "has", "have")
+        facts.append(f"{have} an id, or a patient, that is in {trained}")
     if not facts:
         return rows
-    fact = f"Of the {len(rows):,} bags, {' and '.join(facts)}."
+    fact = f"Of the {quantity(len(rows), 'bag')}, {' and '.join(facts)}."
     if not drops_overlap:
         notify(
             f"{fact} They are scored, as you set `drop_overlap = false`, so the scores are "
             "too good.",
-            True,
+            is_caution=True,
         )
         return rows
     if (is_copy | is_related).all():
@@ -171,5 +175,5 @@ def unseen_rows(
             "`drop_overlap = false`."
         )
     unseen = rows[~(is_copy | is_related)]
-    notify(f"{fact} Only the other {len(unseen):,} are scored.", is_caution=True)
+    notify(f"{fact} Only the other {quantity(len(unseen), 'is', 'are')} scored.", is_caution=True)
     return unseen

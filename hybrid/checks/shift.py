@@ -13,6 +13,7 @@ import numpy as np
 from hybrid.checks.sample import Sample
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
+from hybrid.plurals import quantity
 from hybrid.samples.bags import Bags
 from hybrid.samples.numbers import Ranges
 from hybrid.storage.kinds import Storable
@@ -34,14 +35,14 @@ class Screening(NamedTuple):
     withheld: Array  # [bag]: why it gets no prediction, or ""
 
     def rows_to_score(self, labelled: Array) -> Array:
-        """Those of these bags that get a prediction."""
+        """Return those of these bags that get a prediction."""
         if not len(rows := labelled[self.withheld[labelled] == ""]):
             raise InputError("no labelled bag gets a prediction, so there is nothing to score.")
         return np.asarray(rows)
 
 
 class _Measures(NamedTuple):
-    """In training standard deviations, from the training mean."""
+    """Bags are measured from the training mean, in training standard deviations."""
 
     means: Array  # [bag, feature]
     reach: Array  # [bag, feature]: of the farthest instance
@@ -49,7 +50,7 @@ class _Measures(NamedTuple):
 
     @property
     def distance(self) -> Array:
-        """[bag]: of a typical feature's mean, which no single feature decides."""
+        """A bag's distance is that of a typical feature's mean, so no single feature decides it."""
         return np.asarray(np.expm1(np.log1p(abs(self.means)).mean(axis=1)))
 
 
@@ -70,7 +71,7 @@ class Familiar(Storable, kind="familiar"):
 
     @classmethod
     def of(cls, bags: Bags, rows: Array, sample: Sample) -> Self:
-        """`sample` is drawn from the training bags `rows`."""
+        """Summarise the training bags `rows`, from which `sample` is drawn."""
         _, mean, spread = bags.moments(sample.rows)
         varies = spread[sample.columns] > 1e-6 * abs(mean[sample.columns])
         places = np.flatnonzero(varies)[:: varies.sum() // _MOST_FEATURES + 1]
@@ -79,43 +80,47 @@ class Familiar(Storable, kind="familiar"):
         familiar = cls(columns, mean[columns], spread[columns], bool(has_empty))
         if len(sample.rows) < _FEWEST_BAGS or not len(columns):
             return familiar
-        own = familiar._measured(Ranges(*(one[:, places] for one in sample.ranges)))
-        farthest = own.reach.max(axis=0)
+        trained = familiar._measured(sample.ranges_of(places))
+        farthest = trained.reach.max(axis=0)
         return replace(
             familiar,
-            distance_limit=max(_MARGIN * float(own.distance.max()), _LEAST_DISTANCE),
+            distance_limit=max(_MARGIN * float(trained.distance.max()), _LEAST_DISTANCE),
             value_limits=_rounded_up(_WILD * np.maximum(farthest, np.quantile(farthest, 0.9))),
-            cohort_limits=_rounded_up(np.maximum(2 * abs(own.means).max(axis=0), _LEAST_DISTANCE)),
-            usual_reach=float(np.median(own.reach.mean(axis=1))),
-            usual_sizes=_rounded_up(np.quantile(own.size, 0.1, axis=0)) / 2,
-            profile=float(np.quantile(familiar._profiles(own.means), 0.1)),
+            cohort_limits=_rounded_up(
+                np.maximum(2 * abs(trained.means).max(axis=0), _LEAST_DISTANCE)
+            ),
+            usual_reach=float(np.median(trained.reach.mean(axis=1))),
+            usual_sizes=_rounded_up(np.quantile(trained.size, 0.1, axis=0)) / 2,
+            profile=float(np.quantile(familiar._profiles(trained.means), 0.1)),
         )
 
     def screen(self, bags: Bags, names: Sequence[str], allows_shift: bool) -> Screening:
-        """Raises InputError if the bags are foreign as a whole. `names` are the features'."""
+        """Judge each bag, and refuse them if foreign as a whole. `names` are the features'."""
         novelty, withheld = np.zeros(len(bags)), np.full(len(bags), "", dtype=object)
         if not self.has_empty_bags:
             withheld[bags.sizes == 0] = EMPTY
         if self.distance_limit == np.inf or not len(rows := np.flatnonzero(bags.sizes)):
             return Screening(novelty, withheld)
-        far, some = withheld.copy(), []
+        far, thinned = withheld.copy(), []
         blocks = np.array_split(rows, len(rows) * len(self.columns) // _BLOCK_VALUES + 1)
         for block in blocks:
-            own = self._measured(ranges := bags.ranges(block, self.columns))
+            measures = self._measured(ranges := bags.ranges(block, self.columns))
             if not self.has_empty_bags:
                 blank = block[np.isnan(ranges.mean).all(axis=1)]
                 withheld[blank] = far[blank] = _BLANK
-            wildness, distance = own.reach / self.value_limits, own.distance / self.distance_limit
+            wildness = measures.reach / self.value_limits
+            distance = measures.distance / self.distance_limit
             novelty[block] = np.maximum(wildness.max(axis=1), distance)
             for place in np.flatnonzero(novelty[block] > 1):
                 name = names[self.columns[wildness[place].argmax()]]
                 wild = f"its feature {name!r} has a value far beyond any in training"
                 far[block[place]] = _FAR if distance[place] > 1 else wild
-            some.append([one[:: len(blocks)] for one in own])
-        cohort = _Measures(*map(np.concatenate, zip(*some, strict=True)))
+            thinned.append([measure[:: len(blocks)] for measure in measures])
+        cohort = _Measures(*map(np.concatenate, zip(*thinned, strict=True)))
         if 2 * (count := int((novelty > 1).sum())) > len(rows):
             reason = far[np.argmax(novelty > 1)]
-            fault = f"{count:,} of the {len(rows):,} are too far off; of the first, {reason}"
+            verb = "is" if count == 1 else "are"
+            fault = f"{count:,} of the {len(rows):,} {verb} too far off; of the first, {reason}"
         else:
             fault = self._fault_of_cohort(cohort, names)
         if fault and not allows_shift:
@@ -134,10 +139,8 @@ class Familiar(Storable, kind="familiar"):
         return Screening(novelty, withheld if allows_shift else far)
 
     def _fault_of_cohort(self, cohort: _Measures, names: Sequence[str]) -> str:
-        is_cohort, is_wide = (
-            len(cohort.means) >= _FEWEST_BAGS,
-            len(self.columns) >= _FEWEST_FEATURES,
-        )
+        is_cohort = len(cohort.means) >= _FEWEST_BAGS
+        is_wide = len(self.columns) >= _FEWEST_FEATURES
         middle = np.median(cohort.means, axis=0)
         moved = abs(middle) > self.cohort_limits
         if is_cohort and moved.mean() > _MOVED_SHARE:
@@ -162,26 +165,28 @@ class Familiar(Storable, kind="familiar"):
         return ""
 
     def _measured(self, ranges: Ranges) -> _Measures:
-        low, high, mean = (np.nan_to_num((one - self.centre) / self.spread) for one in ranges)
+        low, high, mean = (np.nan_to_num((x - self.centre) / self.spread) for x in ranges)
         size = np.nan_to_num(np.maximum(abs(ranges.low), abs(ranges.high)) / self.spread)
         return _Measures(mean, np.maximum(abs(low), abs(high)), size)
 
     def _profiles(self, means: Array) -> Array:
-        """[bag]: the correlation of its features' means with the training bags'."""
-        own, usual = self.centre + self.spread * means, self.centre - self.centre.mean()
-        own -= own.mean(axis=1, keepdims=True)
-        lengths = np.linalg.norm(own, axis=1) * np.linalg.norm(usual)
-        return np.asarray(own @ usual / np.maximum(lengths, 1e-300))
+        """Correlate the features' means in each bag with their means in training."""
+        profiles, usual = self.centre + self.spread * means, self.centre - self.centre.mean()
+        profiles -= profiles.mean(axis=1, keepdims=True)
+        lengths = np.linalg.norm(profiles, axis=1) * np.linalg.norm(usual)
+        return np.asarray(profiles @ usual / np.maximum(lengths, 1e-300))
 
 
 def _rounded_up(limits: Array) -> Array:
-    """To a power of two, so that no limit gives away one instance's value."""
+    """Round up to a power of two, so that no limit gives away one instance's value."""
     with np.errstate(divide="ignore"):
         return np.asarray(2 ** np.ceil(np.log2(limits)))
 
 
 def notify_of_withheld(screening: Screening, bag_ids: Sequence[object], effect: str) -> None:
-    """`effect` completes "3 bags …"."""
+    """Name the withheld bags, by reason. `effect` completes "Such bags …"."""
     for reason in dict.fromkeys(filter(None, screening.withheld)):
         bags = [bag_ids[bag] for bag in np.flatnonzero(screening.withheld == reason).tolist()]
-        notify(f"{len(bags):,} bags {effect}: {listing(bags, 3)}. For each, {reason}.", True)
+        withheld = f"{quantity(len(bags), 'bag is', 'bags are')} withheld: {listing(bags, 3)}"
+        why = f", as {reason}" if len(bags) == 1 else f". For each, {reason}"
+        notify(f"{withheld}{why}. Such bags {effect}.", is_caution=True)

@@ -28,7 +28,7 @@ def check_numbers_are_classes(data: Dataset, sketches: Array) -> None:
 
 
 def _are_unordered(labels: Array, sketches: Array) -> bool:
-    """Whether the classes clearly differ, and neighbouring numbers as much as any two."""
+    """Say whether the classes clearly differ, and neighbouring numbers as much as any two."""
     by_class = pd.DataFrame(sketches[labels >= 0]).groupby(labels[labels >= 0])
     means, counts = by_class.mean().to_numpy(), by_class.size().to_numpy()
     if not (freedom := counts.sum() - len(counts)):
@@ -41,6 +41,6 @@ def _are_unordered(labels: Array, sketches: Array) -> bool:
 
 
 def check_errors_can_be_averaged(data: Dataset) -> None:
-    """For commands that give intervals. A few huge targets make those far too narrow."""
+    """Stop a command that gives intervals if a few huge targets would make them far too narrow."""
     for doubt in data.task.doubts_about_intervals(data.known_targets, data.recipe.label or "label"):
         stop_unless_trusted(*doubt, data.recipe)

@@ -1,4 +1,4 @@
-"""Features that give the target away: its copies, what was made from it, and instances' labels."""
+"""Features that give the target away, such as its copies, instances' labels or follow-up times."""
 
 import math
 import re
@@ -13,6 +13,7 @@ from hybrid.errors import listing
 from hybrid.notices import notify
 from hybrid.reading.dataset import Dataset
 from hybrid.samples.numbers import Ranges
+from hybrid.spelling import key
 from hybrid.tasks.metrics import roc_auc
 from hybrid.types import Array
 
@@ -27,26 +28,38 @@ _LIKE_TRUTH = re.compile(r"(?i:(^|[\W_])(labels?|truth|gt|annotation)$)|[a-z]Lab
 _REASON = "named like the instances' labels"
 _REMEDY = "Leave it out with `ignore_columns`"
 
+_UNIT = "time|days?|weeks?|months?|years?"
+_FOLLOW_UP = re.compile(
+    rf"surviv|followup|(?:{_UNIT})to(?:death|event|last|relapse|recur|progress)"
+    rf"|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|fu)(?:{_UNIT})$|^(?:{_UNIT})(?:os|pfs|dfs|fu)$"
+)
+_DURATION = re.compile(
+    f"{_UNIT}|duration|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|fu|tt[edpr])[dmwy]?o?$"
+)
+_OUTCOME = re.compile("outcome|status|event|dead|death|died|deceased|alive|recur|relapse|progress")
+_FEWEST_TIMES = 10  # different ones
+_FROM_ZERO = 0.2  # the earliest events, as a share of the median time
+
 
 def without_labels(data: Dataset, sample: Sample) -> Dataset:
     names = data.column_names
     is_coded = (sample.levels <= 2 * _FEW_VALUES) & (sample.ends % 1 == 0).all(axis=0)
     coded = [names[column] for column in sample.columns[is_coded & ~sample.is_of_whole_bags]]
-    found = to_leave_out(list(filter(_LIKE_TRUTH.search, coded)), _REASON, data.recipe)
+    like_truth = to_leave_out(list(filter(_LIKE_TRUTH.search, coded)), _REASON, data.recipe)
     if data.label_may_be_last and len(names) > 1 and _last_is_the_label(data, sample):
         reason = "equal to the label"
         data = data.without_features(to_leave_out(names[-1:], reason, data.recipe), reason)
-    return data.without_features(found, _REASON)
+    return data.without_features(like_truth, _REASON)
 
 
 def _last_is_the_label(data: Dataset, sample: Sample) -> bool:
     if sample.columns[-1] != data.bags.features - 1:
         return False
-    last = replace(sample, ranges=Ranges(*(one[:, -1:] for one in sample.ranges)))
+    last = replace(sample, ranges=sample.ranges_of(slice(-1, None)))
     targets = data.labels[sample.rows]
     if not data.task.targets_are_classes:
-        own = targets.reshape(len(targets), -1)
-        return bool(np.isclose(last.ranges.high, own, equal_nan=True).all(axis=0).any())
+        columns = targets.reshape(len(targets), -1)
+        return bool(np.isclose(last.ranges.high, columns, equal_nan=True).all(axis=0).any())
     if last.levels[0] > max(len(data.classes), 2):
         return False
     written = pd.to_numeric(np.array([*data.classes, ""], dtype=object), errors="coerce")[targets]
@@ -64,15 +77,15 @@ def check_telling_columns(data: Dataset, sample: Sample) -> None:
         for place in np.flatnonzero(features).tolist():
             faults.setdefault(place, fault)
 
-    for own in labels.T:
-        deciding = _deciding(sample.ranges, own)
+    for classes in labels.T:
+        deciding = _deciding(sample.ranges, classes)
         strong |= deciding
-        blame(_copies(sample, own), f"equals {told}")
-        blame(deciding & (is_of_bag | _is_blurred_copy(sample, own)), f"all but equals {told}")
-        blame(_untidy_copies(sample, own, is_of_bag), f"all but equals {told}")
-        blame(_dummies(sample, own), f"marks one class of {told}")
-        blame(_telling_gaps(sample, own), f"gives {told} away by where it is missing")
-        blame(_instance_labels(data, sample, own), "looks like the labels of the instances")
+        blame(_copies(sample, classes), f"equals {told}")
+        blame(deciding & (is_of_bag | _is_blurred_copy(sample, classes)), f"all but equals {told}")
+        blame(_untidy_copies(sample, classes, is_of_bag), f"all but equals {told}")
+        blame(_dummies(sample, classes), f"marks one class of {told}")
+        blame(_telling_gaps(sample, classes), f"gives {told} away by where it is missing")
+        blame(_instance_labels(data, sample, classes), "looks like the labels of the instances")
     if numbers is not None:
         closeness = _rank_correlations(sample.ranges.high, numbers)
         strong |= closeness > _CLOSE
@@ -89,7 +102,7 @@ def check_telling_columns(data: Dataset, sample: Sample) -> None:
 
 
 def _log_orders(labels: Array) -> float:
-    """In how many ways these classes could be dealt. With few, some column fits by luck."""
+    """Return the log of the ways to deal these classes. With few, some column fits by luck."""
     counts = np.unique(labels, return_counts=True)[1]
     if len(counts) < 2:
         return 0.0
@@ -97,7 +110,7 @@ def _log_orders(labels: Array) -> float:
 
 
 def _copies(sample: Sample, labels: Array) -> Array:
-    """[feature]: it has one value in each class, and another in each other class."""
+    """Mark the features that have one value in each class, and a different one in each."""
     rows = np.flatnonzero(labels >= 0)
     classes, firsts, member = np.unique(labels[rows], return_index=True, return_inverse=True)
     is_copy = sample.is_of_whole_bags & (sample.levels >= max(len(classes), 2))
@@ -110,24 +123,24 @@ def _copies(sample: Sample, labels: Array) -> Array:
 
 
 def _deciding(ranges: Ranges, labels: Array) -> Array:
-    """[feature]: its highest or its lowest value in a bag all but gives the class."""
-    rows, found = np.flatnonzero(labels >= 0), np.zeros(ranges.low.shape[1], bool)
-    if _log_orders(labels[rows]) < math.log(2000 * len(found)):
-        return found
+    """Mark the features whose highest or lowest value in a bag all but gives the class."""
+    rows, decides = np.flatnonzero(labels >= 0), np.zeros(ranges.low.shape[1], bool)
+    if _log_orders(labels[rows]) < math.log(2000 * len(decides)):
+        return decides
     rows = rows[np.argsort(labels[rows], kind="stable")]
     cuts = np.flatnonzero(np.diff(labels[rows])) + 1
     for values in (ranges.high[rows], ranges.low[rows]):
-        found |= _are_apart(np.split(values, cuts))
+        decides |= _are_apart(np.split(values, cuts))
         levels = count_levels(np.sort(values, axis=0))
         # With two values, the test above has already said it.
         is_coded = (levels > 2) & (levels <= min(max(_FEW_VALUES, len(cuts) + 1), len(rows) / 4))
-        for column in np.flatnonzero(is_coded & ~found):
-            found[column] = _errors_as_a_code(values[:, column], labels[rows]).max() <= _NEARLY
-    return found
+        for column in np.flatnonzero(is_coded & ~decides):
+            decides[column] = _errors_as_a_code(values[:, column], labels[rows]).max() <= _NEARLY
+    return decides
 
 
 def _are_apart(by_class: list[Array]) -> Array:
-    """For each feature, whether the classes' values don't overlap once strays are set aside."""
+    """Mark the features where the classes' values don't overlap once strays are set aside."""
     ends = []
     for values in by_class:
         ordered, strays = np.sort(values, axis=0), int(_NEARLY * len(values))
@@ -139,8 +152,8 @@ def _are_apart(by_class: list[Array]) -> Array:
 
 
 def _errors_as_a_code(values: Array, labels: Array) -> Array:
-    """[bag]: the share of its class whose value goes with another class, in whatever order."""
-    codes, classes = (pd.factorize(one, use_na_sentinel=False)[0] for one in (values, labels))
+    """For each bag, return the share of its class whose value goes with another class."""
+    codes, classes = (pd.factorize(x, use_na_sentinel=False)[0] for x in (values, labels))
     table = np.zeros((codes.max() + 1, classes.max() + 1))
     np.add.at(table, (codes, classes), 1)
     shares = table / table.sum(axis=0)
@@ -149,44 +162,44 @@ def _errors_as_a_code(values: Array, labels: Array) -> Array:
 
 
 def _untidy_copies(sample: Sample, labels: Array, is_of_bag: Array) -> Array:
-    """[feature]: a code of the class, but for some empty cells or a few errors."""
+    """Mark the features that code the class, but for some empty cells or a few errors."""
     values, classes = sample.ranges.low, len(np.unique(labels[labels >= 0]))
     has_gaps = sample.is_of_whole_bags & np.isnan(values).any(axis=0)
-    found = (is_of_bag | has_gaps) & (sample.levels >= classes) & (sample.levels <= classes + 1)
-    needed = math.log(2000 * max(found.sum(), 1))
-    for place in np.flatnonzero(found):
+    is_copy = (is_of_bag | has_gaps) & (sample.levels >= classes) & (sample.levels <= classes + 1)
+    needed = math.log(2000 * max(is_copy.sum(), 1))
+    for place in np.flatnonzero(is_copy):
         rows = (labels >= 0) & ~np.isnan(values[:, place])
-        found[place] = False
+        is_copy[place] = False
         if _log_orders(labels[rows]) > needed:
             errors = _errors_as_a_code(values[rows, place], labels[rows])
-            found[place] = errors.mean() <= _NEARLY and errors.max() <= _NEARLY_IN_A_CLASS
-    return np.asarray(found)
+            is_copy[place] = errors.mean() <= _NEARLY and errors.max() <= _NEARLY_IN_A_CLASS
+    return np.asarray(is_copy)
 
 
 def _dummies(sample: Sample, labels: Array) -> Array:
-    """[feature]: it tells one class from all others, as the label's one-hot columns do."""
-    found, counts = np.zeros(len(sample.columns), bool), np.bincount(labels[labels >= 0])
+    """Mark the features that tell one class from all others, as one-hot columns do."""
+    is_dummy, counts = np.zeros(len(sample.columns), bool), np.bincount(labels[labels >= 0])
     if len(counts) > 2 and sample.is_of_whole_bags.any():
         for label in np.flatnonzero(counts >= _FEWEST_OF_A_CLASS)[:_MOST_DUMMIES]:
-            found |= _copies(sample, np.where(labels < 0, -1, labels == label))
-    return found
+            is_dummy |= _copies(sample, np.where(labels < 0, -1, labels == label))
+    return is_dummy
 
 
 def _are_steps(sample: Sample, numbers: Array) -> Array:
-    """[feature]: it never falls, or never rises, as the target rises."""
-    found = sample.is_of_whole_bags & (sample.levels > 1)
-    needed = math.log(2000 * max(found.sum(), 1))
+    """Mark the features that never fall, or never rise, as the target rises."""
+    is_stepped = sample.is_of_whole_bags & (sample.levels > 1)
+    needed = math.log(2000 * max(is_stepped.sum(), 1))
     rows = np.argsort(numbers)[: (~np.isnan(numbers)).sum()]
-    steps = np.diff(sample.ranges.low[rows][:, found], axis=0)
-    found[found] = ~(steps > 0).any(axis=0) | ~(steps < 0).any(axis=0)
-    for place in np.flatnonzero(found):
+    steps = np.diff(sample.ranges.low[rows][:, is_stepped], axis=0)
+    is_stepped[is_stepped] = ~(steps > 0).any(axis=0) | ~(steps < 0).any(axis=0)
+    for place in np.flatnonzero(is_stepped):
         values = sample.ranges.low[rows, place]
-        found[place] = not np.isnan(values).any() and _log_orders(values) > needed
-    return np.asarray(found)
+        is_stepped[place] = not np.isnan(values).any() and _log_orders(values) > needed
+    return np.asarray(is_stepped)
 
 
 def _is_blurred_copy(sample: Sample, labels: Array) -> Array:
-    """[feature]: all instances of each class lie close together, and far from the others'."""
+    """Mark the features where each class's instances lie close together, far from the others."""
     by_class = [sample.ranges.mean[labels == label] for label in np.unique(labels[labels >= 0])]
     if len(by_class) < 2:
         return np.zeros(len(sample.columns), bool)
@@ -198,36 +211,73 @@ def _is_blurred_copy(sample: Sample, labels: Array) -> Array:
 
 def _telling_gaps(sample: Sample, labels: Array) -> Array:
     gaps = np.isnan(sample.ranges.mean)
-    found = np.asarray(gaps.any(axis=0))
-    if found.any():
-        own = gaps[:, found].astype(np.float32)
-        found[found] = _deciding(Ranges(own, own, own), labels)
-    return np.asarray(found)
+    tells = np.asarray(gaps.any(axis=0))
+    if tells.any():
+        flags = gaps[:, tells].astype(np.float32)
+        tells[tells] = _deciding(Ranges(flags, flags, flags), labels)
+    return np.asarray(tells)
 
 
 def _instance_labels(data: Dataset, sample: Sample, labels: Array) -> Array:
-    """[feature]: a lone code among measurements, whose mean in a bag all but gives the class."""
-    rows, found = np.flatnonzero(labels >= 0), np.zeros(len(sample.columns), bool)
+    """Mark any lone code among measurements whose mean in a bag all but gives the class."""
+    rows, is_label = np.flatnonzero(labels >= 0), np.zeros(len(sample.columns), bool)
     classes = np.unique(labels[rows])
     is_coded = (sample.levels <= len(classes) + 1) & ~sample.is_of_whole_bags
     is_measured = sample.levels > len(sample.rows) / 2
     if is_coded.sum() > 2 or not is_measured.any() or _log_orders(labels[rows]) < math.log(1e4):
-        return found
+        return is_label
     for place in np.flatnonzero(is_coded):
         instances = data.bags.thinned(sample.rows[:20], 50).instances
         means = np.nan_to_num(sample.ranges.mean[rows, place])
         areas = np.array([roc_auc(means, labels[rows] == label) for label in classes])
         is_code = len(np.unique(instances[:, sample.columns[place]])) <= len(classes) + 1
-        found[place] = is_code and abs(areas - 0.5).max() > _AGREEING - 0.5
-    return found
+        is_label[place] = is_code and abs(areas - 0.5).max() > _AGREEING - 0.5
+    return is_label
 
 
 def _rank_correlations(values: Array, numbers: Array) -> Array:
-    """[feature], without the sign. Each counts only the bags that have it."""
+    """Return each feature's absolute rank correlation with `numbers`, in the bags that have it."""
     has_it = ~np.isnan(values) & ~np.isnan(numbers)[:, None]
     sides = (
         pd.DataFrame(np.where(has_it, side, np.nan)).rank() for side in (values, numbers[:, None])
     )
-    own, theirs = (side - side.mean() for side in sides)
-    closeness = (own * theirs).sum().abs() / np.sqrt((own**2).sum() * (theirs**2).sum())
+    ranks, target = (side - side.mean() for side in sides)
+    closeness = (ranks * target).sum().abs() / np.sqrt((ranks**2).sum() * (target**2).sum())
     return np.where(has_it.sum(axis=0) >= _FEWEST, closeness.fillna(0), 0)
+
+
+def check_no_time_is_a_feature(data: Dataset, sample: Sample) -> None:
+    """The time of follow-up is known only afterwards, and it is shorter where there is an event."""
+    if len(data.classes) != 2:
+        return
+    label = data.recipe.label or ""
+    is_outcome = bool(_OUTCOME.search(" ".join([label, *data.classes]).casefold()))
+    labels, names = data.labels[sample.rows], data.column_names
+    may_be_time = sample.is_of_whole_bags & (sample.levels >= _FEWEST_TIMES) & (sample.ends[0] >= 0)
+    for place in np.flatnonzero(may_be_time):
+        name = names[sample.columns[place]]
+        is_duration = _DURATION.search(key(name)) and "age" not in key(name)
+        is_alone = may_be_time.sum() <= 3 and not sample.is_of_whole_bags.all()
+        is_hinted = is_duration or (is_outcome and is_alone)
+        if _FOLLOW_UP.search(key(name)) or (
+            is_hinted and _ends_early(sample.ranges.low[:, place], labels)
+        ):
+            stop_unless_trusted(
+                name,
+                "looks like a time of follow-up, which gives the outcome away",
+                "To predict survival, name it as `time_column`, and the outcome as `event_column` "
+                "or `censored_column`. To predict the class, leave it out with `ignore_columns`",
+                data.recipe,
+            )
+
+
+def _ends_early(times: Array, labels: Array) -> bool:
+    """Say whether one class's times are clearly the shorter, and begin near zero as events do."""
+    is_known = ~np.isnan(times) & (labels >= 0)
+    times, is_second = times[is_known], labels[is_known] == 1
+    if (fewest := min(is_second.sum(), (~is_second).sum())) < 5:
+        return False
+    lead = roc_auc(times, is_second) - 0.5
+    shorter = times[is_second == (lead < 0)]
+    is_clear = abs(lead) > 3 * np.sqrt(len(times) / (12 * fewest * (len(times) - fewest)))
+    return bool(is_clear and np.quantile(shorter, 0.05) < _FROM_ZERO * np.median(times))

@@ -6,15 +6,11 @@ from hybrid.reading.options import ReadOptions
 from hybrid.spelling import key
 
 
-def is_trusted(column: str, options: ReadOptions) -> bool:
-    return key(column) in map(key, options.trust_columns)
-
-
 def stop_unless_trusted(
     column: str, fault: str, remedy: str, options: ReadOptions, where: str = ""
 ) -> None:
     """`fault` completes "the column 'x' …". Only `where` may name a bag: models keep cautions."""
-    if not is_trusted(column, options):
+    if key(column) not in map(key, options.trust_columns):
         raise InputError(
             f"the column {column!r} {fault}{where}. {remedy}. If it is right as it is, list it in "
             "`trust_columns`."
@@ -23,7 +19,7 @@ def stop_unless_trusted(
 
 
 def to_leave_out(columns: list[str], reason: str, options: ReadOptions) -> list[str]:
-    """Those of these features that the user has not asked for. `reason` completes "it is …"."""
+    """Return the features that the user has not asked for. `reason` completes "it is …"."""
     asked = set(map(key, [*options.feature_columns, *options.trust_columns]))
     for column in columns:
         if key(column) in asked:

@@ -8,6 +8,7 @@ from hybrid.checks.sample import Sample
 from hybrid.checks.trust import stop_unless_trusted
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
+from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
 from hybrid.types import Array
 
@@ -29,7 +30,7 @@ def check_finite(data: Dataset) -> None:
         )
     if (missing := bags.numbers.missing()).any():
         notify(
-            f"{missing.sum():,} values are missing, in the features "
+            f"{quantity(missing.sum(), 'value is', 'values are')} missing, in "
             f"{listing((names[c] for c in np.flatnonzero(missing)), 5)}. Each is imputed with its "
             "feature's mean over the training bags."
         )
@@ -63,7 +64,7 @@ def check_wild_values(data: Dataset, sample: Sample) -> None:
 
 
 def _wild(values: Array, origin: float) -> float | None:
-    """Of distinct values in order: a few that a wide gap parts from a compact rest."""
+    """Find one of a few sorted, distinct values that a wide gap parts from a compact rest."""
     for below in range(_MOST_WILD + 1):
         for above in range(not below, _MOST_WILD + 1 - below):
             if len(rest := values[below : len(values) - above]) < 2:

@@ -24,7 +24,7 @@ class Coordinates:
 
     @property
     def side(self) -> float:
-        """As stated, or else the usual distance from a patch to the next."""
+        """A patch's side is as stated, or else the usual distance from a patch to the next."""
         from scipy.spatial import KDTree
 
         if self.size:
@@ -36,14 +36,14 @@ class Coordinates:
 
 
 def file_for(bag_file: str, among: Container[str]) -> str | None:
-    """The file of coordinates that goes with a file of features."""
+    """Name the file of coordinates that goes with a file of features."""
     stem = PurePath(bag_file).stem
     names = (f"{stem}{end}{suffix}" for end in ("", "_patches") for suffix in matrices.SUFFIXES)
     return next((name for name in names if name in among), None)
 
 
 def read_coordinates(folder: Folder, name: str, rows: int, alone: bool) -> Coordinates | None:
-    """None if the file has none. With `alone`, a bare matrix is taken for the coordinates."""
+    """Read a file's coordinates, if it has any. With `alone`, a bare matrix counts as those."""
     is_npy = name.lower().endswith(".npy")
     if is_npy and not alone:
         return None
@@ -51,13 +51,13 @@ def read_coordinates(folder: Folder, name: str, rows: int, alone: bool) -> Coord
         path, _ = files.enter_context(folder.local(name, folder.stamp(name)))
         content = np.load(path) if is_npy else matrices.contents(path, name, files)
         if isinstance(content, Mapping):
-            found = next((content[key] for key in _KEYS if key in content), None)
+            matrix = next((content[key] for key in _KEYS if key in content), None)
         else:
-            found = content if alone else None
-        if found is None:
+            matrix = content if alone else None
+        if matrix is None:
             return None
-        corners = np.asarray(found, dtype=np.float64)
-        stated = {**getattr(content, "attrs", {}), **getattr(found, "attrs", {})}
+        corners = np.asarray(matrix, dtype=np.float64)
+        stated = {**getattr(content, "attrs", {}), **getattr(matrix, "attrs", {})}
         size, unit = _patch_size(stated), stated.get("unit")
     if corners.shape not in ((rows, 2), (1, rows, 2)):
         raise InputError(

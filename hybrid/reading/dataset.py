@@ -148,10 +148,7 @@ class Dataset:
 
     def check_plan(self, plan: SplitPlan) -> None:
         """Refuse splits that this data can't fill."""
-        if self.classes:
-            plan.check(self.labels, self.groups, self.classes)
-        else:
-            plan.check_sizes(self.task.known(self.labels), self.groups)
+        plan.check(self.task.strata(self.labels), self.groups, self.classes)
 
     def check_training(self, rows: Array, split: str) -> None:
         """Refuse a split whose training bags `rows` teach nothing. `split` is its name."""

@@ -7,16 +7,11 @@ import numpy as np
 
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import notify
+from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.ids import find_ids
 from hybrid.reading.options import SPLIT_OPTIONS, ReadOptions
-from hybrid.reading.split_files import (
-    IdKind,
-    Listed,
-    from_column,
-    from_columns,
-    read_split_files,
-)
+from hybrid.reading.split_files import IdKind, Listed, from_column, from_columns, read_split_files
 from hybrid.reading.tables import names
 from hybrid.splits import GivenSplits, Split
 from hybrid.types import Array
@@ -34,8 +29,8 @@ def with_given_splits(data: Dataset) -> Dataset:
     listed, origin = _listed(data, options)
     stated = next(iter(listed.values())).ids_of if options.split_files and listed else "bags"
     folds = _matched(data, listed, stated)
-    before = GivenSplits.of(folds, {}, origin).bags
-    folds = _without_overlap(data, folds, listed, options)
+    matched = GivenSplits.of(folds, {}, origin).bags
+    folds = _without_overlap(data, folds, listed)
     if any(len(split.validation) for split in folds.values()):
         sets = "set the threshold, and they " if data.classes else ""
         notify(
@@ -44,9 +39,8 @@ def with_given_splits(data: Dataset) -> Dataset:
         )
     plan = GivenSplits.of(folds, {number: split.name for number, split in listed.items()}, origin)
     used = replace(data, splits=plan).known_targets
-    if not data.classes and 0 < len(used) < len(data.known_targets) - (
-        len(before) - len(plan.bags)
-    ):
+    dropped = len(matched) - len(plan.bags)
+    if not data.classes and 0 < len(used) < len(data.known_targets) - dropped:
         notify(f"The bags in the splits have {data.task.describe(used)}.")
     return replace(data, splits=plan)
 
@@ -61,32 +55,31 @@ def _listed(data: Dataset, options: ReadOptions) -> tuple[dict[int, Listed], str
         return folds, f"that each leave out one {options.leave_out}"
     name = str(options.split_column)
     columns = names.split_columns(name, list(data.columns)) or [name]
-    return from_columns(
-        {one: (ids, data.column(one)) for one in columns}
-    ), f"from the column {name}"
+    folds = from_columns({column: (ids, data.column(column)) for column in columns})
+    return folds, f"from the column {name}"
 
 
 def _bags_of(data: Dataset, written: list[str], stated: IdKind | None) -> list[list[int]]:
-    """The bags of each id. Ids may be the bags' own, their files' or their groups'."""
+    """Find the bags of each id. Ids may be the bags' own, their files' or their groups'."""
     numbers = range(len(data.bags))
-    own = find_ids(written, zip(data.bag_ids, numbers, strict=True))
-    readings = {"bags": own, "files": own, "groups": own}
+    by_bag_id = find_ids(written, zip(data.bag_ids, numbers, strict=True))
+    readings = {"bags": by_bag_id, "files": by_bag_id, "groups": by_bag_id}
     if data.files:
         readings["files"] = find_ids(written, zip(data.files.texts, data.files.owners, strict=True))
-    if names := [one for one in (data.group_names, data.patients) if one]:
-        each = [find_ids(written, zip(one, numbers, strict=True)) for one in names]
-        readings["groups"] = max(each, key=lambda reading: sum(map(bool, reading)))
-    found = {kind: sum(map(bool, reading)) for kind, reading in readings.items()}
-    best = max(found, key=found.__getitem__)
-    if not found[best]:
+    if namings := list(filter(None, (data.group_names, data.patients))):
+        by_naming = [find_ids(written, zip(texts, numbers, strict=True)) for texts in namings]
+        readings["groups"] = max(by_naming, key=lambda reading: sum(map(bool, reading)))
+    matches = {kind: sum(map(bool, reading)) for kind, reading in readings.items()}
+    best = max(matches, key=matches.__getitem__)
+    if not matches[best]:
         raise InputError(
             f"no id in the splits ({listing(written, 3)}) is that of a bag "
             f"({listing(data.bag_ids, 3)}) or of a group. Spell them alike. If they are patients, "
             "name that column with `group_column`."
         )
-    if stated and found[stated]:
+    if stated and matches[stated]:
         return readings[stated]
-    for kind in (kind for kind in found if found[kind] >= _NEARLY_AS_MANY * found[best]):
+    for kind in (kind for kind in matches if matches[kind] >= _NEARLY_AS_MANY * matches[best]):
         if any(a and b and a != b for a, b in zip(readings[best], readings[kind], strict=True)):
             raise InputError(
                 f"the ids in the splits ({listing(written, 3)}) could be slides or patients. Give "
@@ -95,11 +88,7 @@ def _bags_of(data: Dataset, written: list[str], stated: IdKind | None) -> list[l
     return readings[best]
 
 
-def _matched(
-    data: Dataset,
-    listed: dict[int, Listed],
-    stated: IdKind | None,
-) -> dict[int, Split]:
+def _matched(data: Dataset, listed: dict[int, Listed], stated: IdKind | None) -> dict[int, Split]:
     written = list(
         dict.fromkeys(i for split in listed.values() for ids in split.parts.values() for i in ids)
     )
@@ -107,19 +96,17 @@ def _matched(
     if stated == "groups" and not (data.group_names or data.patients):
         notify("The splits list patients, and each of them is matched with the bag of that id.")
     if absent := [name for name in written if not bags_of[name]]:
-        notify(
-            f"{len(absent):,} of the {len(written):,} ids in the splits have no bag: "
-            f"{listing(absent, 3)}."
-        )
+        have = quantity(len(absent), "has", "have")
+        notify(f"Of the {len(written):,} ids in the splits, {have} no bag: {listing(absent, 3)}.")
     named = {bag for bags in bags_of.values() for bag in bags}
     if unused := [name for bag, name in enumerate(data.bag_ids) if bag not in named]:
-        notify(f"{len(unused):,} bags are in no split, and are not used: {listing(unused, 3)}.")
+        are = quantity(len(unused), "bag is", "bags are")
+        notify(f"{are} in no split, and so not used: {listing(unused, 3)}.")
 
     def bags(split: Listed, part: str) -> Array:
-        found = np.unique(
-            [bag for name in split.parts.get(part, ()) for bag in bags_of[name]]
-        ).astype(int)
-        return found if part == "train" else found[data.task.known(data.labels[found])]
+        ids = split.parts.get(part, ())
+        rows = np.unique([bag for name in ids for bag in bags_of[name]]).astype(int)
+        return rows if part == "train" else rows[data.task.known(data.labels[rows])]
 
     if not any(split.parts.get("test") for split in listed.values()):
         notify("The splits have no test part, so their validation part is tested on.")
@@ -131,15 +118,12 @@ def _matched(
 
 
 def _without_overlap(
-    data: Dataset,
-    folds: dict[int, Split],
-    listed: dict[int, Listed],
-    options: ReadOptions,
+    data: Dataset, folds: dict[int, Split], listed: dict[int, Listed]
 ) -> dict[int, Split]:
     """A tested bag is never trained on. Its group's other bags are, unless they are dropped."""
-    own = np.arange(len(data.bags))
-    groups = own if data.groups is None else data.groups
-    drop = options.drop_overlap or any(split.by_group for split in listed.values())
+    bags = np.arange(len(data.bags))
+    groups = bags if data.groups is None else data.groups
+    drop = data.recipe.drop_overlap or any(split.by_group for split in listed.values())
 
     def apart(split: Split, units: Array) -> Split:
         validation = split.validation[~np.isin(units[split.validation], units[split.test])]
@@ -152,28 +136,30 @@ def _without_overlap(
     def in_training_and_validation(units: Array) -> list[Array]:
         return [_shared(units, s.train, s.validation) for s in folds.values()]
 
-    if twice := _count(on_both_sides(own)):
+    if twice := _count(on_both_sides(bags)):
         notify(
-            f"{twice:,} bags are listed for testing and for another part of the same split. They "
-            "are only tested on."
+            f"{quantity(twice, 'bag is', 'bags are')} listed for testing and for another part of "
+            "the same split. Such bags are only tested on."
         )
-    if twice := _count(in_training_and_validation(own)):
+    if twice := _count(in_training_and_validation(bags)):
         notify(
-            f"{twice:,} bags are listed for both training and validation in the same split. They "
-            "are not trained on."
+            f"{quantity(twice, 'bag is', 'bags are')} listed for both training and validation in "
+            "the same split. Such bags are not trained on."
         )
-    folds = {number: apart(split, own) for number, split in folds.items()}
+    folds = {number: apart(split, bags) for number, split in folds.items()}
     if count := _count(in_training_and_validation(groups)):
+        fate = "dropped from training" if drop else "used as given"
         notify(
-            f"{count:,} groups have bags in both the training and the validation part of a split. "
-            + ("Those are dropped from training." if drop else "They are used as given.")
+            f"{quantity(count, 'group has', 'groups have')} bags in both the training and the "
+            f"validation part of a split. Those are {fate}."
         )
     shared = on_both_sides(groups)
-    if counts := [len(found) for found in shared if len(found)]:
+    if counts := list(filter(None, map(len, shared))):
         each = " to ".join(map(str, sorted({min(counts), max(counts)})))
+        where = f"{len(counts)} of the {len(folds)} splits" if len(folds) > 1 else "the split"
         fact = (
-            f"In {len(counts)} of the {len(folds)} splits, {each} of the tested groups (such as "
-            "patients) also have a bag outside the test part, "
+            f"In {where}, {each} of the tested groups (such as patients) also "
+            f"{'has' if each == '1' else 'have'} a bag outside the test part, "
             f"{_count(shared):,} in all."
         )
         if drop:
@@ -201,5 +187,5 @@ def _shared(units: Array, some: Array, others: Array) -> Array:
     return np.intersect1d(units[some], units[others])
 
 
-def _count(found: list[Array]) -> int:
-    return len(np.unique(np.concatenate(found)))
+def _count(units_by_split: list[Array]) -> int:
+    return len(np.unique(np.concatenate(units_by_split)))

@@ -39,7 +39,7 @@ class Listed:
 
 
 def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -> dict[int, Listed]:
-    """Of train, val and test; or of fold numbers. `as_groups` leaves out each value in turn."""
+    """Read train, val and test, or fold numbers. `as_groups` leaves out each value in turn."""
     values_of = {value: spelling(value) for value in set(values)}
     written = sorted(set(values_of.values()) - {""})
     if not as_groups and any(key(value) in PARTS for value in written):
@@ -49,15 +49,14 @@ def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -
                 "cells, or empty them to leave their bags out."
             )
         split = Listed(str(_number(name)))
-        for one, value in zip(ids, values, strict=True):
+        for bag_id, value in zip(ids, values, strict=True):
             if values_of[value]:
-                split.parts.setdefault(PARTS[key(value)], []).append(one)
+                split.parts.setdefault(PARTS[key(value)], []).append(bag_id)
         return {_number(name): split}
     if len(written) < 2:
         raise InputError(f"column {name!r} has fewer than two values, so it makes no split.")
-    numbered = not as_groups
     odd = [w for w in written if not re.fullmatch(r"(fold\W?_?)?\d+|-1", w, re.I)]
-    if numbered and odd:
+    if odd and not as_groups:
         raise InputError(
             f"column {name!r} holds {listing(odd)}. Splits are train, val and test, or fold "
             "numbers. Correct those cells, or use `leave_out` to test each value in turn."
@@ -69,31 +68,26 @@ def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -
         )
     folds = {}
     # As in scikit-learn, a bag of fold −1 is only ever trained on.
-    for place, fold in enumerate(w for w in written if not numbered or w != "-1"):
+    for place, fold in enumerate(w for w in written if as_groups or w != "-1"):
         tested = [i for i, v in zip(ids, values, strict=True) if values_of[v] == fold]
         others = [i for i, v in zip(ids, values, strict=True) if values_of[v] not in ("", fold)]
-        listed = Listed(fold, {"train": others, "test": tested}, by_group=not numbered)
-        folds[_number(fold) if numbered else place] = listed
+        listed = Listed(fold, {"train": others, "test": tested}, by_group=as_groups)
+        folds[place if as_groups else _number(fold)] = listed
     return folds
 
 
 def from_columns(columns: Mapping[str, tuple[Array, Array]]) -> dict[int, Listed]:
-    """Each column's ids and values: one of any kind, or several such as fold_0 and fold_1."""
+    """Read the ids and values of one column of any kind, or of several like fold_0 and fold_1."""
     return _united([from_column(*column, name) for name, column in columns.items()], "columns")
 
 
 def read_split_files(pattern: str) -> dict[int, Listed]:
     source = Path(pattern).expanduser()
-    found = [source] if source.exists() else sorted(map(Path, glob.glob(str(source))))  # noqa: PTH207
-    files = [file for path in found for file in (_files_in(path) if path.is_dir() else [path])]
+    paths = [source] if source.exists() else sorted(map(Path, glob.glob(str(source))))  # noqa: PTH207
+    files = [file for path in paths for file in (_files_in(path) if path.is_dir() else [path])]
     if len(files) > 1:  # CLAM saves each split twice, and its counts beside them
-        stems = {path.stem for path in files}
-        files = [
-            p
-            for p in files
-            if not p.stem.endswith("_descriptor")
-            and not (p.stem.endswith("_bool") and p.stem[:-5] in stems)
-        ]
+        twins = {f"{path.stem}_bool" for path in files}
+        files = [p for p in files if p.stem not in twins and not p.stem.endswith("_descriptor")]
     if not files:
         raise InputError(
             f"there is no split file at {pattern}. Give a file, a folder or a pattern."
@@ -102,13 +96,12 @@ def read_split_files(pattern: str) -> dict[int, Listed]:
     for path in files:
         with inside(path.name):
             if part := PARTS.get(key(path.stem)):  # PANTHER has a folder for each split
-                own = by_folder.setdefault(path.parent, Listed(str(_number(path.parent.name))))
-                own.parts[part], kind = _ids_in(path)
-                own.ids_of = own.ids_of or kind
+                split = by_folder.setdefault(path.parent, Listed(str(_number(path.parent.name))))
+                split.parts[part], kind = _ids_in(path)
+                split.ids_of = split.ids_of or kind
             else:
-                whole.append(
-                    _from_json(path) if path.suffix.lower() == ".json" else _from_table(path)
-                )
+                is_json = path.suffix.lower() == ".json"
+                whole.append(_from_json(path) if is_json else _from_table(path))
     return _united([*whole, *({int(split.name): split} for split in by_folder.values())], "files")
 
 
@@ -120,11 +113,11 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _number(name: str) -> int:
-    return int(found[-1]) if (found := re.findall(r"\d{1,9}", name)) else 0
+    return int(numbers[-1]) if (numbers := re.findall(r"\d{1,9}", name)) else 0
 
 
 def _united(sets: list[dict[int, Listed]], kind: str) -> dict[int, Listed]:
-    united = {number: split for own in sets for number, split in own.items()}
+    united = {number: split for splits in sets for number, split in splits.items()}
     if len(united) < sum(map(len, sets)):
         raise InputError(
             f"several {kind} give a split of the same number. Name only the {kind} of one set of "
@@ -134,27 +127,24 @@ def _united(sets: list[dict[int, Listed]], kind: str) -> dict[int, Listed]:
 
 
 def _from_json(path: Path) -> dict[int, Listed]:
-    """STAMP's: a list `splits`, each with train_patients and test_patients."""
+    """Read STAMP's form: a list `splits`, each with train_patients and test_patients."""
     try:
         content = json.loads(read_text(path))
         splits = content.get("splits", [content]) if isinstance(content, dict) else content
         first = _number(path.stem) if len(splits) == 1 else 0
-        return {
-            n: Listed(
-                str(n),
-                {
-                    PARTS[k]: list(map(str, ids))
-                    for key, ids in split.items()
-                    if (k := key.lower().partition("_")[0]) in PARTS
-                },
-                ids_of="groups" if any("patient" in key.lower() for key in split) else None,
-            )
-            for n, split in enumerate(splits, first)
-        }
+        return {n: _json_split(str(n), lists) for n, lists in enumerate(splits, first)}
     except (ValueError, TypeError, AttributeError):
         raise InputError(
             'it must be JSON like {"splits": [{"train_patients": […], "test_patients": […]}]}.'
         ) from None
+
+
+def _json_split(name: str, lists: Mapping[str, list[object]]) -> Listed:
+    split = Listed(name, ids_of="groups" if any("patient" in h.lower() for h in lists) else None)
+    for heading, ids in lists.items():
+        if part := PARTS.get(heading.lower().partition("_")[0]):
+            split.parts[part] = list(map(str, ids))
+    return split
 
 
 def _read(path: Path) -> Table:
@@ -181,10 +171,10 @@ def _from_table(path: Path) -> dict[int, Listed]:
             "and test, or an id and a column called split, fold, or fold_0, fold_1 and so on."
         )
     ids, kind = _ids(table)
-    found = from_columns({table.names[n]: (ids, table.texts(n)) for n in columns})
-    if len(columns) == 1 and list(found) == [0] and number:  # a file for each split
-        return {number: Listed(str(number), found[0].parts, ids_of=kind)}
-    return {n: replace(split, ids_of=kind) for n, split in found.items()}
+    splits = from_columns({table.names[n]: (ids, table.texts(n)) for n in columns})
+    if len(columns) == 1 and list(splits) == [0] and number:  # a file for each split
+        return {number: Listed(str(number), splits[0].parts, ids_of=kind)}
+    return {n: replace(split, ids_of=kind) for n, split in splits.items()}
 
 
 def _ids(table: Table, default: int | None = None) -> tuple[Array, IdKind | None]:
@@ -194,7 +184,7 @@ def _ids(table: Table, default: int | None = None) -> tuple[Array, IdKind | None
             f"none of its columns, {listing(table.names)}, looks like an id. Call that one "
             "slide_id, bag_id or patient_id."
         )
-    column = default or 0 if column is None else column
+    column = (default or 0) if column is None else column
     return table.texts(column), _kind_under(table.names[column])
 
 

@@ -15,12 +15,32 @@ from pydantic import Field
 from hybrid.errors import InputError
 from hybrid.options import Options, number, whole
 from hybrid.seeds import stream
-from hybrid.splits.plan import Place, Split, SplitPlan
+from hybrid.splits.plan import Place, Split, SplitPlan, with_inits
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
 
 class Splits(Options, SplitPlan):
+    """A plan of repeated hold-out or k-fold splits, each drawn from a seed.
+
+    Parameters
+    ----------
+    kind : {"holdout", "kfold"}, default "holdout"
+        Whether to test on a random share of the bags, or on each fold in turn.
+    repeats : int, default 10
+        How many times a study divides the bags, each time with a new seed.
+    test_fraction : float, default 0.2
+        For hold-out, the share of the labelled bags to test on, rounded down.
+    folds : int, default 10
+        For k-fold, the number of folds.
+    stratify : bool, default True
+        Whether every part keeps the shares of the classes, or of another task's strata.
+    first_seed : int, default 0
+        The seed of the first repeat. The others count up.
+    inits : int, default 1
+        How many times a study trains on each split, each time from other random weights.
+    """
+
     kind: Literal["holdout", "kfold"] = Field(
         "holdout",
         description="holdout or kfold",
@@ -62,14 +82,31 @@ class Splits(Options, SplitPlan):
             if self.kind == "kfold"
             else f"hold-out, with {self.test_fraction:.0%} of the bags for testing"
         )
-        inits = f", with {self.inits} initialisations each" * (self.inits > 1)
-        return f"{'stratified' if self.stratify else 'unstratified'} {kind}{inits}"
+        return with_inits(f"{'stratified' if self.stratify else 'unstratified'} {kind}", self.inits)
 
     def scheme(self) -> str:
         size = self.folds if self.kind == "kfold" else self.test_fraction
         return f"{self.kind}:{size}:{'stratified' if self.stratify else 'plain'}"
 
     def split(self, labels: Array, seed: int, fold: int = 0, groups: Array | None = None) -> Split:
+        """Draw one split. The same arguments give the same split in every release.
+
+        Parameters
+        ----------
+        labels : array of int, [bag]
+            Each bag's class or stratum, from 0. A bag with -1 has no label, and is never tested.
+        seed : int
+            The seed of the repeat, which a trial's row has as `split_seed`.
+        fold : int, default 0
+            For k-fold, the fold to test on, from 0.
+        groups : array, [bag], optional
+            Bags with the same value stay on one side.
+
+        Returns
+        -------
+        Split
+            Its `train` [training bag] and `test` [test bag] are the bags' numbers, in order.
+        """
         labelled = np.flatnonzero(labels != UNLABELLED)
         strata = labels[labelled] if self.stratify else np.zeros(len(labelled), dtype=int)
         random = stream("split", seed)
@@ -83,35 +120,29 @@ class Splits(Options, SplitPlan):
         units = np.arange(len(labels)) if groups is None else groups
         return Split(np.flatnonzero(~np.isin(units, units[test])), test)
 
-    def check(
-        self, labels: Array, groups: Array | None = None, classes: Sequence[str] = ()
-    ) -> None:
-        labelled = labels != UNLABELLED
+    def check(self, labels: Array, groups: Array | None, classes: Sequence[str]) -> None:
+        known = labels != UNLABELLED
         units = np.arange(len(labels)) if groups is None else groups
-        unit = "labelled bags" if groups is None else "groups"
-        count = len(np.unique(units[labelled]))
-        rarest, label = min(
-            (len(np.unique(units[labels == c])), c) for c in np.unique(labels[labelled])
-        )
-        smallest = repr(classes[label]) if classes else f"number {label}"
-        if rarest < 2:
-            raise InputError(
-                f"the class {smallest} has only 1 of the {unit}, so it can't be both trained and "
-                "tested on. Add bags of that class, or leave it out with `classes`."
+        noun = "labelled bags" if groups is None else "groups"
+        count = len(np.unique(units[known]))
+        if classes:
+            rarest, label = min(
+                (len(np.unique(units[labels == c])), c) for c in np.unique(labels[known])
             )
-        if self.kind == "kfold" and (count < self.folds or (self.stratify and rarest < self.folds)):
-            raise InputError(
-                f"too few {unit} for {self.folds} folds: there are {count}, and {rarest} in the "
-                f"smallest class, {smallest}. Set folds to {rarest} or less."
-            )
-        self.check_sizes(labelled, groups)
-
-    def check_sizes(self, known: Array, groups: Array | None = None) -> None:
-        count = known.sum() if groups is None else len(np.unique(groups[known]))
+            if rarest < 2:
+                raise InputError(
+                    f"the class {classes[label]!r} has only 1 of the {noun}, so it can't be both "
+                    "trained and tested on. Add bags of that class, or leave it out with `classes`."
+                )
+            if (rarest if self.stratify else count) < self.folds_per_repeat:
+                raise InputError(
+                    f"too few {noun} for {self.folds} folds: there are {count}, and {rarest} in "
+                    f"the smallest class, {classes[label]!r}. Set folds to {rarest} or less."
+                )
         if count < max(2, self.folds_per_repeat):
             raise InputError(
-                f"too few {'labelled bags' if groups is None else 'groups'} for these splits: "
-                f"there are {count}. Add more, or lower folds."
+                f"too few {noun} for these splits: there {'is' if count == 1 else 'are'} {count}. "
+                "Add more, or lower folds."
             )
         if self.kind == "holdout" and self._test_size(int(known.sum())) < 1:
             raise InputError(

@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from hybrid.errors import InputError
-from hybrid.splits.plan import Place, Split, SplitPlan
+from hybrid.plurals import quantity
+from hybrid.splits.plan import Place, Split, SplitPlan, with_inits
+from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
 
@@ -30,7 +32,7 @@ class GivenSplits(SplitPlan):
 
     @property
     def bags(self) -> Array:
-        """Those that are in any split."""
+        """These are the bags that are in any split."""
         parts = [np.r_[s.train, s.validation, s.test] for s in self.folds.values()]
         return np.unique(np.concatenate(parts))
 
@@ -54,28 +56,18 @@ class GivenSplits(SplitPlan):
         return f"given:{self.digest}"
 
     def describe(self) -> str:
-        inits = f", with {self.inits} initialisations each" * (self.inits > 1)
-        return f"{len(self.names)} split{'s' * (len(self.names) > 1)} {self.origin}{inits}"
+        return with_inits(f"{quantity(len(self.names), 'split')} {self.origin}", self.inits)
 
     def split(self, labels: Array, seed: int, fold: int = 0, groups: Array | None = None) -> Split:
         return self.folds[fold]
 
-    def check(
-        self, labels: Array, groups: Array | None = None, classes: Sequence[str] = ()
-    ) -> None:
+    def check(self, labels: Array, groups: Array | None, classes: Sequence[str]) -> None:
         for fold, split in self.folds.items():
-            trained = labels[split.train]
-            if len(np.unique(trained[trained >= 0])) < 2 or not len(split.test):
+            trained = labels[split.train][labels[split.train] != UNLABELLED]
+            if len(np.unique(trained) if classes else trained) < 2 or not len(split.test):
                 raise InputError(
-                    f"split {self.names[fold]} has {(trained >= 0).sum()} labelled bags to train "
-                    f"on and {len(split.test)} to test on. It needs two classes to train on and a "
-                    "bag to test. Check its ids and their labels."
-                )
-
-    def check_sizes(self, known: Array, groups: Array | None = None) -> None:
-        for fold, split in self.folds.items():
-            if known[split.train].sum() < 2 or not len(split.test):
-                raise InputError(
-                    f"split {self.names[fold]} has {known[split.train].sum()} labelled bags to "
-                    f"train on and {len(split.test)} to test on. Check its ids and their targets."
+                    f"split {self.names[fold]} has {quantity(len(trained), 'labelled bag')} to "
+                    f"train on and {len(split.test)} to test on. It needs two "
+                    f"{'classes' if classes else 'bags'} to train on and a bag to test. Check its "
+                    "ids and their labels."
                 )

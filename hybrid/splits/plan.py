@@ -33,31 +33,29 @@ class Place(NamedTuple):
 class SplitPlan(ABC):
     @abstractmethod
     def places(self, repeats: int) -> list[Place]:
-        """One place for each trial of a setting."""
+        """List one place for each trial of a setting."""
 
     @abstractmethod
     def scheme(self) -> str:
-        """What, beside the seed and the fold, decides a split. It enters the trials' ids."""
+        """Name what decides a split, beside the seed and the fold. It enters the trials' ids."""
 
     @abstractmethod
     def describe(self) -> str:
-        """The plan in words, for a report."""
+        """Put the plan in words, for a report."""
 
     @abstractmethod
     def split(self, labels: Array, seed: int, fold: int = 0, groups: Array | None = None) -> Split:
-        """`labels` are the task's strata."""
+        """Return one split of the bags, whose `labels` are the task's strata."""
 
     @abstractmethod
-    def check(
-        self, labels: Array, groups: Array | None = None, classes: Sequence[str] = ()
-    ) -> None:
-        """Refuse data that can't be split this way. `classes` are their names, for the message."""
+    def check(self, labels: Array, groups: Array | None, classes: Sequence[str]) -> None:
+        """Refuse bags that can't be split this way. With `classes`, the labels are classes."""
 
-    @abstractmethod
-    def check_sizes(self, known: Array, groups: Array | None = None) -> None:
-        """The same for a target with no classes to keep. `known` are the bags that have one."""
+
+def with_inits(description: str, inits: int) -> str:
+    return f"{description}, with {inits} initialisations each" if inits > 1 else description
 
 
 def trial_seed(split_seed: int, fold: int) -> int:
-    """The `random_state` of every method on a split."""
+    """Derive the `random_state` that every method gets on a split."""
     return derive_seed("trial", split_seed, fold)

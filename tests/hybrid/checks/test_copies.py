@@ -54,4 +54,4 @@ def test_bags_of_few_codes_are_equal_by_chance():
 def test_of_the_classic_sets_only_two_proteins_are_near_copies(data_dir):
     for name in ("musk1", "musk2", "fox", "tiger", "elephant", "browncreeper", "newsgroups3"):
         assert not load_dataset(name, data_dir).notices
-    assert {len(own) for own in grouped(load_dataset("protein", data_dir)) if "7" in own} == {2}
+    assert {len(ids) for ids in grouped(load_dataset("protein", data_dir)) if "7" in ids} == {2}

@@ -103,7 +103,7 @@ def test_other_bags_of_known_patients_are_not_scored_and_mere_numbers_are_no_pro
     prefix, tmp_path
 ):
     def cohort(patients, bags):
-        return table(bags, label=patients % 2, patient=[f"{prefix}{one}" for one in patients])
+        return table(bags, label=patients % 2, patient=[f"{prefix}{number}" for number in patients])
 
     ours, theirs = np.arange(60) // 2, np.arange(50)
     bags = lookalikes(np.r_[ours, theirs])
@@ -134,9 +134,11 @@ def other_slides(**columns):
     )
     return [
         table(
-            own, label=labels, **{k: [f(p, slide) for p in range(60)] for k, f in columns.items()}
+            slides,
+            label=labels,
+            **{k: [f(p, slide) for p in range(60)] for k, f in columns.items()},
         )
-        for slide, own in enumerate(np.split(bags, 2))
+        for slide, slides in enumerate(np.split(bags, 2))
     ]
 
 
@@ -195,7 +197,7 @@ def test_another_cohort_s_ids_need_not_start_with_the_patient(tmp_path):
 
 def test_bags_that_are_only_tallies_are_equal_by_chance(tmp_path):
     atoms = np.eye(5)[np.random.default_rng(0).integers(5, size=(600, 10))]
-    ours, theirs = (table(own, label=np.arange(300) % 2) for own in np.split(atoms, 2))
+    ours, theirs = (table(half, label=np.arange(300) % 2) for half in np.split(atoms, 2))
     sweeps.fit(ours, tmp_path / "model", {"method": "bag_linear"})
     assert sweeps.evaluate(tmp_path / "model", theirs)["bags"] == 300
 
@@ -215,7 +217,7 @@ def test_a_withheld_bag_s_instances_get_no_score(model, tmp_path):
     assert len(list((tmp_path / "shown/pictures").iterdir())) == 9
     with pytest.warns(UserWarning, match="get no instance scores"):
         scores = BagClassifier.load(model).instance_scores([*bags, np.full((3, WIDTH), np.nan)])
-    assert [np.isnan(own).all() for own in scores] == [False] * 9 + [True] * 2
+    assert [np.isnan(of_bag).all() for of_bag in scores] == [False] * 9 + [True] * 2
 
 
 def test_damaged_marks_stop_only_evaluate(model):

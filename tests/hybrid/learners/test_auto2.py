@@ -188,7 +188,7 @@ def test_an_empty_bag_is_average_to_the_linear_model_and_so_is_a_wild_one():
         model = BagRegressor("bag_linear").fit([*bags, empty], [*targets, 0])
     assert model.score(bags, targets) > 0.95
     assert model.predict([empty]) == pytest.approx(targets.mean(), abs=0.05)
-    with pytest.warns(Notice, match="1 bags get the training bags' average .* 'number 2'"):
+    with pytest.warns(Notice, match="1 bag is withheld: 'number 2', .* the training bags' average"):
         assert model.predict([bags[0], bags[1] * 10])[1] == pytest.approx(np.mean([*targets, 0]))
 
 

@@ -115,7 +115,7 @@ def test_a_pattern_and_stamp_s_file():
     Path("splits.json").write_text(json.dumps({"splits": stamp}))
     data = load_dataset(FRAME, split_files="splits.json")
     assert folds(data) == {0: [[0, 1, 2, 3], [], [4, 5]]}
-    assert "1 of the 4 ids in the splits have no bag: 'p9'" in data.notices[-2]
+    assert "Of the 4 ids in the splits, 1 has no bag: 'p9'" in data.notices[-2]
     assert "6 bags are in no split" in data.notices[-1]
 
 
@@ -192,4 +192,4 @@ def test_a_stray_word_among_folds_and_a_hospital_in_two_spellings_are_refused():
 def test_patients_in_both_training_and_validation_are_counted():
     parts = np.repeat(["train", "val", "test"], [7, 3, 2])
     data = load_dataset(FRAME.assign(split=parts), split_column="split")
-    assert "1 groups have bags in both the training and the validation" in str(data.notices)
+    assert "1 group has bags in both the training and the validation" in str(data.notices)

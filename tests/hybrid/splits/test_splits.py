@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -56,9 +58,22 @@ def test_a_seed_gives_the_same_split_in_every_release():
     [
         (Splits(kind="kfold"), [0, 1] * 6, "too few labelled bags for 10 folds.*Set folds to 6"),
         (Splits(), [0, 1] * 2, "leaves none to test on"),
-        (Splits(), [0] * 9 + [1], "class number 1 has only 1"),
+        (Splits(), [0] * 9 + [1], "class 'yes' has only 1"),
     ],
 )
 def test_too_little_data_is_refused(splits, labels, message):
     with pytest.raises(InputError, match=message):
-        splits.check(np.array(labels))
+        splits.check(np.array(labels), None, ["no", "yes"])
+
+
+def test_strata_that_are_no_classes_may_be_rare():
+    strata, splits = np.array([0, 0, 0, 1, -1]), Splits(kind="kfold", folds=4)
+    splits.check(strata, None, ())
+    with pytest.raises(InputError, match="too few groups for these splits: there is 1"):
+        splits.check(strata, np.array([7, 7, 7, 7, 8]), ())
+
+
+def test_the_docstring_names_every_parameter_with_its_default():
+    for name, default in Splits.defaults().items():
+        line = f"{name} : .*, default {default!r}$".replace("'", '"')
+        assert re.search(line, Splits.__doc__, re.MULTILINE), name

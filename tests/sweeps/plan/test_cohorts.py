@@ -88,7 +88,7 @@ def test_other_splits_are_other_trials_and_their_faults_reach_the_report(capsys)
         "bags.csv", index=False
     )
     assert sweeps.run(study(), "out", dry_run=True).left == 4
-    warning = "In 1 of the 1 splits, 1 of the tested groups"
+    warning = "In the split, 1 of the tested groups"
     assert warning in capsys.readouterr().err and warning in page(fill(study(), "out"))
     assert warning in page(fill(study(drop_overlap=False), "out")).split("##")[0]
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
@@ -19,7 +20,7 @@ _ALIKE, _SURE = 0.7, 5.0  # a ratio of squared distances, and its standard error
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """The bags, or the patients so far known."""
+    """A unit is a bag, or all bags of a patient who is already known."""
 
     of_bag: Array  # [bag]
     firsts: Array  # [unit]: a bag of each
@@ -30,22 +31,20 @@ class Units:
     @classmethod
     def of(cls, of_bag: Array, strata: Array, sketches: Array | None) -> Self:
         firsts = np.unique(of_bag, return_index=True)[1]
-        own = _of_whole_units(strata, of_bag, firsts, UNLABELLED)
+        unit_strata = _of_whole_units(strata, of_bag, firsts, UNLABELLED)
         if sketches is None:
-            return cls(of_bag, firsts, own, None, 0)
+            return cls(of_bag, firsts, unit_strata, None, 0)
         # A few far bags must not decide.
-        clipped = sketches.clip(
-            *np.quantile(sketches[:: len(sketches) // 2000 + 1], [0.02, 0.98], 0)
-        )
-        means = _means(clipped, of_bag)
-        kinds = np.unique(own, return_inverse=True)[1]
+        limits = np.quantile(sketches[:: len(sketches) // 2000 + 1], [0.02, 0.98], 0)
+        means = _means(sketches.clip(*limits), of_bag)
+        kinds = np.unique(unit_strata, return_inverse=True)[1]
         residuals = means - _means(means, kinds)[kinds]
         scatter = residuals.T @ residuals
         directions = np.trace(scatter) ** 2 / max(np.square(scatter).sum(), 1e-300)
-        return cls(of_bag, firsts, own, residuals, float(directions))
+        return cls(of_bag, firsts, unit_strata, residuals, float(directions))
 
     def evidence(self, texts: Array, only_small: bool) -> float:
-        """The logarithm of how much likelier these sets are if they are patients than if not."""
+        """Return the log of how much likelier the sets of equal texts are if they are patients."""
         codes, written = pd.factorize(texts)
         if not _FEWEST_SETS <= len(written) <= len(texts) - _FEWEST_SHARED:
             return 0.0
@@ -69,7 +68,7 @@ class Units:
         return max(shared, 0) + alike if is_small or shared > 0 else 0.0
 
     def _of_likeness(self, sets: Array, rows: Array) -> float:
-        """Whether units are closer within a set than to those of the next value."""
+        """Weigh the evidence that units are closer within a set than to the next set."""
         if self.residuals is None:
             return 0.0
         residuals, sizes = self.residuals[rows], np.bincount(sets)
@@ -89,22 +88,20 @@ def are_small(sizes: Array) -> bool:
 
 
 def _of_whole_units(values: Array, of_bag: Array, firsts: Array, otherwise: int) -> Array:
-    """Each unit's value, where all of its bags have the same."""
-    own = values[firsts]
-    own[of_bag[values != own[of_bag]]] = otherwise
-    return np.asarray(own)
+    """Give each unit the value that all of its bags have, or else `otherwise`."""
+    of_unit = values[firsts]
+    of_unit[of_bag[values != of_unit[of_bag]]] = otherwise
+    return np.asarray(of_unit)
 
 
 def _means(values: Array, sets: Array) -> Array:
-    from scipy.sparse import csc_array
-
     sizes = np.bincount(sets)
     averaging = csc_array((1 / sizes[sets], sets, np.arange(len(sets) + 1)))
     return np.asarray(averaging @ values)
 
 
 def _of_shared_targets(sets: Array, strata: Array) -> float:
-    """The log-likelihood ratio of sets that mostly have one target, to targets dealt at random."""
+    """Return the log-likelihood ratio of sets with mostly one target to random targets."""
     is_known = strata != UNLABELLED
     sets, strata = sets[is_known], strata[is_known]
     _, firsts, sets, sizes = np.unique(sets, True, True, True)
@@ -118,8 +115,8 @@ def _of_shared_targets(sets: Array, strata: Array) -> float:
 
 
 def _neighbours_agree(sets: Array, strata: Array) -> bool:
-    """Whether the next set has the same target far more often than chance would give it."""
+    """Say whether the next set has the same target far more often than chance would give it."""
     is_known = strata != UNLABELLED
-    own = strata[is_known][np.unique(sets[is_known], return_index=True)[1]]
-    by_chance = 1 - np.square(np.bincount(own) / len(own)).sum()
-    return bool((own[1:] != own[:-1]).mean() < 0.6 * by_chance)
+    of_set = strata[is_known][np.unique(sets[is_known], return_index=True)[1]]
+    by_chance = 1 - np.square(np.bincount(of_set) / len(of_set)).sum()
+    return bool((of_set[1:] != of_set[:-1]).mean() < 0.6 * by_chance)
