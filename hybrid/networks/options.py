@@ -1,16 +1,22 @@
 """The settings of networks. One that only a single architecture reads is declared in its file."""
 
+import pkgutil
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from hybrid.networks import architectures
 from hybrid.options import Options, number, whole
 from hybrid.samples.scaling import Scaling
 from hybrid.tasks import TASKS
 from hybrid.tasks.task import OWN_LOSS
 
-BUILT_IN_NETWORKS = architectures.names()
+DEFAULT_NETWORK = "thesis"
+# The files' names, with the default first. Those files import this one, so they are only listed.
+BUILT_IN_NETWORKS = sorted(
+    (file.name for file in pkgutil.iter_modules([str(Path(__file__).with_name("architectures"))])),
+    key=lambda name: name != DEFAULT_NETWORK,
+)
 _LOSSES = (OWN_LOSS, *(loss for task in TASKS for loss in task.losses))
 
 
@@ -44,7 +50,7 @@ class DropoutOptions(Options):
 
 class ArchitectureOptions(Options):
     network: str = Field(
-        architectures.DEFAULT,
+        DEFAULT_NETWORK,
         description="the name of a network",
         title="The architecture: a [built-in one](methods.md#architectures), which may bring "
         "defaults of its own, or a [plug-in](plugins.md).",

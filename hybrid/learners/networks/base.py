@@ -15,6 +15,7 @@ from hybrid.learners.plugins import catalogue
 from hybrid.networks import architectures, poolings
 from hybrid.networks.objectives import Objective
 from hybrid.networks.options import (
+    DEFAULT_NETWORK,
     ArchitectureOptions,
     BatchOptions,
     NetworkOptions,
@@ -107,7 +108,7 @@ class NetworkLearner(Learner):
         return costs.member_bytes(settings, self.objective.has_vae, size) + 12 * size.working_values
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
-        network = values.get("network", architectures.DEFAULT)
+        network = values.get("network", DEFAULT_NETWORK)
         if plugin := _plugin_named("network", network, architectures.names()):
             return plugin
         if "pooling" in values and "pooling" in self.architecture(network).setting_keys:

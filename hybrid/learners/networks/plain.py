@@ -6,6 +6,7 @@ from typing import Any
 from hybrid.learners.networks.base import NetworkLearner
 from hybrid.networks import architectures
 from hybrid.networks.objectives import Objective
+from hybrid.networks.options import DEFAULT_NETWORK
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
 from hybrid.training.stored import ABOUT_D, Card
@@ -60,6 +61,6 @@ def plain_learners() -> list[PlainLearner]:
 
 def plain_learner(network: str | None) -> PlainLearner:
     """Return the method that trains this network with no generative term."""
-    if network in architectures.names() and network != architectures.DEFAULT:
+    if network in architectures.names() and network != DEFAULT_NETWORK:
         return ArchitectureLearner(network)
     return Discriminative()

@@ -4,7 +4,6 @@ That makes it a `network` under every objective, and a method of the same name. 
 only inside its `build`, because planning a study reads every file and needs no module.
 """
 
-import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hybrid.networks.options import BUILT_IN_NETWORKS, DEFAULT_NETWORK
 from hybrid.options import Options
 from hybrid.training.plugin import _seeded
 from hybrid.training.settings import Settings
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from torch import nn
 
     from hybrid.networks.classifiers import Classifier
-
-DEFAULT = "thesis"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,20 +52,17 @@ _PLUGIN = Architecture("a plug-in network", "A user's own network.", _build_plug
 
 
 @cache
-def names() -> list[str]:
-    """List the built-in architectures, the default first, without importing them."""
-    files = [module.name for module in pkgutil.iter_modules(__path__)]
-    return sorted(files, key=lambda name: name != DEFAULT)
-
-
-@cache
 def built_in() -> dict[str, Architecture]:
-    return {name: import_module(f"{__name__}.{name}").ARCHITECTURE for name in names()}
+    return {name: import_module(f"{__name__}.{name}").ARCHITECTURE for name in BUILT_IN_NETWORKS}
+
+
+def names() -> list[str]:
+    return list(built_in())
 
 
 def named(network: str | None) -> Architecture:
     """Return the architecture of this name. Learners make sure that any other is a plug-in's."""
-    return built_in().get(str(network or DEFAULT), _PLUGIN)
+    return built_in().get(str(network or DEFAULT_NETWORK), _PLUGIN)
 
 
 def has_padded_module(settings: Settings) -> bool:

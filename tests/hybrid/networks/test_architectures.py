@@ -80,7 +80,6 @@ def define(request, plugins, monkeypatch):
             del ENTRIES["network", "mine"]
             built = Architecture("Mine", "A test.", lambda _, *sizes: plugin.factory(*sizes))
             monkeypatch.setitem(architectures.built_in(), "mine", built)
-            monkeypatch.setattr(architectures, "names", lambda: list(architectures.built_in()))
             monkeypatch.setattr("hybrid.networks.rehearsal._rehearsed", {})
 
     return define
