@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from hybrid.errors import InputError, inside
 from hybrid.learners import registry
 from hybrid.learners.plugins.catalogue import ENTRIES, Entry
-from hybrid.learners.plugins.own_code import is_own_file
+from hybrid.learners.plugins.user_code import is_users_file
 from hybrid.networks import poolings
 from hybrid.networks.options import BUILT_IN_NETWORKS
 from hybrid.training.plugin import GIVEN, Kind, Plugin, users_code
@@ -202,5 +202,5 @@ def _neighbours_importable(folder: Path) -> Iterator[None]:
         sys.dont_write_bytecode = writes_bytecode
         for name in sys.modules.keys() - known:
             file = vars(sys.modules[name]).get("__file__")
-            if file and Path(file).is_relative_to(folder) and is_own_file(file):
+            if file and Path(file).is_relative_to(folder) and is_users_file(file):
                 _neighbours.add(name)

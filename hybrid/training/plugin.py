@@ -110,7 +110,7 @@ class Plugin:
     @contextmanager
     def running(self, seed: int) -> Iterator[None]:
         """Seed the global generators for a call of the plug-in's code, and report its errors."""
-        with _seeded(seed), users_code(str(self)):
+        with seeded(seed), users_code(str(self)):
             yield
 
 
@@ -131,7 +131,7 @@ def users_code(subject: str) -> Iterator[None]:
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators of Python, NumPy and torch, and put them back afterwards."""
     generators = []
     if torch := sys.modules.get("torch"):

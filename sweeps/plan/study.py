@@ -14,7 +14,7 @@ from pydantic import Field
 
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.learners.plugins import catalogue
-from hybrid.learners.plugins.own_code import is_own_file
+from hybrid.learners.plugins.user_code import is_users_file
 from hybrid.loading import BUILT_IN, is_built_in
 from hybrid.notices import about, notify
 from hybrid.options import Options
@@ -188,7 +188,7 @@ def _files_loaded_elsewhere(cells: Iterable[Cell[Settings]], loaded: list[Plugin
     """List the files of plug-ins that the program imported. Those that it defined have none."""
     used = {plugin for cell in cells for plugin in cell.settings.plugins}.difference(loaded)
     entries = (catalogue.ENTRIES[plugin.kind, plugin.name] for plugin in used)
-    return sorted(e.file for e in entries if e.file and e.text and is_own_file(e.file))
+    return sorted(e.file for e in entries if e.file and e.text and is_users_file(e.file))
 
 
 def _splits(table: dict[str, Any]) -> Splits:

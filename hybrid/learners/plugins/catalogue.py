@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hybrid.errors import InputError, suggestion
-from hybrid.learners.plugins.own_code import HashedPickle, source_files
+from hybrid.learners.plugins.user_code import HashedPickle, source_files
 from hybrid.training.plugin import NAMED_BY, Kind, Plugin, users_code
 
 ENTRY_POINTS = "hybrid_mil.plugins"

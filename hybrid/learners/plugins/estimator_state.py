@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn.tree._tree import Tree
 
 from hybrid.errors import InputError, listing
-from hybrid.learners.plugins.own_code import HashedPickle
+from hybrid.learners.plugins.user_code import HashedPickle
 from hybrid.options import Value
 from hybrid.storage.migrations import estimator as migrations
 from hybrid.storage.model_file import require

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from hybrid.networks.options import BUILT_IN_NETWORKS, DEFAULT_NETWORK
 from hybrid.options import Options
-from hybrid.training.plugin import _seeded
+from hybrid.training.plugin import seeded
 from hybrid.training.settings import Settings
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def running(settings: Settings, seed: int) -> AbstractContextManager[None]:
     """Return the context for anything that may call the network's code."""
     if settings.plugin:
         return settings.plugin.running(seed)
-    return _seeded(seed) if has_padded_module(settings) else nullcontext()
+    return seeded(seed) if has_padded_module(settings) else nullcontext()
 
 
 def subject_of(settings: Settings) -> str:

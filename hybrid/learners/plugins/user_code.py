@@ -36,7 +36,7 @@ def _library_folders() -> list[Path]:
 
 
 @cache
-def is_own_file(file: str) -> bool:
+def is_users_file(file: str) -> bool:
     """Return whether this is a Python file of the user's, and not of an installed library."""
     path = Path(file).resolve()
     installed = "site-packages" in path.parts or any(map(path.is_relative_to, _library_folders()))
@@ -47,7 +47,7 @@ def _is_users(namespace: Mapping[str, Any], package: str) -> bool:
     """Return whether a module is the user's. The plug-in's `package` is, even when installed."""
     name, file = namespace.get("__name__", "__main__"), namespace.get("__file__")
     in_package = name.partition(".")[0] == package and str(file).endswith(".py")
-    return name == "__main__" or in_package or bool(file and is_own_file(file))
+    return name == "__main__" or in_package or bool(file and is_users_file(file))
 
 
 def source_files(modules: Iterable[str], package: str) -> dict[str, bytes]:
@@ -198,7 +198,7 @@ def _check_imports(code: CodeType, package: str) -> None:
         elif step.opname == "IMPORT_NAME":
             top = step.argval.partition(".")[0]
             spec = PathFinder.find_spec(top, folders) if top else None
-            if top in ("", package) or (spec and spec.origin and is_own_file(spec.origin)):
+            if top in ("", package) or (spec and spec.origin and is_users_file(spec.origin)):
                 raise InputError(
                     f"{code.co_name} imports {step.argval or 'a neighbour'!r} inside a function, "
                     "where workers would not find it. Move the import to the top of the file."
