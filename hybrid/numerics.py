@@ -16,3 +16,10 @@ def squared_distances(x: Array, y: Array) -> Array:
     result += np.einsum("ij,ij->i", x, x)[:, None]
     result += np.einsum("ij,ij->i", y, y)
     return np.asarray(np.maximum(result, 0, out=result))
+
+
+def first_of_each(strata: Array, most: int) -> Array:
+    """Return the places of the first `most` members of each stratum, stratum by stratum."""
+    order = np.argsort(strata, kind="stable")
+    ranks = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    return np.asarray(order[ranks < most])

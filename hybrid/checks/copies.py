@@ -37,7 +37,7 @@ _LEAST_SQUARE = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Likeness(Storable, kind="likeness"):
-    """The rule by which bags are sketched, and how close two sketches of copies are."""
+    """A likeness sketches bags, and knows how close the sketches of two copies are."""
 
     columns: Array  # the features that it looks at
     centre: Array  # [statistic]

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from hybrid.numerics import first_of_each
 from hybrid.samples.bags import Bags
 from hybrid.samples.numbers import Ranges
 from hybrid.samples.spans import size_cap
@@ -34,9 +35,7 @@ class Sample:
             fitting = _VALUES // int(bags.sizes[rows].mean() * len(columns))
             kinds = np.unique(strata[rows], return_inverse=True)[1]
             most = size_cap(np.bincount(kinds), int(np.clip(fitting, _FEWEST_BAGS, _BAGS)))
-            order = np.argsort(kinds, kind="stable")
-            place = np.arange(len(rows)) - np.searchsorted(kinds[order], kinds[order])
-            rows = rows[order[place < max(most, 2)]]
+            rows = rows[first_of_each(kinds, max(most, 2))]
         rows = np.sort(rows)
         return cls(rows, columns, bags.ranges(rows, columns), bags)
 

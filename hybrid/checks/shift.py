@@ -56,7 +56,7 @@ class _Measures(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Familiar(Storable, kind="familiar"):
-    """What training bags are like. It holds only means, spreads and rounded limits."""
+    """This summary of the training bags holds only means, spreads and rounded limits."""
 
     columns: Array  # the features that vary
     centre: Array  # [column]

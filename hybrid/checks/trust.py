@@ -9,7 +9,10 @@ from hybrid.spelling import key
 def stop_unless_trusted(
     column: str, fault: str, remedy: str, options: ReadOptions, where: str = ""
 ) -> None:
-    """`fault` completes "the column 'x' …". Only `where` may name a bag: models keep cautions."""
+    """Refuse a column unless it is trusted. `fault` completes "the column 'x' …".
+
+    Only `where` may name a bag, as models keep cautions.
+    """
     if key(column) not in map(key, options.trust_columns):
         raise InputError(
             f"the column {column!r} {fault}{where}. {remedy}. If it is right as it is, list it in "

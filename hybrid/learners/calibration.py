@@ -21,7 +21,7 @@ _TEMPERATURES = (1e-2, 1e3)
 
 @dataclass(frozen=True)
 class Validated:
-    """A model, and what models like it said of training bags that they had not seen."""
+    """A model comes with what models like it said of training bags that they had not seen."""
 
     model: Model
     held_out: Array  # [bag, output] over all of the job's bags; NaN where there is no such score

@@ -30,7 +30,7 @@ IdKind = Literal["bags", "files", "groups"]
 
 @dataclass
 class Listed:
-    """One split, as the ids in each of its parts."""
+    """A split is listed as the ids in each of its parts."""
 
     name: str
     parts: dict[str, list[str]] = field(default_factory=dict)

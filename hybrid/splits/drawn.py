@@ -67,10 +67,6 @@ class Splits(Options, SplitPlan):
     def folds_per_repeat(self) -> int:
         return self.folds if self.kind == "kfold" else 1
 
-    @property
-    def seeds(self) -> range:
-        return range(self.first_seed, self.first_seed + self.repeats)
-
     def places(self, repeats: int) -> list[Place]:
         seeds = range(self.first_seed, self.first_seed + repeats)
         axes = seeds, range(self.folds_per_repeat), range(self.inits)

@@ -23,7 +23,7 @@ class Split:
 
 
 class Place(NamedTuple):
-    """Which of a plan's splits a trial runs on, and from which initialisation."""
+    """A place says which of a plan's splits a trial runs on, and from which initialisation."""
 
     split_seed: int
     fold: int

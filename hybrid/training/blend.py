@@ -11,7 +11,7 @@ from hybrid.types import Array
 
 @dataclass(eq=False, kw_only=True)
 class Blend(Model, kind="blend"):
-    """A weighted sum of its parts' logits, plus a bias for each output."""
+    """A blend is a weighted sum of its parts' logits, plus a bias for each output."""
 
     parts: list[Model]
     shares: Array  # [part], or [label, part]
@@ -42,7 +42,7 @@ class Blend(Model, kind="blend"):
 
 @dataclass(eq=False, kw_only=True)
 class EachLabel(Model, kind="each_label"):
-    """A model of several labels, made of a model of two classes for each."""
+    """This model predicts each of several labels with a part that knows two classes."""
 
     parts: list[Model]
 
@@ -59,7 +59,7 @@ class EachLabel(Model, kind="each_label"):
 
 @dataclass(eq=False, kw_only=True)
 class Constant(Model, kind="constant"):
-    """A model that says the same of every bag."""
+    """This model says the same of every bag."""
 
     outputs: Array  # [output]
 

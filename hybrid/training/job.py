@@ -16,7 +16,7 @@ from hybrid.types import Array
 
 @dataclass(frozen=True)
 class Compute:
-    """How to compute. None of it changes the mathematics, which tests check by varying it."""
+    """These choices change how a model is computed, but never its mathematics."""
 
     device: str = "cpu"
     dtype: Literal["float32", "float64"] = "float32"
@@ -25,7 +25,7 @@ class Compute:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One model to train on the bags `rows`. The jobs of a pack share `bags` without copying."""
+    """A job trains one model on the bags `rows`. The jobs of a pack share their `bags`."""
 
     settings: Settings
     bags: Bags

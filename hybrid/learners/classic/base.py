@@ -10,7 +10,7 @@ from hybrid.training.size import DataSize
 
 
 class SummaryLearner(Learner):
-    """A method that sees only each bag's row of summaries, so a folder can stay on disk."""
+    """Such a method sees only each bag's row of summaries, so a folder can stay on disk."""
 
     def check_job(self, job: Job) -> None:
         check_calibration(job)

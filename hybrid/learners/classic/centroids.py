@@ -46,7 +46,7 @@ _NEAREST = 200  # instances among which a centroid's members usually are
 
 @dataclass(frozen=True, eq=False)
 class Centroids(References, kind="centroids"):
-    """References whose bags are bundles of centroids."""
+    """The bags of these references are bundles of centroids."""
 
     holds_instances = False
 
@@ -64,7 +64,7 @@ class Centroids(References, kind="centroids"):
 
 
 class _Pool:
-    """The instances from which centroids are made."""
+    """A pool holds the instances from which centroids are made."""
 
     def __init__(self, references: References, rows: Array, job: Job) -> None:
         self.references, self.random = references, stream("centroids", job.seed, job.init)

@@ -44,7 +44,7 @@ class Linear(Model, kind="linear"):
 
 
 class _Means:
-    """The bags' means. An empty bag counts as an average instance, as zero may lie far off."""
+    """Among the bags' means an empty bag counts as an average instance, as zero may lie far off."""
 
     def __init__(self, bags: Bags, imputer: Scaler, rows: Array | None = None) -> None:
         columns = np.arange(2 * bags.features, 3 * bags.features)

@@ -38,7 +38,7 @@ FittedFold = tuple[dict[str, Machine], Callable[[Array], Described]]
 
 @dataclass(eq=False, kw_only=True)
 class Matching(Model, kind="matching"):
-    """A model whose outputs are the sum of its machines' scores."""
+    """This model's outputs are the sum of its machines' scores."""
 
     references: References
     machines: Mapping[str, Machine]  # by view
@@ -144,7 +144,7 @@ class MachineOptions(Options):
 
 
 class MatchingLearner(InMemoryLearner):
-    """A method that trains the machine of the view that it is named after."""
+    """Such a method trains the machine of the view that it is named after."""
 
     option_groups = (MachineOptions, *InMemoryLearner.option_groups)
 

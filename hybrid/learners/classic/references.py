@@ -15,7 +15,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from hybrid.numerics import blocks, squared_distances
+from hybrid.numerics import blocks, first_of_each, squared_distances
 from hybrid.samples.bags import Bags
 from hybrid.samples.scaling import Scaler
 from hybrid.samples.spans import size_cap
@@ -128,9 +128,7 @@ def _reference_rows(job: Job, count: int) -> Array:
     if not job.task.has_classes:
         return np.sort(order[:count])
     strata = job.task.strata(job.labels[order])
-    most = size_cap(np.bincount(strata), count)
-    by_stratum = [order[strata == stratum][:most] for stratum in np.unique(strata)]
-    return np.sort(np.concatenate(by_stratum))
+    return np.sort(order[first_of_each(strata, size_cap(np.bincount(strata), count))])
 
 
 def _chunks(bags: Bags, rows: Array) -> Iterator[Bags]:

@@ -31,7 +31,7 @@ _TRIED_SHARE = 1 / 3  # of the statistics, at each node of a regression tree, as
 
 @dataclass(eq=False, kw_only=True)
 class Forest(Model, kind="forest"):
-    """A forest whose arrays hold the nodes of all trees, end to end."""
+    """A forest's arrays hold the nodes of all trees, end to end."""
 
     scaler: Scaler
     roots: Array  # [tree]
