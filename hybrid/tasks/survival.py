@@ -227,7 +227,7 @@ class Survival(Task):
         )
 
     def encoded(self, targets: Array, trained: Array) -> Array:
-        """[bag, 3]: the time's rank, which float32 keeps apart, the event, and the usual hazard.
+        """Each bag's rank in time, which float32 keeps apart, its event, and the usual hazard.
 
         That is Nelson and Aalen's cumulative hazard of the training bags, up to the bag's time.
         """

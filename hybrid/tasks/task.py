@@ -127,15 +127,15 @@ class Task(ABC):
         return self.known(targets)
 
     def class_numbers(self, targets: Array) -> Array:
-        """[bag, label] for a task that has classes, with UNLABELLED for a missing one."""
+        """Each bag's class for each label, [bag, label], with UNLABELLED for a missing one."""
         return np.empty((len(targets), 0), np.int64)
 
     def class_counts(self, targets: Array) -> Array:
-        """[label, class]."""
+        """How many bags have each class of each label, [label, class]."""
         return np.empty((0, 0), np.int64)
 
     def by_class(self, outputs: "Tensor") -> "Tensor":
-        """[bag, output] → logits [..., bag, class], with a leading axis for several labels."""
+        """The outputs as logits [..., bag, class], with a leading axis for several labels."""
         return outputs
 
     def output_scale(self, targets: Array) -> tuple[float, float]:
@@ -144,7 +144,7 @@ class Task(ABC):
 
     @abstractmethod
     def encoded(self, targets: Array, trained: Array) -> Array:
-        """As `loss` takes them, with zeros where unknown. Only the bags `trained` set the scale."""
+        """The targets for `loss`, with zeros where unknown. The bags `trained` set the scale."""
 
     def loss_named(self, asked: str, in_one_batch: bool) -> str:
         """What the setting `loss` stands for."""
