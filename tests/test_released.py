@@ -41,10 +41,10 @@ def other_defaults(monkeypatch):
             for key in changes.keys() & group.model_fields:
                 monkeypatch.setitem(group.defaults(), key, changes[key])
     monkeypatch.setitem(architectures.named("abmil").preset, "xi", 5)
-    learner._card.cache_clear()
+    learner._info.cache_clear()
     assert registry.resolve({"xi": 3})["activation"] == "gelu"
     yield
-    learner._card.cache_clear()
+    learner._info.cache_clear()
 
 
 @pytest.mark.parametrize("fixture", STORES, ids=name)

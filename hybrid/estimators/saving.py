@@ -19,6 +19,7 @@ from hybrid.samples.schema import Schema
 from hybrid.seeds import stream
 from hybrid.storage import model_file
 from hybrid.tasks import Task, task_named
+from hybrid.tasks.presentation import ReadOut
 from hybrid.training.model import Model
 from hybrid.training.stored import PLUGIN_CHECKSUM
 from hybrid.types import Array
@@ -50,6 +51,12 @@ class SavedEstimator(SettingsAsArguments):
     @property
     def output_names(self) -> list[Any]:
         return self.classes_.tolist() if self.task_.has_classes else []
+
+    @property
+    def read_out(self) -> ReadOut:
+        """The model's outputs in the user's terms."""
+        names, threshold = np.array(self.output_names), self.model_.threshold
+        return self.task_.read_out(names, threshold, *self.target_scale_)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that holds no code and, by default, no training data.

@@ -47,15 +47,15 @@ class Nested(Learner):
         selection, candidates = super().settings(**values), values.get("candidates")
         if not candidates:
             raise InputError("the method 'nested' needs candidates: a list of settings.")
-        named, defaults = dict(selection.named), dict(selection.card.defaults)
+        named, defaults = dict(selection.named), dict(selection.info.defaults)
         if (weight := named.pop("class_weight")) != defaults.pop("class_weight"):
             candidates = [_weighted(candidate, weight) for candidate in candidates]
-        cards = tuple(candidate.card for candidate in candidates)
-        plugins = {name: about for card in cards for name, about in card.plugins.items()}
+        infos = tuple(candidate.info for candidate in candidates)
+        plugins = {name: about for info in infos for name, about in info.plugins.items()}
         return Settings(
             named | {"candidates": [candidate.named for candidate in candidates]},
-            selection.card.model_copy(
-                update={"defaults": defaults, "candidates": cards, "plugins": plugins}
+            selection.info.model_copy(
+                update={"defaults": defaults, "candidates": infos, "plugins": plugins}
             ),
             self,
             candidates=tuple(candidates),

@@ -16,7 +16,7 @@ from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
 from hybrid.training.size import FLOPS, DataSize
-from hybrid.training.stored import PLUGIN_CHECKSUM, Card
+from hybrid.training.stored import PLUGIN_CHECKSUM, MethodInfo
 
 
 class LabelOptions(Options):
@@ -133,12 +133,12 @@ class Learner(ABC):
             given = {key: values[key] for key in group.model_fields if key in values}
             named |= group.parse(given).model_dump(exclude_unset=True)
         named |= {key: defaults[key] for key in self.idle(named)}
-        card = _card(self, plugin, network)
+        info = _info(self, plugin, network)
         if plugin:
             named |= plugin.arguments(values) | {PLUGIN_CHECKSUM: plugin.checksum}
-        return Settings(named, card, self, plugin)
+        return Settings(named, info, self, plugin)
 
-    def card(self, plugin: Plugin | None, network: str | None) -> Card:
+    def info(self, plugin: Plugin | None, network: str | None) -> MethodInfo:
         defaults, twin = self.defaults(network), self.twin(network)
         parameters = plugin.defaults if plugin else {}
         if plugin and (taken := sorted(defaults.keys() & parameters.keys())):
@@ -147,7 +147,7 @@ class Learner(ABC):
                 f"{self.name}. Rename the parameter."
             )
         of_twin = twin.defaults(network) if twin else defaults
-        return Card(
+        return MethodInfo(
             title=self.title or self.name,
             about=self.about,
             version=self.version,
@@ -167,8 +167,8 @@ class Learner(ABC):
 
 
 @lru_cache(maxsize=256)
-def _card(learner: Learner, plugin: Plugin | None, network: str | None) -> Card:
-    return learner.card(plugin, network)
+def _info(learner: Learner, plugin: Plugin | None, network: str | None) -> MethodInfo:
+    return learner.info(plugin, network)
 
 
 def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]:

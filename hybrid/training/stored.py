@@ -17,7 +17,7 @@ PLUGIN_CHECKSUM = "plugin_checksum"
 ABOUT_D = "A network that is trained on the labels alone, with no generative term."
 
 
-class Card(BaseModel):
+class MethodInfo(BaseModel):
     """What a learner says of itself, whatever values its settings take."""
 
     model_config = ConfigDict(frozen=True)
@@ -31,7 +31,7 @@ class Card(BaseModel):
     weight: str | None = None  # the one of those that sets the term's influence
     plugins: dict[str, str] = {}  # a line about each plug-in in use
     parameters: tuple[str, ...] = ()  # the settings that are its plug-in's
-    candidates: tuple["Card", ...] = ()
+    candidates: tuple["MethodInfo", ...] = ()
 
 
 def canonical(named: Mapping[str, Any]) -> str:
@@ -41,7 +41,7 @@ def canonical(named: Mapping[str, Any]) -> str:
 @dataclass(frozen=True, eq=False)
 class StoredSettings:
     named: dict[str, Any]  # the method, and every setting that it reads
-    card: Card
+    info: MethodInfo
 
     @cached_property
     def text(self) -> str:
@@ -51,18 +51,18 @@ class StoredSettings:
     @property
     def identity(self) -> str:
         """What a trial's id hashes of it: every setting, and the version of each method in use."""
-        return f"{self.text}{[card.version for card in (self.card, *self.card.candidates)]}"
+        return f"{self.text}{[info.version for info in (self.info, *self.info.candidates)]}"
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        """Its scalar settings, and any that the card states of the method, as α = 1 of D."""
+        """Its scalar settings, and any that its `info` states of the method, as α = 1 of D."""
         scalars = {key: value for key, value in self.named.items() if key != "candidates"}
-        return {"method": self.method, **self.card.defaults, **scalars}
+        return {"method": self.method, **self.info.defaults, **scalars}
 
     @cached_property
     def changed(self) -> dict[str, Any]:
         """The method, and what differs from the defaults of its release. It is for display."""
-        defaults = self.card.defaults
+        defaults = self.info.defaults
         return {k: v for k, v in self.named.items() if k not in defaults or v != defaults[k]}
 
     @property
@@ -71,16 +71,16 @@ class StoredSettings:
 
     @property
     def stored_candidates(self) -> list["StoredSettings"]:
-        pairs = zip(self.named.get("candidates", ()), self.card.candidates, strict=True)
+        pairs = zip(self.named.get("candidates", ()), self.info.candidates, strict=True)
         return [StoredSettings(*pair) for pair in pairs]
 
     @property
     def twin(self) -> dict[str, Any] | None:
         """`named` of the setting that differs from this one by the generative term alone."""
-        if self.card.twin is None:
+        if self.info.twin is None:
             return None
-        kept = {key: value for key, value in self.named.items() if key not in self.card.term}
-        return kept | {"method": self.card.twin}
+        kept = {key: value for key, value in self.named.items() if key not in self.info.term}
+        return kept | {"method": self.info.twin}
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]

@@ -13,7 +13,7 @@ from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Heading, Table, Text
 from sweeps.report.loading import load_results
 from sweeps.report.results import CELL
-from sweeps.report.summary import pooled_auc, summarise
+from sweeps.report.summary import pooled_scores, summarise
 
 
 def standings_blocks() -> Iterator[Block]:
@@ -90,7 +90,7 @@ def blocks() -> Iterator[Block]:
     )
     means = summarise(results).set_index(CELL)["test_auc_mean"]
     yield table("The mean of the folds' AUC.", columns, ours(means) + theirs)
-    yield table("The AUC of each repeat's folds pooled.", columns, ours(pooled_auc(results)))
+    yield table("The AUC of each repeat's folds pooled.", columns, ours(pooled_scores(results)))
     yield Heading("What the generative terms add to the strongest network")
     differences, rows = Analysis(results, [AUC]).differences(AUC).set_index(CELL), []
     for name, method in (("HDGM, α=0.5", "hdgm"), ("hybrid VAE, ν=1e5", "hybrid_vae")):

@@ -16,7 +16,6 @@ from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import PATH_OPTIONS
 from hybrid.reading.recipe import Recipe
 from hybrid.types import Array
-from sweeps.apply.readouts import read_out
 from sweeps.outputs import PathLike, check_output, write_csv
 
 
@@ -92,7 +91,7 @@ def screened(
 def predictions(
     estimator: BagEstimator, bag_ids: Sequence[str], outputs: Array, screening: Screening
 ) -> pd.DataFrame:
-    frame = pd.DataFrame(read_out(estimator).columns(outputs))
+    frame = pd.DataFrame(estimator.read_out.columns(outputs))
     if (is_withheld := screening.withheld != "").any():
         whole = frame.select_dtypes(exclude="float")  # a class 1 must not become 1.0
         frame = frame.astype(dict.fromkeys(whole, object)).mask(pd.Series(is_withheld), axis=0)
@@ -106,7 +105,7 @@ def _instance_scores(estimator: BagEstimator, data: Dataset, screening: Screenin
         "bag": np.array(data.bag_ids, dtype=object)[owners],
         "instance": np.arange(len(scores)) - data.bags.offsets[owners] + 1,
     }
-    by_class = zip((f"score_{n}" for n in read_out(estimator).names), scores.T, strict=False)
+    by_class = zip((f"score_{n}" for n in estimator.read_out.names), scores.T, strict=False)
     columns = {"score": scores} if scores.ndim == 1 else dict(by_class)
     return with_own_columns(pd.DataFrame(place | columns), own_instance_columns(data))
 

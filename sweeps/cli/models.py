@@ -56,14 +56,13 @@ def _parse_setting(text: str) -> tuple[str, Any]:
 
 
 def _fit(arguments: Namespace) -> None:
-    from sweeps.apply.readouts import read_out
 
     settings = dict(map(_parse_setting, arguments.set))
     if arguments.method:
         settings["method"] = arguments.method
     options = _options(arguments, "sweep", "seed", "device")
     model = sweeps.fit(arguments.data, arguments.out, settings, **options)
-    about = read_out(model).about
+    about = model.read_out.about
     print(f"Wrote {arguments.out}: {model.method} on {model.n_features_in_} features; {about}.")
 
 

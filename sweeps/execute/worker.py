@@ -110,7 +110,7 @@ def _described(cell: Cell[Settings], cohort: Cohort, schema: pa.Schema) -> dict[
     }
     return values | {
         "settings": cell.settings.text,
-        "card": cell.settings.card.model_dump_json(),
+        "card": cell.settings.info.model_dump_json(),
         "dataset": cell.dataset,
         "data_checksum": cohort.checksum(cell.dataset),
         "external_to": cohort.name if cell.dataset in cohort.external else None,

@@ -37,7 +37,7 @@ def headline(analysis: Analysis) -> list[str]:
         ]
     if analysis.leaders.empty:
         return ["There is nothing to report yet: no trial has a score."]
-    if any(setting.card.weight for setting in analysis.results.settings.values()):
+    if any(setting.info.weight for setting in analysis.results.settings.values()):
         return [
             "There is no answer on the generative term yet: no setting and its twin both have a "
             "score."

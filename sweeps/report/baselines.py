@@ -18,7 +18,7 @@ def missing_twins(results: Results) -> dict[str, list[str]]:
     for dataset in results.cells["dataset"].unique():
         settings = results.settings_on(dataset)
         paired = twins(results, settings)
-        alone = [t for t in settings if results.settings[t].card.weight and t not in paired]
+        alone = [t for t in settings if results.settings[t].info.weight and t not in paired]
         if alone and dataset not in results.external:
             missing[dataset] = alone
     return missing

@@ -97,8 +97,8 @@ def _inferred(trials: pd.DataFrame, out: str | os.PathLike[str]) -> _Study:
         }
         if pd.notna(first["external_to"]):
             datasets[name]["external_to"] = first["external_to"]
-    cards = trials.groupby("settings")["card"].first()
-    stored = {text: stored_settings(text, card) for text, card in cards.items()}
+    infos = trials.groupby("settings")["card"].first()
+    stored = {text: stored_settings(text, info) for text, info in infos.items()}
     trials["settings"] = trials["settings"].map({old: new.text for old, new in stored.items()})
     cells = trials.groupby(CELL).size().reset_index(name="wanted")
     return cells, datasets, {settings.text: settings for settings in stored.values()}

@@ -39,14 +39,14 @@ def varying_keys(settings: Iterable[StoredSettings]) -> list[str]:
 
 def name_of(title: str, values: Mapping[str, Any], keys: Container[str]) -> str:
     shown = [key for key in values if key in keys]
-    if values["method"] in ("discriminative", "abmil") and values.get("alpha") == 1:
+    if values.get("alpha") == 1:  # which is a network with no generative term
         shown = [key for key in shown if key != "alpha"]
     return " ".join([title, *(equation(key, values[key]) for key in shown)])
 
 
 def _naming_a_plugin(setting: StoredSettings) -> list[str]:
     return [
-        key for key in ("network", "pooling") if setting.values.get(key) in setting.card.plugins
+        key for key in ("network", "pooling") if setting.values.get(key) in setting.info.plugins
     ]
 
 
@@ -63,7 +63,7 @@ def name_all(
     for name, members in alike.items():
         keys, mixed = varying_keys(members), len({member.method for member in members}) > 1
         for member in members:
-            title = f"{name}, {member.card.title}" if mixed else name
+            title = f"{name}, {member.info.title}" if mixed else name
             names[member.text] = name_of(title, member.values, keys)
     seen = Counter[str]()
     for text, name in names.items():
@@ -77,13 +77,13 @@ def _plain_names(settings: Mapping[str, StoredSettings]) -> dict[str, str]:
     """Names with the Greek and plug-ins' keys that vary, and others where off their default."""
     varying, names = [*_ALWAYS, *varying_keys(settings.values())], {}
     for text, setting in settings.items():
-        always = (*_ALWAYS, "xi", *setting.card.parameters)
+        always = (*_ALWAYS, "xi", *setting.info.parameters)
         keys = [key for key in varying if key in setting.changed or key in always]
         names[text] = name_of(
-            setting.card.title, setting.values, [*keys, *_naming_a_plugin(setting)]
+            setting.info.title, setting.values, [*keys, *_naming_a_plugin(setting)]
         )
-        if setting.card.candidates:
-            names[text] += f" (best of {len(setting.card.candidates)})"
+        if setting.info.candidates:
+            names[text] += f" (best of {len(setting.info.candidates)})"
     return names
 
 

@@ -30,11 +30,11 @@ def setup(results: Results) -> Iterator[Block]:
 
 def _methods(results: Results) -> list[str]:
     """A line about each method and each plug-in."""
-    cards = [card for s in results.settings.values() for card in (s.card, *s.card.candidates)]
-    lines = {card.title: card.about for card in cards}
-    if any(card.twin for card in cards):  # the others are explained in terms of it
+    infos = [info for s in results.settings.values() for info in (s.info, *s.info.candidates)]
+    lines = {info.title: info.about for info in infos}
+    if any(info.twin for info in infos):  # the others are explained in terms of it
         lines = {"D": ABOUT_D} | lines
-    lines |= {name: about for card in cards for name, about in card.plugins.items()}
+    lines |= {name: about for info in infos for name, about in info.plugins.items()}
     return [f"{name}: {about}" for name, about in lines.items()]
 
 

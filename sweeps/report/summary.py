@@ -61,7 +61,7 @@ def highest(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([best, scored[scored["settings"] == chosen].assign(rivals=0)])
 
 
-def pooled_auc(results: Results) -> pd.Series:
+def pooled_scores(results: Results) -> pd.Series:
     """For k-fold splits: the main metric of all folds together, averaged over whole repeats."""
     trials = results.finished[results.finished["split_scheme"].str.startswith("kfold")]
     trials = trials[~trials["dataset"].isin(results.external)]

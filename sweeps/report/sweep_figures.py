@@ -30,7 +30,7 @@ class _Family(NamedTuple):
 
     def name(self, results: Results, keys: Container[str]) -> str:
         # A family over α may end in D, but never starts with it.
-        title = results.settings[self.rows["settings"].iloc[0]].card.title
+        title = results.settings[self.rows["settings"].iloc[0]].info.title
         return naming.name_of(title, self.shared, keys)
 
 

@@ -12,7 +12,7 @@ from sweeps.report.analysis import Analysis
 from sweeps.report.document import Table
 from sweeps.report.naming import name_all
 from sweeps.report.results import CELL, SPLIT, Results
-from sweeps.report.summary import across_data_sets, mean_and_std, pooled_auc, wide_table
+from sweeps.report.summary import across_data_sets, mean_and_std, pooled_scores, wide_table
 from sweeps.report.wording import confidence, file_name, with_interval
 from sweeps.statistics.estimates import variance_components
 
@@ -76,7 +76,7 @@ def _by_metric(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
 
 def _pooled(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
     metric = results.main_metric
-    if results.task.pools_folds and len(scores := pooled_auc(results)):
+    if results.task.pools_folds and len(scores := pooled_scores(results)):
         mean, pooled = f"{metric.column}_mean", f"pooled_{metric.key}"
         data = summary[["dataset", "setting", "settings", mean]].join(
             scores.rename(pooled), on=CELL

@@ -27,9 +27,9 @@ def terms_of(scores: StoredScores, evidence: Evidence, level: float) -> list[Ter
     by_method = defaultdict(list)
     ran = dict(zip(scores.settings, np.isfinite(evidence.scores), strict=True))
     for text, twin in twins(scores.results, scores.settings).items():
-        card = scores.results.settings[text].card
-        if card.weight and (ran[text] & ran[twin]).any():
-            by_method[card.title, card.weight].append((text, twin))
+        info = scores.results.settings[text].info
+        if info.weight and (ran[text] & ran[twin]).any():
+            by_method[info.title, info.weight].append((text, twin))
     return [_term(scores, evidence, level, *method, pairs) for method, pairs in by_method.items()]
 
 
@@ -40,7 +40,7 @@ def _term(
     results, metric = scores.results, scores.results.main_metric
     settings = [results.settings[text] for text, _ in pairs]
     # These change what a weight means, so each choice of them has its own point where it hurts.
-    related = {*settings[0].card.term, "scaling"} - {key}
+    related = {*settings[0].info.term, "scaling"} - {key}
     others = [other for other in naming.varying_keys(settings) if other in related]
     places = pd.DataFrame(
         [(" ".join(naming.equation(k, s[k]) for k in others), s[key]) for s in settings],

@@ -13,7 +13,7 @@ from hybrid.options import Options, number
 from hybrid.splits import GivenSplits, Place, SplitPlan, Splits
 from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import Metric
-from hybrid.training.stored import ALGORITHM_VERSION, Card, StoredSettings
+from hybrid.training.stored import ALGORITHM_VERSION, MethodInfo, StoredSettings
 from sweeps.store.schema import check_format
 
 FORMAT = 3
@@ -111,8 +111,8 @@ class Manifest:
         return cache(lambda dataset, repeats: self.plan(dataset).places(repeats))
 
     def to_json(self) -> dict[str, Any]:
-        cards = {id(cell.settings.card): cell.settings.card for cell in self.cells}
-        numbers = {key: number for number, key in enumerate(cards)}
+        infos = {id(cell.settings.info): cell.settings.info for cell in self.cells}
+        numbers = {key: number for number, key in enumerate(infos)}
         return {
             "format": FORMAT,
             "algorithm": self.algorithm,
@@ -123,12 +123,12 @@ class Manifest:
             "splits": self.splits.model_dump(),
             "report": self.report.model_dump(),
             "datasets": self.datasets,
-            "cards": [card.model_dump() for card in cards.values()],
+            "cards": [info.model_dump() for info in infos.values()],
             "cells": [
                 {
                     "dataset": cell.dataset,
                     "settings": cell.settings.named,
-                    "card": numbers[id(cell.settings.card)],
+                    "card": numbers[id(cell.settings.info)],
                     "repeats": cell.repeats,
                     **({"name": cell.name} if cell.name else {}),
                     **({"identity": cell.identity} if cell.identity else {}),
@@ -141,11 +141,11 @@ class Manifest:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         check_format(stored["format"], FORMAT, "study.json")
         stored = migrations.study(stored)
-        cards = [Card.model_validate(card) for card in stored["cards"]]
+        infos = [MethodInfo.model_validate(info) for info in stored["cards"]]
         cells = tuple(
             Cell(
                 cell["dataset"],
-                StoredSettings(cell["settings"], cards[cell["card"]]),
+                StoredSettings(cell["settings"], infos[cell["card"]]),
                 cell["repeats"],
                 cell.get("name"),
                 cell.get("identity"),

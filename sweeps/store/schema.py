@@ -8,7 +8,7 @@ import pyarrow as pa
 from hybrid.errors import NewerFormatError
 from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import TASKS
-from hybrid.training.stored import Card, StoredSettings
+from hybrid.training.stored import MethodInfo, StoredSettings
 
 FORMAT = 4
 FORMAT_KEY = b"hybrid-mil results format"
@@ -83,11 +83,11 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, names=schema.names).cast(schema)
 
 
-def stored_settings(text: str, card: str | None) -> StoredSettings:
+def stored_settings(text: str, info: str | None) -> StoredSettings:
     """Read the columns `settings` and `card` of a row of any format."""
-    stored = json.loads(card) if isinstance(card, str) else None
+    stored = json.loads(info) if isinstance(info, str) else None
     named, known = migrations.settings_and_card(json.loads(text), stored)
-    return StoredSettings(named, Card.model_validate(known))
+    return StoredSettings(named, MethodInfo.model_validate(known))
 
 
 def _arrow_type(kind: type) -> pa.DataType:

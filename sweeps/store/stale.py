@@ -17,7 +17,7 @@ def plugin_checksums(every: Iterable[StoredSettings]) -> Iterator[tuple[str, str
     """Yield the name and the checksum of each plug-in that these settings use."""
     for settings in _with_candidates(every):
         if PLUGIN_CHECKSUM in settings.named:
-            yield from ((name, settings[PLUGIN_CHECKSUM]) for name in settings.card.plugins)
+            yield from ((name, settings[PLUGIN_CHECKSUM]) for name in settings.info.plugins)
 
 
 class Staleness:
@@ -38,7 +38,7 @@ class Staleness:
         return [self._change(**row) for row in conformed(rows, _COLUMNS).to_pylist()]
 
     def _change(
-        self, dataset: str, data_checksum: str, split_scheme: str, settings: str, card: str | None
+        self, dataset: str, data_checksum: str, split_scheme: str, settings: str, info: str | None
     ) -> str:
         if data_checksum not in self.schemes:
             return f"The data of {dataset} has changed" if dataset in self.datasets else ""
@@ -46,17 +46,17 @@ class Staleness:
         # Another way of drawing splits is another experiment, and no correction.
         if len(schemes) > 1 and any(scheme.startswith("given") for scheme in schemes):
             return f"The splits of {dataset} have changed"
-        if (settings, card) not in self._is_other_code:
-            code = _code_of([stored_settings(settings, card)])
+        if (settings, info) not in self._is_other_code:
+            code = _code_of([stored_settings(settings, info)])
             differs = any(self.code.get(part, version) != version for part, version in code)
-            self._is_other_code[settings, card] = differs
-        return "A method's code has changed" if self._is_other_code[settings, card] else ""
+            self._is_other_code[settings, info] = differs
+        return "A method's code has changed" if self._is_other_code[settings, info] else ""
 
 
 def _code_of(every: list[StoredSettings]) -> Iterator[tuple[tuple[str, str], int | str]]:
     """Yield each method in use with its version, and each plug-in with its checksum."""
     for settings in _with_candidates(every):
-        yield ("method", settings.method), settings.card.version
+        yield ("method", settings.method), settings.info.version
     for name, checksum in plugin_checksums(every):
         yield ("plug-in", name), checksum
 

@@ -30,7 +30,7 @@ from hybrid.training.model import Model
 from hybrid.training.plugin import Kind, Plugin
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
-from hybrid.training.stored import Card
+from hybrid.training.stored import MethodInfo
 
 _TRAINING_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
 
@@ -118,9 +118,9 @@ class NetworkLearner(Learner):
     def defaults(self, network: str | None = None) -> dict[str, Any]:
         return super().defaults(network) | dict(self.architecture(network).preset)
 
-    def card(self, plugin: Plugin | None, network: str | None) -> Card:
+    def info(self, plugin: Plugin | None, network: str | None) -> MethodInfo:
         version = self.version + self.architecture(network).revision
-        return super().card(plugin, network).model_copy(update={"version": version})
+        return super().info(plugin, network).model_copy(update={"version": version})
 
     def settings(self, **values: Any) -> Settings:
         if "epochs" in values:  # whoever asks for five passes should get five

@@ -14,7 +14,7 @@ from hybrid.tasks import Task
 from hybrid.training.learner import Learner
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
-from hybrid.training.stored import Card
+from hybrid.training.stored import MethodInfo
 
 
 class GenerativeLearner(NetworkLearner):
@@ -32,12 +32,12 @@ class GenerativeLearner(NetworkLearner):
     def twin(self, network: str | None = None) -> Learner:
         return plain_learner(network)
 
-    def card(self, plugin: Plugin | None, network: str | None) -> Card:
-        card, twin = super().card(plugin, network), self.twin(network)
+    def info(self, plugin: Plugin | None, network: str | None) -> MethodInfo:
+        info, twin = super().info(plugin, network), self.twin(network)
         if twin == Discriminative():
-            return card
-        about = f"{card.about} Here, {twin.title} takes the place of D."
-        return card.model_copy(update={"title": f"{twin.title} + {card.title}", "about": about})
+            return info
+        about = f"{info.about} Here, {twin.title} takes the place of D."
+        return info.model_copy(update={"title": f"{twin.title} + {info.title}", "about": about})
 
 
 class ContrastOptions(Options):

@@ -9,7 +9,7 @@ from hybrid.networks.objectives import Objective
 from hybrid.networks.options import DEFAULT_NETWORK
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
-from hybrid.training.stored import ABOUT_D, Card
+from hybrid.training.stored import ABOUT_D, MethodInfo
 
 
 class PlainLearner(NetworkLearner):
@@ -17,10 +17,10 @@ class PlainLearner(NetworkLearner):
 
     objective = Objective
 
-    def card(self, plugin: Plugin | None, network: str | None) -> Card:
+    def info(self, plugin: Plugin | None, network: str | None) -> MethodInfo:
         """It is HDGM at α = 1, and its rows say so."""
-        card = super().card(plugin, network)
-        return card.model_copy(update={"defaults": {"alpha": 1.0} | card.defaults})
+        info = super().info(plugin, network)
+        return info.model_copy(update={"defaults": {"alpha": 1.0} | info.defaults})
 
 
 class Discriminative(PlainLearner):

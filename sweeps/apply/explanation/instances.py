@@ -19,7 +19,6 @@ from hybrid.tasks.presentation import ReadOut
 from hybrid.types import Array
 from sweeps.apply.explanation.places import Place, Places
 from sweeps.apply.prediction import with_own_columns
-from sweeps.apply.readouts import read_out
 
 _WRITTEN_ROWS = 200_000
 
@@ -46,7 +45,7 @@ def explained_bags(
     estimator: BagEstimator, data: Dataset, places: Places, withheld: Array
 ) -> Iterator[Explained]:
     """Each bag with its instances' scores. `withheld` says why a bag gets none, if it does."""
-    words = read_out(estimator)
+    words = estimator.read_out
     for bag, (outputs, alone, attention) in enumerate(_outputs_by_bag(estimator, data)):
         size, slides = len(alone), places.of(bag)
         prediction, scores = words.in_words(outputs), words.instance_columns(outputs, alone)

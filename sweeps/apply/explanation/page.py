@@ -8,7 +8,6 @@ import jinja2
 from hybrid.estimators import BagEstimator
 from hybrid.reading.source import FILE_COLUMN
 from sweeps.apply.explanation.instances import Explained
-from sweeps.apply.readouts import read_out
 
 _TOP = 5
 _MOST_USER_COLUMNS = 3
@@ -60,5 +59,5 @@ def html(entries: list[Entry], estimator: BagEstimator) -> str:
         entries=entries,
         method=estimator.settings_["method"],
         has_attention="attention" in entries[0].header,
-        favours=read_out(estimator).favours,
+        favours=estimator.read_out.favours,
     )

@@ -16,7 +16,7 @@ from sweeps.report import escape
 from sweeps.report.analysis import Analysis
 from sweeps.report.compose import compose, printed
 from sweeps.report.loading import load_results
-from sweeps.report.summary import pooled_auc, summarise
+from sweeps.report.summary import pooled_scores, summarise
 from tests.catalogue import long_frame
 from tests.made_up import made_up, separated
 from tests.stores import fill, rows_of
@@ -214,7 +214,7 @@ def test_tables_of_a_real_study_agree_with_pandas(real):
         )
         for _, r in trials[trials["settings"] == means.index[0]].groupby(["split_seed", "init"])
     ]
-    assert pooled_auc(results)[name, means.index[0]] == pytest.approx(np.mean(repeats))
+    assert pooled_scores(results)[name, means.index[0]] == pytest.approx(np.mean(repeats))
 
 
 def test_abmil_s_name_leaves_out_the_weight_of_a_term_that_it_lacks(tmp_path):

@@ -106,7 +106,7 @@ def test_scores_that_are_no_probabilities_stop_the_study(chances):
 def test_a_new_version_of_a_method_replaces_its_rows(monkeypatch):
     before = rows_of(fill(study(), "out"))
     monkeypatch.setattr(BagLinear, "version", 2)
-    monkeypatch.setattr(learner, "_card", learner._card.__wrapped__)
+    monkeypatch.setattr(learner, "_info", learner._info.__wrapped__)
     after = rows_of(fill(study(), "out"))
     assert len(after) == 2 and before.index.intersection(after.index).empty
 
@@ -114,7 +114,7 @@ def test_a_new_version_of_a_method_replaces_its_rows(monkeypatch):
 def test_replaced_rows_stay_away_when_a_study_omits_their_method(monkeypatch):
     old = rows_of(fill(study(), "out"))
     monkeypatch.setattr(BagLinear, "version", 2)
-    monkeypatch.setattr(learner, "_card", learner._card.__wrapped__)
+    monkeypatch.setattr(learner, "_info", learner._info.__wrapped__)
     fill(study(), "out")
     assert old.index.intersection(rows_of(fill(study("bag_trees"), "out")).index).empty
 
