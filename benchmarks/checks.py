@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks.measure import print_header, print_row
 from hybrid.checks.copies import Likeness, copy_pairs
-from hybrid.checks.sample import Sample
+from hybrid.checks.excerpt import Excerpt
 from hybrid.samples.bags import Bags
 
 SIZE, REPEATS = 10, 5
@@ -66,7 +66,7 @@ def search_seconds(count: int) -> float:
     values = np.random.default_rng(0).standard_normal((count, SIZE, 32), np.float32)
     values[1::100] = values[::100].astype(np.float16)
     bags, started = Bags.of(np.concatenate(values), np.full(count, SIZE)), time.process_time()
-    likeness = Likeness.of(Sample.of(bags, np.zeros(count, int)), count)
+    likeness = Likeness.of(Excerpt.of(bags, np.zeros(count, int)), count)
     one, other = copy_pairs(bags, likeness, likeness.sketches(bags))
     seconds = time.process_time() - started
     assert sorted(one[one < other]) == list(range(0, count, 100))

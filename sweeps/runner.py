@@ -17,7 +17,7 @@ from hybrid.reading.dataset import Dataset
 from hybrid.training.job import Compute
 from hybrid.types import PathLike
 from sweeps import console
-from sweeps.execute.executor import RunContext
+from sweeps.execute.context import RunContext
 from sweeps.execute.recorder import Recorder
 from sweeps.plan.cohorts import Cohort
 from sweeps.plan.columns import schema_of

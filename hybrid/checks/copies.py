@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 
-from hybrid.checks.sample import Sample, count_levels
+from hybrid.checks.excerpt import Excerpt, count_levels
 from hybrid.notices import notify
 from hybrid.numerics import blocks, squared_distances
 from hybrid.reading.dataset import Dataset
@@ -46,24 +46,24 @@ class Likeness(Storable, kind="likeness"):
     chance_size: float = 0.0  # bags of up to this many instances can be equal by chance
 
     @classmethod
-    def of(cls, sample: Sample, bags: int) -> Self:
+    def of(cls, excerpt: Excerpt, bags: int) -> Self:
         """Fit it to a sample of `bags` bags. Their number counts, as more have more close pairs."""
-        variety = count_levels(np.sort(sample.ranges.mean, axis=0))
+        variety = count_levels(np.sort(excerpt.ranges.mean, axis=0))
         chosen = np.sort(np.argsort(-variety, kind="stable")[:_FEATURES])
-        ranges = sample.ranges_of(chosen)
+        ranges = excerpt.ranges_of(chosen)
         statistics = np.ma.masked_invalid(np.hstack(ranges, dtype=np.float64))
         reach = np.ma.masked_invalid(ranges.high - ranges.low).mean(axis=0).filled(0)
         scale = np.maximum(statistics.std(axis=0).filled(0), _LEAST_SCALE * np.tile(reach, 3))
         directions = stream("likeness").randn(len(scale), _WIDTH)
         projection = directions / np.where(scale > 0, scale, np.inf)[:, None]
-        likeness = cls(sample.columns[chosen], statistics.mean(axis=0).filled(0), projection)
-        sketches, bits = likeness._sketched(ranges), _bits_of_an_instance(sample)
+        likeness = cls(excerpt.columns[chosen], statistics.mean(axis=0).filled(0), projection)
+        sketches, bits = likeness._sketched(ranges), _bits_of_an_instance(excerpt)
         chance_size = (2 * math.log2(bags) + 2) / max(bits, 1e-9)
-        if sample.levels[chosen].max() > min(_FEW_LEVELS, len(sample.rows) / 4):
+        if excerpt.levels[chosen].max() > min(_FEW_LEVELS, len(excerpt.rows) / 4):
             return replace(likeness, radius=_radius(sketches, bags), chance_size=chance_size)
         # Codes are copied exactly, and different bags of them can have the same ranges.
         has_few_kinds = _FEW_LEVELS * len(np.unique(sketches, axis=0)) <= len(sketches)
-        chance_size = max(chance_size, _chance_size_of_tallies(sample, bags))
+        chance_size = max(chance_size, _chance_size_of_tallies(excerpt, bags))
         return replace(likeness, chance_size=math.inf if has_few_kinds else chance_size)
 
     def sketches(self, bags: Bags, rows: Array | None = None) -> Array:
@@ -155,20 +155,20 @@ def _radius(sketches: Array, bags: int) -> float:
     return float(close * min(_NEAR, by_chance))
 
 
-def _chance_size_of_tallies(sample: Sample, bags: int) -> float:
+def _chance_size_of_tallies(excerpt: Excerpt, bags: int) -> float:
     """With few kinds of instance, such as atoms, a bag is only a count of each kind."""
-    if sample.bags.features > _FEATURES:
+    if excerpt.bags.features > _FEATURES:
         return 0
-    instances = sample.bags.thinned(sample.rows[:200], 50).instances
+    instances = excerpt.bags.thinned(excerpt.rows[:200], 50).instances
     if _FEW_LEVELS * (kinds := len(np.unique(instance_digests(instances)))) > len(instances):
         return 0
     # The likely tallies number about the square root of the possible ones.
-    sizes = np.arange(1, sample.bags.sizes.max() + 1)
+    sizes = np.arange(1, excerpt.bags.sizes.max() + 1)
     log_tallies = np.cumsum(np.log((sizes + kinds - 1) / sizes))
     return int((log_tallies / 2 < math.log(4 * bags**2)).sum())
 
 
-def _bits_of_an_instance(sample: Sample) -> float:
+def _bits_of_an_instance(excerpt: Excerpt) -> float:
     """Estimate an instance's bits. A feature whose values seldom repeat is a whole float32."""
-    is_continuous = sample.levels > 0.3 * len(sample.rows)
-    return float(np.where(is_continuous, 24, np.log2(sample.levels)).sum())
+    is_continuous = excerpt.levels > 0.3 * len(excerpt.rows)
+    return float(np.where(is_continuous, 24, np.log2(excerpt.levels)).sum())

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from hybrid.checks.sample import Sample
+from hybrid.checks.excerpt import Excerpt
 from hybrid.checks.trust import to_leave_out
 from hybrid.reading.dataset import Dataset
 from hybrid.types import Array
@@ -16,10 +16,10 @@ _TIES_BY_CHANCE = 5  # a measurement that should have this many, and has none, i
 _REASON = "like an id of the bags"
 
 
-def without_ids(data: Dataset, sample: Sample) -> Dataset:
-    is_whole = (sample.ranges.low % 1 == 0).all(axis=0)
-    is_varied = sample.levels >= max(_FEWEST_BAGS, 0.9 * len(sample.rows))
-    suspects = sample.columns[sample.is_of_whole_bags & is_whole & is_varied]
+def without_ids(data: Dataset, excerpt: Excerpt) -> Dataset:
+    is_whole = (excerpt.ranges.low % 1 == 0).all(axis=0)
+    is_varied = excerpt.levels >= max(_FEWEST_BAGS, 0.9 * len(excerpt.rows))
+    suspects = excerpt.columns[excerpt.is_of_whole_bags & is_whole & is_varied]
     if not len(suspects):
         return data
     rows, names = np.flatnonzero(data.bags.sizes), data.column_names

@@ -2,7 +2,7 @@
 
 from hybrid.checks import copies, ids, patients, targets, telling, values
 from hybrid.checks.copies import Likeness
-from hybrid.checks.sample import Sample
+from hybrid.checks.excerpt import Excerpt
 from hybrid.checks.trust import stop_unless_trusted
 from hybrid.reading.dataset import Dataset
 
@@ -20,25 +20,25 @@ def checked(data: Dataset) -> Dataset:
         return data
     if not is_read or not data.bags.sizes.any():
         return patients.with_patients_grouped(data, None)
-    sample = _sample(data)
+    excerpt = _excerpt(data)
     if is_for_training:
         for without_features in (ids.without_ids, telling.without_labels):
-            data = without_features(data, sample)
-            sample = sample if data.bags is sample.bags else _sample(data)
-    likeness = Likeness.of(sample, len(data.bags))
+            data = without_features(data, excerpt)
+            excerpt = excerpt if data.bags is excerpt.bags else _excerpt(data)
+    likeness = Likeness.of(excerpt, len(data.bags))
     sketches = likeness.sketches(data.bags)
     data = patients.with_patients_grouped(data, sketches)
-    if data.bags is not sample.bags:  # a feature named the patients, and was left out
-        sample = _sample(data)
-        likeness = Likeness.of(sample, len(data.bags))
+    if data.bags is not excerpt.bags:  # a feature named the patients, and was left out
+        excerpt = _excerpt(data)
+        likeness = Likeness.of(excerpt, len(data.bags))
         sketches = likeness.sketches(data.bags)
     if is_for_training:
         targets.check_numbers_are_classes(data, sketches)
-        telling.check_no_time_is_a_feature(data, sample)
-        telling.check_telling_columns(data, sample)
-        values.check_wild_values(data, sample)
+        telling.check_no_time_is_a_feature(data, excerpt)
+        telling.check_telling_columns(data, excerpt)
+        values.check_wild_values(data, excerpt)
     return copies.with_copies_grouped(data, likeness, sketches)
 
 
-def _sample(data: Dataset) -> Sample:
-    return Sample.of(data.bags, data.task.strata(data.labels))
+def _excerpt(data: Dataset) -> Excerpt:
+    return Excerpt.of(data.bags, data.task.strata(data.labels))

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from hybrid.checks.copies import Likeness
+from hybrid.checks.excerpt import Excerpt
 from hybrid.checks.patients import sources_of
-from hybrid.checks.sample import Sample
 from hybrid.errors import InputError
 from hybrid.notices import notify
 from hybrid.plurals import quantity
@@ -40,11 +40,11 @@ class Marks(Storable, kind="marks"):
     other_names: Array | None = None
 
     @classmethod
-    def of(cls, bags: Bags, rows: Array, sample: Sample, data: Dataset | None = None) -> Self:
-        """Mark the bags `rows`, from which `sample` is drawn. `data` has their names."""
+    def of(cls, bags: Bags, rows: Array, excerpt: Excerpt, data: Dataset | None = None) -> Self:
+        """Mark the bags `rows`, from which `excerpt` is drawn. `data` has their names."""
         marks = cls(bags.digests()[rows])
-        if len(sample.rows):
-            likeness = Likeness.of(sample, len(rows))
+        if len(excerpt.rows):
+            likeness = Likeness.of(excerpt, len(rows))
             marks = replace(marks, likeness=likeness, sketches=likeness.sketches(bags, rows))
         if data is None:
             return marks

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hybrid.checks.sample import Sample
+from hybrid.checks.excerpt import Excerpt
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
 from hybrid.plurals import quantity
@@ -70,17 +70,17 @@ class Familiar(Storable, kind="familiar"):
     profile: float = 0.0  # how well a training bag's means correlate with `centre`
 
     @classmethod
-    def of(cls, bags: Bags, rows: Array, sample: Sample) -> Self:
-        """Summarise the training bags `rows`, from which `sample` is drawn."""
-        _, mean, spread = bags.moments(sample.rows)
-        varies = spread[sample.columns] > 1e-6 * abs(mean[sample.columns])
+    def of(cls, bags: Bags, rows: Array, excerpt: Excerpt) -> Self:
+        """Summarise the training bags `rows`, from which `excerpt` is drawn."""
+        _, mean, spread = bags.moments(excerpt.rows)
+        varies = spread[excerpt.columns] > 1e-6 * abs(mean[excerpt.columns])
         places = np.flatnonzero(varies)[:: varies.sum() // _MOST_FEATURES + 1]
-        columns = sample.columns[places]
-        has_empty = not bags.sizes[rows].all() or np.isnan(sample.ranges.mean).all(axis=1).any()
+        columns = excerpt.columns[places]
+        has_empty = not bags.sizes[rows].all() or np.isnan(excerpt.ranges.mean).all(axis=1).any()
         familiar = cls(columns, mean[columns], spread[columns], bool(has_empty))
-        if len(sample.rows) < _FEWEST_BAGS or not len(columns):
+        if len(excerpt.rows) < _FEWEST_BAGS or not len(columns):
             return familiar
-        trained = familiar._measured(sample.ranges_of(places))
+        trained = familiar._measured(excerpt.ranges_of(places))
         farthest = trained.reach.max(axis=0)
         return replace(
             familiar,

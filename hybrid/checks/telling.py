@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from hybrid.checks.sample import Sample, count_levels
+from hybrid.checks.excerpt import Excerpt, count_levels
 from hybrid.checks.trust import stop_unless_trusted, to_leave_out
 from hybrid.errors import listing
 from hybrid.notices import notify
@@ -41,22 +41,22 @@ _FEWEST_TIMES = 10  # different ones
 _FROM_ZERO = 0.2  # the earliest events, as a share of the median time
 
 
-def without_labels(data: Dataset, sample: Sample) -> Dataset:
+def without_labels(data: Dataset, excerpt: Excerpt) -> Dataset:
     names = data.column_names
-    is_coded = (sample.levels <= 2 * _FEW_VALUES) & (sample.ends % 1 == 0).all(axis=0)
-    coded = [names[column] for column in sample.columns[is_coded & ~sample.is_of_whole_bags]]
+    is_coded = (excerpt.levels <= 2 * _FEW_VALUES) & (excerpt.ends % 1 == 0).all(axis=0)
+    coded = [names[column] for column in excerpt.columns[is_coded & ~excerpt.is_of_whole_bags]]
     like_truth = to_leave_out(list(filter(_LIKE_TRUTH.search, coded)), _REASON, data.recipe)
-    if data.label_may_be_last and len(names) > 1 and _last_is_the_label(data, sample):
+    if data.label_may_be_last and len(names) > 1 and _last_is_the_label(data, excerpt):
         reason = "equal to the label"
         data = data.without_features(to_leave_out(names[-1:], reason, data.recipe), reason)
     return data.without_features(like_truth, _REASON)
 
 
-def _last_is_the_label(data: Dataset, sample: Sample) -> bool:
-    if sample.columns[-1] != data.bags.features - 1:
+def _last_is_the_label(data: Dataset, excerpt: Excerpt) -> bool:
+    if excerpt.columns[-1] != data.bags.features - 1:
         return False
-    last = replace(sample, ranges=sample.ranges_of(slice(-1, None)))
-    targets = data.labels[sample.rows]
+    last = replace(excerpt, ranges=excerpt.ranges_of(slice(-1, None)))
+    targets = data.labels[excerpt.rows]
     if not data.task.targets_are_classes:
         columns = targets.reshape(len(targets), -1)
         return bool(np.isclose(last.ranges.high, columns, equal_nan=True).all(axis=0).any())
@@ -67,32 +67,32 @@ def _last_is_the_label(data: Dataset, sample: Sample) -> bool:
     return bool(is_equal or _copies(last, targets)[0] or _deciding(last.ranges, targets)[0])
 
 
-def check_telling_columns(data: Dataset, sample: Sample) -> None:
-    labels, numbers, told = data.task.secrets(data.labels[sample.rows])
+def check_telling_columns(data: Dataset, excerpt: Excerpt) -> None:
+    labels, numbers, told = data.task.secrets(data.labels[excerpt.rows])
     # Beside features that vary within bags, one that doesn't was written down for the bag.
-    is_of_bag = sample.is_of_whole_bags & ~sample.is_of_whole_bags.all()
-    faults, strong = dict[int, str](), np.zeros(len(sample.columns), bool)
+    is_of_bag = excerpt.is_of_whole_bags & ~excerpt.is_of_whole_bags.all()
+    faults, strong = dict[int, str](), np.zeros(len(excerpt.columns), bool)
 
     def blame(features: Array, fault: str) -> None:
         for place in np.flatnonzero(features).tolist():
             faults.setdefault(place, fault)
 
     for classes in labels.T:
-        deciding = _deciding(sample.ranges, classes)
+        deciding = _deciding(excerpt.ranges, classes)
         strong |= deciding
-        blame(_copies(sample, classes), f"equals {told}")
-        blame(deciding & (is_of_bag | _is_blurred_copy(sample, classes)), f"all but equals {told}")
-        blame(_untidy_copies(sample, classes, is_of_bag), f"all but equals {told}")
-        blame(_dummies(sample, classes), f"marks one class of {told}")
-        blame(_telling_gaps(sample, classes), f"gives {told} away by where it is missing")
-        blame(_instance_labels(data, sample, classes), "looks like the labels of the instances")
+        blame(_copies(excerpt, classes), f"equals {told}")
+        blame(deciding & (is_of_bag | _is_blurred_copy(excerpt, classes)), f"all but equals {told}")
+        blame(_untidy_copies(excerpt, classes, is_of_bag), f"all but equals {told}")
+        blame(_dummies(excerpt, classes), f"marks one class of {told}")
+        blame(_telling_gaps(excerpt, classes), f"gives {told} away by where it is missing")
+        blame(_instance_labels(data, excerpt, classes), "looks like the labels of the instances")
     if numbers is not None:
-        closeness = _rank_correlations(sample.ranges.high, numbers)
+        closeness = _rank_correlations(excerpt.ranges.high, numbers)
         strong |= closeness > _CLOSE
-        is_copy = sample.is_of_whole_bags & (closeness > np.where(is_of_bag, _CLOSER, _SAME))
+        is_copy = excerpt.is_of_whole_bags & (closeness > np.where(is_of_bag, _CLOSER, _SAME))
         blame(is_copy, "has nearly the same order as the target")
-        blame(_are_steps(sample, numbers), "is the target rounded, or cut into steps")
-    names = np.array(data.column_names, dtype=object)[sample.columns]
+        blame(_are_steps(excerpt, numbers), "is the target rounded, or cut into steps")
+    names = np.array(data.column_names, dtype=object)[excerpt.columns]
     for place, fault in sorted(faults.items()):
         stop_unless_trusted(
             names[place], f"{fault}, which flatters every score", _REMEDY, data.recipe
@@ -109,14 +109,14 @@ def _log_orders(labels: Array) -> float:
     return math.lgamma(counts.sum() + 1) - sum(math.lgamma(n + 1) for n in (*counts, len(counts)))
 
 
-def _copies(sample: Sample, labels: Array) -> Array:
+def _copies(excerpt: Excerpt, labels: Array) -> Array:
     """Mark the features that have one value in each class, and a different one in each."""
     rows = np.flatnonzero(labels >= 0)
     classes, firsts, member = np.unique(labels[rows], return_index=True, return_inverse=True)
-    is_copy = sample.is_of_whole_bags & (sample.levels >= max(len(classes), 2))
+    is_copy = excerpt.is_of_whole_bags & (excerpt.levels >= max(len(classes), 2))
     if _log_orders(labels[rows]) < math.log(20 * max(is_copy.sum(), 1)):
         return np.zeros_like(is_copy)
-    values = sample.ranges.low[rows][:, is_copy]
+    values = excerpt.ranges.low[rows][:, is_copy]
     is_distinct = count_levels(np.sort(values[firsts], axis=0)) == len(classes)
     is_copy[is_copy] = is_distinct & (values == values[firsts][member]).all(axis=0)
     return np.asarray(is_copy)
@@ -161,11 +161,11 @@ def _errors_as_a_code(values: Array, labels: Array) -> Array:
     return np.asarray(1 - caught[classes])
 
 
-def _untidy_copies(sample: Sample, labels: Array, is_of_bag: Array) -> Array:
+def _untidy_copies(excerpt: Excerpt, labels: Array, is_of_bag: Array) -> Array:
     """Mark the features that code the class, but for some empty cells or a few errors."""
-    values, classes = sample.ranges.low, len(np.unique(labels[labels >= 0]))
-    has_gaps = sample.is_of_whole_bags & np.isnan(values).any(axis=0)
-    is_copy = (is_of_bag | has_gaps) & (sample.levels >= classes) & (sample.levels <= classes + 1)
+    values, classes = excerpt.ranges.low, len(np.unique(labels[labels >= 0]))
+    has_gaps = excerpt.is_of_whole_bags & np.isnan(values).any(axis=0)
+    is_copy = (is_of_bag | has_gaps) & (excerpt.levels >= classes) & (excerpt.levels <= classes + 1)
     needed = math.log(2000 * max(is_copy.sum(), 1))
     for place in np.flatnonzero(is_copy):
         rows = (labels >= 0) & ~np.isnan(values[:, place])
@@ -176,41 +176,41 @@ def _untidy_copies(sample: Sample, labels: Array, is_of_bag: Array) -> Array:
     return np.asarray(is_copy)
 
 
-def _dummies(sample: Sample, labels: Array) -> Array:
+def _dummies(excerpt: Excerpt, labels: Array) -> Array:
     """Mark the features that tell one class from all others, as one-hot columns do."""
-    is_dummy, counts = np.zeros(len(sample.columns), bool), np.bincount(labels[labels >= 0])
-    if len(counts) > 2 and sample.is_of_whole_bags.any():
+    is_dummy, counts = np.zeros(len(excerpt.columns), bool), np.bincount(labels[labels >= 0])
+    if len(counts) > 2 and excerpt.is_of_whole_bags.any():
         for label in np.flatnonzero(counts >= _FEWEST_OF_A_CLASS)[:_MOST_DUMMIES]:
-            is_dummy |= _copies(sample, np.where(labels < 0, -1, labels == label))
+            is_dummy |= _copies(excerpt, np.where(labels < 0, -1, labels == label))
     return is_dummy
 
 
-def _are_steps(sample: Sample, numbers: Array) -> Array:
+def _are_steps(excerpt: Excerpt, numbers: Array) -> Array:
     """Mark the features that never fall, or never rise, as the target rises."""
-    is_stepped = sample.is_of_whole_bags & (sample.levels > 1)
+    is_stepped = excerpt.is_of_whole_bags & (excerpt.levels > 1)
     needed = math.log(2000 * max(is_stepped.sum(), 1))
     rows = np.argsort(numbers)[: (~np.isnan(numbers)).sum()]
-    steps = np.diff(sample.ranges.low[rows][:, is_stepped], axis=0)
+    steps = np.diff(excerpt.ranges.low[rows][:, is_stepped], axis=0)
     is_stepped[is_stepped] = ~(steps > 0).any(axis=0) | ~(steps < 0).any(axis=0)
     for place in np.flatnonzero(is_stepped):
-        values = sample.ranges.low[rows, place]
+        values = excerpt.ranges.low[rows, place]
         is_stepped[place] = not np.isnan(values).any() and _log_orders(values) > needed
     return np.asarray(is_stepped)
 
 
-def _is_blurred_copy(sample: Sample, labels: Array) -> Array:
+def _is_blurred_copy(excerpt: Excerpt, labels: Array) -> Array:
     """Mark the features where each class's instances lie close together, far from the others."""
-    by_class = [sample.ranges.mean[labels == label] for label in np.unique(labels[labels >= 0])]
+    by_class = [excerpt.ranges.mean[labels == label] for label in np.unique(labels[labels >= 0])]
     if len(by_class) < 2:
-        return np.zeros(len(sample.columns), bool)
-    within = (sample.ranges.high - sample.ranges.low).mean(axis=0) / 2
+        return np.zeros(len(excerpt.columns), bool)
+    within = (excerpt.ranges.high - excerpt.ranges.low).mean(axis=0) / 2
     spread = within + np.mean([means.std(axis=0) for means in by_class], axis=0)
     centres = np.sort([means.mean(axis=0) for means in by_class], axis=0)
     return np.asarray(np.diff(centres, axis=0).min(axis=0) > _BLURRED * spread)
 
 
-def _telling_gaps(sample: Sample, labels: Array) -> Array:
-    gaps = np.isnan(sample.ranges.mean)
+def _telling_gaps(excerpt: Excerpt, labels: Array) -> Array:
+    gaps = np.isnan(excerpt.ranges.mean)
     tells = np.asarray(gaps.any(axis=0))
     if tells.any():
         flags = gaps[:, tells].astype(np.float32)
@@ -218,19 +218,19 @@ def _telling_gaps(sample: Sample, labels: Array) -> Array:
     return np.asarray(tells)
 
 
-def _instance_labels(data: Dataset, sample: Sample, labels: Array) -> Array:
+def _instance_labels(data: Dataset, excerpt: Excerpt, labels: Array) -> Array:
     """Mark any lone code among measurements whose mean in a bag all but gives the class."""
-    rows, is_label = np.flatnonzero(labels >= 0), np.zeros(len(sample.columns), bool)
+    rows, is_label = np.flatnonzero(labels >= 0), np.zeros(len(excerpt.columns), bool)
     classes = np.unique(labels[rows])
-    is_coded = (sample.levels <= len(classes) + 1) & ~sample.is_of_whole_bags
-    is_measured = sample.levels > len(sample.rows) / 2
+    is_coded = (excerpt.levels <= len(classes) + 1) & ~excerpt.is_of_whole_bags
+    is_measured = excerpt.levels > len(excerpt.rows) / 2
     if is_coded.sum() > 2 or not is_measured.any() or _log_orders(labels[rows]) < math.log(1e4):
         return is_label
     for place in np.flatnonzero(is_coded):
-        instances = data.bags.thinned(sample.rows[:20], 50).instances
-        means = np.nan_to_num(sample.ranges.mean[rows, place])
+        instances = data.bags.thinned(excerpt.rows[:20], 50).instances
+        means = np.nan_to_num(excerpt.ranges.mean[rows, place])
         areas = np.array([roc_auc(means, labels[rows] == label) for label in classes])
-        is_code = len(np.unique(instances[:, sample.columns[place]])) <= len(classes) + 1
+        is_code = len(np.unique(instances[:, excerpt.columns[place]])) <= len(classes) + 1
         is_label[place] = is_code and abs(areas - 0.5).max() > _AGREEING - 0.5
     return is_label
 
@@ -246,21 +246,23 @@ def _rank_correlations(values: Array, numbers: Array) -> Array:
     return np.where(has_it.sum(axis=0) >= _FEWEST, closeness.fillna(0), 0)
 
 
-def check_no_time_is_a_feature(data: Dataset, sample: Sample) -> None:
+def check_no_time_is_a_feature(data: Dataset, excerpt: Excerpt) -> None:
     """The time of follow-up is known only afterwards, and it is shorter where there is an event."""
     if len(data.classes) != 2:
         return
     label = data.recipe.label or ""
     is_outcome = bool(_OUTCOME.search(" ".join([label, *data.classes]).casefold()))
-    labels, names = data.labels[sample.rows], data.column_names
-    may_be_time = sample.is_of_whole_bags & (sample.levels >= _FEWEST_TIMES) & (sample.ends[0] >= 0)
+    labels, names = data.labels[excerpt.rows], data.column_names
+    may_be_time = (
+        excerpt.is_of_whole_bags & (excerpt.levels >= _FEWEST_TIMES) & (excerpt.ends[0] >= 0)
+    )
     for place in np.flatnonzero(may_be_time):
-        name = names[sample.columns[place]]
+        name = names[excerpt.columns[place]]
         is_duration = _DURATION.search(key(name)) and "age" not in key(name)
-        is_alone = may_be_time.sum() <= 3 and not sample.is_of_whole_bags.all()
+        is_alone = may_be_time.sum() <= 3 and not excerpt.is_of_whole_bags.all()
         is_hinted = is_duration or (is_outcome and is_alone)
         if _FOLLOW_UP.search(key(name)) or (
-            is_hinted and _ends_early(sample.ranges.low[:, place], labels)
+            is_hinted and _ends_early(excerpt.ranges.low[:, place], labels)
         ):
             stop_unless_trusted(
                 name,

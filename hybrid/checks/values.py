@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from hybrid.checks.sample import Sample
+from hybrid.checks.excerpt import Excerpt
 from hybrid.checks.trust import stop_unless_trusted
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
@@ -36,15 +36,15 @@ def check_finite(data: Dataset) -> None:
         )
 
 
-def check_wild_values(data: Dataset, sample: Sample) -> None:
-    low, high = data.bags.numbers.bounds(sample.columns)
+def check_wild_values(data: Dataset, excerpt: Excerpt) -> None:
+    low, high = data.bags.numbers.bounds(excerpt.columns)
     if not (high > low).any() and data.bags.sizes.sum() > 1:
         notify("All features are constant, so only a bag's size can tell it from another.")
-    ends = np.sort(np.vstack([low, sample.ends, high], dtype=np.float64), axis=0)
+    ends = np.sort(np.vstack([low, excerpt.ends, high], dtype=np.float64), axis=0)
     widest = np.fmax.reduce(np.diff(ends, axis=0))
-    has_gap = (widest > 0.4 * (high.astype(float) - low)) & (sample.levels > 1)
-    has_gap &= (sample.levels >= _FEWEST_LEVELS) | (np.fmax(abs(low), abs(high)) >= 99)
-    if not len(suspects := sample.columns[has_gap]):
+    has_gap = (widest > 0.4 * (high.astype(float) - low)) & (excerpt.levels > 1)
+    has_gap &= (excerpt.levels >= _FEWEST_LEVELS) | (np.fmax(abs(low), abs(high)) >= 99)
+    if not len(suspects := excerpt.columns[has_gap]):
         return
     ranges, names = data.bags.ranges(np.arange(len(data.bags)), suspects), data.column_names
     for column, lows, highs in zip(suspects, ranges.low.T, ranges.high.T, strict=True):

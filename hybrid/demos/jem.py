@@ -1,12 +1,14 @@
 """A joint energy model on two moons, trained and sampled with Langevin dynamics (section 3.1)."""
 
+import math
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from hybrid.demos import common, losses
+from hybrid.demos import common
 from hybrid.demos.common import dense
-from hybrid.demos.langevin import langevin
 from hybrid.networks.losses import cross_entropy
 from hybrid.tasks.metrics import roc_auc
 
@@ -14,6 +16,32 @@ STEPS = 3000
 POINTS, HIDDEN = 200, 48
 _CHAIN_STEPS, _STEP_SIZE, _RESTARTED = 10, 0.004, 2
 _CENTRE = torch.tensor([0.5, 0.25])
+
+
+def joint_energy(logits: Tensor) -> Tensor:
+    """Return the energy E(x) = −log Σ_y exp f(x)[y] (3.7) of logits [..., class], as [...]."""
+    return -logits.logsumexp(-1)
+
+
+def contrastive_divergence(data_energy: Tensor, sample_energy: Tensor) -> Tensor:
+    """Return a surrogate with the gradient of −log p(x) (3.3), given samples from the model."""
+    return data_energy.mean(-1) - sample_energy.mean(-1)
+
+
+def langevin(
+    energy: Callable[[Tensor], Tensor],
+    x: Tensor,
+    steps: int,
+    step_size: float,
+    random: torch.Generator,
+) -> Tensor:
+    """Run x ← x − η·∇E(x) + √(2η)·ε (3.5), one chain for each row of x [chain, feature]."""
+    for _ in range(steps):
+        x = x.detach().requires_grad_()
+        (slope,) = torch.autograd.grad(energy(x).sum(), x)
+        noise = torch.randn(x.shape, generator=random, dtype=x.dtype, device=x.device)
+        x = x.detach() - step_size * slope + math.sqrt(2 * step_size) * noise
+    return x
 
 
 def run(steps: int) -> common.Outcome:
@@ -30,7 +58,7 @@ def run(steps: int) -> common.Outcome:
         return dense(stack, "logits", hidden)[0] - 0.5 * centred.square().sum(-1, keepdim=True)
 
     def energy(points: Tensor) -> Tensor:
-        return losses.joint_energy(logits(points))
+        return joint_energy(logits(points))
 
     def fresh(count: int) -> Tensor:
         return _CENTRE + torch.randn(count, 2, generator=random)
@@ -41,7 +69,7 @@ def run(steps: int) -> common.Outcome:
         # Chains persist between steps, so a few moves keep them near the model's distribution.
         chains[torch.randint(POINTS, (_RESTARTED,), generator=random)] = fresh(_RESTARTED)
         chains.copy_(langevin(energy, chains, _CHAIN_STEPS, _STEP_SIZE, random))
-        generative = losses.contrastive_divergence(energy(x), energy(chains))
+        generative = contrastive_divergence(energy(x), energy(chains))
         return cross_entropy(logits(x), y).mean() + generative
 
     common.minimise(loss, stack.values(), steps)

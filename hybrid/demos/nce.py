@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.distributions import MultivariateNormal
+from torch.nn.functional import logsigmoid
 
-from hybrid.demos import common, losses
+from hybrid.demos import common
 
 STEPS = 10_000
 POINTS = 100
@@ -30,6 +31,11 @@ class Estimate:
         return (self.factor.tril() @ self.factor.tril().T).inverse()
 
 
+def noise_contrastive(data_log_ratio: Tensor, noise_log_ratio: Tensor) -> Tensor:
+    """Return (2.34), from G = log q − log ψ at data and at as many noise points, [..., point]."""
+    return -0.5 * (logsigmoid(data_log_ratio) + logsigmoid(-noise_log_ratio)).mean(-1)
+
+
 def _sample(gaussian: MultivariateNormal, count: int, random: torch.Generator) -> Tensor:
     standard = torch.randn(count, len(gaussian.mean), generator=random)
     return gaussian.mean + standard @ gaussian.scale_tril.T
@@ -48,7 +54,7 @@ def estimate(
     def loss() -> Tensor:
         # New noise at each step: one draw of 100 leaves the data's far side without any.
         both = torch.stack([data, _sample(noise, points, random)])
-        return losses.noise_contrastive(*(fitted.log_density(both) - noise.log_prob(both)))
+        return noise_contrastive(*(fitted.log_density(both) - noise.log_prob(both)))
 
     common.minimise(loss, [fitted.mean, fitted.factor, fitted.c], steps)
     return fitted, data

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from hybrid.checks.sample import Sample
+from hybrid.checks.excerpt import Excerpt
 from hybrid.checks.seen import Marks
 from hybrid.checks.shift import Familiar, Screening, notify_of_withheld
 from hybrid.errors import InputError, listing
@@ -174,9 +174,9 @@ class BagEstimator(SavedEstimator):
         self.target_scale_ = task.output_scale(known)
         self.prior_ = task.prior(known) + (model.threshold if task.cuts_on_training else 0)
         seen = np.union1d(job.visible().rows, job.validation)
-        sample = Sample.of(bags, task.strata(job.labels), seen)
-        self.familiar_ = Familiar.of(bags, seen, sample)
-        self.marks_ = Marks.of(bags, seen, sample, data)
+        excerpt = Excerpt.of(bags, task.strata(job.labels), seen)
+        self.familiar_ = Familiar.of(bags, seen, excerpt)
+        self.marks_ = Marks.of(bags, seen, excerpt, data)
 
     def _check_job(self, job: Job, will_save: bool) -> None:
         settings, learner = job.settings, job.settings.learner

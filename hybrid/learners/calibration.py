@@ -1,6 +1,8 @@
 """Weigh models, and turn their scores into probabilities, by held-out training bags."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -10,9 +12,11 @@ from hybrid.seeds import derive_seed
 from hybrid.splits import Split
 from hybrid.tasks.blending import HeldOut, Weights, softened
 from hybrid.tasks.metrics import log_softmax
-from hybrid.training.blend import Blend
-from hybrid.training.job import Job
-from hybrid.training.model import Model
+from hybrid.training.blend import Blend, average
+from hybrid.training.job import Compute, Job
+from hybrid.training.learner import fit_pack
+from hybrid.training.model import Model, logits_of
+from hybrid.training.settings import Settings
 from hybrid.types import Array
 
 FOLDS = 5
@@ -112,3 +116,25 @@ def _weights(scores: Array, job: Job, prior: Array) -> Weights:
         scores[rows], job.labels[rows], job.bag_weights()[rows], counts, job.weights is not None
     )
     return job.task.blend_weights(held_out, prior)
+
+
+def network_fits(job: Job, settings: Settings, compute: Compute) -> list[Callable[[], Validated]]:
+    settings = settings.with_values(class_weight=job.settings["class_weight"])
+
+    def fit(number: int, fold: Split) -> Validated:
+        seed, held_out = derive_seed("auto", job.seed, number), no_scores(job)
+        fold_job = replace(job, settings=settings, rows=fold.train, seed=seed)
+        (network,) = fit_pack([fold_job], compute)
+        if len(fold.test):
+            # Risks have no zero of their own, so each network's are taken from its training median.
+            centre = network.threshold if job.task.cuts_on_training else 0.0
+            held_out[fold.test] = logits_of([network], job.bags, fold.test)[0] - centre
+        return Validated(network, held_out)
+
+    folds = calibration_folds(job) or [Split(job.rows, job.rows[:0])]
+    return [partial(fit, number, fold) for number, fold in enumerate(folds)]
+
+
+def ensemble(folds: list[Validated]) -> Validated:
+    held_out = np.fmax.reduce([fold.held_out for fold in folds])
+    return Validated(average([fold.model for fold in folds], held_out.shape[1]), held_out)

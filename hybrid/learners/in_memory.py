@@ -2,18 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
+
+import numpy as np
 
 from hybrid.learners.calibration import check_calibration
 from hybrid.notices import notify
 from hybrid.options import Options
 from hybrid.progress import tracked
+from hybrid.samples.bags import Bags
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions, Learner, SampleOptions, SharingOptions
 from hybrid.training.model import Model
-from hybrid.training.sampled import Sampled, in_memory, sample_size
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
+from hybrid.types import Array
 
 
 class InMemoryLearner(Learner):
@@ -56,3 +60,38 @@ class InMemoryLearner(Learner):
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         return super().seconds(settings, size.sampled(settings["max_instances"]))
+
+
+@dataclass(eq=False, kw_only=True)
+class Sampled(Model, kind="sampled"):
+    """A new bag is thinned as the training bags were, so that it is like them."""
+
+    model: Model
+    most: int
+
+    @property
+    def inner_models(self) -> list[Model]:
+        return [self.model]
+
+    def logits(self, bags: Bags) -> Array:
+        return self.model.logits(bags.thinned(np.arange(len(bags)), self.most))
+
+    def instance_logits(self, bags: Bags) -> Array:
+        return self.model.instance_logits(bags)
+
+
+def sample_size(job: Job) -> int | None:
+    """Return how many instances of each bag the job trains on, or None for all of them."""
+    most = job.settings["max_instances"] or job.bags.sample_size(job.rows)
+    return most if most < job.bags.sizes[job.rows].max() else None
+
+
+def in_memory(job: Job) -> Job:
+    most = sample_size(job)
+    if most is None and not job.bags.numbers.footprint.reread:
+        return job
+    rows = np.union1d(job.rows, job.validation)
+    kept = job.bags.take(rows) if most is None else job.bags.thinned(rows, most)
+    sizes = np.zeros(len(job.bags), np.int64)  # other bags keep their numbers, and are empty
+    sizes[rows] = kept.sizes
+    return replace(job, bags=Bags(kept.child, sizes))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from hybrid.numerics import blocks
 from hybrid.progress import counting
 from hybrid.samples.digests import instance_digests, span_digests
 from hybrid.samples.limits import Footprint
@@ -121,9 +122,8 @@ class Numbers(Node):
     # Statistics
 
     def moments(self, spans: Spans) -> Moments:
-        rows = spans.rows()
-        blocks = np.split(rows, range(_SUMMED_ROWS, len(rows), _SUMMED_ROWS))
-        return pooled([moments_of(self.take(block).dense()) for block in blocks], self.width)
+        each = (self.take(rows).dense() for rows in blocks(spans.rows(), _SUMMED_ROWS))
+        return pooled(list(map(moments_of, each)), self.width)
 
     def ranges(self, spans: Spans, columns: Array) -> Ranges:
         ranges = Ranges(*np.full((3, len(spans), len(columns)), np.nan, np.float32))
@@ -131,7 +131,7 @@ class Numbers(Node):
         for size in np.unique(spans.sizes[spans.sizes > 0]):
             alike = np.flatnonzero(spans.sizes == size)
             count = max(_BLOCK_VALUES // (size * self.width), 1)
-            for some in np.split(alike, range(count, len(alike), count)):
+            for some in blocks(alike, count):
                 rows = spans.starts[some] + np.arange(size)[:, None]
                 values = self.take(rows.ravel()).dense().reshape(*rows.shape, -1)
                 if not np.array_equal(columns, np.arange(self.width)):
@@ -150,12 +150,12 @@ class Numbers(Node):
             return group.sizes, self.window(group)
 
         cuts = np.union1d(self.part_cuts(spans), spans.cuts(_SUMMARISED_ROWS))
-        blocks = []
+        rows = []
         with counting("Reading bags", len(spans)) as advance:
             for sizes, part in self.fetch(window, spans.split(cuts)):
-                blocks.append(_summaries(part, sizes, fill))
+                rows.append(_summaries(part, sizes, fill))
                 advance(len(sizes))
-        return Dense(np.concatenate(blocks))
+        return Dense(np.concatenate(rows))
 
     def bounds(self, columns: Array) -> tuple[Array, Array]:
         """The lowest and the highest value of these columns."""

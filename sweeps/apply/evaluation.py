@@ -14,10 +14,9 @@ from hybrid.notices import collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.tasks import Metric, Task, task_named
-from hybrid.types import Array
+from hybrid.types import Array, PathLike
 from sweeps.apply.prediction import load_for, loaded, screened
 from sweeps.console import aligned, printable
-from sweeps.outputs import PathLike
 from sweeps.report.wording import with_interval
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import Design, Evidence

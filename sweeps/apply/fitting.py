@@ -13,7 +13,8 @@ from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import PATH_OPTIONS
 from hybrid.training.stored import StoredSettings
-from sweeps.outputs import PathLike, check_output
+from hybrid.types import PathLike
+from sweeps.apply.outputs import check_output
 from sweeps.report.loading import load_results
 from sweeps.report.results import SPLIT, Results
 

@@ -15,8 +15,8 @@ from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import PATH_OPTIONS
 from hybrid.reading.recipe import Recipe
-from hybrid.types import Array
-from sweeps.outputs import PathLike, check_output, write_csv
+from hybrid.types import Array, PathLike
+from sweeps.apply.outputs import check_output, write_csv
 
 
 def predict(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from hybrid import progress
 from sweeps.execute import worker
-from sweeps.execute.executor import RunContext
+from sweeps.execute.context import RunContext
 from sweeps.execute.recorder import Recorder
 from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack

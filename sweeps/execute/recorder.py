@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from tqdm import tqdm
 
-from sweeps.execute.executor import Failure
+from sweeps.execute.context import Failure
 from sweeps.execute.meter import Meter
 from sweeps.plan.packs import Pack
 from sweeps.store.folder import Store

@@ -21,7 +21,7 @@ from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 from sweeps.execute import machine
-from sweeps.execute.executor import Failure, RunContext
+from sweeps.execute.context import Failure, RunContext
 from sweeps.plan.cohorts import Cohort
 from sweeps.plan.packs import Pack
 from sweeps.store.manifest import Cell

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.checks.sample import Sample
+from hybrid.checks.excerpt import Excerpt
 from hybrid.checks.seen import Marks, unseen_rows
 from hybrid.checks.shift import Familiar, notify_of_withheld
 from hybrid.checks.targets import check_errors_can_be_averaged
@@ -153,12 +153,12 @@ def _load_external(
 
 
 def _scored_rows(data: Dataset, trained: Dataset, rows: Array) -> Array:
-    sample = Sample.of(trained.bags, trained.task.strata(trained.labels), rows)
-    familiar = Familiar.of(trained.bags, rows, sample)
+    excerpt = Excerpt.of(trained.bags, trained.task.strata(trained.labels), rows)
+    familiar = Familiar.of(trained.bags, rows, excerpt)
     screening = familiar.screen(data.bags, trained.column_names, data.recipe.allow_shift)
     notify_of_withheld(screening, data.bag_ids, "are not scored")
     scored = screening.rows_to_score(np.flatnonzero(data.task.known(data.labels)))
-    marks = Marks.of(trained.bags, rows, sample, trained)
+    marks = Marks.of(trained.bags, rows, excerpt, trained)
     return unseen_rows(marks, data, scored, "the data that is trained on", data.recipe.drop_overlap)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from hybrid.plurals import quantity
 from hybrid.training.stored import ABOUT_D
 from sweeps.report.document import Block, Bullets, Heading, Table, Text
 from sweeps.report.naming import shared_settings
 from sweeps.report.results import Results
-from sweeps.report.wording import counted, joined
+from sweeps.report.wording import joined
 
 _SYMBOLS = {
     "ξ": "ξ is the width of the network's layers.",
@@ -60,7 +61,7 @@ def _splits(results: Results) -> str:
         if not results.datasets[name].get("splits") and name not in results.external
     ]
     if repeats := sorted({cell.repeats for cell in manifest.cells if cell.dataset in drawn}):
-        times = counted(repeats[-1], "repeat")
+        times = quantity(repeats[-1], "repeat")
         if len(repeats) > 1:
             times = f"{repeats[0]:,} to {times}"
         sentences.append(

@@ -13,10 +13,6 @@ def joined(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def span(metric: Metric, low: float, high: float, sign: str = "+") -> str:
     """An interval's ends. One that isn't zero never shows as zero, as the verdict hangs on that."""
     if math.isnan(low):

@@ -7,13 +7,13 @@ from hybrid.learners.auto2 import members
 from hybrid.learners.auto2.weighing import blend_of
 from hybrid.learners.calibration import FOLDS, check_calibration
 from hybrid.learners.classic.trees import BagTrees
+from hybrid.learners.in_memory import sample_size
 from hybrid.notices import notify
 from hybrid.progress import tracked
 from hybrid.samples.limits import UNLIMITED
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions, Learner, SampleOptions, SharingOptions
 from hybrid.training.model import Model
-from hybrid.training.sampled import sample_size
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
 

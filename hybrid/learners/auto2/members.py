@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.learners.calibration import FOLDS, Validated
+from hybrid.learners.calibration import FOLDS, Validated, ensemble, network_fits
 from hybrid.learners.classic.centroids import validated_centroid_machines
 from hybrid.learners.classic.linear import validated_linear
 from hybrid.learners.classic.matching import validated_machines
 from hybrid.learners.classic.trees import Forest, validated_forest
-from hybrid.learners.folds import ensemble, network_fits
+from hybrid.learners.in_memory import in_memory
 from hybrid.learners.networks.plain import Discriminative, plain_learner
 from hybrid.samples.limits import UNLIMITED
 from hybrid.samples.spans import size_cap
 from hybrid.tasks import Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.parallel import allowed_threads, run_all
-from hybrid.training.sampled import in_memory
 from hybrid.training.settings import Settings
 
 SAMPLE_VALUES, LEAST_SAMPLE = 2**24, 16  # for the members that need their bags in memory

@@ -7,11 +7,11 @@ import numpy as np
 from hybrid.learners.auto2.members import Member
 from hybrid.learners.calibration import calibrated_blend, calibrated_loss, telling
 from hybrid.learners.classic.matching import Matching, References, weighted_sum
+from hybrid.learners.in_memory import Sampled
 from hybrid.tasks.metrics import log_softmax
 from hybrid.training.blend import Blend
 from hybrid.training.job import Job
 from hybrid.training.model import Model
-from hybrid.training.sampled import Sampled
 from hybrid.types import Array
 
 _LEAST_PRIOR = 0.1  # against the best member's; below it a member is dropped

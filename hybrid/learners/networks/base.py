@@ -9,8 +9,13 @@ from hybrid.engines.choice import engine_for
 from hybrid.engines.engine import Work
 from hybrid.engines.model import Network
 from hybrid.errors import InputError
-from hybrid.learners.calibration import FOLDS, check_calibration, fitted_temperature
-from hybrid.learners.folds import ensemble, network_fits
+from hybrid.learners.calibration import (
+    FOLDS,
+    check_calibration,
+    ensemble,
+    fitted_temperature,
+    network_fits,
+)
 from hybrid.learners.plugins import catalogue
 from hybrid.networks import architectures, poolings
 from hybrid.networks.objectives import Objective

@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
-from hybrid.learners.in_memory import InMemoryLearner
+from hybrid.learners.in_memory import InMemoryLearner, in_memory
 from hybrid.learners.plugins.estimator_state import EstimatorArchive
 from hybrid.learners.plugins.held_instances import holds_instances
 from hybrid.samples.bags import Bags
@@ -22,7 +22,6 @@ from hybrid.training.blend import Constant, EachLabel
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Plugin
-from hybrid.training.sampled import in_memory
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 

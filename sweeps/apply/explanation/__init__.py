@@ -11,12 +11,13 @@ from hybrid.estimators import BagEstimator
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.options import PATH_OPTIONS
+from hybrid.types import PathLike
 from sweeps.apply.explanation import page
 from sweeps.apply.explanation.files import FIXED, Files
 from sweeps.apply.explanation.instances import InstanceFile, explained_bags
 from sweeps.apply.explanation.places import Places
+from sweeps.apply.outputs import check_output, write_csv
 from sweeps.apply.prediction import load_for, loaded, predictions, screened
-from sweeps.outputs import PathLike, check_output, write_csv
 
 
 def explain(

@@ -11,7 +11,7 @@ import ray
 from ray import tune
 
 from hybrid.training.job import Compute
-from sweeps.execute.executor import Failure, RunContext
+from sweeps.execute.context import Failure, RunContext
 from sweeps.execute.machine import build_id
 from sweeps.execute.ray.hooks import GIB, RETRIES, KeepActorsStarting, Relay, Stop
 from sweeps.execute.ray.scratch import Interruption, environment, scratch_folder

@@ -11,7 +11,7 @@ from ray.tune.schedulers import FIFOScheduler
 
 from hybrid.errors import RunError
 from hybrid.notices import notify
-from sweeps.execute.executor import Failure
+from sweeps.execute.context import Failure
 from sweeps.execute.ray.scratch import Interruption
 from sweeps.execute.recorder import Recorder
 from sweeps.plan.packs import Pack

@@ -8,7 +8,7 @@ from typing import Any
 from ray import cloudpickle
 
 from hybrid.errors import InputError
-from sweeps.execute.executor import Terms
+from sweeps.execute.context import RunContext
 from sweeps.plan.packs import Pack
 
 
@@ -25,7 +25,7 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def shipped(packs: list[Pack], terms: Terms) -> bytes:
+def shipped(packs: list[Pack], context: RunContext) -> bytes:
     """Pickle the packs, with the user's modules by value and all libraries by name."""
     plugins = {p for pack in packs for cell in pack.cells.values() for p in cell.settings.plugins}
     names = {name for plugin in plugins for name in plugin.modules} & sys.modules.keys()
@@ -33,7 +33,7 @@ def shipped(packs: list[Pack], terms: Terms) -> bytes:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        _Pickler(buffer := io.BytesIO()).dump((packs, terms))
+        _Pickler(buffer := io.BytesIO()).dump((packs, context))
         return buffer.getvalue()
     except Exception as error:  # the pickler, or an object's own __reduce__
         raise InputError(

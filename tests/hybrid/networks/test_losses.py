@@ -5,8 +5,8 @@ import torch
 from torch.distributions import Categorical, Normal, kl_divergence
 from torch.testing import assert_close
 
-from hybrid.demos import losses as energies
-from hybrid.demos.langevin import langevin
+from hybrid.demos import jem, nce
+from hybrid.demos.jem import langevin
 from hybrid.networks import losses
 
 
@@ -62,18 +62,16 @@ def test_u_of_a_bag_is_an_explicit_sum_over_its_instances_and_classes():
 def test_noise_contrastive_loss_is_binary_cross_entropy():
     ratios, is_data = draw(2, 9), torch.tensor([[1.0], [0.0]]).expand(2, 9).double()
     expected = torch.nn.functional.binary_cross_entropy_with_logits(ratios, is_data)
-    assert_close(energies.noise_contrastive(*ratios), expected)
+    assert_close(nce.noise_contrastive(*ratios), expected)
 
 
 def test_contrastive_divergence_has_the_likelihood_s_gradient():
     """On three points the normaliser is a sum, and samples can be in exact proportion."""
     energy = (-torch.tensor([1.0, 2.0, 1.0]).log()).requires_grad_()
     (exact,) = torch.autograd.grad(energy[0] + (-energy).logsumexp(0), energy)
-    surrogate = energies.contrastive_divergence(energy[:1], energy[[0, 1, 1, 2]])
+    surrogate = jem.contrastive_divergence(energy[:1], energy[[0, 1, 1, 2]])
     assert_close(torch.autograd.grad(surrogate, energy)[0], exact)
-    assert energies.joint_energy(torch.tensor([1.0, 3.0]).log()).item() == pytest.approx(
-        -math.log(4)
-    )
+    assert jem.joint_energy(torch.tensor([1.0, 3.0]).log()).item() == pytest.approx(-math.log(4))
 
 
 def test_langevin_recovers_a_gaussian():

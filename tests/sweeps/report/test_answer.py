@@ -14,13 +14,13 @@ from sklearn.metrics import roc_auc_score
 
 import sweeps
 from hybrid import InputError
+from hybrid.storage.migrations.store import result_columns
 from hybrid.tasks.classification import AUC
 from hybrid.tasks.metrics import log_odds
 from sweeps.cli import main
 from sweeps.report import answer
 from sweeps.report.analysis import Analysis
 from sweeps.report.loading import load_results
-from sweeps.store import format_1
 from sweeps.store.schema import FORMAT_KEY, conformed
 from tests.catalogue import long_frame
 from tests.made_up import separated
@@ -156,7 +156,7 @@ def as_format_1(out, target):
     """With no record of the groups, as the release wrote it."""
     shutil.copytree(out, target, ignore=shutil.ignore_patterns("report"))
     for path in target.glob("results/*"):
-        rows = conformed(pq.read_table(path), pa.schema(format_1.columns()))
+        rows = conformed(pq.read_table(path), pa.schema(result_columns(1)))
         pq.write_table(rows.replace_schema_metadata({FORMAT_KEY: "1"}), path)
     return target
 

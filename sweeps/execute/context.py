@@ -21,6 +21,3 @@ class Failure:
 
     cause: str
     traceback: str = ""  # of a plug-in's own exception
-
-
-Terms = RunContext  # as ray/shipping.py still calls it

@@ -19,7 +19,7 @@ _FEWEST_BAGS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Excerpt:
     rows: Array  # the bags, none of them empty
     columns: Array  # the features
     ranges: Ranges
