@@ -12,16 +12,23 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from hybrid import Splits
+from hybrid import Bags, Splits
+from hybrid.learners.registry import resolve
 from hybrid.tasks import Classification, Metric, Multilabel, Regression, Survival, Task
 from hybrid.tasks.classification import AUC
+from hybrid.tasks.task import UNLABELLED
+from hybrid.training.job import Job
+from hybrid.training.learner import fit_pack
 from hybrid.types import Array
 from sweeps.statistics import intervals
-from sweeps.statistics.estimates import Design, Estimates, Evidence
+from sweeps.statistics.design import Design
+from sweeps.statistics.estimates import Estimates
+from sweeps.statistics.evidence import Evidence
 from sweeps.statistics.intervals import kept_weights
 
 LEVEL = 0.05
 _PREVALENCES = (0.5, 0.3, 0.2, 0.1)  # of several labels, of which a tenth is missing
+_BAG_SIZE, _INSTANCE_NOISE = 4, 0.5
 _RIDGE, _RIDGE_NOISE = 10.0, 0.2
 
 
@@ -43,6 +50,8 @@ class Case:
     metric: Metric = AUC
     task: str = Classification.name
     heavy_tails: bool = False  # of a number's noise, which then follows Student's t with 3 degrees
+    network: bool = False  # the methods are real networks, on bags of four instances
+    external: float = 0.0  # the share of the bags that no model trains on, and that all score
     averaged: bool = False  # as a headline, over the methods that don't look ruinous
 
 
@@ -55,11 +64,18 @@ class Simulation:
         groups = self.groups if case.group_size > 1 else None
         places = case.splits.places(case.splits.repeats)
         strata = self.task.strata(self.labels)
+        outside = np.empty(0, int)
+        if case.external:
+            outside = Splits(test_fraction=case.external).split(strata, 0, 0, groups).test
+            strata = np.where(np.isin(np.arange(case.samples), outside), UNLABELLED, strata)
         tests = [case.splits.split(strata, *place[:2], groups).test for place in places]
-        self.split_of_row = np.repeat(np.arange(len(tests)), list(map(len, tests)))
-        self.bag_of_row = np.concatenate(tests)
         self.training = np.ones((len(tests), case.samples), dtype=bool)  # [split, bag]
-        self.training[self.split_of_row, self.bag_of_row] = False
+        for training, test in zip(self.training, tests, strict=True):
+            training[test] = training[outside] = False
+        self.trained_ratio = self.training.sum() / sum(map(len, tests))
+        scored = [outside] * len(tests) if case.external else tests
+        self.split_of_row = np.repeat(np.arange(len(scored)), list(map(len, scored)))
+        self.bag_of_row = np.concatenate(scored)
 
     def _targets(self) -> tuple[Task, Array, Array]:
         """With what the features see of them, [bag, signal]."""
@@ -77,9 +93,9 @@ class Simulation:
     def _features(self, count: int, shift: float, random: np.random.Generator) -> Array:
         common = 0.75 * (self.case.group_size > 1)
         of_group = random.standard_normal((self.groups.max() + 1, count))[self.groups]
-        own = random.standard_normal((self.case.samples, count))
+        of_bag = random.standard_normal((self.case.samples, count))
         signal = shift * self.signal[:, np.arange(count) % self.signal.shape[1]]
-        return np.sqrt(common) * of_group + np.sqrt(1 - common) * own + signal
+        return np.sqrt(common) * of_group + np.sqrt(1 - common) * of_bag + signal
 
     def _logits(self, x: Array, random: np.random.Generator) -> Array:
         """[row, class], each from a model of the training bags of that row's split."""
@@ -93,19 +109,25 @@ class Simulation:
         offsets = 0.5 * (centroids**2).sum(axis=2)
         return np.einsum("rcf,rf->rc", weights[split], x[bag]) - offsets[split]
 
-    def world(self, random: np.random.Generator) -> Estimates:
-        """Each method against the last."""
+    def evidence(self, random: np.random.Generator) -> Evidence:
+        """Of all methods, in a new world."""
         case, count, splits = self.case, len(self.case.shifts), len(self.training)
         siblings = case.shared is not None
         shared = self._features(10 * siblings, case.shared or 0.0, random)
-        own = (self._features(1 if siblings else 5, shift, random) for shift in case.shifts)
-        logits = np.concatenate([self._logits(np.c_[shared, x], random) for x in own])
+        private = (self._features(1 if siblings else 5, shift, random) for shift in case.shifts)
+        logits = np.concatenate([self._logits(np.c_[shared, x], random) for x in private])
         trial = (splits * np.arange(count)[:, None] + self.split_of_row).ravel()
         bags = np.tile(self.bag_of_row, count)
         tested = self.task.tested(trial, self.labels[bags], logits)
         setting, split = np.divmod(np.arange(count * splits), splits)
-        design = Design.of(tested, self.groups[bags], count, setting, split, 0 * split)
-        evidence = Evidence(design, self.task.shares(case.metric, tested))
+        design = Design.of(
+            tested, self.groups[bags], count, setting, split, trained_ratio=self.trained_ratio
+        )
+        return Evidence(design, self.task.metric_named(case.metric.key).shares)
+
+    def world(self, random: np.random.Generator) -> Estimates:
+        """Each method against the last."""
+        case, count, evidence = self.case, len(self.case.shifts), self.evidence(random)
         pairs = np.c_[np.arange(count - 1), np.full(count - 1, count - 1)]
         each = evidence.differences(pairs)
         if not case.averaged:
@@ -138,13 +160,13 @@ class OtherTask(Simulation):
     def responses(self) -> Array:
         """[split, bag, output], from each split's training bags alone."""
         if self.case.task == Survival.name:
-            each = [self.task.encoded(self.labels, np.flatnonzero(own)) for own in self.training]
-            return 2 * np.array([own[:, [1]] - own[:, [2]] for own in each])
+            each = [self.task.encoded(self.labels, np.flatnonzero(rows)) for rows in self.training]
+            return 2 * np.array([encoded[:, [1]] - encoded[:, [2]] for encoded in each])
         values = self.labels.reshape(self.case.samples, -1) * (1 + self.task.has_classes)
         return np.array(
             [
-                np.where(np.isnan(values), np.nanmean(values[own], 0), values)
-                for own in self.training
+                np.where(np.isnan(values), np.nanmean(values[rows], 0), values)
+                for rows in self.training
             ]
         )
 
@@ -158,5 +180,26 @@ class OtherTask(Simulation):
         return np.einsum("rfo,rf->ro", weights[self.split_of_row], inputs[self.bag_of_row])
 
 
+class Networks(Simulation):
+    """Each method is the thesis's network, whose initialisation gives it training noise."""
+
+    settings = resolve({"method": "discriminative", "steps": 100, "learning_rate": 0.005})
+
+    def _logits(self, x: Array, random: np.random.Generator) -> Array:
+        instances = np.repeat(x, _BAG_SIZE, axis=0)
+        instances += _INSTANCE_NOISE * random.standard_normal(instances.shape)
+        bags = Bags.of(instances.astype(np.float32), np.full(len(x), _BAG_SIZE))
+        jobs = [
+            Job(self.settings, bags, self.labels, np.flatnonzero(rows), self.task, int(seed))
+            for rows, seed in zip(
+                self.training, random.integers(2**31, size=len(self.training)), strict=True
+            )
+        ]
+        logits = np.array([model.logits(bags) for model in fit_pack(jobs)])
+        return logits[self.split_of_row, self.bag_of_row]
+
+
 def simulation_of(case: Case) -> Simulation:
+    if case.network:
+        return Networks(case)
     return (Simulation if case.task == Classification.name else OtherTask)(case)

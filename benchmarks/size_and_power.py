@@ -3,17 +3,22 @@
 import argparse
 import re
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import print_header, print_row
 from benchmarks.simulation import LEVEL, Case, simulation_of
-from hybrid import Splits
+from hybrid import Splits, allowance
 from hybrid.tasks import Multilabel, Regression, Survival
 from hybrid.tasks.classification import CROSS_ENTROPY
 from sweeps.statistics import intervals
+
+_FEWER_FOR_NETWORKS = 4  # times as few worlds
 
 
 def cases() -> Iterator[Case]:
@@ -21,12 +26,18 @@ def cases() -> Iterator[Case]:
     siblings = Case("Siblings, shift 0.5", (0.5, 0.5), shared=0.5)
     gain = Case("Siblings, shift 1.3 against 0.5", (1.3, 0.5), shared=0.5)
     larger_gain = Case("Siblings, shift 3 against 0.5", (3.0, 0.5), shared=0.25)
-    yield from (no_signal, own, siblings, Case("Siblings, no signal", shared=0.0))
+    weak, unrelated = (
+        Case("Own, shift 0.2", (0.2, 0.2)),
+        Case("Own, shift 1.0 against 0.5", (1.0, 0.5)),
+    )
+    yield from (no_signal, weak, own, siblings, Case("Siblings, no signal", shared=0.0))
     yield replace(own, name="Own, kernel, 50 splits", kernel=True, splits=Splits(repeats=50))
-    yield from (Case("Own, shift 1.0 against 0.5", (1.0, 0.5)), gain)
+    yield from (unrelated, gain)
     variations: dict[str, dict[str, Any]] = {
-        "10×10 folds": {"splits": Splits(kind="kfold")},
-        "4×5 folds": {"splits": Splits(kind="kfold", folds=5, repeats=4)},
+        "10×10 folds": _folds(10, 10),
+        "4×5 folds": _folds(4, 5),
+        "2×5 folds": _folds(2, 5),
+        "1×10 folds": _folds(1, 10),
         "10 splits": {"splits": Splits()},
         "40 samples": {"samples": 40},
         "15% positives": {"positives": 0.15},
@@ -39,6 +50,14 @@ def cases() -> Iterator[Case]:
         # These tasks' targets are noisier, so it takes a stronger feature to gain as much.
         for base in (no_signal, own, siblings, larger_gain if "task" in changes else gain):
             yield replace(base, name=f"{base.name}; {name}", **changes)
+    for name in ("4×5 folds", "2×5 folds", "1×10 folds"):
+        yield replace(unrelated, name=f"{unrelated.name}; {name}", **variations[name])
+    yield replace(weak, name=f"{weak.name}; 10×5 folds", **_folds(10, 5))
+    for base in (no_signal, weak, own, siblings, gain):
+        outside = {"samples": 200, "external": 0.5} | _folds(4, 5)
+        yield replace(base, name=f"{base.name}; an external set", **outside)
+    for base in (no_signal, own, siblings, gain):
+        yield replace(base, name=f"{base.name}; real networks", network=True, **_folds(2, 5))
     many = {"samples": 3000, "splits": Splits(repeats=5)}
     yield replace(siblings, name=f"{siblings.name}; 3,000 samples, 5 splits", **many)  # type: ignore[arg-type]
     yield replace(no_signal, name="Own, no signal; any of 10 comparisons", shifts=(0.0,) * 11)
@@ -50,17 +69,34 @@ def cases() -> Iterator[Case]:
         )
 
 
+def _folds(repeats: int, folds: int) -> dict[str, Any]:
+    return {"splits": Splits(kind="kfold", folds=folds, repeats=repeats)}
+
+
 def _of_other_tasks() -> Iterator[tuple[str, dict[str, Any]]]:
-    folds = {"splits": Splits(kind="kfold", folds=5, repeats=2)}
+    folds = _folds(2, 5)
     for task in (Regression, Survival, Multilabel):
-        own = {"task": task.name, "metric": task.main_metric, "splits": Splits(repeats=50)}
-        yield task.name, own
-        yield f"{task.name}, 2×5 folds", own | folds
+        changes = {"task": task.name, "metric": task.main_metric, "splits": Splits(repeats=50)}
+        yield task.name, changes
+        yield f"{task.name}, 2×5 folds", changes | folds
         if task is Regression:
-            yield f"{task.name}, heavy tails", own | {"heavy_tails": True}
-            yield from ((f"{task.name}, {m.title}", own | {"metric": m}) for m in task.metrics[1:])
+            yield f"{task.name}, heavy tails", changes | {"heavy_tails": True}
+            yield from (
+                (f"{task.name}, {m.title}", changes | {"metric": m}) for m in task.metrics[1:]
+            )
         if task is Survival:
-            yield f"{task.name}, 20% events", own | {"positives": 0.2}
+            yield f"{task.name}, 20% events", changes | {"positives": 0.2}
+
+
+def contests() -> Iterator[Case]:
+    """Of eight settings, from which the best is picked."""
+    for case in (
+        Case("Own, no signal", (0.0,) * 8),
+        Case("Own, shift 0.3", (0.3,) * 8),
+        Case("Siblings, shift 0.5", (0.5,) * 8, shared=0.5),
+        Case("Own, one clearly best", (1.0, *(0.5,) * 7)),
+    ):
+        yield replace(case, name=f"{case.name}; the best of eight", **_folds(4, 5))
 
 
 @dataclass(frozen=True)
@@ -71,32 +107,74 @@ class Rates:
     equivalent: float  # with the margin set to the true gain
 
 
-def rates(case: Case, worlds: int) -> Rates:
-    simulation, random, found = simulation_of(case), np.random.default_rng(0), []
+def rates(case: Case, worlds: int, of_methods: bool = True) -> Rates:
+    """Without `of_methods`, the verdicts on an external set are about the trained models."""
+    simulation, random, each = simulation_of(case), np.random.default_rng(0), []
     for _ in range(worlds):
         estimates = simulation.world(random)
-        found.append(intervals.intervals(estimates, intervals.simultaneous_level(estimates, LEVEL)))
-    together = intervals.Intervals(*map(np.array, zip(*found, strict=True)))
+        estimates = estimates.of_methods() if of_methods else estimates
+        each.append(intervals.intervals(estimates, intervals.simultaneous_level(estimates, LEVEL)))
+    together = intervals.Intervals(*map(np.array, zip(*each, strict=True)))
     gain = case.metric.sign * float(together.value.mean())
     verdicts = intervals.verdicts(together, abs(gain), case.metric.sign)
     different = np.isin(verdicts, [intervals.BETTER, intervals.WORSE]).any(axis=1)
-    shares = ((verdicts == one).mean() for one in (intervals.BETTER, intervals.EQUIVALENT))
+    shares = ((verdicts == verdict).mean() for verdict in (intervals.BETTER, intervals.EQUIVALENT))
     return Rates(gain, float(different.mean()), *shares)
+
+
+def biases(case: Case, worlds: int) -> tuple[float, float]:
+    """Of the winner's plain and corrected score. A setting's truth is its mean over all worlds."""
+    simulation, random = simulation_of(case), np.random.default_rng(0)
+    scores, winners = [], []
+    for _ in range(worlds):
+        evidence = simulation.evidence(random)
+        scores.append(evidence.scores.mean(axis=1))
+        winners.append(evidence.winner(np.arange(len(case.shifts)), case.metric.sign))
+    picked, plain, corrected = map(np.array, zip(*winners, strict=True))
+    truth = np.mean(scores, axis=0)[picked]
+    return float(np.mean(plain - truth)), float(np.mean(corrected - truth))
+
+
+def _rows_of_rates(case: Case, worlds: int) -> list[list[object]]:
+    worlds = worlds // _FEWER_FOR_NETWORKS if case.network else worlds
+    claims = {case.name: True}
+    if case.external:
+        claims = {f"{case.name}, methods": True, f"{case.name}, models": False}
+    rows: list[list[object]] = []
+    for name, of_methods in claims.items():
+        measured = rates(case, worlds, of_methods)
+        if case.shifts[0] == case.shifts[-1]:
+            error = np.sqrt(measured.different * (1 - measured.different) / worlds)
+            rows.append([name, 0, f"{measured.different:.1%} ± {error:.1%}", "", ""])
+        else:
+            cells = (measured.different - measured.better, measured.better, measured.equivalent)
+            rows.append([name, case.metric.show(measured.gain), *(f"{c:.1%}" for c in cells)])
+    return rows
+
+
+def _rows_of_biases(case: Case, worlds: int) -> list[list[object]]:
+    return [[case.name, *(case.metric.show(bias, "+") for bias in biases(case, worlds))]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--worlds", type=int, default=2000, help="simulated data sets per row")
     parser.add_argument("--only", default="", help="a pattern that the names of cases must match")
+    parser.add_argument("--processes", type=int, default=allowance.cores())
     arguments = parser.parse_args()
-    print_header("Case", "True gain", "False verdicts", "Power", "False equivalent")
-    for case in (one for one in cases() if re.search(arguments.only, one.name)):
-        found = rates(case, arguments.worlds)
-        if case.shifts[0] == case.shifts[-1]:
-            print_row([case.name, 0, f"{found.different:.1%}", "", ""])
-        else:
-            cells = (found.different - found.better, found.better, found.equivalent)
-            print_row([case.name, case.metric.show(found.gain), *(f"{c:.1%}" for c in cells)])
+    tables = (
+        (["True gain", "False verdicts", "Power", "False equivalent"], cases(), _rows_of_rates),
+        (["Bias of the plain score", "Of the corrected score"], contests(), _rows_of_biases),
+    )
+    with ProcessPoolExecutor(
+        arguments.processes, initializer=threadpool_limits, initargs=(1,)
+    ) as pool:
+        for header, every, rows_of in tables:
+            print_header("Case", *header)
+            chosen = [case for case in every if re.search(arguments.only, case.name)]
+            for rows in pool.map(partial(rows_of, worlds=arguments.worlds), chosen):
+                for row in rows:
+                    print_row(row)
 
 
 if __name__ == "__main__":

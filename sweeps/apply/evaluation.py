@@ -19,7 +19,8 @@ from sweeps.apply.prediction import load_for, loaded, screened
 from sweeps.console import aligned, printable
 from sweeps.report.wording import with_interval
 from sweeps.statistics import intervals
-from sweeps.statistics.estimates import Design, Evidence
+from sweeps.statistics.design import Design
+from sweeps.statistics.evidence import Evidence
 from sweeps.store.manifest import ReportOptions
 
 
@@ -217,13 +218,10 @@ def _intervals(task: Task, predictions: _Predictions, options: ReportOptions) ->
     models, bags = outputs.shape[:2]
     model, bag = np.divmod(np.arange(models * bags), bags)
     tested = task.tested(model, targets[bag], outputs[model, bag], thresholds[model])
-    one_split = np.zeros(models, int)
-    design = Design.of(
-        tested, units[bag], models, np.arange(models), one_split, one_split, factor=1
-    )
+    design = Design.of(tested, units[bag], models, np.arange(models), np.zeros(models, int))
     scores: dict[str, Any] = {}
     for metric in task.metrics:
-        evidence = Evidence(design, task.shares(metric, tested))
+        evidence = Evidence(design, metric.shares)
         by_model = intervals.of_scores(evidence.means(), options.level, metric)
         scores[metric.key] = _numbers(by_model, 0)
         if models > 1:

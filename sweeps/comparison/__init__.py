@@ -14,7 +14,8 @@ from sweeps.comparison.frames import checked, units
 from sweeps.comparison.targets import Paired, read_classes, read_numbers
 from sweeps.report.wording import difference
 from sweeps.statistics import intervals
-from sweeps.statistics.estimates import TRAINING_FACTOR, Design, Evidence
+from sweeps.statistics.design import Design
+from sweeps.statistics.evidence import Evidence
 from sweeps.store.manifest import ReportOptions
 
 
@@ -96,7 +97,7 @@ def compare(
         paired = read_numbers(frames, kind, chosen)
     if margin is None:
         margin = ReportOptions(margin=paired.task.default_margin(paired.targets)).margin_of(chosen)
-    evidence = _evidence(paired, chosen, 1.0 if fixed_models else TRAINING_FACTOR)
+    evidence = _evidence(paired, chosen, fixed_models)
     estimates = evidence.differences(np.array([[0, 1]]))
     if not estimates.splits[0]:
         raise InputError(f"there is no {chosen.title} to compare: no split's test bags define one.")
@@ -122,12 +123,12 @@ def _task_of(frames: Sequence[Any], key: str | None) -> type[Task]:
     return next(fitting, DEFAULT_TASK)
 
 
-def _evidence(paired: Paired, metric: Metric, factor: float) -> Evidence:
+def _evidence(paired: Paired, metric: Metric, fixed_models: bool) -> Evidence:
     task, rows, targets, scores = paired
     keys = ["side", "split", "init"]
     trial, trials = rows.groupby(keys, sort=False).ngroup().to_numpy(), rows[keys].drop_duplicates()
     thresholds = rows["threshold"].to_numpy(dtype=float)
     tested = Tested(trial, targets, scores, task.kinds(targets), thresholds)
-    side, split, init = (trials[key].to_numpy() for key in keys)
-    design = Design.of(tested, units(rows), 2, side, split, init, factor)
-    return Evidence(design, task.shares(metric, tested))
+    side, split = (trials[key].to_numpy() for key in keys[:2])
+    design = Design.of(tested, units(rows), 2, side, split, is_of_models=fixed_models)
+    return Evidence(design, metric.shares)

@@ -56,9 +56,16 @@ def simultaneous_level(estimates: Estimates, level: float) -> float:
 
 def intervals(estimates: Estimates, level: float) -> Intervals:
     """Student's intervals, each at `level`. They are NaN where a class has fewer than two units."""
-    reach = special.stdtrit(estimates.freedom, 1 - level / 2)
-    width = np.maximum(reach * np.sqrt(estimates.variance), estimates.least_reach)
+    width = special.stdtrit(estimates.freedom, 1 - level / 2) * np.sqrt(estimates.variance)
+    # A few splits can agree by luck, and then hide their training noise from the variance.
+    over_splits = special.stdtrit(_split_freedom(estimates), 1 - level / 2)
+    width = np.maximum(width, over_splits * np.sqrt(estimates.split_variance))
+    width = np.maximum(width, estimates.least_reach)
     return Intervals(estimates.value, estimates.value - width, estimates.value + width)
+
+
+def _split_freedom(estimates: Estimates) -> Array:
+    return np.maximum(estimates.splits - 1, 1)
 
 
 def share_intervals(estimates: Estimates, level: float) -> Intervals:
@@ -93,9 +100,15 @@ def verdicts(differences: Intervals, margin: float, sign: int) -> Array:
 
 def p_values(estimates: Estimates, margin: float) -> tuple[Array, Array]:
     """The unadjusted p-values against no difference, and of two one-sided tests at ± `margin`."""
-    size, error = abs(estimates.value), np.sqrt(estimates.variance) + _NOTHING
-    different = 2 * special.stdtr(estimates.freedom, -size / error)
-    return different, special.stdtr(estimates.freedom, (size - margin) / error)
+
+    def tail(distance: Array) -> Array:
+        by_units = special.stdtr(estimates.freedom, distance / (estimates.variance**0.5 + _NOTHING))
+        error = estimates.split_variance**0.5 + _NOTHING
+        by_splits = special.stdtr(_split_freedom(estimates), distance / error)
+        return np.where(distance < 0, np.maximum(by_units, by_splits), by_units)
+
+    size = abs(estimates.value)
+    return 2 * tail(-size), tail(size - margin)
 
 
 def holm(p_values: Array) -> Array:

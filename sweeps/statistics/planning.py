@@ -28,10 +28,11 @@ def outlook(estimates: Estimates, half_width: Array, repeats: Array, margin: flo
         too_wide = half_width / np.maximum(size, margin - size)
         at_floor = half_width <= estimates.least_reach + 1e-12  # which falls as 1/n, not 1/√n
         times = np.where(at_floor, too_wide, too_wide**2)
-        # Products of a unit's influence in different repeats hold only what repeats can't remove.
-        lasting = (estimates.bag_variance - estimates.unrepeated) * repeats / (repeats - 1)
-        # That is a difference of two noisy sums, so it is never taken as less than its own error.
-        lasting = np.maximum(lasting, estimates.unrepeated / np.sqrt(estimates.unit_freedom + 1))
+        # It is a difference of two noisy sums, so it is never taken as less than its own error.
+        error = estimates.bag_variance / np.sqrt(
+            (estimates.unit_freedom + 1) * np.maximum(repeats - 1, 1)
+        )
+        lasting = np.maximum(estimates.lasting, error)
         share = np.where(at_floor, 1, np.clip(lasting / estimates.variance, 0, 1))
         share = np.where(repeats >= 2, share, np.nan)
         needed = np.ceil(repeats * (1 - share) / np.maximum(1 / times - share, 0))
