@@ -77,7 +77,10 @@ class Snapshot:
             pace.append(f"Nothing has arrived for {duration(self.silent_seconds)}: check the run.")
         lines = [" ".join(pace)]
         if self.leaders:
-            lines.append(f"Leading so far by mean test {self.metric.heading} (this is no verdict):")
+            lines.append(
+                f"Leading so far by mean test {self.metric.heading} (this is no verdict, and no "
+                "reason to stop):"
+            )
         for leader in self.leaders:
             score = self.metric.show(leader.score)
             lines.append(f"  {leader.dataset}: {score}  {leader.setting} (n={leader.trials})")
@@ -152,12 +155,26 @@ def _wanted(manifest: Manifest) -> pd.DataFrame:
 
 
 def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Leader]:
-    """Rank the settings that are done or half as far as the furthest, on the splits they share."""
+    """Rank the settings that are done or half as far as the furthest, on the splits they share.
+
+    As in a report, only those with the most labels are ranked.
+    """
     cells, leaders, stored = manifest.cells, [], rows["cell"].value_counts()
     given = {cell.settings.text: cell.name for cell in reversed(cells) if cell.name}
     names = name_all({cell.settings.text: cell.settings for cell in cells}, given)
     for dataset, scored in rows.dropna(subset=metric.column).groupby("dataset", sort=False):
-        scores = scored.pivot(index="place", columns="cell", values=metric.column).astype(float)
+        shares = {
+            number: cell.settings["labelled_fraction"]
+            for number, cell in enumerate(cells)
+            if cell.dataset == dataset
+        }
+        most = scored["cell"].map(shares).max()
+        rivals = [number for number, share in shares.items() if share == most]
+        scores = (
+            scored[scored["cell"].isin(rivals)]
+            .pivot(index="place", columns="cell", values=metric.column)
+            .astype(float)
+        )
         counts = scores.count().sort_values(ascending=False, kind="stable")
         is_shared = pd.Series(True, scores.index)
         compared: list[int] = []
@@ -168,7 +185,7 @@ def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Lea
                 is_shared, compared = kept, [*compared, cell]
         shared = scores.loc[is_shared, compared]
         means = shared.mean().sort_values(ascending=metric.sign < 0, kind="stable")
-        left_out = sum(cell.dataset == dataset for cell in cells) - len(compared)
+        left_out = len(rivals) - len(compared)
         leaders += [
             Leader(dataset, names[cells[cell].settings.text], float(score), len(shared), left_out)
             for cell, score in means.head(_LEADERS).items()

@@ -14,11 +14,10 @@ import pandas as pd
 from hybrid.tasks import Metric
 from hybrid.tasks.classification import AUC, CROSS_ENTROPY
 from reports.scripts.shared import canonical
-from sweeps.report.evidence import StoredScores, judged
+from sweeps.report.evidence import StoredScores, family_level, judged
 from sweeps.report.loading import load_results
 from sweeps.report.results import Results
 from sweeps.statistics.estimates import Estimates, mean_over_data_sets
-from sweeps.statistics.intervals import simultaneous_level
 
 MEAN = "Mean"
 NUS = [1.25e9 * 2**doublings for doublings in range(10)]  # those of the thesis's Table 4.5
@@ -138,7 +137,7 @@ def _estimates(scores: StoredScores, family: Family) -> Estimates:
 
 
 def _judged(results: Results, family: Family, dataset: str, found: Estimates) -> pd.DataFrame:
-    level = simultaneous_level(found, results.options.level)
+    level = family_level(found, results.options.level)
     about = {"family": family.name, "metric": family.metric.key, "dataset": dataset}
     numbers = judged(results, family.metric, found, level, 0)[_COLUMNS]
     return pd.DataFrame(about | {"row": list(family.rows)}).join(numbers)
@@ -152,7 +151,9 @@ def compared(store: Path, families: list[Family]) -> pd.DataFrame:
     for family in families:
         found = {dataset: _estimates(own, family) for dataset, own in scores.items()}
         if family.with_mean:
-            mean = mean_over_data_sets(list(found.values()))
+            ends = np.cumsum([len(stored.design.units) for stored in scores.values()])
+            units = np.split(np.arange(ends[-1]), ends[:-1])
+            mean = mean_over_data_sets(list(found.values()), units)
             found[MEAN] = replace(mean, influence=np.sqrt(_OF_RELATED_SETS) * mean.influence)
         tables += [_judged(results, family, *item) for item in found.items()]
     return pd.concat(tables, ignore_index=True)

@@ -17,7 +17,7 @@ from hybrid.tasks import Metric, Task, task_named
 from hybrid.types import Array, PathLike
 from sweeps.apply.prediction import load_for, loaded, screened
 from sweeps.console import aligned, printable
-from sweeps.report.wording import with_interval
+from sweeps.report.wording import TRAINED_MODELS, with_interval
 from sweeps.statistics import intervals
 from sweeps.statistics.design import Design
 from sweeps.statistics.evidence import Evidence
@@ -79,7 +79,8 @@ def evaluate(
         ``groups``, ``positive_class``, ``warnings``, ``cautions`` and facts of the targets. With
         several labels, ``labels`` has each one's scores. With `by`, ``by`` has the scores for each
         value. With `against`, ``against`` has each metric's ``difference``, ``low``, ``high`` and
-        ``verdict``, and the second model's score as ``other``.
+        ``verdict``, and the second model's score as ``other``. The ``claim`` of those verdicts is
+        ``"trained models"``: two fits can't show whether the methods that made them differ.
     """
     load_plugins(*plugins)
     with collected(pass_on=True) as notices:
@@ -102,7 +103,7 @@ def evaluate(
             }
     return evaluation | {
         "task": task.name,
-        **({} if against is None else {"margin": options.margin}),
+        **({} if against is None else {"margin": options.margin, "claim": TRAINED_MODELS}),
         "positive_class": classes[1] if len(classes) == 2 else None,
         "warnings": [notice.text for notice in notices],
         "cautions": [notice.text for notice in notices if notice.is_caution],
@@ -257,7 +258,13 @@ def describe(evaluation: dict[str, Any]) -> str:
         paragraphs.append(_table(["Label", "Positive bags"], by_label, rows))
     if "against" in evaluation:
         rows = [(name, part["bags"], part["against"]) for name, part in parts]
-        paragraphs.append(["The model minus the second model. Each interval stands on its own."])
+        paragraphs.append(
+            [
+                "The model minus the second model. Each interval stands on its own.",
+                "The verdicts say whether these trained models differ. Whether these methods "
+                "differ can't be judged from one fit of each: that takes a study.",
+            ]
+        )
         paragraphs.append(_table(["", "Bags"], task.metrics, rows))
     if evaluation["cautions"]:
         paragraphs.append(list(map(printable, evaluation["cautions"])))

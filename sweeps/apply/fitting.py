@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from hybrid.errors import InputError, listing
 from hybrid.estimators import BagEstimator
 from hybrid.estimators.saving import marks_path
@@ -15,6 +17,8 @@ from hybrid.reading.options import PATH_OPTIONS
 from hybrid.training.stored import StoredSettings
 from hybrid.types import PathLike
 from sweeps.apply.outputs import check_output
+from sweeps.report.evidence import StoredScores
+from sweeps.report.groups import UnknownGroupsError
 from sweeps.report.loading import load_results
 from sweeps.report.results import SPLIT, Results
 
@@ -113,12 +117,23 @@ def _best_settings(results: Results, dataset: Dataset) -> StoredSettings:
     scores = trials.pivot(index=[*SPLIT, "init"], columns="settings", values=metric.column).dropna()
     if scores.empty:
         raise InputError(f"no setting in {sweep} has a score without diverging. See its report.")
-    means = scores[trials["settings"].unique()].mean()
-    best = (metric.sign * means).idxmax()
+    is_shared = pd.MultiIndex.from_frame(trials[[*SPLIT, "init"]]).isin(scores.index)
+    shared, rivals = trials[is_shared], list(trials["settings"].unique())
+    try:
+        stored = StoredScores(results, name, shared)
+    except UnknownGroupsError:
+        means = scores[rivals].mean()
+        best = (metric.sign * means).idxmax()
+        score = f"{metric.show(means[best])}, which is optimistic, as it was picked on test scores"
+    else:
+        winner = stored.evidence(metric).winner(stored.numbered([rivals])[0], metric.sign)
+        best, score = stored.settings[winner.setting], metric.show(winner.corrected)
+        if len(rivals) > 1:
+            score += ", corrected for picking the best"
+    picked = f", which scored best of {len(rivals):,} settings" if len(rivals) > 1 else ""
     notify(
-        f"Using {results.names[best]}, whose mean {metric.title} was the best, "
-        f"{metric.show(means[best])}, over the {len(scores):,} trials that all settings share. "
-        "That figure is optimistic, as it was picked on test scores."
+        f"Using {results.names[best]}{picked}. Over the {len(scores):,} trials that all settings "
+        f"share, its {metric.title} is {score}."
     )
     return results.settings[best]
 

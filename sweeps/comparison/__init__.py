@@ -1,7 +1,8 @@
 """Compare two sets of predictions, from a study or from any other tool."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from hybrid.tasks import DEFAULT_TASK, TASKS, Metric, Task, task_type
 from hybrid.tasks.shares import Tested
 from sweeps.comparison.frames import checked, units
 from sweeps.comparison.targets import Paired, read_classes, read_numbers
-from sweeps.report.wording import difference
+from sweeps.report.uneven import evidence_of
+from sweeps.report.wording import METHODS, TRAINED_MODELS, difference
 from sweeps.statistics import intervals
 from sweeps.statistics.design import Design
+from sweeps.statistics.estimates import Estimates
 from sweeps.statistics.evidence import Evidence
 from sweeps.store.manifest import ReportOptions
 
@@ -30,11 +33,19 @@ class Comparison:
     score_a: float
     score_b: float
     splits: int
+    claim: str  # what the interval and the verdict are about: "methods" or "trained models"
     metric: Metric = field(repr=False)
     level: float = field(repr=False)
+    methods: "Comparison | None" = None  # the other claim, beside one about trained models
 
     def __str__(self) -> str:
-        return f"{self.metric.title}: {self.verdict} ({difference(self.metric, self, self.level)})"
+        finding = f"{self.verdict} ({difference(self.metric, self, self.level)})"
+        text = f"{self.metric.title} of these {self.claim}: {finding}"
+        if self.methods is None:
+            return text
+        if math.isnan(self.methods.low):
+            return f"{text}. Whether these methods differ can't be judged from one fixed test set."
+        return f"{text}. {self.methods}."
 
 
 def compare(
@@ -70,14 +81,16 @@ def compare(
     classes : sequence of shape (n_classes,), optional
         The order of the classes within scores that are arrays, unless the labels are numbers.
     fixed_models : bool, default False
-        Ask about two trained models on bags that neither has seen, and not about the methods that
-        made them.
+        Ask about trained models on bags that none of them has seen, and not about the methods that
+        made them. That is so in any case where all splits test the same bags.
 
     Returns
     -------
     Comparison
         The ``difference`` a − b, its interval from ``low`` to ``high``, the ``verdict`` on `a`,
-        each side's mean as ``score_a`` and ``score_b``, and the number of ``splits``.
+        each side's mean as ``score_a`` and ``score_b``, and the number of ``splits``. Its
+        ``claim`` is ``"methods"``, or on a fixed test set ``"trained models"``. ``methods`` is then
+        the comparison of the methods, whose interval is NaN if that can't be judged.
     """
     key = metric and metric.removeprefix("test_")
     kind = _task_of((a, b), key)
@@ -97,16 +110,26 @@ def compare(
         paired = read_numbers(frames, kind, chosen)
     if margin is None:
         margin = ReportOptions(margin=paired.task.default_margin(paired.targets)).margin_of(chosen)
-    evidence = _evidence(paired, chosen, fixed_models)
+    ratio = max(frame.attrs.get("trained_ratio", math.nan) for frame in (a, b))
+    evidence = _evidence(paired, chosen, fixed_models, ratio)
     estimates = evidence.differences(np.array([[0, 1]]))
     if not estimates.splits[0]:
         raise InputError(f"there is no {chosen.title} to compare: no split's test bags define one.")
-    interval = intervals.intervals(estimates, level)
-    (verdict,) = intervals.verdicts(interval, margin, chosen.sign)
-    value, low, high = (float(end[0]) for end in interval)
     score_a, score_b = evidence.means().value.tolist()
     splits = paired.rows["split"].nunique()
-    return Comparison(value, low, high, str(verdict), score_a, score_b, splits, chosen, level)
+
+    def judged(estimates: Estimates, claim: str) -> Comparison:
+        interval = intervals.intervals(estimates, level)
+        (verdict,) = intervals.verdicts(interval, margin, chosen.sign)
+        value, low, high = (float(end[0]) for end in interval)
+        return Comparison(
+            value, low, high, str(verdict), score_a, score_b, splits, claim, chosen, level
+        )
+
+    of_methods = judged(estimates.of_methods(), METHODS)
+    if not evidence.design.is_of_models:
+        return of_methods
+    return replace(judged(estimates, TRAINED_MODELS), methods=of_methods)
 
 
 def _task_of(frames: Sequence[Any], key: str | None) -> type[Task]:
@@ -123,12 +146,14 @@ def _task_of(frames: Sequence[Any], key: str | None) -> type[Task]:
     return next(fitting, DEFAULT_TASK)
 
 
-def _evidence(paired: Paired, metric: Metric, fixed_models: bool) -> Evidence:
+def _evidence(paired: Paired, metric: Metric, fixed_models: bool, trained_ratio: float) -> Evidence:
     task, rows, targets, scores = paired
     keys = ["side", "split", "init"]
     trial, trials = rows.groupby(keys, sort=False).ngroup().to_numpy(), rows[keys].drop_duplicates()
     thresholds = rows["threshold"].to_numpy(dtype=float)
     tested = Tested(trial, targets, scores, task.kinds(targets), thresholds)
     side, split = (trials[key].to_numpy() for key in keys[:2])
-    design = Design.of(tested, units(rows), 2, side, split, is_of_models=fixed_models)
-    return Evidence(design, metric.shares)
+    design = Design.of(
+        tested, units(rows), 2, side, split, is_of_models=fixed_models, trained_ratio=trained_ratio
+    )
+    return evidence_of(design, metric)

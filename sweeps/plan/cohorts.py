@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -109,20 +108,6 @@ def load_cohort(
         other.name: _load_external(other, data, rows, data_dir) for other in source.external
     }
     return Cohort(source.name, data.with_notices(notices), plan, external)
-
-
-def notify_of_shared_bags(cohort: Cohort, others: Iterable[Cohort]) -> None:
-    bags, shared = cohort.data.bags, []
-    for other in others:
-        if count := (np.isin(bags.digests(), other.data.bags.digests()) & (bags.sizes > 0)).sum():
-            shared.append(f"{count:,} are also in {other.name}")
-    if shared:
-        notify(
-            f"Of its {len(bags):,} bags, {' and '.join(shared)}. A mean over data sets takes them "
-            "to be unrelated, so its interval can be too narrow. Each data set's own interval "
-            "holds.",
-            is_caution=True,
-        )
 
 
 def _load_external(

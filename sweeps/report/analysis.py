@@ -1,28 +1,35 @@
 """Every interval of a report, worked out once and held as tables of numbers."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from hybrid.tasks import Metric
+from hybrid.types import Array
 from sweeps.report.baselines import baselines, references
-from sweeps.report.evidence import Pair, StoredScores, judged
+from sweeps.report.evidence import Pair, StoredScores, family_level, judged
 from sweeps.report.groups import UnknownGroupsError
 from sweeps.report.results import CELL, Results
-from sweeps.report.summary import highest, summarise
+from sweeps.report.sharing import SharedUnits, shared_units
+from sweeps.report.summary import highest, rivals_of, summarise
 from sweeps.report.terms import Term, terms_of
 from sweeps.statistics import intervals
-from sweeps.statistics.estimates import Estimates, Evidence, mean_over_data_sets
+from sweeps.statistics.estimates import Estimates, mean_over_data_sets
+from sweeps.statistics.evidence import Evidence
 
 _PAIR = ["settings", "baseline_settings"]
-_JUDGED = ["splits", "difference", "low", "high", "p_different", "p_equivalent", "verdict"]
+_NUMBERS = ["splits", "difference", "low", "high", "p_different", "p_equivalent"]
+_JUDGED = [*_NUMBERS, "verdict", "models_low", "models_high", "models_verdict"]
+_MOST_DRAWN_PAIRS = 200  # more get Bonferroni's level, and not a simulated one
 _COLUMNS = {  # that each kind of table has, even with no rows
     "scores": [*CELL, "low", "high"],
     "pairs": ["dataset", *_PAIR, *_JUDGED],
     "overall": ["dataset", *_PAIR, *_JUDGED],
+    "rivals": ["dataset", *_PAIR, *_JUDGED, "is_reference"],
     "terms": ["dataset", "method", *_JUDGED],
     "weights": ["dataset", "method", "key", "among", "weight", "in_headline", *_JUDGED],
 }
@@ -39,11 +46,16 @@ class Analysis:
         self.level = results.options.level
         self.summary = summarise(results)
         self.problems: list[str] = []
+        self.scores: dict[str, StoredScores] = {}
+        self.terms_on: dict[str, list[Term]] = {}
         self.chance_loss: dict[str, float] = {}
         self._parts: dict[tuple[str, Metric], list[pd.DataFrame]] = defaultdict(list)
         # For the means over data sets, with an item for each set that is not external.
-        self._by_pair: dict[Metric, list[tuple[list[Pair], Estimates]]] = defaultdict(list)
-        self._by_term: dict[tuple[Metric, str], list[Estimates]] = defaultdict(list)
+        self._by_pair: dict[Metric, dict[str, tuple[list[Pair], Estimates]]] = defaultdict(dict)
+        self._by_term: dict[tuple[Metric, str], dict[str, Estimates]] = defaultdict(dict)
+        # By the main metric: the evidence, and the level of each listed pair's interval.
+        self._evidence: dict[str, Evidence] = {}
+        self._levels: dict[str, dict[Pair, float]] = defaultdict(dict)
         for dataset in results.cells["dataset"].unique():
             if len(results.finished_on(dataset)):
                 try:
@@ -55,6 +67,11 @@ class Analysis:
             self._add_mean_pairs(metric)
             ends = self._table("scores", metric).set_index(CELL).astype(float)
             self.summary = self.summary.join(ends.add_prefix(f"{metric.column}_"), on=CELL)
+
+    @cached_property
+    def shared(self) -> SharedUnits:
+        trained = {name: scores for name, scores in self.scores.items() if not scores.is_external}
+        return shared_units(self.results, trained) if len(trained) > 1 else SharedUnits({}, [])
 
     def terms(self, metric: Metric) -> pd.DataFrame:
         """Each generative term against its twins."""
@@ -86,12 +103,89 @@ class Analysis:
 
     @cached_property
     def leaders(self) -> pd.DataFrame:
-        """Each data set's highest setting, against the reference unless it is that itself."""
-        best, wanted = highest(self.results, self.summary), []
-        for dataset, text in best[CELL].itertuples(index=False):
-            reference_of = references(self.results, self.results.settings_on(dataset))
-            wanted.append((dataset, text, reference_of.get(text, text)))
-        return best.merge(self._looked_up(wanted, self.main).drop(columns="setting"), on=CELL)
+        """Each data set's highest setting, with its score corrected for having been picked."""
+        best, column = highest(self.results, self.summary), self.main.column
+        shifts = [
+            self._correction(row.dataset) if row.rivals > 1 else 0 for row in best.itertuples()
+        ]
+        ends = {"corrected": "mean", "corrected_low": "low", "corrected_high": "high"}
+        return best.assign(
+            **{
+                name: (best[f"{column}_{end}"] + shifts).clip(*self.main.bounds)
+                for name, end in ends.items()
+            }
+        )
+
+    @cached_property
+    def rivals(self) -> pd.DataFrame:
+        """The highest setting against each of its rivals, on each data set and on average."""
+        for dataset, scores in self.scores.items():
+            ranked = self._ranked.get(self.results.external.get(dataset, dataset), [])
+            self._add_rivals(dataset, [scores], ranked)
+        trained = [scores for scores in self.scores.values() if not scores.is_external]
+        if len(trained) >= max(self.results.trained_sets, 2):
+            rows = rivals_of(self.results, self.summary)
+            means = rows.pivot(
+                index="settings", columns="dataset", values=f"{self.main.column}_mean"
+            )
+            means = means.reindex(rows["settings"].unique(), columns=[s.dataset for s in trained])
+            signed = -self.main.sign * means.dropna().mean(axis=1)
+            self._add_rivals("", trained, list(signed.sort_values(kind="stable").index))
+        return self._named(self._table("rivals", self.main))
+
+    @cached_property
+    def _ranked(self) -> dict[str, list[str]]:
+        """The settings that may be each data set's best, from the best down."""
+        rows = rivals_of(self.results, self.summary).sort_values(
+            f"{self.main.column}_mean", ascending=not self.main.higher_is_better, kind="stable"
+        )
+        return {str(name): list(texts) for name, texts in rows.groupby("dataset")["settings"]}
+
+    def _correction(self, dataset: str) -> float:
+        if dataset not in self._evidence:
+            return np.nan
+        (settings,) = self.scores[dataset].numbered([self._ranked[dataset]])
+        winner = self._evidence[dataset].winner(settings, self.main.sign)
+        return winner.corrected - winner.score
+
+    def _add_rivals(self, dataset: str, sets: list[StoredScores], ranked: list[str]) -> None:
+        def on_each(pairs: Sequence[Pair]) -> dict[str, Estimates]:
+            return {
+                s.dataset: self._evidence[s.dataset].differences(s.numbered(pairs)) for s in sets
+            }
+
+        if len(ranked) < 2:
+            return
+        pairs = [(ranked[0], rival) for rival in ranked[1:]]
+        any_pair = self._level_of_any_pair(ranked, lambda pairs: self._mean(on_each(pairs)))
+        # A pair that was listed before the best was known keeps its interval, so that tables agree.
+        listed = self._levels[dataset]
+        levels = np.array([listed.get(pair, listed.get(pair[::-1], any_pair)) for pair in pairs])
+        table = pd.DataFrame(pairs, columns=_PAIR).join(
+            self._judged(self.main, on_each(pairs), levels)
+        )
+        plainest = references(self.results, sets[0].settings).get(ranked[0])
+        table["is_reference"] = table["baseline_settings"] == plainest
+        self._add("rivals", self.main, table, dataset=dataset)
+
+    def _level_of_any_pair(
+        self, settings: Collection[str], differences: Callable[[list[Pair]], Estimates]
+    ) -> float:
+        """Any of the settings might have come out best, so all of their pairs must hold together."""
+        if (count := len(settings) * (len(settings) - 1) // 2) > _MOST_DRAWN_PAIRS:
+            return self.level / count
+        return family_level(differences(list(itertools.combinations(settings, 2))), self.level)
+
+    def _mean(self, parts: dict[str, Estimates]) -> Estimates:
+        if len(parts) == 1:
+            return next(iter(parts.values()))
+        return mean_over_data_sets(list(parts.values()), [self.shared.numbers[n] for n in parts])
+
+    def _judged(
+        self, metric: Metric, parts: dict[str, Estimates], level: Array | float
+    ) -> pd.DataFrame:
+        repeats = np.min([self.scores[name].repeats(part) for name, part in parts.items()], axis=0)
+        return judged(self.results, metric, self._mean(parts), level, repeats)
 
     def _table(self, kind: str, metric: Metric) -> pd.DataFrame:
         if parts := self._parts[kind, metric]:
@@ -107,8 +201,8 @@ class Analysis:
         keys = ["dataset", *_PAIR]
         table = pd.DataFrame(wanted, columns=keys, dtype=object)
         table = table.merge(self._table("pairs", metric), "left", keys)
-        table = table.astype(dict.fromkeys(_JUDGED[:-1], float))
-        table = table.fillna({"splits": 0, "verdict": intervals.UNCLEAR})
+        table = table.astype(dict.fromkeys([*_NUMBERS, "models_low", "models_high"], float))
+        table = table.fillna({"splits": 0, "verdict": intervals.UNCLEAR, "models_verdict": ""})
         return self._named(table.astype({"splits": int}))
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -118,7 +212,7 @@ class Analysis:
 
     def _add_data_set(self, scores: StoredScores) -> None:
         dataset = scores.dataset
-        self.chance_loss[dataset] = scores.chance_loss()
+        self.scores[dataset], self.chance_loss[dataset] = scores, scores.chance_loss()
         terms: list[Term] = []
         for metric in self.metrics:
             evidence = scores.evidence(metric)
@@ -127,7 +221,8 @@ class Analysis:
             self._add("scores", metric, ends, dataset=dataset)
             level = self._add_pairs(scores, evidence, metric)
             if metric == self.main:
-                terms = terms_of(scores, evidence, level)
+                self._evidence[dataset] = evidence
+                terms = self.terms_on[dataset] = terms_of(scores, evidence, level)
             if terms:
                 self._add_terms(scores, evidence, metric, terms)
         for term in terms:
@@ -141,11 +236,13 @@ class Analysis:
         if not pairs:
             return self.level
         estimates = evidence.differences(scores.numbered(pairs))
-        level = intervals.simultaneous_level(estimates, self.level)
+        level = family_level(estimates, self.level)
         table = pd.DataFrame(pairs, columns=_PAIR).join(scores.judged(metric, estimates, level))
         self._add("pairs", metric, table, dataset=scores.dataset)
+        if metric == self.main:
+            self._levels[scores.dataset] = dict.fromkeys(pairs, level)
         if not scores.is_external:
-            self._by_pair[metric].append((pairs, estimates))
+            self._by_pair[metric][scores.dataset] = pairs, estimates
         return level
 
     def _add_terms(
@@ -155,19 +252,20 @@ class Analysis:
         counts = [len(term.pairs) for term in terms]
         averages = np.split(np.arange(len(pairs)), np.cumsum(counts)[:-1])
         estimates = evidence.differences(scores.numbered(pairs), averages)
-        level = intervals.simultaneous_level(estimates, self.level)
+        level = family_level(estimates, self.level)
         table = pd.DataFrame({"method": [term.title for term in terms], "twins": counts})
         table = table.join(scores.judged(metric, estimates, level))
         self._add("terms", metric, table, dataset=scores.dataset)
         for number, term in enumerate(terms):
             if np.isfinite(estimates.freedom[number]) and not scores.is_external:
-                self._by_term[metric, term.title].append(estimates[[number]])
+                self._by_term[metric, term.title][scores.dataset] = estimates[[number]]
 
     def _add_mean_terms(self, metric: Metric) -> None:
-        by_term = {t: parts for (m, t), parts in self._by_term.items() if m == metric and parts[1:]}
+        by_term = {
+            t: parts for (m, t), parts in self._by_term.items() if m == metric and len(parts) > 1
+        }
         for title, parts in by_term.items():
-            level = self.level / len(by_term)
-            table = judged(self.results, metric, mean_over_data_sets(parts), level, 0)
+            table = self._judged(metric, parts, self.level / len(by_term))
             self._add("terms", metric, table.assign(data_sets=len(parts)), dataset="", method=title)
 
     def _add_mean_pairs(self, metric: Metric) -> None:
@@ -177,16 +275,19 @@ class Analysis:
             return
         row_numbers = [
             {pair: row for row, pair in enumerate(pairs) if np.isfinite(estimates.freedom[row])}
-            for pairs, estimates in by_data_set
+            for pairs, estimates in by_data_set.values()
         ]
         if common := [pair for pair in row_numbers[0] if all(pair in rows for rows in row_numbers)]:
-            parts = [
-                estimates[[rows[pair] for pair in common]]
-                for (_, estimates), rows in zip(by_data_set, row_numbers, strict=True)
-            ]
-            mean = mean_over_data_sets(parts)
-            level = intervals.simultaneous_level(mean, self.level)
-            table = judged(self.results, metric, mean, level, 0)
+            parts = {
+                name: estimates[[rows[pair] for pair in common]]
+                for (name, (_, estimates)), rows in zip(
+                    by_data_set.items(), row_numbers, strict=True
+                )
+            }
+            level = family_level(self._mean(parts), self.level)
+            if metric == self.main:
+                self._levels[""] = dict.fromkeys(common, level)
+            table = self._judged(metric, parts, level)
             self._add(
                 "overall", metric, pd.DataFrame(common, columns=_PAIR).join(table), dataset=""
             )

@@ -1,200 +1,222 @@
-"""The report's first sentences: the answer, and what to use."""
+"""The top of a report: at most five plain sentences, which say only what is shown."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hybrid.tasks import Metric
-from sweeps.report import naming
+from hybrid.plurals import quantity
+from sweeps.report import findings
 from sweeps.report.analysis import Analysis
-from sweeps.report.baselines import missing_twins
-from sweeps.report.wording import confidence, difference, joined, span
-from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
+from sweeps.report.baselines import twins
+from sweeps.report.evidence import of_trained_models
+from sweeps.report.outlook import to_decide
+from sweeps.report.wording import both_claims, confidence, difference, joined, some, span
+from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR
 
-MOST_SENTENCES = 2  # more of a kind become a table
+MOST_SENTENCES = 5
+_MOST_DATA_SETS = 4  # whose best scores fit in a sentence
 
 
-def headline(analysis: Analysis) -> list[str]:
-    """A sentence for each generative term. A study with none gets its highest setting."""
-    terms = analysis.terms(analysis.main)
-    if len(terms):
-        sentences, previous = [], None
-        for _, rows in terms.groupby("method", sort=False):
-            where, finding = _of_term(analysis, rows)
-            if where == previous:
-                sentences.append(finding[0].upper() + finding[1:])
-            else:
-                sentences.append(f"{where}, {finding}")
-            previous = where
-        return sentences
-    if missing_twins(analysis.results):
-        return [
-            "This study can't say whether the generative term helps. No setting with the term has "
-            "a twin: the same setting without it."
-        ]
+class _Need(IntEnum):
+    ESSENTIAL = 0
+    WANTED = 1
+    IF_THERE_IS_ROOM = 2
+
+
+class _Sentence(NamedTuple):
+    text: str
+    need: _Need = _Need.ESSENTIAL
+
+
+class Answer(NamedTuple):
+    top: list[str]
+    rest: list[str]  # for which the top has no room
+
+
+def answer(analysis: Analysis) -> Answer:
+    """The study's own question comes first. Which sentences fit never depends on their news."""
     if analysis.leaders.empty:
-        return ["There is nothing to report yet: no trial has a score."]
-    if any(setting.info.weight for setting in analysis.results.settings.values()):
-        return [
-            "There is no answer on the generative term yet: no setting and its twin both have a "
-            "score."
-        ]
-    if lines := advice(analysis):
-        return lines[:1]
-    metric, rows = analysis.main, analysis.leaders.itertuples()
-    scores = [f"{metric.show(getattr(r, f'{metric.column}_mean'))} on {r.dataset}" for r in rows]
-    return [f"The best test {metric.title} is {joined(scores)}."]
-
-
-def _leading(analysis: Analysis, rows: pd.DataFrame) -> Any:
-    """The row that speaks for one method: its mean over data sets, or else its only set's."""
-    internal = rows[~rows["dataset"].isin(analysis.results.external)]
-    return list((internal if len(internal) else rows).itertuples())[-1]
-
-
-def _where(row: Any) -> str:
-    return f"On {row.dataset}" if row.dataset else f"Across {row.data_sets:.0f} data sets"
-
-
-def on_external_sets(analysis: Analysis) -> Iterator[str]:
-    metric, terms = analysis.main, analysis.terms(analysis.main)
-    for dataset, rows in terms[terms["dataset"].isin(analysis.results.external)].groupby("dataset"):
-        parts = [_against_twins(analysis, metric, row) for row in rows.itertuples()]
-        yield f"On the external set {dataset}, {joined(parts)}."
-
-
-def _against_twins(analysis: Analysis, metric: Metric, row: Any) -> str:
-    verdict = "can't be told from its twins" if row.verdict == UNCLEAR else f"is {row.verdict}"
-    return f"{row.method} {verdict} ({difference(metric, row, analysis.level)})"
-
-
-def _of_term(analysis: Analysis, rows: pd.DataFrame) -> tuple[str, str]:
-    """Where one method was tried, and what its rows show."""
-    metric, row, weights = analysis.main, _leading(analysis, rows), analysis.weights
-    others = rows[~rows["dataset"].isin([row.dataset, *analysis.results.external])]
-    subject = f"the generative term of {row.method}"
-    if not weights["in_headline"][weights["method"] == row.method].all():
-        subject += ", at its milder weights,"
-    score = f"the {metric.title}"
-    margin = f"{metric.scale * analysis.results.margin(metric):g}{metric.unit}"
-    gains, loses = ("raises", "lowers") if metric.higher_is_better else ("lowers", "raises")
-    finding = {
-        BETTER: f"{subject} {gains} {score}",
-        WORSE: f"{subject} {loses} {score}",
-        EQUIVALENT: f"{subject} changes {score} by less than {margin}",
-        UNCLEAR: f"these trials can't tell whether {subject} changes {score}",
-    }[row.verdict]
-    most = max(metric.sign * row.low, metric.sign * row.high)
-    if row.verdict == UNCLEAR and most <= analysis.results.margin(metric):
-        finding += f", but any gain is at most {margin}"
-    apart = [
-        f"{verdict} on {joined(names)}"
-        for verdict in (BETTER, WORSE)
-        if (names := list(others["dataset"][others["verdict"] == verdict]))
+        return Answer(["There is nothing to report yet: no trial has a score."], [])
+    terms, best = findings.of_terms(analysis), list(_of_the_best(analysis))
+    external = _first_is_essential([*_on_external_sets(analysis)], _Need.WANTED)
+    of_external_terms = [
+        _Sentence(text, _Need.IF_THERE_IS_ROOM) for text in findings.on_external_sets(analysis)
     ]
-    alone = f"; taken alone, it is {' and '.join(apart)}" if apart else ""
-    return _where(row), f"{finding} ({difference(metric, row, analysis.level)}){alone}."
+    if _asks_about_terms(analysis):
+        opening = _first_is_essential(terms, _Need.WANTED)
+        step = list(_step_for_a_term(analysis)) or list(_step_for_the_best(analysis))
+        sentences = [*opening, *best, *external, *step, *of_external_terms]
+    else:
+        closing = [_Sentence(text, _Need.IF_THERE_IS_ROOM) for text in terms]
+        sentences = [*best, *_step_for_the_best(analysis), *external, *closing, *of_external_terms]
+    kept = sorted(sentences, key=lambda sentence: sentence.need)[:MOST_SENTENCES]
+    return Answer(
+        [sentence.text for sentence in sentences if sentence in kept],
+        [sentence.text for sentence in sentences if sentence not in kept],
+    )
 
 
-def about_weights(analysis: Analysis) -> Iterator[str]:
-    """Where a term begins to hurt, and any weight that helps though their average doesn't."""
-    terms = analysis.terms(analysis.main)
-    for (method, key), rows in analysis.weights.groupby(["method", "key"], sort=False):
-        places = defaultdict(list)
-        for (dataset, among), swept in rows.groupby(["dataset", "among"], sort=False):
-            if onset := _onset_of_harm(swept):
-                verb, weight = onset
-                where = f"{dataset} with {among}" if among else dataset
-                places[verb].append(f"at {naming.equation(key, weight)} on {where}")
-        if places:
-            harm = " ".join(f"It {verb} {_some(places[verb])}." for verb in sorted(places))
-            yield f"The term of {method} grows as {naming.symbol(key)} falls. {harm}"
-        decided = terms["dataset"][(terms["method"] == method) & (terms["verdict"] == BETTER)]
-        hidden = rows[(rows["verdict"] == BETTER) & ~rows["dataset"].isin(decided)]
-        if len(hidden):
-            helping = [
-                f"at {naming.equation(key, r.weight)} on {r.dataset}" for r in hidden.itertuples()
-            ]
-            yield f"Weight by weight, {method} is better {_some(helping)}."
+def _first_is_essential(texts: list[str], of_others: _Need) -> list[_Sentence]:
+    return [*map(_Sentence, texts[:1]), *(_Sentence(text, of_others) for text in texts[1:])]
 
 
-def _onset_of_harm(swept: pd.DataFrame) -> tuple[str, Any] | None:
-    """How sure the harm is, and the first weight to do any, of rows from the weakest term on."""
-    weights = swept["weight"]
-    if len(worse := weights[swept["verdict"] == WORSE]):
-        return "hurts even" if worse.iloc[0] == weights.iloc[0] else "begins to hurt", worse.iloc[0]
-    if len(left_out := weights[~swept["in_headline"]]):
-        return "seems to hurt", left_out.iloc[0]
-    return None
+def _asks_about_terms(analysis: Analysis) -> bool:
+    """Whether it has generative terms, and no method beside those and the ones that they add to."""
+    settings = analysis.results.settings
+    with_terms = [setting for setting in settings.values() if setting.info.twin]
+    methods = {name for setting in with_terms for name in (setting.method, setting.info.twin)}
+    is_paired = bool(twins(analysis.results, settings))
+    return is_paired and all(setting.method in methods for setting in settings.values())
 
 
-def _some(places: list[str]) -> str:
-    return joined(places if len(places) <= 4 else [*places[:3], f"in {len(places) - 3} more cases"])
+def _of_the_best(analysis: Analysis) -> Iterator[_Sentence]:
+    leaders = list(analysis.leaders.query("rivals > 0").itertuples())
+    if len(leaders) == 1:
+        yield _Sentence(_of_leader(analysis, leaders[0]))
+    elif 1 < len(leaders) <= _MOST_DATA_SETS or (leaders and _main_rivals(analysis).empty):
+        yield _Sentence(_of_leaders(analysis, leaders), _Need.WANTED)
+    if len(rivals := _main_rivals(analysis)):
+        yield from map(_Sentence, _standing(analysis, rivals))
 
 
-def about_the_loss(analysis: Analysis) -> Iterator[str]:
-    metric, by_place = analysis.results.loss_metric, defaultdict(list)
-    for _, rows in analysis.terms(metric).groupby("method", sort=False):
-        row = _leading(analysis, rows)
-        by_place[_where(row)].append(_against_twins(analysis, metric, row))
-    for where, parts in by_place.items():
-        yield f"{where}, by the test {metric.title}, where lower is better, {joined(parts)}."
+def _main_rivals(analysis: Analysis) -> pd.DataFrame:
+    """The best setting against its rivals: on the only data set with scores, or else on average."""
+    datasets = analysis.leaders.query("rivals > 0")["dataset"]
+    name = datasets.iloc[0] if len(datasets) == 1 else ""
+    return analysis.rivals[analysis.rivals["dataset"] == name]
 
 
-def advice(analysis: Analysis) -> list[str]:
-    """What to use: over all data sets if there are several, then on each unless there are many."""
-    lines = list(_across_data_sets(analysis))
-    if len(analysis.results.datasets) <= MOST_SENTENCES:
-        lines += [_of_leader(analysis, row) for row in analysis.leaders.itertuples()]
-    return lines
+def _tested(analysis: Analysis, dataset: str) -> str:
+    if (scores := analysis.scores.get(dataset)) is None:
+        return ""
+    groups = "" if scores.groups is None else f" in {quantity(len(scores.design.units), 'group')}"
+    return f" ({quantity(len(scores.bags), 'tested bag')}{groups})"
 
 
-def _across_data_sets(analysis: Analysis) -> Iterator[str]:
-    metric, overall = analysis.main, analysis.overall(analysis.main)
-    # The reference is the one baseline that is never compared with another.
-    rivals = overall[~overall["baseline_settings"].isin(overall["settings"])]
-    fractions = rivals["settings"].map(analysis.results.labelled_fraction)
-    rivals = rivals[fractions == fractions.max()]
-    if len(ahead := rivals[rivals["verdict"] == BETTER]):
-        row = ahead.loc[(metric.sign * ahead["difference"]).idxmax()]
-        gain = difference(metric, row, analysis.level)
-        yield f"Use {row.setting}. Across the data sets it beats {row.baseline} ({gain})."
-    elif len(rivals):
-        plainest = joined(rivals["baseline"].unique())
-        yield f"Across the data sets, no setting is shown to beat {plainest}."
+def _score(analysis: Analysis, row: Any) -> str:
+    metric = analysis.main
+    if math.isnan(row.corrected):  # as the groups are unknown
+        return f"{metric.show(getattr(row, f'{metric.column}_mean'))} (optimistic)"
+    if math.isnan(row.corrected_low):
+        return metric.show(row.corrected)
+    ends = span(metric, row.corrected_low, row.corrected_high, "")
+    return f"{metric.show(row.corrected)} ({confidence(analysis.level)} interval {ends})"
+
+
+def _is_corrected(row: Any) -> bool:
+    return bool(row.rivals > 1 and not math.isnan(row.corrected))
 
 
 def _of_leader(analysis: Analysis, row: Any) -> str:
-    metric = analysis.main
-    mean, low, high = (getattr(row, f"{metric.column}_{end}") for end in ("mean", "low", "high"))
-    interval = f"{confidence(analysis.level)} interval {span(metric, low, high, '')}"
-    score = metric.show(mean) + ("" if math.isnan(low) else f" ({interval})")
-    if not row.rivals:
-        chooser = analysis.results.external[row.dataset]
-        return f"{row.setting}, the best on {chooser}, has {score} on {row.dataset}."
+    metric, results, summary = analysis.main, analysis.results, analysis.summary
+    where = f"On {row.dataset}{_tested(analysis, row.dataset)}"
+    score = f"{metric.article} {metric.title} of {_score(analysis, row)}"
     if row.rivals == 1:
-        return f"On {row.dataset}, {row.setting} has a test {metric.title} of {score}."
-    counts = analysis.summary["n"][analysis.summary["dataset"] == row.dataset]
-    among = f" of the settings with {row.n:,} trials" if (counts < row.n).any() else ""
-    best = f"the best {metric.title}{among}, {score}"
-    picked = f" That score is optimistic: picked from {row.rivals} on test scores."
-    if row.settings == row.baseline_settings:
-        return (
-            f"On {row.dataset}, use {row.setting}. No setting is above it: it has {best}.{picked}"
-        )
-    if row.splits == 0:
-        return f"On {row.dataset}, {row.setting} has {best}, but its baseline has not run yet."
-    gain = difference(metric, row, analysis.level)
-    if row.verdict == BETTER:
-        beats = f"and beats {row.baseline} ({gain})"
-        return f"On {row.dataset}, use {row.setting}. It has {best}, {beats}.{picked}"
-    conclusion = (
-        "but it is the best guess" if row.verdict == UNCLEAR else f"so {row.baseline} will do"
+        return f"{where}, {row.setting} has {score}."
+    rows = summary[summary["dataset"] == row.dataset]
+    share, shares = (
+        results.labelled_fraction(row.settings),
+        rows["settings"].map(results.labelled_fraction),
     )
+    conditions = []
+    if (shares != share).any():
+        conditions.append(f"{100 * share:g}% of the labels")
+    if (rows["n"][shares == share] < row.n).any():
+        conditions.append(quantity(row.n, "trial"))
+    among = f"the {row.rivals:,} settings" + (f" with {joined(conditions)}" if conditions else "")
+    corrected = ", corrected for picking the best" if _is_corrected(row) else ""
+    return f"{where}, {row.setting} scored best of {among}: it has {score}{corrected}."
+
+
+def _of_leaders(analysis: Analysis, leaders: list[Any]) -> str:
+    scores = [f"{_score(analysis, row)} for {row.setting} on {row.dataset}" for row in leaders]
+    if len(leaders) > 2:
+        scores = [f"{analysis.main.show(row.corrected)} on {row.dataset}" for row in leaders]
+    title = analysis.main.title
+    if any(map(_is_corrected, leaders)):
+        return f"The best {title}, corrected for picking the best, is {some(scores)}."
+    return f"The test {title} is {some(scores)}."
+
+
+def _standing(analysis: Analysis, rivals: pd.DataFrame) -> Iterator[str]:
+    """What the best setting is shown to beat. Only a method that beats all is recommended."""
+    first = next(rivals.itertuples())
+    sets = analysis.results.trained_sets
+    subject = "it" if first.dataset else f"across {sets} data sets, {first.setting} scored best and"
+    if first.models_verdict:
+        models = of_trained_models(rivals)
+        verb = "differ" if (models["verdict"] == BETTER).any() else "are not shown to differ"
+        yield f"These trained models {verb}: {subject} {_against(analysis, models)}."
+        if rivals["low"].isna().all():
+            yield (
+                "Whether these methods differ can't be judged from one fixed test set: that takes "
+                "cross-validation with two repeats or more."
+            )
+            return
+    against = _against(analysis, rivals)
+    if (rivals["verdict"] == BETTER).all():
+        yield f"Use {first.setting}: {subject} {against}."
+    elif (rivals["verdict"] == BETTER).any():
+        yield f"{subject[0].upper()}{subject[1:]} {against}."
+    else:
+        yield f"No setting is shown to be the best: {subject} {against}."
+
+
+def _against(analysis: Analysis, rivals: pd.DataFrame) -> str:
+    metric, clauses = analysis.main, []
+    margin = f"{metric.scale * analysis.results.margin(metric):g}{metric.unit}"
+    verdicts = rivals["verdict"].where(rivals["verdict"].isin([BETTER, EQUIVALENT]), UNCLEAR)
+    for verdict, verb in (
+        (BETTER, "is shown to beat"),
+        (EQUIVALENT, f"is within {margin} of"),
+        (UNCLEAR, "can't be told from"),
+    ):
+        if (rows := rivals[verdicts == verdict]).empty:
+            continue
+        names = list(rows["baseline"])
+        if verdict == BETTER or len(rivals) == 1:
+            row = _foremost(rows)
+            others = [quantity(len(rows) - 1, "other setting")] if len(rows) > 1 else []
+            names = [f"{row.baseline} ({difference(metric, row, analysis.level)})", *others]
+        clauses.append(f"{verb} {some(names)}")
+    *first, last = clauses
     return (
-        f"On {row.dataset}, {row.setting} has {best}. It is not shown to beat {row.baseline} "
-        f"({gain}), {conclusion}.{picked}"
+        f"{', '.join(first)}, {'but' if (verdicts == BETTER).any() else 'and'} {last}"
+        if first
+        else last
     )
+
+
+def _foremost(rivals: pd.DataFrame) -> Any:
+    """The rival to give figures for: the reference, or else the one that scored highest."""
+    return next(rivals.sort_values("is_reference", ascending=False, kind="stable").itertuples())
+
+
+def _on_external_sets(analysis: Analysis) -> Iterator[str]:
+    metric = analysis.main
+    for row in analysis.leaders.query("rivals == 0").itertuples():
+        where = f"On the external set {row.dataset}{_tested(analysis, row.dataset)}"
+        score = f"{row.setting} has {metric.article} {metric.title} of {_score(analysis, row)}"
+        rivals = analysis.rivals[analysis.rivals["dataset"] == row.dataset]
+        if len(rivals := rivals.dropna(subset="difference")):
+            rival = _foremost(rivals)
+            score += f"; against {rival.baseline}, {both_claims(metric, rival, analysis.level)}"
+        yield f"{where}, {score}."
+
+
+def _step_for_the_best(analysis: Analysis) -> Iterator[_Sentence]:
+    rivals = _main_rivals(analysis)
+    if len(undecided := rivals[(rivals["verdict"] == UNCLEAR) & (rivals["models_verdict"] == "")]):
+        row = _foremost(undecided)
+        question = f"Telling {row.setting} from {row.baseline}"
+        yield _Sentence(to_decide(analysis.main, question, row), _Need.WANTED)
+
+
+def _step_for_a_term(analysis: Analysis) -> Iterator[_Sentence]:
+    rows = (findings.leading(analysis, rows) for rows in findings.by_term(analysis))
+    if undecided := [row for row in rows if row.verdict == UNCLEAR and not row.models_verdict]:
+        question = f"A verdict on {undecided[0].method}"
+        yield _Sentence(to_decide(analysis.main, question, undecided[0]), _Need.WANTED)

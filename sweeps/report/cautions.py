@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sweeps.report.analysis import Analysis
 from sweeps.report.results import Results
-from sweeps.report.summary import highest
+from sweeps.report.summary import highest, pooled_scores
 from sweeps.report.wording import joined
 
 
@@ -24,6 +24,12 @@ def gaps(analysis: Analysis) -> Iterator[str]:
         yield from results.task.cautions_across(list(results.datasets.values()))
     if results.damaged:
         yield f"Damaged or foreign files were passed over: {', '.join(results.damaged)}."
+    for first, second in analysis.shared.unmatched:
+        yield (
+            f"{first} and {second} have ids in common, but group them so differently that they are "
+            "taken to be unrelated. If they are the same bags, the interval of a mean over data "
+            "sets can be too narrow."
+        )
     yield from analysis.problems
     yield from of_data(results)
 
@@ -33,14 +39,30 @@ def of_data(results: Results) -> Iterator[str]:
         yield from (f"{name}: {caution}" for caution in data.get("cautions", ()))
 
 
+def all_bags_together(analysis: Analysis) -> Iterator[str]:
+    """Where uneven splits are ranked apart, the figure that also has those of a single class."""
+    results, metric = analysis.results, analysis.main
+    if not (results.uneven and results.task.pools_folds and metric.ranks_only):
+        return
+    pooled, best = pooled_scores(results), highest(results, analysis.summary)
+    for dataset in results.uneven:
+        texts = list(best["settings"][best["dataset"] == dataset]) or results.settings_on(dataset)
+        if (dataset, texts[0]) in pooled.index:
+            yield (
+                f"With the bags of all splits of {dataset} ranked together, "
+                f"{results.names[texts[0]]} has {metric.article} {metric.title} of "
+                f"{metric.show(pooled[dataset, texts[0]])}."
+            )
+
+
 def unranked(analysis: Analysis) -> Iterator[str]:
     """A sentence on any settings whose mean looks the best, but rests on fewer splits."""
     metric, summary = analysis.main, analysis.summary
     signed = metric.sign * summary[f"{metric.column}_mean"]
-    passed_over = []
+    shares, passed_over = summary["settings"].map(analysis.results.labelled_fraction), []
     for best in highest(analysis.results, summary).query("rivals > 0").itertuples():
         fewer = (summary["dataset"] == best.dataset) & (summary["n"] < best.n)
-        above = signed[fewer & (signed > signed[best.Index])]
+        above = signed[fewer & (shares == shares[best.Index]) & (signed > signed[best.Index])]
         if len(above):
             passed_over.append(f"{summary['setting'][above.idxmax()]} on {best.dataset}")
     if passed_over:

@@ -1,5 +1,6 @@
 """The tables of differences, each with its interval and its verdict."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,37 +11,66 @@ from sweeps.report import naming
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Table
 from sweeps.report.outlook import next_step
-from sweeps.report.wording import confidence, file_name, in_units, span, with_interval
+from sweeps.report.wording import confidence, file_name, in_units, some, span, with_interval
+from sweeps.statistics.intervals import BETTER
 
 MEAN_OVER_DATA = "Mean of all"
 
 
 def _judged(analysis: Analysis, metric: Metric, data: pd.DataFrame) -> dict[str, Any]:
     rows = list(data.itertuples())
-    return {
+    shown = {
         "Data": [row.dataset or MEAN_OVER_DATA for row in rows],
-        "Verdict": [row.verdict for row in rows],
+        "Verdict": [
+            "can't be judged" if row.models_verdict and math.isnan(row.low) else row.verdict
+            for row in rows
+        ],
         "Difference": [metric.show(row.difference, "+") for row in rows],
         f"{confidence(analysis.level)} interval": [span(metric, row.low, row.high) for row in rows],
     }
+    if any(row.models_verdict for row in rows):
+        shown["These trained models"] = [
+            row.models_verdict
+            and f"{row.models_verdict} ({span(metric, row.models_low, row.models_high)})"
+            for row in rows
+        ]
+    return shown
 
 
 def leaders(analysis: Analysis) -> Iterator[Table]:
-    metric, data = analysis.main, analysis.leaders
+    metric, data, rivals = analysis.main, analysis.leaders, analysis.rivals
     if data.empty:
         return
-    ends = [f"{metric.column}_{end}" for end in ("mean", "low", "high")]
-    judged = pd.DataFrame(_judged(analysis, metric, data))
-    judged.loc[data["settings"] == data["baseline_settings"], judged.columns[1:]] = ""
+    ends = ["corrected", "corrected_low", "corrected_high"]
+    by_data_set = [rivals[rivals["dataset"] == dataset] for dataset in data["dataset"]]
+    close = [list(rows["baseline"][rows["verdict"] != BETTER]) for rows in by_data_set]
+    data = data.assign(beaten=[(rows["verdict"] == BETTER).sum() for rows in by_data_set])
     shown = {
-        "Data": judged.pop("Data"),
+        "Data": data["dataset"],
         "Highest setting": data["setting"],
-        metric.title: [with_interval(metric, *row) for row in data[ends].to_numpy()],
-        "Against": data["baseline"].where(data["settings"] != data["baseline_settings"], ""),
+        f"{metric.title}, corrected": [
+            with_interval(metric, *row) for row in data[ends].to_numpy()
+        ],
+        "Shown to beat": [
+            f"{beaten} of {len(rows)}"
+            for beaten, rows in zip(data["beaten"], by_data_set, strict=True)
+        ],
+        "Not shown to beat": [some(names, 3) if names else "" for names in close],
     }
-    caption = "What to use on each data set. These scores are optimistic: picked on test scores."
-    columns = ["dataset", "setting", *ends, "baseline", "difference", "low", "high", "verdict"]
-    yield Table("best", caption, pd.DataFrame(shown).join(judged), data[[*columns, "settings"]])
+    caption = "The highest setting on each data set, with its score corrected for picking the best."
+    columns = ["dataset", "setting", *ends, f"{metric.column}_mean", "rivals", "beaten", "settings"]
+    yield Table("best", caption, pd.DataFrame(shown), data[columns])
+
+
+def of_rivals(analysis: Analysis) -> Iterator[Table]:
+    if len(data := analysis.rivals):
+        shown = {"Highest setting": list(data["setting"]), "Against": list(data["baseline"])}
+        shown |= _judged(analysis, analysis.main, data)
+        caption = (
+            "The highest setting against each of its rivals, with intervals that allow for its "
+            f"having been picked: differences in {in_units(analysis.main)}"
+        )
+        yield Table("rivals", caption, pd.DataFrame(shown), data, folded=True)
 
 
 def of_terms(analysis: Analysis) -> Iterator[Table]:
@@ -83,5 +113,5 @@ def of_settings(analysis: Analysis) -> Iterator[Table]:
             shown = {"Setting": list(data["setting"]), **_judged(analysis, metric, data)}
             shown = pd.DataFrame(shown | {"Baseline": list(data["baseline"])}).drop(columns="Data")
             caption = f"The same, on average over all the data sets, in {in_units(metric)}"
-            data = data.loc[:, "setting":"verdict"]
+            data = data.loc[:, "setting":"models_verdict"]
             yield Table(f"overall-{file_name(metric.key)}", caption, shown, data, folded=True)

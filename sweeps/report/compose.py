@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from sweeps.console import printable
-from sweeps.report import answer, cautions, comparison_tables, tables
+from sweeps.report import cautions, comparison_tables, findings, tables
 from sweeps.report.analysis import Analysis
-from sweeps.report.document import Block, Document, Heading, Text
-from sweeps.report.outlook import next_steps, twins_to_add
+from sweeps.report.answer import answer
+from sweeps.report.document import Block, Bullets, Document, Heading, Text
+from sweeps.report.outlook import after_one_run, next_steps, twins_to_add
 from sweeps.report.provenance import provenance, setup
 from sweeps.report.results import Results
 from sweeps.report.summary import printed_table
-from sweeps.report.wording import confidence, joined
+from sweeps.report.wording import confidence, joined, without_backticks
 
 
 def compose(results: Results, figures: bool = True) -> Document:
@@ -19,28 +20,39 @@ def compose(results: Results, figures: bool = True) -> Document:
     analysis = Analysis(results, list(metrics))
     blocks = [
         *_answer(analysis, figures),
-        *setup(results),
+        *setup(analysis),
         *_differences(analysis, figures),
         *_scores(analysis, figures),
         *provenance(results),
     ]
-    return Document(f"{name} (partial)" if results.missing else name, blocks)
+    title = f"{name} (partial)" if results.missing else name
+    return Document(title, list(map(_for_a_page, blocks)))
+
+
+def _for_a_page(block: Block) -> Block:
+    match block:
+        case Text(text, style) if style != "code":
+            return Text(without_backticks(text), style)
+        case Bullets(lines):
+            return Bullets(list(map(without_backticks, lines)))
+    return block
 
 
 def _answer(analysis: Analysis, figures: bool) -> Iterator[Block]:
-    headline = answer.headline(analysis)
-    yield Text(" ".join(headline), "lead")
+    top, rest = answer(analysis)
+    yield Text(" ".join(top), "lead")
     yield from (Text(line, "warning") for line in cautions.gaps(analysis))
+    yield from (Text(line, "warning") for line in after_one_run(analysis))
     yield from twins_to_add(analysis.results)
-    yield from map(Text, answer.on_external_sets(analysis))
-    yield from (Text(line) for line in answer.advice(analysis) if line not in headline)
+    yield from map(Text, [*rest, *cautions.all_bags_together(analysis)])
     if figures:
         from sweeps.report import interval_figures  # matplotlib is slow to import
 
         yield from interval_figures.opening(analysis)
-    if remarks := [*answer.about_weights(analysis), *answer.about_the_loss(analysis)]:
-        yield Text(" ".join(remarks))
-    if len(analysis.results.datasets) > answer.MOST_SENTENCES:
+    remarks = [findings.about_controls, findings.about_weights, findings.about_the_loss]
+    if sentences := [sentence for remark in remarks for sentence in remark(analysis)]:
+        yield Text(" ".join(sentences))
+    if analysis.results.trained_sets > 1:
         yield from comparison_tables.leaders(analysis)
     yield from map(Text, [*cautions.unranked(analysis), *cautions.overfitting(analysis)])
     yield from next_steps(analysis)
@@ -59,12 +71,20 @@ def _differences(analysis: Analysis, figures: bool) -> Iterator[Block]:
         "of one data set hold all together. The more that is asked at once, the wider they are, "
         "so the headline can decide what a row of a long table can't."
     )
+    if (analysis.differences(main)["models_verdict"] != "").any():
+        yield Text(
+            'A fixed test set supports two claims. "These trained models differ" is about the very '
+            'models that were trained here. "These methods differ" also allows for training on '
+            "other bags, and only that is a reason to choose a method. The plots and the column "
+            "Verdict are about the methods."
+        )
     yield from comparison_tables.of_terms(analysis)
     if figures and len(analysis.terms(main)):
         from sweeps.report import interval_figures
 
         yield from interval_figures.of_settings(analysis)
     yield from comparison_tables.of_settings(analysis)
+    yield from comparison_tables.of_rivals(analysis)
 
 
 def _margins(results: Results) -> str:
@@ -100,11 +120,11 @@ def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
 def printed(results: Results) -> str:
     """What a run ends with: the main table, and the answer."""
     analysis = Analysis(results, [results.main_metric])
-    lines = [
-        *answer.headline(analysis),
-        *answer.on_external_sets(analysis),
-        *answer.about_weights(analysis),
-    ]
-    lines += [*answer.advice(analysis), *cautions.unranked(analysis), *cautions.of_data(results)]
-    paragraphs = [printable(line) for line in dict.fromkeys([*lines, *analysis.problems])]
-    return "\n".join([printed_table(results, analysis.summary), "", *paragraphs])
+    paragraphs = [printed_table(results, analysis.summary), _lines(answer(analysis).top)]
+    notes = [*cautions.all_bags_together(analysis), *cautions.unranked(analysis)]
+    notes += [*cautions.of_data(results), *analysis.problems]
+    return "\n\n".join(filter(None, [*paragraphs, _lines(notes)]))
+
+
+def _lines(sentences: list[str]) -> str:
+    return "\n".join(printable(without_backticks(sentence)) for sentence in sentences)

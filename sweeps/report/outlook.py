@@ -11,15 +11,16 @@ import tomli_w
 from hybrid.tasks import Metric
 from hybrid.training.stored import PLUGIN_CHECKSUM, StoredSettings, canonical
 from sweeps.report.analysis import Analysis
-from sweeps.report.answer import MOST_SENTENCES
 from sweeps.report.baselines import missing_twins
 from sweeps.report.document import Block, Heading, Table, Text
 from sweeps.report.results import Results
-from sweeps.report.wording import in_units, joined, roughly
+from sweeps.report.wording import in_units, roughly, some
 from sweeps.statistics.intervals import UNCLEAR
 from sweeps.statistics.planning import Outlook
 
 _MOST_GRIDS = 8
+_MOST_SENTENCES = 2  # more become a table
+_MOST_TIMES = 100  # as many bags; more says only that the difference is next to nothing
 
 
 def next_steps(analysis: Analysis) -> Iterator[Block]:
@@ -27,13 +28,14 @@ def next_steps(analysis: Analysis) -> Iterator[Block]:
     if len(rows := analysis.terms(analysis.main)):
         questions = [f"{method} against its twins" for method in rows["method"]]
     else:
-        rows = analysis.leaders
+        rivals = analysis.rivals.sort_values("is_reference", ascending=False, kind="stable")
+        rows = rivals[rivals["verdict"] == UNCLEAR].drop_duplicates("dataset").sort_index()
         questions = [f"{row.setting} against {row.baseline}" for row in rows.itertuples()]
     is_open = (rows["verdict"] == UNCLEAR) & rows["low"].notna() & (rows["dataset"] != "")
     rows = rows.assign(question=questions)[is_open]
     if len(rows):
         yield Heading("What to do next")
-    if len(rows) > MOST_SENTENCES:
+    if len(rows) > _MOST_SENTENCES:
         yield _table(analysis.main, rows)
         return
     for row in rows.itertuples():
@@ -41,6 +43,45 @@ def next_steps(analysis: Analysis) -> Iterator[Block]:
             f"For {row.question} on {row.dataset}, the smallest difference that this study could "
             f"show is {analysis.main.show(row.smallest)}{analysis.main.unit}. "
             + _in_full(analysis.main, row)
+        )
+
+
+def to_decide(metric: Metric, question: str, row: Any) -> str:
+    """One sentence on what would settle the `question` that this row leaves open."""
+    if math.isnan(row.low):
+        return f"{question} takes more bags or more splits: these give no interval."
+    if row.repeats and not math.isnan(row.smallest_with_two):
+        return f"{question} takes more than one run of folds: {_with_two(metric, row)}."
+    if row.repeats and math.isnan(row.repeats_needed):
+        return f"{question} takes more repeats, or more bags."
+    needed = "far more bags"
+    if math.isfinite(row.repeats_needed):
+        needed = f"about {roughly(row.repeats_needed)} repeats in all"
+    elif row.times_the_bags <= _MOST_TIMES:
+        needed = f"about {roughly(row.times_the_bags)} times as many bags"
+    return f"{question} would take {needed}, if the difference stays as it is."
+
+
+def _with_two(metric: Metric, row: Any) -> str:
+    now = f"{metric.show(row.smallest)}{metric.unit}"
+    return (
+        f"the smallest difference that can be shown is now {now}, and two repeats would bring it "
+        f"to between {metric.show(row.smallest_with_two)} and {now}"
+    )
+
+
+def after_one_run(analysis: Analysis) -> Iterator[str]:
+    """What two repeats would give, where the study drew one run of k folds."""
+    metric, rows = analysis.main, analysis.differences(analysis.main)
+    if "smallest_with_two" not in rows:
+        return
+    rows = rows[rows["smallest_with_two"].notna() & (rows["repeats"] > 0) & (rows["smallest"] > 0)]
+    for dataset, single in rows.groupby("dataset", sort=False):
+        row = list(single.sort_values("smallest").itertuples())[len(single) // 2]
+        yield (
+            f"On {dataset}, one run of folds can decide little. For {row.setting} against "
+            f"{row.baseline}, {_with_two(metric, row)}. In simulation, two repeats of 5 folds find "
+            "a true gain several times as often as one run of 10."
         )
 
 
@@ -63,8 +104,10 @@ def _table(metric: Metric, rows: pd.DataFrame) -> Table:
 def _in_full(metric: Metric, row: Any) -> str:
     if not row.repeats:
         return "Its splits are fixed, so less takes more bags, or more inits if training is noisy."
+    if not math.isnan(row.smallest_with_two):
+        return f"Two repeats could bring that as low as {metric.show(row.smallest_with_two)}."
     if math.isnan(row.repeats_needed):
-        return "Run at least 4 repeats, to see whether more would help."
+        return "Run more repeats, to see whether more would help."
     if math.isfinite(row.repeats_needed):
         return (
             "More repeats would help: if the difference stays as it is, a verdict takes about "
@@ -87,7 +130,7 @@ def next_step(row: Any) -> str:
     if row.verdict != UNCLEAR or math.isnan(row.low) or not row.dataset:
         return ""
     if row.repeats and math.isnan(row.repeats_needed):
-        return "more repeats, to see"
+        return "more repeats, to see" if math.isnan(row.smallest_with_two) else "a second repeat"
     if math.isfinite(row.repeats_needed):
         return f"about {roughly(row.repeats_needed)} repeats"
     if math.isfinite(row.repeats_worthwhile):
@@ -104,10 +147,8 @@ def twins_to_add(results: Results) -> Iterator[Text]:
         return
     alone = list(dict.fromkeys(text for texts in missing.values() for text in texts))
     names = [results.names[text] for text in alone]
-    if len(names) > 3:
-        names = [*names[:3], f"{len(names) - 3} more"]
     yield Text(
-        f"There is no twin for {joined(names)}, so a difference there can't be put down to the "
+        f"There is no twin for {some(names)}, so a difference there can't be put down to the "
         "generative term. To find out, add this to the study and run it again:",
         "warning",
     )

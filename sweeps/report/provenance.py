@@ -6,8 +6,9 @@ import pandas as pd
 
 from hybrid.plurals import quantity
 from hybrid.training.stored import ABOUT_D
+from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Bullets, Heading, Table, Text
-from sweeps.report.naming import shared_settings
+from sweeps.report.naming import shared_settings, spelled_out
 from sweeps.report.results import Results
 from sweeps.report.wording import joined
 
@@ -17,16 +18,17 @@ _SYMBOLS = {
 }
 
 
-def setup(results: Results) -> Iterator[Block]:
+def setup(analysis: Analysis) -> Iterator[Block]:
+    results = analysis.results
     yield Heading("What was compared")
     if results.manifest and results.manifest.description:
         yield Text(results.manifest.description)
-    yield Bullets(_methods(results))
+    yield Bullets([*_methods(results), *spelled_out(results.settings, results.given_names)])
     yield Text(_how_to_read_names(results))
     for name, data in results.datasets.items():
         if words := data.get("task_in_words"):
             yield Text(f"The task on {name} is {data['task']}: {words}.")
-    yield Text(_splits(results))
+    yield Text(" ".join([_splits(results), *_tested(analysis)]))
 
 
 def _methods(results: Results) -> list[str]:
@@ -48,7 +50,7 @@ def _how_to_read_names(results: Results) -> str:
     ]
     if shared:
         sentences.append(f"Wherever they apply, all have {shared}.")
-    return " ".join([*sentences, "Settings that a name leaves out have their defaults."])
+    return " ".join([*sentences, "Settings that are not stated have their defaults."])
 
 
 def _splits(results: Results) -> str:
@@ -75,19 +77,27 @@ def _splits(results: Results) -> str:
             )
         elif name not in drawn:
             sentences.append(f"{name} has {manifest.plan(name).describe()}.")
-    for name, data in results.datasets.items():
-        if data["groups"]:
-            sources = dict.fromkeys(filter(None, map(data["columns"].get, ("group", "patients"))))
-            column = f" (by {' and '.join(sources)})" if sources else ""
-            sentences.append(
-                f"In {name}, the {data['bags']:,} bags form {data['groups']:,} groups{column}, "
-                "which " + ("no split cuts." if name in drawn else "the intervals count.")
-            )
-    if ungrouped := [name for name, data in results.datasets.items() if not data["groups"]]:
-        sentences.append(
-            f"In {joined(ungrouped)} there are no groups, so every bag is taken to be independent."
-        )
     return " ".join(sentences)
+
+
+def _tested(analysis: Analysis) -> Iterator[str]:
+    """What the intervals count, which is only what some split tested."""
+    results = analysis.results
+    for name, scores in analysis.scores.items():
+        data, bags = results.datasets[name], len(scores.bags)
+        is_part = bags < data.get("bags", 0)
+        tested = f"In {name}, {bags:,} of the {data.get('bags', 0):,} bags were tested"
+        if scores.groups is not None:
+            columns = data.get("columns", {})
+            sources = dict.fromkeys(filter(None, map(columns.get, ("group", "patients"))))
+            column = f" (by {' and '.join(sources)})" if sources else ""
+            subject = f"{tested}, and they" if is_part else f"In {name}, the {bags:,} bags"
+            which = "the intervals count" if results.has_fixed_splits(name) else "no split cuts"
+            yield f"{subject} form {len(scores.design.units):,} groups{column}, which {which}."
+        elif is_part:
+            yield f"{tested}."
+    if ungrouped := [name for name, scores in analysis.scores.items() if scores.groups is None]:
+        yield f"In {joined(ungrouped)} there are no groups, so every bag is taken to be independent."
 
 
 def provenance(results: Results) -> Iterator[Block]:

@@ -1,5 +1,6 @@
 """A store's trials, loaded for a report or a notebook."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from hybrid.training.stored import StoredSettings
 from hybrid.types import Array
 from sweeps.report.groups import groups_of
 from sweeps.report.naming import name_all, varying_keys
+from sweeps.report.uneven import are_uneven
 from sweeps.store.folder import Store
 from sweeps.store.manifest import Manifest, ReportOptions
 
@@ -80,9 +82,14 @@ class Results:
         return f"<{len(self.trials):,} trials on {listing(self.datasets)}>"
 
     @cached_property
-    def names(self) -> dict[str, str]:
+    def given_names(self) -> dict[str, str]:
+        """The `name` of each setting's grid, where it has one."""
         cells = reversed(self.manifest.cells) if self.manifest else ()
-        return name_all(self.settings, {c.settings.text: c.name for c in cells if c.name})
+        return {cell.settings.text: cell.name for cell in cells if cell.name}
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        return name_all(self.settings, self.given_names)
 
     @cached_property
     def values(self) -> dict[str, dict[str, Any]]:
@@ -134,6 +141,35 @@ class Results:
     def has_fixed_splits(self, dataset: str) -> bool:
         schemes = self.trials["split_scheme"][self.trials["dataset"] == dataset]
         return dataset in self.external or bool(schemes.head(1).str.startswith("given").any())
+
+    @property
+    def records_shared_bags(self) -> bool:
+        """Whether the study linked the bags that its data sets share, as older ones did not."""
+        return any("shared" in data for data in self.datasets.values())
+
+    @cached_property
+    def uneven(self) -> list[str]:
+        """The data sets whose splits differ so much in size that scores are over all bags."""
+        return [
+            str(dataset)
+            for dataset, trials in self.finished.groupby("dataset", sort=False)
+            if are_uneven(
+                trials["n_test"].to_numpy(),
+                trials["settings"].to_numpy(),
+                trials.groupby(SPLIT).ngroup().to_numpy(),
+            )
+        ]
+
+    def trained_ratio(self, dataset: str) -> float:
+        """How many bags an external set's models were trained on, for each that they left out.
+
+        It is NaN for any other set, and where the models' own splits all tested the same bags.
+        """
+        trials = self.finished_on(self.external.get(dataset, ""))
+        trials = trials.sort_values("n_train", ascending=False).drop_duplicates(SPLIT)
+        if trials.empty or len(set(self.per_bag(trials, "test_bags"))) == trials["n_test"].min():
+            return math.nan
+        return float(trials["n_train"].mean() / trials["n_test"].mean())
 
     def margin(self, metric: Metric) -> float:
         return self.options.margin_of(metric)
@@ -206,6 +242,8 @@ class Results:
             if repeated[column].any():
                 frame[column] = repeated[column]
         frame.attrs["task"] = self.task.name
+        if not math.isnan(ratio := self.trained_ratio(dataset)):
+            frame.attrs["trained_ratio"] = ratio
         if self.task.has_classes:
             frame.attrs["classes"] = self.output_names(dataset)
         return frame

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from hybrid.tasks import Metric
-from sweeps.console import aligned
+from sweeps.console import aligned, printable
 from sweeps.report.naming import shared_settings
 from sweeps.report.results import CELL, Results
+from sweeps.report.uneven import shares_over_all_bags
+from sweeps.report.wording import joined
 
 _MOST_PRINTED = 100
 
@@ -31,6 +33,8 @@ def summarise(results: Results) -> pd.DataFrame:
     )
     moments = results.finished.groupby(CELL)[scores].agg(["mean", "std"])
     moments.columns = ["_".join(column) for column in moments.columns]
+    for dataset in results.uneven:
+        moments.update(_over_all_bags(results, dataset))
     means = results.finished.groupby(CELL)[["reconstruction", "kl", "seconds"]].mean()
     table = results.cells.join(counts.groupby(CELL).sum(), on=CELL)
     counted = ["n", "diverged", "undefined", "stored"]
@@ -41,20 +45,48 @@ def summarise(results: Results) -> pd.DataFrame:
     return table
 
 
-def highest(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
-    """Each data set's best row, of the `rivals` that have the most labels and the most trials.
+def _over_all_bags(results: Results, dataset: str) -> pd.DataFrame:
+    trials, task = results.finished_on(dataset), results.task_of(dataset)
+    tested, scores = results.tested(trials), trials[CELL].copy()
+    for metric in task.metrics:
+        value, weight, _ = shares_over_all_bags(metric, tested, trials["settings"].to_numpy())
+        is_defined = tested.total(weight) > 0
+        scores[f"{metric.column}_mean"] = np.where(is_defined, tested.total(value), np.nan)
+    return scores.groupby(CELL).mean()
 
-    A mean over fewer splits, or without the trials that diverged, is not comparable. An external
-    set chooses nothing: it gets the row of the setting that its data set chose.
+
+def about_uneven_splits(results: Results) -> str:
+    """What a table of test scores must add if any of them is no plain mean."""
+    if not results.uneven:
+        return ""
+    return (
+        f" The splits of {joined(results.uneven)} differ in size, so a test score there is over "
+        "all bags, and a small split counts for less."
+    )
+
+
+def rivals_of(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
+    """The rows that may be a data set's best: those with the most labels and the most trials.
+
+    A mean over fewer splits, or without the trials that diverged, is not comparable.
     """
-    metric = results.main_metric
-    scored = summary.dropna(subset=f"{metric.column}_mean")
-    rivals = scored[~scored["dataset"].isin(results.external)]
+    rivals = summary.dropna(subset=f"{results.main_metric.column}_mean")
+    rivals = rivals[~rivals["dataset"].isin(results.external)]
     rivals = rivals.assign(share=rivals["settings"].map(results.labelled_fraction))
     for column in ("share", "n"):
         rivals = rivals[rivals[column] == rivals.groupby("dataset")[column].transform("max")]
+    return rivals.drop(columns="share")
+
+
+def highest(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
+    """Each data set's best row, with the number of its `rivals`, itself among them.
+
+    An external set chooses nothing: it gets the row of the setting that its data set chose.
+    """
+    metric, rivals = results.main_metric, rivals_of(results, summary)
+    scored = summary.dropna(subset=f"{metric.column}_mean")
     signed = (metric.sign * rivals[f"{metric.column}_mean"]).groupby(rivals["dataset"], sort=False)
-    best = rivals.assign(rivals=signed.transform("size")).loc[signed.idxmax()].drop(columns="share")
+    best = rivals.assign(rivals=signed.transform("size")).loc[signed.idxmax()]
     chosen = (
         scored["dataset"].map(results.external).map(best.set_index("dataset")["settings"].to_dict())
     )
@@ -62,11 +94,21 @@ def highest(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def pooled_scores(results: Results) -> pd.Series:
-    """For k-fold splits: the main metric of all folds together, averaged over whole repeats."""
-    trials = results.finished[results.finished["split_scheme"].str.startswith("kfold")]
+    """The main metric of all folds together, averaged over whole repeats.
+
+    It is for k-fold splits, and for given ones that differ in size.
+    """
+    schemes, is_uneven = (
+        results.finished["split_scheme"],
+        results.finished["dataset"].isin(results.uneven),
+    )
+    trials = results.finished[
+        schemes.str.startswith("kfold") | (is_uneven & schemes.str.startswith("given"))
+    ]
     trials = trials[~trials["dataset"].isin(results.external)]
     repeat = [*CELL, "split_seed", "init"]
-    folds = trials["split_scheme"].map(lambda scheme: int(scheme.split(":")[1]))
+    drawn = trials["split_scheme"].str.extract(r"^kfold:(\d+)")[0].astype(float)
+    folds = drawn.fillna(trials.groupby("dataset")["fold"].transform("nunique"))
     trials = trials[trials.groupby(repeat)["fold"].transform("size") == folds]
     means = []
     for dataset, on_data in trials.groupby("dataset"):
@@ -110,7 +152,11 @@ def printed_table(results: Results, summary: pd.DataFrame) -> str:
     table = wide_table(summary, metric)
     lines = aligned([list(table.columns), *table.head(_MOST_PRINTED).to_numpy().tolist()])
     shared = shared_settings(results.settings.values())
-    title = f"Test {metric.heading}, mean ± std" + (f" ({shared})" if shared else "")
+    title = f"Test {metric.heading}, mean ± std" + (
+        f" (where they apply, {shared})" if shared else ""
+    )
     if len(table) > _MOST_PRINTED:
         lines.append(f"… and {len(table) - _MOST_PRINTED} more settings, which the report lists.")
+    if results.uneven:
+        lines += ["", printable(about_uneven_splits(results).lstrip())]
     return "\n".join([title + (", partial" if results.missing else ""), "", *lines])

@@ -30,8 +30,12 @@ class _Family(NamedTuple):
 
     def name(self, results: Results, keys: Container[str]) -> str:
         # A family over α may end in D, but never starts with it.
-        title = results.settings[self.rows["settings"].iloc[0]].info.title
-        return naming.name_of(title, self.shared, keys)
+        first = results.settings[self.rows["settings"].iloc[0]]
+        title = first.info.title
+        if all(self.shared.get(key) == first.values.get(key) for key in ("network", "pooling")):
+            title = naming.title_of(first)
+        shared = {k: v for k, v in self.shared.items() if v not in first.info.plugins}
+        return naming.name_of(title, shared, keys, first.info.parameters)
 
 
 def _families(results: Results, rows: pd.DataFrame, keys: tuple[str, ...]) -> list[_Family]:

@@ -12,7 +12,13 @@ from sweeps.report.analysis import Analysis
 from sweeps.report.document import Table
 from sweeps.report.naming import name_all
 from sweeps.report.results import CELL, SPLIT, Results
-from sweeps.report.summary import across_data_sets, mean_and_std, pooled_scores, wide_table
+from sweeps.report.summary import (
+    about_uneven_splits,
+    across_data_sets,
+    mean_and_std,
+    pooled_scores,
+    wide_table,
+)
 from sweeps.report.wording import confidence, file_name, with_interval
 from sweeps.statistics.estimates import variance_components
 
@@ -46,14 +52,26 @@ def _for_a_paper(analysis: Analysis) -> Table:
     metric, summary = analysis.main, analysis.summary
     columns = [f"{metric.column}_{part}" for part in ("mean", "low", "high")]
 
+    corrected = ["corrected", "corrected_low", "corrected_high"]
+    winners = analysis.leaders.query("rivals > 1").dropna(subset="corrected")
+    summary = summary.join(winners[corrected])
+
     def cell(row: Any) -> str:
-        return with_interval(metric, *(getattr(row, column) for column in columns))
+        if np.isnan(row.corrected):
+            return with_interval(metric, *(getattr(row, column) for column in columns))
+        score = with_interval(metric, *(getattr(row, column) for column in corrected))
+        return f"{score}, best, corrected"
 
     caption = (
         f"Test {metric.heading}, with each score's own {confidence(analysis.level)} interval. Two "
         "intervals can overlap where the paired difference is clear."
     )
-    data = summary[["dataset", "setting", *columns, "n", "settings"]]
+    if len(winners):
+        caption += (
+            " The best score is corrected for having been picked, which can put it behind another."
+        )
+    caption += about_uneven_splits(analysis.results)
+    data = summary[["dataset", "setting", *columns, *corrected, "n", "settings"]]
     return Table("paper", caption, across_data_sets(summary, cell), data)
 
 
@@ -70,6 +88,8 @@ def _by_metric(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
         else:
             name, title = file_name(stem), "Training"
         caption = f"{title} {metric.heading}, mean ± std over n trials."
+        if part == "test":
+            caption += about_uneven_splits(results)
         shown = wide_table(summary, metric, part)
         yield Table(name, caption, shown, summary[columns], folded=metric != main)
 
@@ -174,14 +194,20 @@ def _ranks(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
     """The average ranks of the settings that have the most trials on every data set."""
     metric, mean = results.main_metric, f"mean_{results.main_metric.key}"
     summary = summary[~summary["dataset"].isin(results.external)]
-    complete = summary[summary["n"] == summary.groupby("dataset")["n"].transform("max")]
-    means = complete.pivot(index="setting", columns="dataset", values=f"{metric.column}_mean")
+    peers = summary.groupby(["dataset", summary["settings"].map(results.labelled_fraction)])
+    complete = summary[summary["n"] == peers["n"].transform("max")]
+    means = complete.pivot(index="settings", columns="dataset", values=f"{metric.column}_mean")
     means, lowest_first = means.dropna(), not metric.higher_is_better
     if min(means.shape) < 2:
         return
-    ranks = means.rank(ascending=lowest_first).mean(axis=1)
-    data = pd.DataFrame({"average_rank": ranks, mean: means.mean(axis=1)})
-    data = data.sort_values(list(data), ascending=[True, lowest_first]).reset_index()
+    shares = means.index.map(results.labelled_fraction)
+    ranks = means.groupby(shares).rank(ascending=lowest_first).mean(axis=1)
+    data = pd.DataFrame(
+        {"labelled_fraction": shares, "average_rank": ranks, mean: means.mean(axis=1)}
+    )
+    data = data.sort_values(list(data), ascending=[False, True, lowest_first])
+    data = data.rename(index=results.names).reset_index(names="setting")
+    data = data[["setting", "average_rank", mean, "labelled_fraction"]]
     shown = {
         "Setting": data["setting"],
         "Average rank": _text(data["average_rank"], ".2f"),
@@ -192,6 +218,9 @@ def _ranks(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
         "the settings that ran on all their splits. The top rows are optimistic, as test scores "
         "put them there."
     )
+    if shares.nunique() > 1:
+        shown["Labels"] = data["labelled_fraction"].map(lambda share: f"{100 * share:g}%")
+        caption += " Each share of the labels is ranked apart."
     yield Table("ranks", caption, pd.DataFrame(shown), data)
 
 

@@ -8,9 +8,11 @@ import pandas as pd
 
 from sweeps.report import naming
 from sweeps.report.baselines import twins
-from sweeps.report.evidence import Pair, StoredScores
-from sweeps.statistics.estimates import Evidence
-from sweeps.statistics.intervals import WORSE, kept_weights, simultaneous_level
+from sweeps.report.controls import is_control
+from sweeps.report.evidence import Pair, StoredScores, family_level
+from sweeps.report.results import Results
+from sweeps.statistics.evidence import Evidence
+from sweeps.statistics.intervals import WORSE, kept_weights
 
 
 @dataclass(frozen=True)
@@ -20,23 +22,40 @@ class Term:
     title: str
     pairs: list[Pair]  # each setting that the headline averages, with its twin
     by_weight: pd.DataFrame  # empty unless several were tried
+    controls: list[str]  # its settings that are in no average
 
 
 def terms_of(scores: StoredScores, evidence: Evidence, level: float) -> list[Term]:
     """The terms that have run with a twin. `level` is that of the settings' own intervals."""
-    by_method = defaultdict(list)
+    results, by_method = scores.results, defaultdict(list)
     ran = dict(zip(scores.settings, np.isfinite(evidence.scores), strict=True))
-    for text, twin in twins(scores.results, scores.settings).items():
-        info = scores.results.settings[text].info
-        if info.weight and (ran[text] & ran[twin]).any():
-            by_method[info.title, info.weight].append((text, twin))
-    return [_term(scores, evidence, level, *method, pairs) for method, pairs in by_method.items()]
+    for text, twin in twins(results, scores.settings).items():
+        setting = results.settings[text]
+        if setting.info.weight and (ran[text] & ran[twin]).any():
+            by_method[naming.title_of(setting), setting.info.weight].append((text, twin))
+    terms = []
+    for (title, key), pairs in by_method.items():
+        controls = [text for text, _ in pairs if is_control(results, scores.dataset, text)]
+        if len(controls) == len(pairs):  # then they are what the study asks about
+            controls = []
+        real = [pair for pair in pairs if pair[0] not in controls]
+        averaged, by_weight = _averaged(scores, evidence, level, key, real)
+        terms.append(Term(_title(results, title, real), averaged, by_weight, controls))
+    return terms
 
 
-def _term(
-    scores: StoredScores, evidence: Evidence, level: float, title: str, key: str, pairs: list[Pair]
-) -> Term:
-    """The term whose weight is the setting `key`. The smaller that is, the stronger the term."""
+def _title(results: Results, method: str, pairs: list[Pair]) -> str:
+    """The name that the study gives these settings, if they have one that no other method has."""
+    names = {results.given_names.get(text) for text, _ in pairs}
+    named = [text for text, name in results.given_names.items() if name in names]
+    methods = {naming.title_of(results.settings[text]) for text in named}
+    return str(names.pop()) if len(names) == 1 and methods == {method} else method
+
+
+def _averaged(
+    scores: StoredScores, evidence: Evidence, level: float, key: str, pairs: list[Pair]
+) -> tuple[list[Pair], pd.DataFrame]:
+    """The pairs to average, and a row for each weight `key`. A smaller one is a stronger term."""
     results, metric = scores.results, scores.results.main_metric
     settings = [results.settings[text] for text, _ in pairs]
     # These change what a weight means, so each choice of them has its own point where it hurts.
@@ -48,7 +67,7 @@ def _term(
     )
     swept = places[places.groupby("among")["weight"].transform("nunique") > 1]
     if swept.empty:
-        return Term(title, pairs, pd.DataFrame())
+        return pairs, pd.DataFrame()
     weights = swept.drop_duplicates().sort_values(
         ["among", "weight"], ascending=[True, False], ignore_index=True
     )
@@ -56,7 +75,7 @@ def _term(
     estimates = evidence.differences(scores.numbered(pairs), members)
     # With one pair for each weight these are rows of the settings' table, and need its verdicts.
     if len(swept) > len(weights) or results.options.baseline:
-        level = simultaneous_level(estimates, results.options.level)
+        level = family_level(estimates, results.options.level)
     table = weights.join(scores.judged(metric, estimates, level))
     kept = np.concatenate(
         [
@@ -71,4 +90,4 @@ def _term(
     left_out = {number for weight in np.flatnonzero(~kept) for number in members[weight]}
     averaged = [pair for number, pair in enumerate(pairs) if number not in left_out]
     table.insert(0, "key", key)
-    return Term(title, averaged, table.assign(in_headline=kept))
+    return averaged, table.assign(in_headline=kept)

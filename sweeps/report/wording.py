@@ -1,16 +1,39 @@
 """Numbers and lists as a sentence has them."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from hybrid.tasks import Metric
+from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
+
+TRAINED_MODELS, METHODS = "trained models", "methods"  # what a verdict can be a claim about
+_HOW_THEY_COMPARE = {
+    BETTER: "differ",
+    WORSE: "differ",
+    EQUIVALENT: "are equivalent",
+    UNCLEAR: "can't be told apart",
+}
 
 
 def joined(words: Iterable[str]) -> str:
     """The words as in "a, b and c"."""
     *first, last = words
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def some(words: Sequence[str], most: int = 4) -> str:
+    """The words as in "a, b, c and 5 more"."""
+    if len(words) <= most:
+        return joined(words)
+    return joined([*words[: most - 1], f"{len(words) - most + 1:,} more"])
+
+
+def without_backticks(text: str) -> str:
+    """Messages mark an option's name for the terminal, and a page would show those marks."""
+    return re.sub(r"`([^`]+)`", r"\1", text)
 
 
 def span(metric: Metric, low: float, high: float, sign: str = "+") -> str:
@@ -28,8 +51,19 @@ def difference(metric: Metric, row: Any, level: float) -> str:
     """A row's difference, as in "+1.2 points, 95% interval −0.4 to +2.8"."""
     size = f"{metric.show(row.difference, '+')}{metric.unit}"
     if math.isnan(row.low):
-        return f"{size}, from too few bags for an interval"
+        return f"{size}, from too few bags or splits for an interval"
     return f"{size}, {confidence(level)} interval {span(metric, row.low, row.high)}"
+
+
+def both_claims(metric: Metric, row: Any, level: float) -> str:
+    """What a row from a fixed test set shows of the trained models, and of the methods."""
+    models = SimpleNamespace(difference=row.difference, low=row.models_low, high=row.models_high)
+    of_models = f"{_HOW_THEY_COMPARE[row.models_verdict]} ({difference(metric, models, level)})"
+    of_methods = "whether these methods differ can't be judged from these splits"
+    if not math.isnan(row.low):
+        interval = span(metric, row.low, row.high)
+        of_methods = f"these methods {_HOW_THEY_COMPARE[row.verdict]} ({interval})"
+    return f"these trained models {of_models}, and {of_methods}"
 
 
 def confidence(level: float) -> str:

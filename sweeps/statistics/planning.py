@@ -15,6 +15,7 @@ class Outlook(NamedTuple):
 
     smallest: Array  # the least difference that gets a verdict now: the interval's half-width
     smallest_ever: Array  # the same after endless repeats; NaN after a single one
+    smallest_with_two: Array  # the least that it could be with two repeats; NaN but after one run
     repeats_worthwhile: Array  # in all, to come near that; NaN where it is near already
     repeats_needed: Array  # in all, for a verdict; infinite if no sensible number would do
     times_the_bags: Array  # for a verdict at the present repeats
@@ -38,6 +39,15 @@ def outlook(estimates: Estimates, half_width: Array, repeats: Array, margin: flo
         needed = np.ceil(repeats * (1 - share) / np.maximum(1 / times - share, 0))
         near = np.where(share < 0.5, np.ceil(repeats * (1 - share) / (0.25 * share)), np.nan)
         hopeless = (share >= 1 / times) | (needed > np.maximum(_MOST_REPEATS, 2 * repeats))
+        # One run can't show what lasts, so it is given three times the bags' plain variance. Two
+        # get half of the plain one if nothing lasts, and the same as now if everything does.
+        with_two = (estimates.bag_variance / 6 + estimates.training_noise / 2) / estimates.variance
+        best_case = np.fmax(half_width * np.sqrt(with_two), estimates.least_reach)
     return Outlook(
-        half_width, half_width * np.sqrt(share), near, np.where(hopeless, np.inf, needed), times
+        half_width,
+        half_width * np.sqrt(share),
+        np.where(np.isnan(estimates.lasting) & np.isfinite(half_width), best_case, np.nan),
+        near,
+        np.where(hopeless, np.inf, needed),
+        times,
     )
