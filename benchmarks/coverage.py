@@ -75,8 +75,8 @@ def main() -> None:
         cohorts = [one_cohort(data, seed) for seed in range(arguments.cohorts)]
     print_header("Against D", "Mean true difference", "Mean half-width", "Coverage")
     for name in cohorts[0]:
-        found, truth = zip(*(cohort[name] for cohort in cohorts), strict=True)
-        low, high = np.array([(one.low, one.high) for one in found]).T
+        comparisons, truth = zip(*(cohort[name] for cohort in cohorts), strict=True)
+        low, high = np.array([(compared.low, compared.high) for compared in comparisons]).T
         covered = ((low <= truth) & (truth <= high)).mean()
         print_row(
             [

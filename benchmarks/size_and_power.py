@@ -22,7 +22,7 @@ _FEWER_FOR_NETWORKS = 4  # times as few worlds
 
 
 def cases() -> Iterator[Case]:
-    no_signal, own = Case("Own, no signal"), Case("Own, shift 0.5", (0.5, 0.5))
+    no_signal, unlike = Case("Own, no signal"), Case("Own, shift 0.5", (0.5, 0.5))
     siblings = Case("Siblings, shift 0.5", (0.5, 0.5), shared=0.5)
     gain = Case("Siblings, shift 1.3 against 0.5", (1.3, 0.5), shared=0.5)
     larger_gain = Case("Siblings, shift 3 against 0.5", (3.0, 0.5), shared=0.25)
@@ -30,8 +30,8 @@ def cases() -> Iterator[Case]:
         Case("Own, shift 0.2", (0.2, 0.2)),
         Case("Own, shift 1.0 against 0.5", (1.0, 0.5)),
     )
-    yield from (no_signal, weak, own, siblings, Case("Siblings, no signal", shared=0.0))
-    yield replace(own, name="Own, kernel, 50 splits", kernel=True, splits=Splits(repeats=50))
+    yield from (no_signal, weak, unlike, siblings, Case("Siblings, no signal", shared=0.0))
+    yield replace(unlike, name="Own, kernel, 50 splits", kernel=True, splits=Splits(repeats=50))
     yield from (unrelated, gain)
     variations: dict[str, dict[str, Any]] = {
         "10×10 folds": _folds(10, 10),
@@ -48,15 +48,15 @@ def cases() -> Iterator[Case]:
     }
     for name, changes in variations.items():
         # These tasks' targets are noisier, so it takes a stronger feature to gain as much.
-        for base in (no_signal, own, siblings, larger_gain if "task" in changes else gain):
+        for base in (no_signal, unlike, siblings, larger_gain if "task" in changes else gain):
             yield replace(base, name=f"{base.name}; {name}", **changes)
     for name in ("4×5 folds", "2×5 folds", "1×10 folds"):
         yield replace(unrelated, name=f"{unrelated.name}; {name}", **variations[name])
     yield replace(weak, name=f"{weak.name}; 10×5 folds", **_folds(10, 5))
-    for base in (no_signal, weak, own, siblings, gain):
+    for base in (no_signal, weak, unlike, siblings, gain):
         outside = {"samples": 200, "external": 0.5} | _folds(4, 5)
         yield replace(base, name=f"{base.name}; an external set", **outside)
-    for base in (no_signal, own, siblings, gain):
+    for base in (no_signal, unlike, siblings, gain):
         yield replace(base, name=f"{base.name}; real networks", network=True, **_folds(2, 5))
     many = {"samples": 3000, "splits": Splits(repeats=5)}
     yield replace(siblings, name=f"{siblings.name}; 3,000 samples, 5 splits", **many)  # type: ignore[arg-type]

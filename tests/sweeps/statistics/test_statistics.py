@@ -1,6 +1,6 @@
 """The estimator against closed forms, and its level and power in simulation."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -20,7 +20,9 @@ CASES = {case.name: case for case in cases()}
 def estimates_of(influence, value=0.0, freedom=1e6):
     count = len(influence)
     zeros = np.zeros(count)
-    return Estimates(zeros + value, influence, zeros, zeros, zeros + freedom, zeros + 9, zeros)
+    rest = dict.fromkeys((field.name for field in fields(Estimates)), zeros)
+    given = {"value": zeros + value, "unit_freedom": zeros + freedom, "splits": zeros + 9}
+    return Estimates(**rest | given | {"influence": influence})
 
 
 def test_the_verdict_is_read_off_the_interval():
@@ -57,9 +59,10 @@ def test_another_processor_s_rounding_does_not_move_the_level_of_dependent_quest
 
 
 def test_the_mean_over_data_sets_by_hand():
-    mean = mean_over_data_sets(
-        [estimates_of(np.array([[3.0]]), 1, 10), estimates_of(np.array([[0, 4.0]]), 3, 5)]
-    )
+    parts = [estimates_of(np.array([[3.0]]), 1, 10), estimates_of(np.array([[0, 4.0]]), 3, 5)]
+    copies = mean_over_data_sets([parts[1]] * 3, [np.arange(2)] * 3)
+    assert (copies.value, copies.variance, copies.freedom) == pytest.approx((3, 16, 5))
+    mean = mean_over_data_sets(parts, [np.array([0]), np.array([1, 2])])
     assert (mean.value, mean.variance, mean.freedom) == pytest.approx(
         (2, 25 / 4, 625 / (81 / 10 + 256 / 5))
     )
@@ -111,7 +114,7 @@ def test_the_outlook_foretells_what_more_repeats_do():
     floor = np.mean([outlook(e, e.variance**0.5, 4, 0.02).smallest_ever ** 2 for e in few])
     now, later = (np.mean([e.variance for e in drawn]) for drawn in (few, many))
     assert later < now / 2 and floor + (now - floor) * 4 / 100 == pytest.approx(later, rel=0.25)
-    single = replace(estimates_of(np.array([[2.0]]), value=3), unrepeated=np.array([2.7]))
+    single = replace(estimates_of(np.array([[2.0]]), value=3), lasting=np.array([13 / 9]))
     assert outlook(single, np.array([4.0]), 10, margin=0).repeats_needed == [32]
     assert outlook(single, np.array([6.0]), 10, margin=0)[3:] == ([np.inf], [4])
 
