@@ -62,6 +62,8 @@ class SharedBags:
 
 def _namesakes(data: Dataset, other: Dataset) -> Iterator[Array]:
     """Bags with the same id or patient, as when the same people have other features."""
+    if data.credit or other.credit:  # a built-in set only counts its bags
+        return
     for names, other_names in itertools.product(_names(data), _names(other)):
         pairs = _equal(names, other_names)
         yield pairs[:, names[pairs[0]] != ""]

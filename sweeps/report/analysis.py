@@ -158,7 +158,7 @@ class Analysis:
             return
         pairs = [(ranked[0], rival) for rival in ranked[1:]]
         any_pair = self._level_of_any_pair(ranked, lambda pairs: self._mean(on_each(pairs)))
-        # A pair that was listed before the best was known keeps its interval, so that tables agree.
+        # A pair that was listed before the best was known keeps its interval in every table.
         listed = self._levels[dataset]
         levels = np.array([listed.get(pair, listed.get(pair[::-1], any_pair)) for pair in pairs])
         table = pd.DataFrame(pairs, columns=_PAIR).join(

@@ -97,7 +97,7 @@ def _tested(analysis: Analysis) -> Iterator[str]:
         elif is_part:
             yield f"{tested}."
     if ungrouped := [name for name, scores in analysis.scores.items() if scores.groups is None]:
-        yield f"In {joined(ungrouped)} there are no groups, so every bag is taken to be independent."
+        yield f"In {joined(ungrouped)} there are no groups, so every bag counts as independent."
 
 
 def provenance(results: Results) -> Iterator[Block]:

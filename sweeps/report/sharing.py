@@ -53,8 +53,9 @@ def _links(results: Results, scores: Mapping[str, StoredScores]) -> Iterator[_Li
                 if link["with"] in scores:
                     yield _Link((name, link["with"]), np.array(link["bags"]), link["by"] == "name")
         return
-    by_id = {name: _positions_by_id(results, name) for name in scores}
-    for first, second in itertools.combinations(scores, 2):
+    named = [name for name in scores if not results.datasets[name].get("credit")]  # not built in
+    by_id = {name: _positions_by_id(results, name) for name in named}
+    for first, second in itertools.combinations(named, 2):
         if len(common := by_id[first].index.intersection(by_id[second].index)):
             yield _Link(
                 (first, second), np.array([by_id[n][common] for n in (first, second)]), True
