@@ -51,7 +51,10 @@ def test_a_table(follow):
     shown, found = (dict(re.findall(row, text, re.MULTILINE)) for text in (page, printed))
     assert list(found) == list(shown) and len(shown) == 8
     assert [*map(float, found.values())] == pytest.approx([*map(float, shown.values())], abs=1)
-    assert "can't tell whether the generative term of HDGM" in printed and "use auto2" in printed
+    assert (
+        "can't tell whether the generative term of HDGM" in printed
+        and "auto2 scored best" in printed
+    )
     assert (pd.read_csv("predictions.csv")["class"] == ["clean", "infected"] * 3).sum() >= 5
     assert sweeps.run("runs/hosts/study.toml", "runs/hosts", dry_run=True).complete
 
@@ -77,5 +80,5 @@ def test_molecules(follow):
 
 def test_your_own_model(follow):
     _, printed = follow("own-model")
-    assert "the generative term of HDGM" in printed
+    assert "the generative term of top_k + HDGM" in printed
     assert (pd.read_csv("predictions.csv")["class"] == load_dataset("digits").labels).mean() > 0.9

@@ -71,7 +71,7 @@ def main() -> None:
     study = {
         "name": "potency",
         "datasets": [{"path": bags, **reading}],
-        "splits": {"kind": "kfold", "folds": 5, "repeats": 1},
+        "splits": {"kind": "kfold", "folds": 5, "repeats": 2},
         "grid": [{"method": "bag_trees"}, ABMIL],
     }
     try:

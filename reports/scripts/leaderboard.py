@@ -47,7 +47,8 @@ def standings_blocks() -> Iterator[Block]:
     yield Heading("Verdicts")
     caption = (
         f"{LEADER} minus each other method, with a 95% interval and the verdict on {LEADER}. Each "
-        "interval stands alone, with no allowance for the number of comparisons."
+        "interval stands alone, with no allowance for the number of comparisons. Those of the "
+        "last six rows were made by release 0.2.0's method."
     )
     yield by_method(caption, "lead", METHODS[1:])
     yield Heading("CPU time")

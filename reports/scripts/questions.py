@@ -40,8 +40,9 @@ class Questions:
             "settings. Every comparison has 50 splits. The intervals in one column of a table hold "
             "all together. Differences in AUC are in points, and in cross-entropy lower is better. "
             "A study's own page groups its comparisons differently, and its headline averages "
-            "over the controls and the data sets too. So its estimates, intervals and verdicts "
-            "can differ. The tables here are the ones that the answers rest on."
+            "over the data sets too. So its estimates, intervals and verdicts can differ. The "
+            "tables here are the ones that the answers rest on. The intervals on BRCA and Kidney "
+            "were made by release 0.2.0's method, which mostly gives wider ones."
         )
         yield from self._terms()
         yield from self._regularisation()

@@ -144,8 +144,17 @@ def _of_leaders(analysis: Analysis, leaders: list[Any]) -> str:
 def _standing(analysis: Analysis, rivals: pd.DataFrame) -> Iterator[str]:
     """What the best setting is shown to beat. Only a method that beats all is recommended."""
     first = next(rivals.itertuples())
-    sets = analysis.results.trained_sets
-    subject = "it" if first.dataset else f"across {sets} data sets, {first.setting} scored best and"
+    subject = "it"
+    if not first.dataset:
+        which = (
+            "settings"
+            if len(rivals) + 1 == len(analysis.results.settings)
+            else "comparable settings"
+        )
+        subject = (
+            f"across {analysis.results.trained_sets} data sets, {first.setting} scored best of the "
+            f"{len(rivals) + 1:,} {which} and"
+        )
     if first.models_verdict:
         models = of_trained_models(rivals)
         verb = "differ" if (models["verdict"] == BETTER).any() else "are not shown to differ"

@@ -39,7 +39,7 @@ def _judged(analysis: Analysis, metric: Metric, data: pd.DataFrame) -> dict[str,
 
 def leaders(analysis: Analysis) -> Iterator[Table]:
     metric, data, rivals = analysis.main, analysis.leaders, analysis.rivals
-    if data.empty:
+    if not (data["rivals"] > 1).any():
         return
     ends = ["corrected", "corrected_low", "corrected_high"]
     by_data_set = [rivals[rivals["dataset"] == dataset] for dataset in data["dataset"]]

@@ -32,4 +32,5 @@ def _is_off(results: Results, dataset: str, text: str) -> bool:
     of_an_instance = terms["reconstruction"] + settings.values.get("beta", 1) * terms["kl"]
     if math.isnan(of_an_instance):  # then as for standardised features, before any training
         of_an_instance = data["features"] / 2
-    return bool(data["instances"] * of_an_instance < _NEXT_TO_NOTHING * settings["nu"])
+    sums = 2 if settings.values.get("weighting") == "script" else 1  # which sums over them twice
+    return bool(data["instances"] ** sums * of_an_instance < _NEXT_TO_NOTHING * settings["nu"])

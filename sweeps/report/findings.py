@@ -10,7 +10,7 @@ from hybrid.tasks import Metric
 from sweeps.report import naming
 from sweeps.report.analysis import Analysis
 from sweeps.report.baselines import missing_twins
-from sweeps.report.controls import SEMI_SUPERVISED
+from sweeps.report.controls import SEMI_SUPERVISED, is_control
 from sweeps.report.wording import both_claims, difference, joined, some
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
 
@@ -22,8 +22,14 @@ def by_term(analysis: Analysis) -> list[pd.DataFrame]:
 
 
 def _uses_unlabelled(analysis: Analysis, title: str) -> bool:
-    terms = (term for terms in analysis.terms_on.values() for term in terms if term.title == title)
-    return analysis.results.settings[next(terms).pairs[0][0]].method == SEMI_SUPERVISED
+    results = analysis.results
+    return any(
+        results.settings[text].method == SEMI_SUPERVISED and not is_control(results, dataset, text)
+        for dataset, terms in analysis.terms_on.items()
+        for term in terms
+        for text, _ in term.pairs
+        if term.title == title
+    )
 
 
 def of_terms(analysis: Analysis) -> list[str]:

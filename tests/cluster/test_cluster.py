@@ -92,7 +92,7 @@ def test_the_examples_reach_workers_that_lack_their_files_and_get_verdicts(lab):
     lab.run("laptop", "ray rsync-up cluster.yaml examples/ '~/examples/'")
     lab.run("laptop", "ray submit cluster.yaml submit.py -- examples/study.toml --out own")
     out = lab.home("head") / "own"
-    assert hosts(out) <= set(WORKERS) and sweeps.status(out).stored == 44
+    assert hosts(out) <= set(WORKERS) and sweeps.status(out).stored == 88
     assert not any((lab.home(worker) / "examples").exists() for worker in WORKERS)
     differences = pd.read_csv(out / "report/differences-auc.csv")
     for name in ("top_k", "deep_set", "dsmil", "mean_logistic"):

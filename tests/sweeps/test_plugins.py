@@ -45,7 +45,7 @@ def test_the_examples_run_on_ray_as_in_this_process_and_outlive_their_files(tmp_
     assert rows.loc[rows["network"] == "dsmil", ["xi", "pooling"]].isna().all(axis=None)
 
     row, data = (
-        next(rows[(rows["k"] == 1) & (rows["fold"] == 2)].itertuples()),
+        next(rows[(rows["k"] == 1) & (rows["fold"] == 2) & (rows["split_seed"] == 0)].itertuples()),
         load_dataset("digits"),
     )
     train = Splits(kind="kfold", folds=4).split(data.labels, 0, 2).train
@@ -59,13 +59,11 @@ def test_the_examples_run_on_ray_as_in_this_process_and_outlive_their_files(tmp_
         assert main(command.split()) == 0
     assert rows_of("copy")["k"].equals(rows["k"])
     differences = pd.read_csv("copy/report/differences-auc.csv").set_index("setting")
-    twins = differences.filter(like="network=deep_set", axis=0).filter(
-        regex="^(HDGM|hybrid)", axis=0
-    )
-    assert len(twins) == 2 and twins["baseline"].str.match("D network=deep_set").all()
+    twins = differences.filter(like="deep_set + ", axis=0)
+    assert len(twins) == 2 and twins["baseline"].str.match("deep_set").all()
     assert differences["low"].notna().all()
     (tmp_path / "copy/study.json").unlink()
-    assert "network=dsmil" in sweeps.write_report("copy", figures=False).read_text()
+    assert "dsmil + HDGM" in sweeps.write_report("copy", figures=False).read_text()
 
 
 def test_an_edit_retrains_and_undoing_it_does_not(tmp_path, capsys):

@@ -107,7 +107,7 @@ def test_fit_takes_the_best_setting_of_a_finished_sweep(capsys):
     assert cli("fit bags.csv --from out --out model --set ensemble=2") == 0
     model = BagClassifier.load("model")
     assert (model.steps, model.ensemble) == (700, 2)
-    assert "optimistic" in capsys.readouterr().err
+    assert "corrected for picking the best" in capsys.readouterr().err
 
 
 def test_fit_ranks_only_the_settings_with_the_most_labels():

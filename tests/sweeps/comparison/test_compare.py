@@ -21,10 +21,11 @@ def test_two_fixed_models_get_delong_s_interval():
     wins = [f["score"][1::2].to_numpy()[:, None] > f["score"][::2].to_numpy() for f in (a, b)]
     gain = wins[0].astype(float) - wins[1]
     error = np.sqrt(gain.mean(0).var(ddof=1) / 20 + gain.mean(1).var(ddof=1) / 20)
-    fixed, methods = sweeps.compare(a, b, fixed_models=True), sweeps.compare(a, b)
+    fixed = sweeps.compare(a, b)
     assert (fixed.difference, fixed.score_a) == pytest.approx((gain.mean(), wins[0].mean()))
     assert fixed.high - fixed.difference == pytest.approx(stats.t.ppf(0.975, 19) * error)
-    assert (methods.high - methods.low) / (fixed.high - fixed.low) == pytest.approx(2.5**0.5)
+    assert fixed.claim == "trained models" and np.isnan(fixed.methods.low)
+    assert "Whether these methods differ can't be judged" in str(fixed)
 
 
 def test_a_loss_is_compared_bag_by_bag_and_lower_is_better():
@@ -63,6 +64,7 @@ def test_training_noise_counts_even_with_endless_bags(column):
         pd.concat(frames(20_000, g, n)[side].assign(**{column: n}) for n, g in enumerate(gains))
         for side in (0, 1)
     )
+    a, b = (frame.assign(bag=frame["bag"] + 20_000 * frame["split"]) for frame in (a, b))
     each = [sweeps.compare(*frames(20_000, g, n)).difference for n, g in enumerate(gains)]
     compared = sweeps.compare(a, b)
     assert compared.verdict == "can't tell"

@@ -176,7 +176,7 @@ def test_a_key_of_the_other_kind_of_splits_gets_a_notice(kind, idle):
     assert notices == [f"[splits]: {idle} has no effect on {kind}."]
 
 
-def test_data_sets_that_share_bags_get_a_caution(tmp_path):
+def test_data_sets_that_share_bags_are_linked(tmp_path):
     frame = long_frame()
     first_ten = frame["bag"].isin(frame["bag"].unique()[:10])
     frame.to_csv(tmp_path / "a.csv", index=False)
@@ -184,5 +184,6 @@ def test_data_sets_that_share_bags_get_a_caution(tmp_path):
     datasets = manifest_of(
         {"datasets": [tmp_path / "a.csv", tmp_path / "b.csv"], "grid": [{}]}
     ).datasets
-    assert "bags, 10 are also in a." in datasets["b"]["cautions"][-1]
-    assert "also in" not in str(datasets["a"]["cautions"])
+    assert "bags, 10 are also in a." in datasets["b"]["warnings"][-1]
+    assert datasets["b"]["shared"][0] == {"with": "a", "by": "content", "bags": [[*range(10)]] * 2}
+    assert datasets["a"]["shared"] == [] and "also in" not in str(datasets["b"]["cautions"])

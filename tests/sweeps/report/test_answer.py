@@ -18,8 +18,8 @@ from hybrid.storage.migrations.store import result_columns
 from hybrid.tasks.classification import AUC
 from hybrid.tasks.metrics import log_odds
 from sweeps.cli import main
-from sweeps.report import answer
 from sweeps.report.analysis import Analysis
+from sweeps.report.answer import answer
 from sweeps.report.loading import load_results
 from sweeps.store.schema import FORMAT_KEY, conformed
 from tests.catalogue import long_frame
@@ -49,12 +49,12 @@ def test_the_headline_averages_over_widths_and_data_sets(tmp_path):
     assert terms["verdict"].tolist() == ["better", "equivalent", "better"]
     gain = means[2:4].mean() - means[:2].mean()
     assert terms["difference"].tolist() == pytest.approx([gain, 0, gain / 2], abs=1e-7)
-    (lead,) = answer.headline(analysis)
+    lead, best, advice = answer(analysis).top
     assert (
         f"of HDGM raises the AUC ({50 * gain:+.1f} points" in lead and "better on digits." in lead
     )
-    assert answer.advice(analysis)[0].startswith("Use HDGM α=0.5 ξ=10.")
-    assert "optimistic: picked from 4 on test scores" in page(tmp_path)
+    assert advice.startswith("Use HDGM α=0.5 ξ=10: across 2 data sets")
+    assert "corrected for picking the best" in best and best in page(tmp_path)
 
 
 def test_a_ruinous_weight_is_named_and_left_out_of_the_average(tmp_path):
@@ -84,8 +84,8 @@ def test_a_setting_with_fewer_splits_is_never_the_highest(tmp_path, capsys):
     separated(tmp_path, grids, lambda _, s: {"mind": 0, "miles": 2, "set_kernel": 3}[s.method])
     text = page(tmp_path)
     assert (
-        "**On digits, use miles." in text
-        and "of the settings with 6 trials" in text
+        "miles scored best of the 2 settings with 6 trials" in text
+        and "Use miles:" in text
         and "set_kernel on digits" in text
     )
     model = sweeps.fit("digits", tmp_path / "model", {"keep_instances": True}, sweep=tmp_path)
