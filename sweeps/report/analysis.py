@@ -171,7 +171,7 @@ class Analysis:
     def _level_of_any_pair(
         self, settings: Collection[str], differences: Callable[[list[Pair]], Estimates]
     ) -> float:
-        """Any of the settings might have come out best, so all of their pairs must hold together."""
+        """Any setting might have come out best, so all of their pairs must hold together."""
         if (count := len(settings) * (len(settings) - 1) // 2) > _MOST_DRAWN_PAIRS:
             return self.level / count
         return family_level(differences(list(itertools.combinations(settings, 2))), self.level)

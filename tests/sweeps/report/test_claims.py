@@ -79,6 +79,7 @@ def test_controls_are_in_no_average_and_the_top_has_five_sentences_at_most(tmp_p
         {"method": "semi_supervised", "nu": [1e4, 1e15], "labelled_fraction": [0.5, 1.0]},
         {"method": "hdgm", "alpha": [0.5, 0.9999]},
         {"method": "hdgm", "alpha": 0.9, "name": "my control"},
+        {"method": ["discriminative", "hdgm"], "network": "abmil"},
     ]
 
     def shift(_, s):
@@ -165,7 +166,7 @@ def test_a_mean_over_data_sets_counts_a_shared_bag_once(tie, tmp_path):
 
 def test_ids_that_would_chain_two_groupings_link_nothing(tmp_path):
     for seed, (name, offset) in enumerate([("a", 0), ("b", 1)]):
-        groups = [f"{name}{(n + offset) // 2}" for n in range(60)]
+        groups = [f"site-{name}{(n + offset) // 2}" for n in range(60)]
         table_of(tmp_path / f"{name}.csv", seed=seed, group=groups)
     sets = [{"path": tmp_path / f"{name}.csv", "group_column": "group"} for name in "ab"]
     results = separated(tmp_path / "out", METHODS, lambda *_: 1, sets, repeats=30)
@@ -180,7 +181,9 @@ def test_a_value_is_stated_only_for_the_settings_that_have_it(tmp_path):
         {"name": "searched", "steps": 10, "learning_rate": [0.0001, 0.005], "select": select},
     ]
     text = markdown(compose(separated(tmp_path, grids, lambda *_: 1), figures=False))
-    assert "all have steps=10." in text and "steady: D learning_rate=0.02." in text
+    shared = re.search("Wherever they apply, all have (.*)", text)[1]
+    assert "steps=10" in shared and "learning_rate" not in shared
+    assert "steady: D learning_rate=0.02." in text
     assert "from D learning_rate=0.0001; D learning_rate=0.005." in text
 
 
