@@ -36,7 +36,8 @@ class Comparison:
     claim: str  # what the interval and the verdict are about: "methods" or "trained models"
     metric: Metric = field(repr=False)
     level: float = field(repr=False)
-    methods: "Comparison | None" = None  # the other claim, beside one about trained models
+    # The other claim, beside one about trained models. Its NaNs would make equal results unequal.
+    methods: "Comparison | None" = field(default=None, compare=False)
 
     def __str__(self) -> str:
         finding = f"{self.verdict} ({difference(self.metric, self, self.level)})"

@@ -67,7 +67,10 @@ def test_training_noise_counts_even_with_endless_bags(column):
     a, b = (frame.assign(bag=frame["bag"] + 20_000 * frame["split"]) for frame in (a, b))
     each = [sweeps.compare(*frames(20_000, g, n)).difference for n, g in enumerate(gains)]
     compared = sweeps.compare(a, b)
-    assert compared.verdict == "can't tell"
+    if column == "init":  # on one split, which says nothing of the methods
+        assert (compared.claim, compared.methods.verdict) == ("trained models", "can't tell")
+        return
+    assert (compared.claim, compared.verdict) == ("methods", "can't tell")
     assert compared.high == pytest.approx(
         stats.ttest_1samp(each, 0).confidence_interval().high, rel=0.05
     )
