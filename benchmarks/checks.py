@@ -67,9 +67,9 @@ def search_seconds(count: int) -> float:
     values[1::100] = values[::100].astype(np.float16)
     bags, started = Bags.of(np.concatenate(values), np.full(count, SIZE)), time.process_time()
     likeness = Likeness.of(Excerpt.of(bags, np.zeros(count, int)), count)
-    one, other = copy_pairs(bags, likeness, likeness.sketches(bags))
+    first, second = copy_pairs(bags, likeness, likeness.sketches(bags))
     seconds = time.process_time() - started
-    assert sorted(one[one < other]) == list(range(0, count, 100))
+    assert sorted(first[first < second]) == list(range(0, count, 100))
     return seconds
 
 

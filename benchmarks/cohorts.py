@@ -59,7 +59,9 @@ def main() -> None:
         study = {
             "datasets": [data | {"name": name}],
             "splits": {"kind": "kfold", "folds": 5, "repeats": 1},  # unless the data has its own
-            "grid": [{"method": [one for one in METHODS if one not in UNFIT.get(name, ())]}],
+            "grid": [
+                {"method": [method for method in METHODS if method not in UNFIT.get(name, ())]}
+            ],
         }
         sweeps.run(study, arguments.out / name, workers=arguments.workers, quiet=True)
         tables.append(standings(arguments.out / name))

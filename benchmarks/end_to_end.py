@@ -69,10 +69,10 @@ def packed(workers: int) -> float:
 
 def main() -> None:
     print_header("Approach", "Trials per second", "Against the usual", "Against one worker")
-    two, one, base = packed(2), packed(1), usual()
+    on_two, on_one, base = packed(2), packed(1), usual()
     print_row(["The usual, 2 workers", f"{base:.2f}", "1×", "–"])
-    for name, rate in (("Packs, 1 worker", one), ("Packs, 2 workers", two)):
-        print_row([name, f"{rate:.2f}", f"{rate / base:.1f}×", f"{rate / one:.2f}×"])
+    for name, rate in (("Packs, 1 worker", on_one), ("Packs, 2 workers", on_two)):
+        print_row([name, f"{rate:.2f}", f"{rate / base:.1f}×", f"{rate / on_one:.2f}×"])
 
 
 if __name__ == "__main__":

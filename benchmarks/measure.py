@@ -23,8 +23,8 @@ def print_row(cells: Iterable[object]) -> None:
 
 
 def _megabytes(field: str) -> float:
-    found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(found[1]) / 1024 if found else float("nan")
+    match = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(match[1]) / 1024 if match else float("nan")
 
 
 def peak_megabytes() -> float:

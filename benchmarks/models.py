@@ -33,7 +33,9 @@ def instance_quality(method: str) -> tuple[float, float]:
         )
         areas.append(roc_auc(np.concatenate(scores), np.concatenate(known)))
         hits += [
-            nines[own.argmax()] for own, nines in zip(scores, known, strict=True) if nines.any()
+            nines[of_bag.argmax()]
+            for of_bag, nines in zip(scores, known, strict=True)
+            if nines.any()
         ]
     return float(np.mean(areas)), float(np.mean(hits))
 

@@ -110,8 +110,8 @@ def main() -> None:
         for count in arguments.slides:
             training = linked(root / f"of-{count}", slides, range(TESTED, TESTED + count))
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                found = process.submit(measure, training, test).result()
-            checking, epoch, predicting, memory, *areas = found
+                measured = process.submit(measure, training, test).result()
+            checking, epoch, predicting, memory, *areas = measured
             first = first or epoch
             times = f"{checking:.0f} s", f"{epoch:.2f} s", f"{epoch / first:.1f}×"
             scores = (f"{100 * area:.1f}" for area in areas)

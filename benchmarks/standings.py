@@ -24,13 +24,15 @@ def _rows(results: Any, dataset: str) -> Iterator[dict[str, Any]]:
     texts = {method: resolve({"method": method}).text for method in METHODS}
     leader = results.predictions(dataset=dataset, settings=texts[LEADER])
     for method, text in texts.items():
-        if (own := trials[trials["settings"] == text]).empty:
+        if (rows := trials[trials["settings"] == text]).empty:
             continue
         row = {"dataset": dataset, "metric": metric.heading, "method": method}
-        row |= {"score": metric.show(own[metric.column].mean())}
-        row |= {"cpu_seconds": f"{own['cpu_seconds'].mean():.2f}"}
+        row |= {"score": metric.show(rows[metric.column].mean())}
+        row |= {"cpu_seconds": f"{rows['cpu_seconds'].mean():.2f}"}
         if method != LEADER:
-            found = sweeps.compare(leader, results.predictions(dataset=dataset, settings=text))
-            ends = (metric.show(end, "+") for end in (found.difference, found.low, found.high))
-            row |= {"difference": "{} ({} to {})".format(*ends), "verdict": found.verdict}
+            compared = sweeps.compare(leader, results.predictions(dataset=dataset, settings=text))
+            ends = (
+                metric.show(end, "+") for end in (compared.difference, compared.low, compared.high)
+            )
+            row |= {"difference": "{} ({} to {})".format(*ends), "verdict": compared.verdict}
         yield row

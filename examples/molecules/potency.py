@@ -34,8 +34,8 @@ def atoms_of(smiles: str) -> pd.DataFrame:
     origins.AllocateAtomToBits()
     MORGAN.GetFingerprint(molecule, additionalOutput=origins)
     bits = np.zeros((molecule.GetNumAtoms(), BITS), np.int8)
-    for atom, own in enumerate(origins.GetAtomToBits()):
-        bits[atom, list(own)] = 1
+    for atom, set_bits in enumerate(origins.GetAtomToBits()):
+        bits[atom, list(set_bits)] = 1
     about = {
         "molecule": smiles,
         "atom_id": range(len(bits)),
@@ -52,7 +52,7 @@ def write_bags(table: Path, smiles: str, target: str, path: Path) -> None:
         raise hybrid.InputError(f"there is no column {min(absent)!r}, only {list(compounds)}.")
     # The potencies stay text, so that hybrid-mil names any that is no number or is contradicted.
     potencies = compounds[[smiles, target]].drop_duplicates()
-    bags = [atoms_of(one).assign(potency=value) for one, value in potencies.to_numpy()]
+    bags = [atoms_of(molecule).assign(potency=value) for molecule, value in potencies.to_numpy()]
     path.parent.mkdir(parents=True, exist_ok=True)
     pd.concat(bags).to_parquet(path, index=False)
 
