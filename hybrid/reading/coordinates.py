@@ -1,9 +1,10 @@
 """Where a slide's patches lie, as CLAM, TRIDENT and STAMP save it."""
 
+import json
 from collections.abc import Container, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import PurePath, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from hybrid.samples.files.location import Folder
 from hybrid.types import Array
 
 _KEYS = ("coords", "coordinates")
+_STAMP_1_PIXELS, _STAMP_1_MICRONS = 224, 256.0  # a tile's side, by default
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Coordinates:
     corners: Array  # [instance, 2]: x and y of each patch's top left corner
     size: float | None = None  # of a patch's side, where the file states it
     in_microns: bool = False  # and otherwise in pixels of the slide's full resolution
+    from_stamp_1: bool = False  # so the file has them in another unit
 
     @property
     def side(self) -> float:
@@ -58,20 +61,74 @@ def read_coordinates(folder: Folder, name: str, rows: int, alone: bool) -> Coord
             return None
         corners = np.asarray(matrix, dtype=np.float64)
         stated = {**getattr(content, "attrs", {}), **getattr(matrix, "attrs", {})}
-        size, unit = _patch_size(stated), stated.get("unit")
+        size = _patch_size(stated)
+        is_like_stamp_1 = size is None and _has_stamp_1_layout(content, stated)
     if corners.shape not in ((rows, 2), (1, rows, 2)):
         raise InputError(
             f"the coordinates in {name} have the shape {corners.shape}, but the bag has {rows:,} "
             "instances. Give an x and a y for each, from the run that made the features, or set "
             "`coords` to none."
         )
-    return Coordinates(corners.reshape(rows, 2), size, unit in ("um", b"um", "µm"))
+    corners = corners.reshape(rows, 2)
+    if is_like_stamp_1 and (converted := _of_stamp_1(corners, folder, name, stated)):
+        return converted
+    return Coordinates(corners, size, _is_in_microns(stated))
+
+
+def _text(attribute: Any) -> str:
+    return attribute.decode(errors="replace") if isinstance(attribute, bytes) else str(attribute)
+
+
+def _is_in_microns(stated: Mapping[str, Any]) -> bool:
+    if "unit" in stated:
+        return _text(stated["unit"]) in ("um", "µm")
+    return "tile_size_um" in stated
+
+
+def _has_stamp_1_layout(content: Any, stated: Mapping[str, Any]) -> bool:
+    if not isinstance(content, Mapping) or "feats" not in content or "unit" in stated:
+        return False
+    return "augmented" in content or "extractor" in stated
+
+
+def _of_stamp_1(
+    corners: Array, folder: Folder, name: str, stated: Mapping[str, Any]
+) -> Coordinates | None:
+    """Convert to µm from the pixels of the shrunken slide that STAMP 1 cuts into tiles.
+
+    Other tools write the same arrays with the slide's own pixels, but not on STAMP's grid.
+    """
+    pixels, microns = _stamp_1_tile(folder, name)
+    if not (corners % pixels).any():
+        return Coordinates(corners / pixels * microns, microns, in_microns=True, from_stamp_1=True)
+    if _text(stated.get("extractor")).startswith("STAMP"):
+        raise InputError(
+            f"{name} is from STAMP 1, but its tiles are not {pixels:g} units apart, so their unit "
+            "is unknown. Put that run's info.json beside it, or set `coords` to none."
+        )
+    return None
+
+
+def _stamp_1_tile(folder: Folder, name: str) -> tuple[float, float]:
+    """A tile's side in the file's unit and in µm, which only the run's info.json states."""
+    info = PurePosixPath(name).with_name("info.json").as_posix()
+    try:
+        with folder.local(info, folder.stamp(info)) as (path, _):
+            settings = json.loads(path.read_bytes())
+        pixels, microns = float(settings["patch_size"]), float(settings["microns"])
+    except (OSError, InputError, ValueError, KeyError, TypeError):  # none, or another tool's
+        return _STAMP_1_PIXELS, _STAMP_1_MICRONS
+    if not (0 < pixels < np.inf and 0 < microns < np.inf):
+        raise InputError(f"`patch_size` and `microns` in {info} must be above 0. Correct them.")
+    return pixels, microns
 
 
 def _patch_size(stated: Mapping[str, Any]) -> float | None:
     for key in ("tile_size_um", "patch_size_level0"):  # STAMP, TRIDENT
         if key in stated:
             return float(stated[key])
+    if "tile_size" in stated and _is_in_microns(stated):  # STAMP 2.0
+        return float(stated["tile_size"])
     # CLAM states the size at the level that it cut from.
     if "patch_size" in stated and ("downsample" in stated or stated.get("patch_level") == 0):
         return float(stated["patch_size"] * np.ravel(stated.get("downsample", 1))[0])

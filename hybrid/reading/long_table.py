@@ -3,15 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
 from hybrid.reading.bag_rows import BagRows
+from hybrid.reading.other_columns import other_columns
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.source import Annotation, Instances
-from hybrid.reading.tables import names, numbers
+from hybrid.reading.tables import numbers
 from hybrid.reading.tables.table import HEAD, Table
 from hybrid.samples.limits import SPARSE_SHARE, check_size
 from hybrid.samples.origin import as_float32, origin_of
@@ -96,37 +96,6 @@ def read_long_table(table: Table, recipe: Recipe) -> LongTable:
 def _is_wanted(name: str, asked: set[str], recipe: Recipe) -> bool:
     """Whether the user may refer to this column, and must then hear if it varies within a bag."""
     return key(name) in asked or recipe.left_out[name] == "gives the splits"
-
-
-def other_columns(table: Table, unused: list[int], recipe: Recipe) -> pd.DataFrame:
-    """Each instance's text in columns that are no features, so that results can be joined to it.
-
-    Coordinates are numbers. The target and the group are about bags, and are left out.
-    """
-    like = recipe.like or recipe
-    of_bags = {key(name) for name in (like.label, like.group, *recipe.target_columns) if name}
-    kept = [
-        n
-        for n in unused
-        if table.holds_scalars(n) and table.names[n] and key(table.names[n]) not in of_bags
-    ]
-    columns = {table.names[n]: table.texts(n) for n in kept}
-    axes = [n for n in kept if key(table.names[n]) in names.AXES]
-    if len(axes) == len(names.AXES):
-        try:
-            columns |= {table.names[n]: _coordinates(table, n, recipe.decimal) for n in axes}
-        except InputError as error:
-            notify(f"The columns x and y are not used as coordinates: {error}")
-    return pd.DataFrame(columns, index=range(len(table.rows)))
-
-
-def _coordinates(table: Table, column: int, decimal: str | None) -> Array:
-    values, wrong = numbers.parse_column(
-        table, column, numbers.decimal_mark(table, [column], decimal)
-    )
-    if len(wrong):
-        raise InputError(f"row {table.rows[wrong[0]]} holds no number in {table.names[column]!r}.")
-    return values
 
 
 def _is_of_bags(table: Table, column: int, first_rows: Array) -> bool:

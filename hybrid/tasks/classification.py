@@ -20,6 +20,7 @@ from hybrid.tasks.metrics import Metric, decide, log_odds, log_softmax
 from hybrid.tasks.presentation import (
     GUIDE_LINE,
     LEAST_PROBABILITY,
+    Evidence,
     GivenScores,
     Plot,
     Plots,
@@ -153,6 +154,13 @@ class _ClassReadOut(ReadOut):
         odds = log_odds(instance_outputs)
         by_class = self.named("score", odds) if len(self.names) > 2 else {}
         return {"score": odds[:, self._scored_class(outputs)], **by_class}
+
+    def evidence(self, outputs: Array, instance_outputs: Array) -> list[Evidence]:
+        (chosen,) = decide(outputs[None], self.threshold)
+        odds = log_odds(instance_outputs)[:, chosen]
+        if len(self.names) == 2:
+            odds = odds - self.threshold if chosen else odds + self.threshold
+        return [Evidence(f"the class “{self.names[chosen]}”", odds)]
 
     def _scored_class(self, outputs: Array) -> int:
         return 1 if len(self.names) == 2 else int(outputs.argmax())

@@ -21,6 +21,7 @@ from hybrid.tasks.metrics import Metric
 from hybrid.tasks.presentation import (
     GUIDE_LINE,
     LEAST_PROBABILITY,
+    Evidence,
     GivenScores,
     Plot,
     Plots,
@@ -119,6 +120,17 @@ class _LabelReadOut(ReadOut):
     def instance_columns(self, outputs: Array, instance_outputs: Array) -> dict[str, Array]:
         likeliest = instance_outputs[:, outputs.argmax()]
         return {"score": likeliest, **self.named("score", instance_outputs)}
+
+    def evidence(self, outputs: Array, instance_outputs: Array) -> list[Evidence]:
+        if not (outputs > 0).any():
+            log_p_of_none = -np.logaddexp(0, instance_outputs, dtype=float).sum(axis=1)
+            p_of_any = np.maximum(-np.expm1(log_p_of_none), np.finfo(float).tiny)
+            return [Evidence("no label", log_p_of_none - np.log(p_of_any))]
+        return [
+            Evidence(f"the label “{name}”", scores, f"score_{name}")
+            for name, odds, scores in zip(self.names, outputs, instance_outputs.T, strict=True)
+            if odds > 0
+        ]
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,14 @@ LEAST_PROBABILITY = 1e-15
 GUIDE_LINE: dict[str, Any] = {"linestyle": ":", "color": "grey", "linewidth": 1}
 
 
+class Evidence(NamedTuple):
+    """How much each instance of a bag speaks for something that the model predicts of that bag."""
+
+    claim: str  # in words that follow "for"
+    strength: Array  # [instance]: above 0 for the claim, and below 0 against it
+    column: str = "score"  # the one of `ReadOut.instance_columns` to show
+
+
 @dataclass(frozen=True)
 class ReadOut:
     """One model's outputs as the columns of a table, and in words. This one is of plain numbers."""
@@ -38,6 +46,11 @@ class ReadOut:
     def favours(self) -> str:
         """What a high score speaks for."""
         return "a high value"
+
+    @property
+    def opposite(self) -> str:
+        """What a low score speaks for."""
+        return "a low value"
 
     @property
     def neutral(self) -> float:
@@ -61,6 +74,13 @@ class ReadOut:
     def instance_columns(self, outputs: Array, instance_outputs: Array) -> dict[str, Array]:
         """The scores of one bag's instances, from its outputs and those of each instance alone."""
         return {"score": instance_outputs[:, 0]}
+
+    def evidence(self, outputs: Array, instance_outputs: Array) -> list[Evidence]:
+        """The evidence for one bag's prediction, from the arguments of `instance_columns`."""
+        above_neutral = instance_outputs[:, 0] - self.neutral
+        if outputs[0] > self.neutral:
+            return [Evidence(self.favours, above_neutral)]
+        return [Evidence(self.opposite, -above_neutral)]
 
     def named(self, prefix: str, values: Array) -> dict[str, Array]:
         """A column PREFIX_NAME for each class or label, from values [row, output]."""

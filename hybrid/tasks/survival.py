@@ -86,6 +86,7 @@ C_INDEX = Metric(
 class _RiskReadOut(ReadOut):
     about = "it predicts a risk"
     favours = "an early event"
+    opposite = "a late event"
 
     @property
     def neutral(self) -> float:

@@ -107,21 +107,17 @@ def _instance_scores(estimator: BagEstimator, data: Dataset, screening: Screenin
     }
     by_class = zip((f"score_{n}" for n in estimator.read_out.names), scores.T, strict=False)
     columns = {"score": scores} if scores.ndim == 1 else dict(by_class)
-    return with_own_columns(pd.DataFrame(place | columns), own_instance_columns(data))
+    return with_user_columns(pd.DataFrame(place | columns), user_columns(data))
 
 
-def own_instance_columns(data: Dataset) -> pd.DataFrame:
-    """The user's columns that are no features, such as ids. Plain whole numbers become such."""
+def user_columns(data: Dataset) -> pd.DataFrame:
+    """The user's columns that are no features, such as ids, with a row for each instance."""
     if data.instance_columns is None:
         return pd.DataFrame(index=range(data.bags.sizes.sum()))
-    theirs = data.instance_columns
-    texts = theirs.select_dtypes(exclude="float").astype(str)
-    whole = [name for name in texts if texts[name].str.fullmatch("0|-?[1-9][0-9]{0,17}").all()]
-    theirs = theirs.assign(**texts)
-    return theirs.astype(dict.fromkeys(whole, "int64"))
+    return data.instance_columns
 
 
-def with_own_columns(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
+def with_user_columns(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     """One of the user's that has the name of one of ours gets `own_` in front."""
     for name in {*ours, "attention"} & set(theirs):
         new = f"own_{name}"

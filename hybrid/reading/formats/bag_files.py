@@ -10,7 +10,7 @@ import pandas as pd
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import collected, notify
 from hybrid.progress import tracked
-from hybrid.reading.long_table import other_columns
+from hybrid.reading.other_columns import as_written, with_implied_types
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.source import FILE_COLUMN, Instances, MatrixFiles
 from hybrid.reading.tables import numbers
@@ -101,13 +101,16 @@ def _read_text_bags(folder: Folder, names: list[str], hints: Recipe) -> Instance
         instances += len(values)
         check_size(instances, values.shape[1])
         if hints.like:
-            others = other_columns(table, unused, hints)
-            others = others.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
-            beside.append(others.assign(**{FILE_COLUMN: bag}))
+            beside.append(as_written(table, unused, hints))
         for notice in notices:
             first_with.setdefault(notice.text, name)
     _notify_of_files(first_with, numbered, len(names))
-    every_other = pd.concat(beside, ignore_index=True) if beside else None
+    every_other = None
+    if beside:  # a column's type must suit all files
+        written_in_all = pd.concat(beside, ignore_index=True)
+        every_other = with_implied_types(written_in_all, hints.decimal, table.delimiter)
+        every_other = every_other.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
+        every_other[FILE_COLUMN] = np.repeat(ids, list(map(len, arrays)))
     return Instances.of_bags(arrays, ids, None, names=header, other_columns=every_other)
 
 

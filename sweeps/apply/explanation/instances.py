@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,10 @@ from hybrid.reading.dataset import Dataset
 from hybrid.reading.source import FILE_COLUMN
 from hybrid.samples.bags import counted
 from hybrid.storage.atomic import PARTIAL, writing
-from hybrid.tasks.presentation import ReadOut
+from hybrid.tasks.presentation import Evidence, ReadOut
 from hybrid.types import Array
 from sweeps.apply.explanation.places import Place, Places
-from sweeps.apply.prediction import with_own_columns
+from sweeps.apply.prediction import with_user_columns
 
 _WRITTEN_ROWS = 200_000
 
@@ -36,6 +37,7 @@ class Explained:
     outputs: Array  # [output]
     prediction: str  # in words
     read_out: ReadOut
+    evidence: list[Evidence]  # for the prediction, if there is one
     instances: pd.DataFrame
     user_columns: list[str]  # those of `instances` that came with the data
     slides: list[Slide]
@@ -51,9 +53,10 @@ def explained_bags(
         prediction, scores = words.in_words(outputs), words.instance_columns(outputs, alone)
         if attention is not None:
             scores["attention"] = attention
+        evidence = words.evidence(outputs, alone) if size else []
         drawn = [place for place in slides if len(place.rows)]
         if withheld[bag]:
-            prediction, drawn = f"no prediction, as {withheld[bag]}", []
+            prediction, evidence, drawn = f"no prediction, as {withheld[bag]}", [], []
             scores = {name: np.full_like(values, np.nan) for name, values in scores.items()}
         columns = {
             "bag": pd.array([data.bag_ids[bag]] * size, "string"),
@@ -63,12 +66,13 @@ def explained_bags(
         }
         used, given = {"x", "y", FILE_COLUMN} & columns.keys(), places.columns_of(bag)
         unused = [name for name in given if name.lower() not in used]
-        table = with_own_columns(pd.DataFrame(columns), given[unused])
+        table = with_user_columns(pd.DataFrame(columns), given[unused])
         yield Explained(
             data.bag_ids[bag],
             outputs,
             prediction,
             words,
+            evidence,
             table,
             list(table.columns[len(columns) :]),
             [Slide(place.name, table.iloc[place.rows], place.coordinates) for place in drawn],
@@ -101,6 +105,11 @@ def _place_columns(places: list[Place], size: int, several: bool) -> dict[str, A
     return columns
 
 
+def _is_nullable(dtype: Any) -> bool:
+    """Whether these are whole numbers or truth values with gaps, which pandas reads as others."""
+    return dtype.kind in "iub" and not isinstance(dtype, np.dtype)
+
+
 class InstanceFile:
     """The table of instances, written as the bags go by, in pieces that lie beside its path."""
 
@@ -109,6 +118,7 @@ class InstanceFile:
         self.waiting: list[pd.DataFrame] = []
         self.rows = 0
         self.pieces: list[Path] = []
+        self.with_gaps = pd.DataFrame()  # no rows, but the columns that pandas must be told of
 
     def add(self, instances: pd.DataFrame) -> None:
         self.waiting.append(instances)
@@ -120,14 +130,18 @@ class InstanceFile:
         filled = [frame for frame in self.waiting if len(frame)]
         if filled:
             self.pieces.append(self.path.with_suffix(f".{len(self.pieces)}{PARTIAL}"))
+            piece = pd.concat(filled)
+            self.with_gaps = piece.loc[:, piece.dtypes.map(_is_nullable)].head(0)
             with writing(self.path):
-                pd.concat(filled).to_parquet(self.pieces[-1], index=False)
+                piece.to_parquet(self.pieces[-1], index=False)
         self.waiting, self.rows = [], 0
 
     def finish(self) -> None:
         """Join the pieces. Their columns may differ, as only some bags may have coordinates."""
         self._flush()
-        schema = pa.unify_schemas([pq.read_schema(p).remove_metadata() for p in self.pieces])
+        schemas = list(map(pq.read_schema, self.pieces))
+        for_pandas = pa.Schema.from_pandas(self.with_gaps, preserve_index=False).metadata
+        schema = pa.unify_schemas(schemas, promote_options="permissive").with_metadata(for_pandas)
         with writing(self.path), pq.ParquetWriter(self.path, schema, compression="zstd") as writer:
             for piece in self.pieces:
                 writer.write_table(pq.read_table(piece, schema=schema))

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import PolyCollection
 from matplotlib.colors import LogNorm, Normalize
 
 from hybrid.reading.coordinates import Coordinates
@@ -18,8 +17,8 @@ from sweeps.apply.explanation.instances import Explained, Slide
 from sweeps.report.canvas import short, styled_figure
 
 _SPAN = 10.0  # attention is coloured from a tenth of an equal share to ten times it, or more
-_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 _MOST_STEMS = 100
+_MOST_CELLS = 450  # along a heat map's side, which has about as many pixels
 
 
 class Layer(NamedTuple):
@@ -33,8 +32,8 @@ def _layers(bag: Explained, slide: Slide) -> list[Layer]:
     """The attention, if any, and then the scores. Small differences never get strong colours."""
     layers = []
     if "attention" in slide.instances:
-        shares = np.maximum(slide.instances["attention"].to_numpy() * len(bag.instances), 1 / _SPAN)
-        scale = LogNorm(1 / _SPAN, max(float(np.nanmax(shares, initial=0)), _SPAN))
+        shares = slide.instances["attention"].to_numpy() * len(bag.instances)
+        scale = LogNorm(1 / _SPAN, max(float(np.nanmax(shares, initial=0)), _SPAN), clip=True)
         colours = ScalarMappable(scale, colormaps["viridis"])
         layers.append(Layer("Attention (1 is an equal share)", shares, colours))
     scores, neutral = slide.instances["score"].to_numpy(), bag.read_out.neutral
@@ -61,13 +60,45 @@ def picture(bag: Explained, slide: Slide) -> bytes:
     return png.getvalue()
 
 
+def mean_map(corners: Array, side: float, values: Array) -> tuple[Array, Array, Array]:
+    """Cut the slide into cells, and give each the mean value of the patches that cover it.
+
+    The result is the cells' edges in x and in y, and the means [y, x], with NaN for no patch.
+    """
+    (x, left, right), (y, top, bottom) = (_cells(starts, side) for starts in corners.T)
+
+    def summed(weights: Array) -> Array:
+        # A patch's weight starts and ends at its corners, and the running sums fill it in.
+        steps = np.zeros((len(y), len(x)))
+        for corner, sign in (
+            ((top, left), 1),
+            ((top, right), -1),
+            ((bottom, left), -1),
+            ((bottom, right), 1),
+        ):
+            np.add.at(steps, corner, sign * weights)
+        return steps.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
+
+    counts = summed(np.ones(len(values)))
+    return x, y, summed(values) / np.where(counts > 0, counts, np.nan)
+
+
+def _cells(starts: Array, side: float) -> tuple[Array, Array, Array]:
+    """The cells' edges along one axis, and the edges at which each patch starts and ends."""
+    edges = np.union1d(starts, starts + side)
+    if len(edges) > _MOST_CELLS:
+        edges = np.linspace(edges[0], edges[-1], _MOST_CELLS + 1)
+    first, last = np.rint(np.interp([starts, starts + side], edges, np.arange(len(edges))))
+    first = np.minimum(first, len(edges) - 2).astype(int)
+    return edges, first, np.maximum(last, first + 1).astype(int)
+
+
 def _heat_map(axes: Axes, layer: Layer, coordinates: Coordinates) -> None:
-    placed = np.isfinite(coordinates.corners).all(axis=1)
-    order = np.argsort(layer.values[placed])  # where patches overlap, the highest shows
-    squares = coordinates.corners[placed][order, None] + coordinates.side * _SQUARE
-    colours = layer.colours.to_rgba(layer.values[placed][order])
-    axes.add_collection(PolyCollection(squares, facecolors=colours, lw=0, antialiased=False))
-    axes.autoscale()
+    placed = np.isfinite(coordinates.corners).all(axis=1) & np.isfinite(layer.values)
+    if placed.any():
+        x, y, means = mean_map(coordinates.corners[placed], coordinates.side, layer.values[placed])
+        axes.pcolormesh(x, y, means, cmap=layer.colours.cmap).set_norm(layer.colours.norm)
+    axes.use_sticky_edges = False
     axes.set_aspect("equal")
     axes.invert_yaxis()  # as in an image
     axes.locator_params(nbins=5)

@@ -17,7 +17,7 @@ from hybrid.reading.tables import names
 from hybrid.samples.files.leaf import BagFile
 from hybrid.samples.files.location import Bucket, Folder, LocalFolder, is_address
 from hybrid.types import Array
-from sweeps.apply.prediction import own_instance_columns
+from sweeps.apply.prediction import user_columns
 
 
 class Place(NamedTuple):
@@ -33,7 +33,7 @@ class Places:
         self.data = data
         self.folder: Folder | None = None
         self.file_of: dict[str, str] = {}  # each bag file's file of coordinates
-        self.columns, self.ignores_coordinates = own_instance_columns(data), coords == "none"
+        self.columns, self.ignores_coordinates = user_columns(data), coords == "none"
         if coords is not None and not self.ignores_coordinates:
             self._match(coords)
 
@@ -64,6 +64,7 @@ class Places:
     def checked_slides(self) -> list[str]:
         """The name of each slide that has instances. Bad coordinates show here, before any work."""
         slides, placed, stacked, bags = [], False, [], range(len(self.data.bags))
+        converted: dict[float, list[str]] = {}  # STAMP 1's slides, by their tiles' size
         for bag in tracked("Reading coordinates", bags, len(bags)):
             for name, rows, coordinates in self.of(bag):
                 if len(rows):
@@ -71,6 +72,13 @@ class Places:
                     placed |= coordinates is not None
                     if coordinates and _repeat(coordinates.corners):
                         stacked.append(name)
+                    if coordinates and coordinates.from_stamp_1:
+                        converted.setdefault(coordinates.side, []).append(name)
+        for side, of_stamp in converted.items():
+            notify(
+                f"The coordinates of {listing(of_stamp, 3)} are STAMP 1's, so they are converted "
+                f"to µm, for tiles of {side:g} µm."
+            )
         if stacked:
             notify(
                 f"In {listing(stacked, 3)}, several instances have the same coordinates. If they "
@@ -102,9 +110,9 @@ class Places:
         corners = None if self.ignores_coordinates else self._in_columns(bag, columns)
         slides = {data.bag_ids[bag]: np.arange(len(columns))}
         if data.files and FILE_COLUMN in columns:
-            slides = columns.groupby(FILE_COLUMN, sort=False).indices
+            slides = _rows_by(columns[FILE_COLUMN])
         elif corners is not None and (column := _slide_column(columns)):
-            groups = columns.groupby(column, sort=False).indices.items()
+            groups = _rows_by(columns[column]).items()
             slides = {f"{data.bag_ids[bag]}-{name}": rows for name, rows in groups}
         return [
             Place(str(name), rows, None if corners is None else Coordinates(corners[rows]))
@@ -123,15 +131,21 @@ class Places:
 
     def _in_columns(self, bag: int, columns: pd.DataFrame) -> Array | None:
         features = {names.key(name): n for n, name in enumerate(self.data.feature_names or ())}
-        others = {names.key(name): name for name in columns.select_dtypes("float")}
+        others = {names.key(name): name for name in columns.select_dtypes("number")}
         axes = []
         for axis in names.AXES:
             if axis in features:
                 axes.append(self.data.bags[bag][:, features[axis]])
             elif axis in others:
-                axes.append(columns[others[axis]].to_numpy())
+                axes.append(columns[others[axis]].to_numpy(float, na_value=np.nan))
         corners = np.stack(axes, axis=1, dtype=np.float64) if len(axes) == 2 else None
         return corners if corners is not None and np.isfinite(corners).all(axis=1).any() else None
+
+
+def _rows_by(slides: pd.Series) -> dict[str, Array]:
+    """The rows of each slide. Those that name none are a slide too."""
+    texts = slides.astype("string").fillna("")
+    return dict(texts.groupby(texts, sort=False).indices)
 
 
 def _repeat(corners: Array) -> bool:
@@ -141,4 +155,4 @@ def _repeat(corners: Array) -> bool:
 def _slide_column(columns: pd.DataFrame) -> str | None:
     """The column, if any, that tells several slides apart within a bag."""
     named = (name for name in columns if names.key(name) in names.SLIDE)
-    return next((name for name in named if columns[name].nunique() > 1), None)
+    return next((name for name in named if columns[name].nunique(dropna=False) > 1), None)
