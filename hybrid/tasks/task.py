@@ -118,7 +118,7 @@ class Task(ABC):
 
     def describe(self, targets: Array) -> str:
         """These known targets in a few words."""
-        return ""
+        return f"{len(targets):,} bags have a target"
 
     # Training
 

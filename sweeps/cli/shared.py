@@ -41,6 +41,8 @@ def add_reading(parser: ArgumentParser) -> None:
             kind = {"action": BooleanOptionalAction}
         elif field.default is False:
             kind = {"action": "store_const", "const": True}
+        elif isinstance(field.default, int | float):
+            kind["type"] = type(field.default)
         group.add_argument(f"--{key.replace('_', '-')}", help=field.title, **kind)
 
 

@@ -35,7 +35,7 @@ class Staleness:
 
     def changes(self, rows: pa.Table) -> list[str]:
         """Say for each row what has changed since it was stored, or "" if nothing has."""
-        return [self._change(**row) for row in conformed(rows, _COLUMNS).to_pylist()]
+        return [self._change(*row.values()) for row in conformed(rows, _COLUMNS).to_pylist()]
 
     def _change(
         self, dataset: str, data_checksum: str, split_scheme: str, settings: str, info: str | None

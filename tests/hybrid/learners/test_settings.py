@@ -128,13 +128,14 @@ class Heat(Options):
     heat: float = number(1.0, 0, 9)
 
 
-def covers(settings, loss="cross_entropy"):
-    return KernelEngine().accepts(Work(settings, loss))
+def covers(settings):
+    return KernelEngine().accepts(Work(settings, "classification", "cross_entropy"))
 
 
-def test_a_new_task_s_loss_is_not_taken_for_one_that_the_kernels_know():
+@pytest.mark.parametrize("loss_name", ["sharper", "cross_entropy", "poisson"])
+def test_a_new_task_s_loss_is_not_taken_for_one_that_the_kernels_know(loss_name):
     class Sharper(Classification):
-        default_loss = "sharper"
+        name, default_loss = "sharper", loss_name
 
         def loss(self, outputs, *others):
             return super().loss(3 * outputs, *others)
