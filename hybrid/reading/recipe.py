@@ -10,9 +10,11 @@ from hybrid.samples import Numbers
 
 # Paths, splits and the texts of cells stay with the data.
 _KEPT_BY_A_MODEL = {
-    *("bag", "label", "group", "left_out", "first_index", "merges_files"),
-    *("patients", "largest_patient", "task", "classes"),
+    *("bag", "label", "group", "features", "table_width", "left_out", "first_index"),
+    *("merges_files", "patients", "largest_patient", "task", "classes"),
 }
+# Why the column that was guessed to be the label is left out.
+REPLACED_LABEL, UNUSED_LABEL = "replaced by the table of labels", "named like a label"
 
 
 class Recipe(ReadOptions):
@@ -23,6 +25,7 @@ class Recipe(ReadOptions):
     label: str | None = None
     group: str | None = None
     features: list[int] | None = None  # their places in the source, from 0; None for all
+    table_width: int | None = None  # how many columns the table of instances has in all
     left_out: dict[str, str] = {}  # noqa: RUF012 (why each of the other columns is no feature)
     decimal_mark: str | None = None  # of the table of instances
     first_index: int | None = None  # of sparse text
@@ -89,6 +92,15 @@ class Recipe(ReadOptions):
         """All that are neither the bag nor features."""
         return [*filter(None, (self.label, self.group)), *self.left_out]
 
+    def require_features_in_their_order(self) -> None:
+        """Refuse to match new data by position alone if this model's features were reordered."""
+        if self.features and self.features != sorted(self.features):
+            raise InputError(
+                f"the model was trained on the columns {listing(n + 1 for n in self.features)} of "
+                "its data, in that order, and these can't be matched to them. List them in "
+                "`feature_columns`."
+            )
+
     def notify_of_other_units(self) -> None:
         """As where a model of whole patients meets single slides, or one of a subtype all."""
         if (like := self.like) is None:
@@ -121,5 +133,10 @@ class Recipe(ReadOptions):
         if not self.labels_name:
             settled["decimal"] = self.decimal_mark
         if not self.feature_columns:
-            settled["ignore_columns"] = [name for name in self.left_out if name]
+            # To ignore a guessed label would pass that guess on to another column.
+            settled["ignore_columns"] = [
+                name
+                for name, reason in self.left_out.items()
+                if name and reason not in (REPLACED_LABEL, UNUSED_LABEL)
+            ]
         return options | {option: value for option, value in settled.items() if value}

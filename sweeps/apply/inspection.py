@@ -91,6 +91,7 @@ def _as_toml(entry: dict[str, Any]) -> list[str]:
     def written(value: Any) -> str:
         if isinstance(value, list):
             return f"[{', '.join(map(written, value))}]"
-        return tomli_w.dumps({"": value}).partition(" = ")[2].strip()
+        text = tomli_w.dumps({"": value}).partition(" = ")[2].strip()
+        return "".join(sign if sign.isprintable() else f"\\U{ord(sign):08x}" for sign in text)
 
     return [f"{key} = {written(value)}" for key, value in entry.items()]

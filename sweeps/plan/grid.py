@@ -31,7 +31,7 @@ class Selection(SelectionOptions):
         None,
         description="true or false",
         title="Whether each candidate also runs alone, so that the report shows the optimistic "
-        "figure beside the honest setting. The default is true, or false with `halving`.",
+        "figure beside the honest one. The default is true, or false with `halving`.",
     )
 
 

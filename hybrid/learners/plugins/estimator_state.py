@@ -87,6 +87,8 @@ class EstimatorArchive:
         for path, part in parts_of(value, root):
             if sparse.issparse(part):
                 substitutes[id(part)] = sparse.csr_matrix(part)
+            elif _has_other_keys_than_text(part) and type(part) is not dict:
+                return None
             elif id(part) not in substitutes and (recipe := self._recipe(path, part)):
                 placeholders.append((substitutes.setdefault(id(part), []), *recipe))
         # The placeholders keep their identity in the copy, and in the archive.
@@ -101,7 +103,7 @@ class EstimatorArchive:
 
     def _recipe(self, path: str, part: Any) -> tuple[str, list[Any] | None] | None:
         """Return a placeholder's name and items, or None for a part that is left to skops."""
-        if type(part) is dict and not all(isinstance(key, str) for key in part):
+        if _has_other_keys_than_text(part):
             return "dict", list(part.items())  # whose keys skops would turn into text
         class_name = f"own {type(part).__qualname__}"
         if self.code.get(class_name) is type(part) and hasattr(part, "__dict__"):
@@ -164,6 +166,10 @@ def _definitions(plugin: Plugin) -> Iterator[Any]:
     for definition in reached.definitions:
         if isinstance(definition, type) or "<" not in definition.__qualname__:
             yield definition
+
+
+def _has_other_keys_than_text(part: Any) -> bool:
+    return isinstance(part, dict) and not all(isinstance(key, str) for key in part)
 
 
 def _code_of(function: Any) -> Any:

@@ -1,9 +1,11 @@
 """Whether a fitted plug-in estimator has kept training instances, as they are or scaled."""
 
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hybrid.learners.plugins.estimator_state import parts_of
 from hybrid.samples.bags import Bags
@@ -36,8 +38,20 @@ def holds_instances(estimator: Any, bags: Bags) -> bool:
 
 
 def _arrays_of_width(estimator: Any, width: int) -> list[Array]:
-    arrays = {id(part): part for _, part in parts_of(estimator) if isinstance(part, np.ndarray)}
-    return [a for a in arrays.values() if a.dtype.kind in "biuf" and a.shape[-1:] == (width,)]
+    parts = {id(part): part for _, part in parts_of(estimator)}
+    arrays = [_as_array(part) for part in parts.values()]
+    return [a for a in arrays if a.dtype.kind in "biuf" and a.shape[-1:] == (width,)]
+
+
+def _as_array(part: Any) -> Array:
+    """Return the rows that `part` holds in any form, or an empty array."""
+    if sparse.issparse(part):
+        return np.asarray(sparse.csr_array(part)[:_MOST_ROWS].toarray())
+    if isinstance(part, list | tuple | set) and len(part) > 1:
+        is_row = (isinstance(row, list | tuple | np.ndarray) for row in part)
+        with suppress(ValueError):  # they differ in length
+            return np.array(list(part)) if all(is_row) else np.empty(0)
+    return part if isinstance(part, np.ndarray) else np.empty(0)
 
 
 def _rounded_digests(instances: Array, steps: Array) -> Array:

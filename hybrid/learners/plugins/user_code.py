@@ -26,6 +26,7 @@ from hybrid.errors import InputError
 
 # These say where a function was loaded from and what else was imported, not what it computes.
 _WHEREABOUTS = {"__module__", "__package__", "__file__", "__path__", "_cloudpickle_submodules"}
+_PLAIN_DATA = (int, float, str, tuple, list, dict)
 
 
 @cache
@@ -92,6 +93,7 @@ class HashedPickle(cloudpickle.Pickler):
         self.modules: set[str] = set()  # that those come from, or that they use
         self._used_modules: dict[str, ModuleType] = {}  # those that are used as `module.member`
         self._strings: set[str] = set()
+        self._makes_up_names = False
         with ExitStack() as self._registrations:
             self.dump(factory)
             self._dump_used_members()
@@ -107,12 +109,13 @@ class HashedPickle(cloudpickle.Pickler):
         ]
 
     def _dump_used_members(self) -> None:
-        """Add each member of the user's modules whose name occurs in the pickle so far."""
+        """Add each member of the user's modules that the pickle so far may refer to."""
         dumped: set[tuple[str, str]] = set()
         while waiting := {
             (name, member)
             for name, module in self._used_modules.items()
-            for member in self._strings & vars(module).keys()
+            for member, value in vars(module).items()
+            if member in self._strings or (self._makes_up_names and isinstance(value, _PLAIN_DATA))
             if (name, member) not in dumped and not member.startswith("__")
         }:
             dumped |= waiting
@@ -131,6 +134,7 @@ class HashedPickle(cloudpickle.Pickler):
         if type(value) is dict and value.keys() & _WHEREABOUTS:
             return {key: value[key] for key in value if key not in (*_WHEREABOUTS, "__name__")}
         if isinstance(value, CodeType):
+            self._makes_up_names |= bool({"getattr", "vars", "__dict__"} & {*value.co_names})
             return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
         if isinstance(value, ModuleType):
             if self._note_if_users(vars(value)):

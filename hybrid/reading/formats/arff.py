@@ -66,7 +66,8 @@ def _conventions(
         several = ReadOptions.parse({"label_columns": hints.label_columns or free})
         return conventions | several.model_dump(include={"task", "label_columns"})
     is_known = hints.label_column or _any_of(outer, names.LABEL) or relation == len(outer) - 1
-    if hints.needs_a_label and not is_known and not hints.labels:
+    is_the_model_s = hints.like is not None and hints.like.label in outer
+    if hints.needs_a_label and not (is_known or is_the_model_s or hints.labels):
         conventions["label_column"] = outer[-1]
     return conventions
 

@@ -68,6 +68,12 @@ def _with_features_chosen(instances: Instances, recipe: Recipe) -> Recipe:
 def _as_in_training(names: list[str], instances: Instances, like: Recipe) -> list[str]:
     others = set(like.other_columns) - set(like.feature_names)
     without_others = [name for name in names if name not in others]
-    if (instances.names and like.feature_names) or len(without_others) == like.width:
+    if instances.names and like.feature_names:
+        return without_others
+    by_place = [str(place + 1) for place in like.features or ()]
+    if like.bag is None and {*by_place} == {*without_others}:
+        return by_place
+    like.require_features_in_their_order()
+    if len(without_others) == like.width:
         return without_others
     return names[:-1] if instances.label_may_be_last and len(names) == like.width + 1 else names

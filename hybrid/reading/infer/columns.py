@@ -9,7 +9,7 @@ import pandas as pd
 from hybrid.errors import InputError, listing
 from hybrid.notices import collected, notify
 from hybrid.reading.infer.roles import asked_for, column_for
-from hybrid.reading.recipe import Recipe
+from hybrid.reading.recipe import REPLACED_LABEL, UNUSED_LABEL, Recipe
 from hybrid.reading.tables import names, numbers
 from hybrid.reading.tables.table import HEAD, Table
 from hybrid.spelling import key
@@ -50,10 +50,7 @@ def with_columns_inferred(table: Table, hints: Recipe, has_label_table: bool) ->
         notify(text + remedy if reason == _OF_SPLITS else text)
 
     if roles.label is not None and (has_label_table or not hints.needs_a_label):
-        leave_out(
-            roles.label,
-            "replaced by the table of labels" if has_label_table else "named like a label",
-        )
+        leave_out(roles.label, REPLACED_LABEL if has_label_table else UNUSED_LABEL)
         roles = roles._replace(label=None)
     others = [n for n in range(len(table.names)) if n not in roles and n not in left_out]
     for column in others if group_is_elsewhere and not chosen else ():
@@ -71,13 +68,22 @@ def with_columns_inferred(table: Table, hints: Recipe, has_label_table: bool) ->
             if reason := judge.why_no_feature(column):
                 leave_out(column, reason)
     features = chosen or [n for n in others if n not in left_out]
-    if hints.like and not table.has_header:
-        kept = [n for n in features if table.names[n] not in hints.like.left_out]
-        if len(kept) == hints.like.width:
-            left_out |= dict.fromkeys(sorted({*features} - {*kept}), "not among the features")
-            features = kept
-    _check_features(table, features)
     bag, label, group = (None if n is None else table.names[n] for n in roles)
+    if (like := hints.like) and not chosen:  # the table or the model has no names to match
+        has_its_label = label == like.label or like.label not in table.names
+        is_laid_out_alike = (len(table.names), bag) == (like.table_width, like.bag)
+        if (
+            is_laid_out_alike
+            and has_its_label
+            and like.features
+            and {*like.features} <= {*features}
+        ):
+            unused = sorted({*features} - {*like.features})
+            left_out |= dict.fromkeys(unused, "not among the features")
+            features = like.features
+        else:
+            like.require_features_in_their_order()
+    _check_features(table, features)
     if table.labels and label and hints.task_type.targets_are_classes and hints.reads_label:
         notify(
             f"There are {len(table.labels)} labels: {listing(table.labels)}. None is a feature, "
@@ -89,6 +95,7 @@ def with_columns_inferred(table: Table, hints: Recipe, has_label_table: bool) ->
         label=label,
         group=group,
         features=features,
+        table_width=len(table.names),
         left_out={table.names[n]: reason for n, reason in left_out.items()},
         decimal_mark=mark,
         all_labels=table.labels,
@@ -98,7 +105,7 @@ def with_columns_inferred(table: Table, hints: Recipe, has_label_table: bool) ->
 def _chosen_features(table: Table, hints: Recipe) -> list[int]:
     wanted = hints.feature_columns
     if hints.like and table.has_header:
-        wanted = hints.like.feature_names
+        wanted = hints.like.feature_names or wanted
     if absent := [name for name in wanted if not table.matching(name)]:
         raise InputError(
             f"the features {listing(absent)} are missing. The columns are {listing(table.names)}. "
@@ -118,7 +125,8 @@ def _reserved(
             if len(table.matching(name)) == 1 and not (hints.reads_label and names.is_group(name)):
                 reserved[table.matching(name)[0]] = "no feature of the model"
     for name in hints.ignore_columns:
-        reserved[table.named(name, "`ignore_columns`")] = "ignored on request"
+        columns = table.matching(name) or [table.named(name, "`ignore_columns`")]
+        reserved |= dict.fromkeys(columns, "ignored on request")
     labels = {table.named(name, "a label") for name in table.labels}
     reserved |= dict.fromkeys(labels - set(features), "a label")
     of_splits = names.split_columns(hints.split_column, table.names) if hints.split_column else []

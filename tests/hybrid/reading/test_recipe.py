@@ -8,7 +8,7 @@ import pytest
 from scipy import io, sparse
 
 import sweeps
-from hybrid import BagClassifier, load_dataset
+from hybrid import BagClassifier, InputError, load_dataset
 from hybrid.reading.formats import open_source
 from hybrid.reading.infer import infer_recipe
 from hybrid.reading.options import ReadOptions
@@ -21,10 +21,11 @@ from tests.slides import write_slides
 
 
 def untidy(folder):
-    frame = long_frame().rename(columns={"bag": "Slide ID", "label": 'dia"gnosis'})
+    frame = long_frame().rename(columns={"bag": "Slide ID", "label": 'dia"gno\xa0sis'})
     frame = frame.assign(patient="P" + frame["Slide ID"].str[:2], row=range(len(frame)), notes="ok")
+    frame.insert(0, "notes", "seen", allow_duplicates=True)
     frame.to_csv(folder / "t.csv", index=False, sep=";", decimal=",")
-    return ["t.csv", "--label-column", 'dia"gnosis']
+    return ["t.csv", "--label-column", 'dia"gno\xa0sis']
 
 
 def headerless(folder):
@@ -34,7 +35,7 @@ def headerless(folder):
 
 def with_a_second_table(folder):
     frame = long_frame()
-    frame.assign(label="stale").to_csv(folder / "t.csv", index=False)
+    frame.assign(label="stale").rename(columns={"f4": "y"}).to_csv(folder / "t.csv", index=False)
     labels = frame[["bag", "label"]].drop_duplicates()
     labels.assign(case_id=labels["bag"].str[:2]).to_csv(folder / "l.csv", index=False)
     return ["t.csv", "--labels", "l.csv"]
@@ -83,6 +84,51 @@ def test_a_model_keeps_the_recipe_but_no_path(tmp_path):
     recipe = BagClassifier.load(tmp_path / "model").recipe_
     assert (recipe["bag"], recipe["label"], recipe["group"]) == ("bag", "label", "case_id")
     assert b"l.csv" not in (tmp_path / "model").read_bytes()
+
+
+def as_svm(frame, path):
+    numbers = frame.groupby("bag").ngroup()
+    lines = [
+        f"{n}:{bag}:{int(row.label == 'pos')} 1:{row.f1} 2:{row.f2} 3:{row.f3} 4:{row.f4}"
+        for n, (bag, row) in enumerate(zip(numbers, frame.itertuples(), strict=True))
+    ]
+    path.write_text("\n".join(lines))
+
+
+def as_csv(frame, path):
+    frame.to_csv(path, index=False, header=False)
+
+
+@pytest.mark.parametrize(
+    ("write", "name", "columns"),
+    [(as_csv, "t.csv", "43"), (as_csv, "t.csv", "6543"), (as_svm, "t.svm", "4321")],
+)
+def test_unnamed_features_are_predicted_in_the_order_of_training(write, name, columns, tmp_path):
+    write(long_frame(), path := tmp_path / name)
+    sweeps.fit(path, tmp_path / "m", {"method": "bag_linear"}, feature_columns=list(columns))
+    told = sweeps.predict(tmp_path / "m", path, feature_columns=list(columns))
+    pd.testing.assert_frame_equal(sweeps.predict(tmp_path / "m", path), told)
+    as_csv(long_frame().drop(columns="label"), tmp_path / "other.csv")
+    with pytest.raises(InputError, match="in that order"):
+        sweeps.predict(tmp_path / "m", tmp_path / "other.csv", bag_column="1")
+
+
+def test_a_column_is_not_ignored_by_its_place_in_another_layout(tmp_path):
+    as_csv(long_frame(), tmp_path / "t.csv")
+    as_csv(long_frame().drop(columns="label"), tmp_path / "other.csv")
+    sweeps.fit(tmp_path / "t.csv", tmp_path / "m", {"method": "bag_linear"}, ignore_columns=["3"])
+    with pytest.raises(InputError, match="4 features"):
+        sweeps.predict(tmp_path / "m", tmp_path / "other.csv", bag_column="1")
+
+
+def test_a_model_of_one_of_an_arff_file_s_labels_is_scored_on_that_label(tmp_path):
+    header = "@relation r\n@attribute id numeric\n@attribute f numeric\n"
+    header += "@attribute owl {0,1}\n@attribute cat {0,1}\n@data\n"
+    rows = [f"{n // 2},{n // 2 % 2 + n / 999},{n // 2 % 2},{n // 4 % 2}" for n in range(80)]
+    (path := tmp_path / "t.arff").write_text(header + "\n".join(rows))
+    options = {"label_column": "owl", "ignore_columns": ["cat"], "trust_columns": ["f"]}
+    sweeps.fit(path, tmp_path / "m", {"method": "bag_linear"}, **options)
+    assert sweeps.evaluate(tmp_path / "m", path, drop_overlap=False)["auc"]["value"] == 1
 
 
 def test_every_option_is_a_flag_that_gives_its_value():

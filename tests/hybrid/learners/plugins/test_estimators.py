@@ -163,6 +163,22 @@ def test_one_that_needs_a_pickle_is_refused_before_it_trains(plugins, tmp_path, 
     assert capsys.readouterr().out == "fitting 40\n" * 2 and not list(tmp_path.glob("*model*"))
 
 
+@pytest.mark.parametrize(
+    ("kept", "message"),
+    [
+        ("collections.OrderedDict({False: 1, True: 2})", "is a OrderedDict"),
+        ("collections.defaultdict(list, {1: [2]})", "is a defaultdict"),
+        ("set(map(tuple, bags[0].tolist()))", "holds training instances"),
+        ("[row for bag in bags[:3] for row in bag]", "holds training instances"),
+        ("__import__('scipy').sparse.csr_matrix(bags[1])", "holds training instances"),
+    ],
+)
+def test_what_would_be_lost_or_given_away_is_not_saved(kept, message, plugins, tmp_path):
+    plugins(SOURCE.format(f"Wrapper({kept!r})"))
+    with pytest.raises(InputError, match=message):
+        BagClassifier("mine").fit(BAGS, LABELS).save(tmp_path / "model")
+
+
 def stray_tree():
     tree = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
     tree.tree_.children_left[0] = 7
