@@ -83,6 +83,16 @@ def test_the_checksum_covers_neighbours_but_neither_the_path_nor_the_process(tmp
     )
 
 
+def test_the_checksum_sees_a_value_whose_name_is_made_up(tmp_path, plugins, monkeypatch):
+    (tmp_path / "knobs.py").write_text("import os\nweight = float(os.environ['KNOB'])")
+    source = "import knobs" + module("pooling", "getattr(knobs, 'WEIGHT'.lower()) * x.sum(1)")
+    checksums = []
+    for value in "112":
+        monkeypatch.setenv("KNOB", value)
+        checksums.append(plugins(write_plugin(tmp_path / "mine.py", source))[0].checksum)
+    assert checksums[0] == checksums[1] != checksums[2]
+
+
 def test_the_checksum_sees_into_torchscript_and_past_what_is_not_used(tmp_path, plugins):
     checksums = []
     for folder, reduction in (("a", "mean"), ("b", "mean"), ("b", "sum")):
