@@ -54,12 +54,12 @@ def cases() -> Iterator[Case]:
         yield replace(unrelated, name=f"{unrelated.name}; {name}", **variations[name])
     yield replace(weak, name=f"{weak.name}; 10×5 folds", **_folds(10, 5))
     for base in (no_signal, weak, unlike, siblings, gain):
-        outside = {"samples": 200, "external": 0.5} | _folds(4, 5)
+        outside: dict[str, Any] = {"samples": 200, "external": 0.5} | _folds(4, 5)
         yield replace(base, name=f"{base.name}; an external set", **outside)
     for base in (no_signal, unlike, siblings, gain):
         yield replace(base, name=f"{base.name}; real networks", network=True, **_folds(2, 5))
-    many = {"samples": 3000, "splits": Splits(repeats=5)}
-    yield replace(siblings, name=f"{siblings.name}; 3,000 samples, 5 splits", **many)  # type: ignore[arg-type]
+    many: dict[str, Any] = {"samples": 3000, "splits": Splits(repeats=5)}
+    yield replace(siblings, name=f"{siblings.name}; 3,000 samples, 5 splits", **many)
     yield replace(no_signal, name="Own, no signal; any of 10 comparisons", shifts=(0.0,) * 11)
     yield replace(siblings, name=f"{siblings.name}; any of 10 comparisons", shifts=(0.5,) * 11)
     for base in (no_signal, siblings):
@@ -139,7 +139,8 @@ def _rows_of_rates(case: Case, worlds: int) -> list[list[object]]:
     worlds = worlds // _FEWER_FOR_NETWORKS if case.network else worlds
     claims = {case.name: True}
     if case.external:
-        claims = {f"{case.name}, methods": True, f"{case.name}, models": False}
+        # The truth is that of the methods, and models of equal methods do differ.
+        claims = {f"{case.name}, methods": True, f"{case.name}, models read as methods": False}
     rows: list[list[object]] = []
     for name, of_methods in claims.items():
         measured = rates(case, worlds, of_methods)

@@ -11,6 +11,7 @@ import pytest
 import sweeps
 from hybrid.learners import registry
 from hybrid.samples import limits
+from hybrid.tasks.class_names import MAX_CLASSES
 from hybrid.tasks.classification import AUC
 from reports import build
 from reports.scripts import comparisons
@@ -123,7 +124,7 @@ def test_the_manual_s_limits_are_the_code_s():
         limits.MAX_VALUES,
         limits.MAX_SPARSE_INSTANCES,
         limits.MAX_FEATURES,
-        limits.MAX_CLASSES,
+        MAX_CLASSES,
         limits.MAX_TEXT_BYTES // 2**30,
         MAX_TRIALS,
         MAX_SETTINGS,

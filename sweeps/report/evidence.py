@@ -1,7 +1,6 @@
 """A data set's stored scores as evidence, and estimates as rows of a table."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -77,8 +76,7 @@ def judged(
     about the trained models. `repeats` are as `StoredScores.repeats` gives them.
     """
     of_methods, margin = estimates.of_methods(), results.margin(metric)
-    levels = cast(float, level)  # an array gives each row its own
-    interval, of_models = (intervals.intervals(e, levels) for e in (of_methods, estimates))
+    interval, of_models = (intervals.intervals(e, level) for e in (of_methods, estimates))
     different, equivalent = intervals.p_values(of_methods, margin)
     ahead = outlook(
         of_methods,

@@ -54,7 +54,7 @@ def simultaneous_level(estimates: Estimates, level: float) -> float:
     return float(np.clip(single_level, level / count, level))
 
 
-def intervals(estimates: Estimates, level: float) -> Intervals:
+def intervals(estimates: Estimates, level: float | Array) -> Intervals:
     """Student's intervals, each at `level`. They are NaN where a class has fewer than two units."""
     width = special.stdtrit(estimates.freedom, 1 - level / 2) * np.sqrt(estimates.variance)
     # A few splits can agree by luck, and then hide their training noise from the variance.

@@ -147,9 +147,11 @@ def test_abmil_is_the_twin_of_generative_methods_on_its_network():
 
 
 @pytest.fixture
-def slides(tmp_path, in_pieces):
+def slides(tmp_path, in_pieces, monkeypatch):
     write_slides(tmp_path / "f", suffix=".npy")
-    return [load_dataset(tmp_path / "f", in_memory=held) for held in (False, True)]
+    both = [load_dataset(tmp_path / "f", in_memory=held) for held in (False, True)]
+    monkeypatch.setattr("hybrid.samples.limits.RESIDENT_VALUES", 10**6)  # so that none is sampled
+    return both
 
 
 @pytest.mark.parametrize("method", METHODS)
