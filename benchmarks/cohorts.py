@@ -58,7 +58,7 @@ def main() -> None:
     for name, data in data_sets(arguments.folder).items():
         study = {
             "datasets": [data | {"name": name}],
-            "splits": {"kind": "kfold", "folds": 5, "repeats": 2},  # unless the data has its own
+            "splits": {"kind": "kfold", "folds": 5, "repeats": 1},  # unless the data has its own
             "grid": [
                 {"method": [method for method in METHODS if method not in UNFIT.get(name, ())]}
             ],

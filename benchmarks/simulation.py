@@ -20,6 +20,7 @@ from hybrid.tasks.task import UNLABELLED
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
 from hybrid.types import Array
+from sweeps.report.uneven import evidence_of
 from sweeps.statistics import intervals
 from sweeps.statistics.design import Design
 from sweeps.statistics.estimates import Estimates
@@ -52,6 +53,7 @@ class Case:
     heavy_tails: bool = False  # of a number's noise, which then follows Student's t with 3 degrees
     network: bool = False  # the methods are real networks, on bags of four instances
     external: float = 0.0  # the share of the bags that no model trains on, and that all score
+    sites: tuple[int, ...] = ()  # the sizes of sites that are left out in turn, in place of splits
     averaged: bool = False  # as a headline, over the methods that don't look ruinous
 
 
@@ -69,6 +71,9 @@ class Simulation:
             outside = Splits(test_fraction=case.external).split(strata, 0, 0, groups).test
             strata = np.where(np.isin(np.arange(case.samples), outside), UNLABELLED, strata)
         tests = [case.splits.split(strata, *place[:2], groups).test for place in places]
+        if case.sites:
+            shuffled = np.random.default_rng(0).permutation(case.samples)
+            tests = np.split(shuffled, np.cumsum(case.sites)[:-1])
         self.training = np.ones((len(tests), case.samples), dtype=bool)  # [split, bag]
         for training, test in zip(self.training, tests, strict=True):
             training[test] = training[outside] = False
@@ -123,7 +128,7 @@ class Simulation:
         design = Design.of(
             tested, self.groups[bags], count, setting, split, trained_ratio=self.trained_ratio
         )
-        return Evidence(design, self.task.metric_named(case.metric.key).shares)
+        return evidence_of(design, self.task.metric_named(case.metric.key))
 
     def world(self, random: np.random.Generator) -> Estimates:
         """Each method against the last."""

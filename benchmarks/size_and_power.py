@@ -42,6 +42,7 @@ def cases() -> Iterator[Case]:
         "40 samples": {"samples": 40},
         "15% positives": {"positives": 0.15},
         "50 groups of 4": {"samples": 200, "group_size": 4},
+        "uneven sites": {"samples": 200, "sites": (80, 50, 25, 15, 12, 10, 8)},
         "three classes": {"classes": 3, "samples": 120},
         "cross-entropy": {"metric": CROSS_ENTROPY},
         **dict(_of_other_tasks()),
@@ -53,7 +54,7 @@ def cases() -> Iterator[Case]:
     for name in ("4×5 folds", "2×5 folds", "1×10 folds"):
         yield replace(unrelated, name=f"{unrelated.name}; {name}", **variations[name])
     yield replace(weak, name=f"{weak.name}; 10×5 folds", **_folds(10, 5))
-    for base in (no_signal, weak, unlike, siblings, gain):
+    for base in (no_signal, weak, unlike, siblings, unrelated, gain):
         outside: dict[str, Any] = {"samples": 200, "external": 0.5} | _folds(4, 5)
         yield replace(base, name=f"{base.name}; an external set", **outside)
     for base in (no_signal, unlike, siblings, gain):

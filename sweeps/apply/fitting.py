@@ -114,10 +114,13 @@ def _best_settings(results: Results, dataset: Dataset) -> StoredSettings:
     shares = trials["settings"].map(lambda text: results.values[text]["labelled_fraction"])
     trials = trials[shares == shares.max()]  # as in the report: the model will get every label
     # On the splits that all of them ran, as a mean over other splits is not comparable.
-    scores = trials.pivot(index=[*SPLIT, "init"], columns="settings", values=metric.column).dropna()
+    by_trial = {"index": [*SPLIT, "init"], "columns": "settings"}
+    scores = trials.pivot(**by_trial, values=metric.column).dropna()
     if scores.empty:
         raise InputError(f"no setting in {sweep} has a score without diverging. See its report.")
-    is_shared = pd.MultiIndex.from_frame(trials[[*SPLIT, "init"]]).isin(scores.index)
+    # A split with no score still counts where the report decides how to weigh the splits.
+    all_ran = trials.pivot(**by_trial, values="status").dropna().index
+    is_shared = pd.MultiIndex.from_frame(trials[[*SPLIT, "init"]]).isin(all_ran)
     shared, rivals = trials[is_shared], list(trials["settings"].unique())
     try:
         stored = StoredScores(results, name, shared)

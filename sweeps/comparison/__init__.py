@@ -111,7 +111,7 @@ def compare(
         paired = read_numbers(frames, kind, chosen)
     if margin is None:
         margin = ReportOptions(margin=paired.task.default_margin(paired.targets)).margin_of(chosen)
-    ratio = max(frame.attrs.get("trained_ratio", math.nan) for frame in (a, b))
+    ratio = float(np.max([frame.attrs.get("trained_ratio", math.nan) for frame in (a, b)]))
     evidence = _evidence(paired, chosen, fixed_models, ratio)
     estimates = evidence.differences(np.array([[0, 1]]))
     if not estimates.splits[0]:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hybrid.plurals import quantity
-from sweeps.report import findings
+from sweeps.report import cautions, findings
 from sweeps.report.analysis import Analysis
 from sweeps.report.baselines import twins
 from sweeps.report.evidence import of_trained_models
 from sweeps.report.outlook import to_decide
+from sweeps.report.summary import rivals_of
 from sweeps.report.wording import both_claims, confidence, difference, joined, some, span
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR
 
@@ -37,7 +38,7 @@ class Answer(NamedTuple):
 
 
 def answer(analysis: Analysis) -> Answer:
-    """The study's own question comes first. Which sentences fit never depends on their news."""
+    """The study's own question comes first. Good news gets no more room than bad news."""
     if analysis.leaders.empty:
         return Answer(["There is nothing to report yet: no trial has a score."], [])
     terms, best = findings.of_terms(analysis), list(_of_the_best(analysis))
@@ -80,6 +81,7 @@ def _of_the_best(analysis: Analysis) -> Iterator[_Sentence]:
         yield _Sentence(_of_leaders(analysis, leaders), _Need.WANTED)
     if len(rivals := _main_rivals(analysis)):
         yield from map(_Sentence, _standing(analysis, rivals))
+    yield from map(_Sentence, cautions.unranked(analysis))
 
 
 def _main_rivals(analysis: Analysis) -> pd.DataFrame:
@@ -155,10 +157,11 @@ def _standing(analysis: Analysis, rivals: pd.DataFrame) -> Iterator[str]:
             f"across {analysis.results.trained_sets} data sets, {first.setting} scored best of the "
             f"{len(rivals) + 1:,} {which} and"
         )
+    named = first.setting if first.dataset else subject
     if first.models_verdict:
         models = of_trained_models(rivals)
         verb = "differ" if (models["verdict"] == BETTER).any() else "are not shown to differ"
-        yield f"These trained models {verb}: {subject} {_against(analysis, models)}."
+        yield f"These trained models {verb}: {named} {_against(analysis, models)}."
         if rivals["low"].isna().all():
             yield (
                 "Whether these methods differ can't be judged from one fixed test set: that takes "
@@ -166,12 +169,21 @@ def _standing(analysis: Analysis, rivals: pd.DataFrame) -> Iterator[str]:
             )
             return
     against = _against(analysis, rivals)
-    if (rivals["verdict"] == BETTER).all():
+    if (rivals["verdict"] == BETTER).all() and not _has_unranked_rivals(analysis):
         yield f"Use {first.setting}: {subject} {against}."
     elif (rivals["verdict"] == BETTER).any():
         yield f"{subject[0].upper()}{subject[1:]} {against}."
     else:
-        yield f"No setting is shown to be the best: {subject} {against}."
+        yield f"No setting is shown to be the best: {named} {against}."
+
+
+def _has_unranked_rivals(analysis: Analysis) -> bool:
+    """Whether a setting with as many labels as the best was left out, for want of trials."""
+    results, summary = analysis.results, analysis.summary
+    rows = summary[~summary["dataset"].isin(results.external)]
+    shares = rows["settings"].map(results.labelled_fraction)
+    with_most_labels = shares == shares.groupby(rows["dataset"]).transform("max")
+    return bool(with_most_labels.sum() > len(rivals_of(results, summary)))
 
 
 def _against(analysis: Analysis, rivals: pd.DataFrame) -> str:
@@ -212,7 +224,8 @@ def _on_external_sets(analysis: Analysis) -> Iterator[str]:
         rivals = analysis.rivals[analysis.rivals["dataset"] == row.dataset]
         if len(rivals := rivals.dropna(subset="difference")):
             rival = _foremost(rivals)
-            score += f"; against {rival.baseline}, {both_claims(metric, rival, analysis.level)}"
+            claims = both_claims(metric, rival, analysis.level, (row.setting, rival.baseline))
+            score += f"; against {rival.baseline}, {claims}"
         yield f"{where}, {score}."
 
 
@@ -221,6 +234,9 @@ def _step_for_the_best(analysis: Analysis) -> Iterator[_Sentence]:
     if len(undecided := rivals[(rivals["verdict"] == UNCLEAR) & (rivals["models_verdict"] == "")]):
         row = _foremost(undecided)
         question = f"Telling {row.setting} from {row.baseline}"
+        # The nearer verdict is then "equivalent", and the estimate is for that one.
+        if abs(row.difference) < analysis.results.margin(analysis.main) / 2:
+            question = f"Showing that {row.setting} and {row.baseline} are equivalent"
         yield _Sentence(to_decide(analysis.main, question, row), _Need.WANTED)
 
 

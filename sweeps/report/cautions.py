@@ -68,7 +68,7 @@ def unranked(analysis: Analysis) -> Iterator[str]:
     if passed_over:
         yield (
             "Settings with fewer trials than their rivals are not ranked, though some have a "
-            f"better mean: {joined(passed_over)}. The table of differences compares them fairly."
+            f"better mean: {joined(passed_over)}, which the table of differences compares fairly."
         )
 
 

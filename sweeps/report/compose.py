@@ -54,7 +54,7 @@ def _answer(analysis: Analysis, figures: bool) -> Iterator[Block]:
         yield Text(" ".join(sentences))
     if analysis.results.trained_sets > 1:
         yield from comparison_tables.leaders(analysis)
-    yield from map(Text, [*cautions.unranked(analysis), *cautions.overfitting(analysis)])
+    yield from map(Text, cautions.overfitting(analysis))
     yield from next_steps(analysis)
 
 
@@ -121,7 +121,7 @@ def printed(results: Results) -> str:
     """What a run ends with: the main table, and the answer."""
     analysis = Analysis(results, [results.main_metric])
     paragraphs = [printed_table(results, analysis.summary), _lines(answer(analysis).top)]
-    notes = [*cautions.all_bags_together(analysis), *cautions.unranked(analysis)]
+    notes = [*cautions.all_bags_together(analysis), *findings.about_weights(analysis)]
     notes += [*cautions.of_data(results), *analysis.problems]
     return "\n\n".join(filter(None, [*paragraphs, _lines(notes)]))
 

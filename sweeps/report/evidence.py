@@ -84,14 +84,14 @@ def judged(
         np.broadcast_to(repeats, interval.low.shape),
         margin,
     )
-    is_fixed = estimates.is_of_models
+    is_fixed, widest = estimates.is_of_models, metric.bounds[1] - metric.bounds[0]
     on_models = intervals.verdicts(of_models, margin, metric.sign)
     return pd.DataFrame(
         {
             "splits": estimates.splits,
             "difference": interval.value,
-            "low": interval.low,
-            "high": interval.high,
+            "low": interval.low.clip(min=-widest),
+            "high": interval.high.clip(max=widest),
             "p_different": different,
             "p_equivalent": equivalent,
             "verdict": intervals.verdicts(interval, margin, metric.sign),

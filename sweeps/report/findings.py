@@ -61,29 +61,37 @@ def _where(row: Any) -> str:
 
 def on_external_sets(analysis: Analysis) -> Iterator[str]:
     terms = analysis.terms(analysis.main)
+    leads = {(row.dataset, row.method) for row in (leading(analysis, r) for r in by_term(analysis))}
     for row in terms[terms["dataset"].isin(analysis.results.external)].itertuples():
+        if (row.dataset, row.method) in leads:
+            continue
         claims = _against_twins(analysis, analysis.main, row)
         yield f"On the external set {row.dataset}, {claims}."
 
 
 def _against_twins(analysis: Analysis, metric: Metric, row: Any) -> str:
+    method = row.method + _which_weights(analysis, row.method)
     if row.models_verdict:
-        claims = both_claims(metric, row, analysis.level)
-        return f"{row.method} was tested with and without its term: {claims}"
+        claims = both_claims(metric, row, analysis.level, ("the term", "the twins"))
+        return f"{method} was tested with and without its term: {claims}"
     verdict = "can't be told from its twins" if row.verdict == UNCLEAR else f"is {row.verdict}"
-    return f"{row.method} {verdict} ({difference(metric, row, analysis.level)})"
+    return f"{method} {verdict} ({difference(metric, row, analysis.level)})"
+
+
+def _which_weights(analysis: Analysis, method: str) -> str:
+    is_in_headline = analysis.weights["in_headline"][analysis.weights["method"] == method]
+    return "" if is_in_headline.all() else ", at its milder weights,"
 
 
 def _of_term(analysis: Analysis, rows: pd.DataFrame) -> str:
-    metric, row, weights = analysis.main, leading(analysis, rows), analysis.weights
+    metric, row = analysis.main, leading(analysis, rows)
     if row.models_verdict:
         return f"{_where(row)}, {_against_twins(analysis, metric, row)}."
     others = rows[~rows["dataset"].isin([row.dataset, *analysis.results.external])]
     subject = f"the generative term of {row.method}"
     if _uses_unlabelled(analysis, row.method):
         subject = f"learning from unlabelled bags too ({row.method})"
-    if not weights["in_headline"][weights["method"] == row.method].all():
-        subject += ", at its milder weights,"
+    subject += _which_weights(analysis, row.method)
     score = f"the {metric.title}"
     margin = f"{metric.scale * analysis.results.margin(metric):g}{metric.unit}"
     gains, loses = ("raises", "lowers") if metric.higher_is_better else ("lowers", "raises")

@@ -18,6 +18,7 @@ from sweeps.report.wording import in_units, roughly, some
 from sweeps.statistics.intervals import UNCLEAR
 from sweeps.statistics.planning import Outlook
 
+_FEW_SPLITS = 5  # with fewer, Student's t over the splits sets an interval's width
 _MOST_GRIDS = 8
 _MOST_SENTENCES = 2  # more become a table
 _MOST_TIMES = 100  # as many bags; more says only that the difference is next to nothing
@@ -54,6 +55,8 @@ def to_decide(metric: Metric, question: str, row: Any) -> str:
         return f"{question} takes more than one run of folds: {_with_two(metric, row)}."
     if row.repeats and math.isnan(row.repeats_needed):
         return f"{question} takes more repeats, or more bags."
+    if not row.repeats and 1 < row.splits < _FEW_SPLITS:
+        return f"{question} takes more splits, such as further sites: {row.splits:.0f} show little."
     needed = "far more bags"
     if math.isfinite(row.repeats_needed):
         needed = f"about {roughly(row.repeats_needed)} repeats in all"

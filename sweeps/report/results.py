@@ -153,11 +153,7 @@ class Results:
         return [
             str(dataset)
             for dataset, trials in self.finished.groupby("dataset", sort=False)
-            if are_uneven(
-                trials["n_test"].to_numpy(),
-                trials["settings"].to_numpy(),
-                trials.groupby(SPLIT).ngroup().to_numpy(),
-            )
+            if are_uneven(trials["n_test"].to_numpy())
         ]
 
     def trained_ratio(self, dataset: str) -> float:

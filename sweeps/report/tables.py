@@ -107,7 +107,7 @@ def _pooled(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
         }
         caption = (
             f"{metric.heading}: the mean of the folds' {metric.title}, and the {metric.title} of "
-            "each repeat's folds pooled."
+            f"each repeat's folds pooled.{about_uneven_splits(results)}"
         )
         yield Table(file_name(pooled), caption, _cells(data, shown), data, folded=True)
 

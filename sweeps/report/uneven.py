@@ -1,5 +1,6 @@
 """Scores over all bags, where a plain mean of splits would weigh a site of 1 like one of 74."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,18 +9,14 @@ from hybrid.tasks import Metric
 from hybrid.tasks.shares import Shares, Tested
 from hybrid.types import Array
 from sweeps.statistics.design import Design
-from sweeps.statistics.evidence import Evidence
+from sweeps.statistics.evidence import Evidence, Parts
 
 _UNEVEN = 2  # the largest test set over the smallest
 
 
-def are_uneven(sizes: Array, setting: Array, split: Array) -> bool:
-    """Whether trials with test sets of these `sizes` are to be scored over all bags.
-
-    That also takes the same splits for every setting, as their scores would not pair otherwise.
-    """
-    is_crossed = len(set(zip(setting, split, strict=True))) == len(set(setting)) * len(set(split))
-    return bool(len(sizes) and is_crossed and sizes.max() > _UNEVEN * sizes.min())
+def are_uneven(sizes: Array) -> bool:
+    """Whether trials with test sets of these `sizes` are to be scored over all bags."""
+    return bool(len(sizes) and sizes.max() > _UNEVEN * sizes.min())
 
 
 def shares_over_all_bags(metric: Metric, tested: Tested, setting: Array) -> Shares:
@@ -50,7 +47,40 @@ def shares_over_all_bags(metric: Metric, tested: Tested, setting: Array) -> Shar
 
 def evidence_of(design: Design, metric: Metric) -> Evidence:
     """A design's evidence by one metric, which is over all bags if its splits are uneven."""
-    if not are_uneven(design.tested.sizes, design.setting, design.split):
-        return Evidence(design, metric.shares)
-    weighted = shares_over_all_bags(metric, design.tested, design.setting)
-    return Evidence(design, lambda bags: weighted if bags is design.tested else metric.shares(bags))
+    if are_uneven(design.tested.sizes):
+        return _OverAllBags(design, metric)
+    return Evidence(design, metric.shares)
+
+
+class _OverAllBags(Evidence):
+    """Two settings are compared on all bags of the splits that both have run."""
+
+    def __init__(self, design: Design, metric: Metric) -> None:
+        super().__init__(design, _shares_on(np.ones(design.splits, bool), design, metric))
+        self._metric = metric
+
+    def parts_of_pairs(self, first: Array, second: Array) -> Parts:
+        design = self.design
+        has_run = np.zeros((design.settings, design.splits), bool)
+        has_run[design.setting, design.split] = True
+        parts = super().parts_of_pairs(first, second)
+        shared = has_run[first] & has_run[second]
+        for splits in np.unique(shared[~shared.all(axis=1)], axis=0):
+            rows = (shared == splits).all(axis=1)
+            on_those = Evidence(design, _shares_on(splits, design, self._metric))
+            for part, anew in zip(
+                parts, on_those.parts_of_pairs(first[rows], second[rows]), strict=True
+            ):
+                part[rows] = anew
+        return parts
+
+
+def _shares_on(splits: Array, design: Design, metric: Metric) -> Callable[[Tested], Shares]:
+    """The metric's shares over all bags of the splits that are marked, and none for the others."""
+    counts = splits[design.split]
+    value, weight, unit = shares_over_all_bags(
+        metric, design.tested, np.where(counts, design.setting, -1)
+    )
+    of_row = counts[design.tested.trial]
+    weighted = Shares(of_row * value, of_row * weight, unit)
+    return lambda bags: weighted if bags is design.tested else metric.shares(bags)

@@ -11,8 +11,8 @@ from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
 
 TRAINED_MODELS, METHODS = "trained models", "methods"  # what a verdict can be a claim about
 _HOW_THEY_COMPARE = {
-    BETTER: "differ",
-    WORSE: "differ",
+    BETTER: "differ in favour of {0}",
+    WORSE: "differ in favour of {1}",
     EQUIVALENT: "are equivalent",
     UNCLEAR: "can't be told apart",
 }
@@ -55,14 +55,18 @@ def difference(metric: Metric, row: Any, level: float) -> str:
     return f"{size}, {confidence(level)} interval {span(metric, row.low, row.high)}"
 
 
-def both_claims(metric: Metric, row: Any, level: float) -> str:
-    """What a row from a fixed test set shows of the trained models, and of the methods."""
+def both_claims(metric: Metric, row: Any, level: float, sides: tuple[str, str]) -> str:
+    """What a row from a fixed test set shows of the trained models, and of the methods.
+
+    Its difference is the first of `sides` minus the second.
+    """
     models = SimpleNamespace(difference=row.difference, low=row.models_low, high=row.models_high)
-    of_models = f"{_HOW_THEY_COMPARE[row.models_verdict]} ({difference(metric, models, level)})"
+    finding = _HOW_THEY_COMPARE[row.models_verdict].format(*sides)
+    of_models = f"{finding} ({difference(metric, models, level)})"
     of_methods = "whether these methods differ can't be judged from these splits"
     if not math.isnan(row.low):
         interval = span(metric, row.low, row.high)
-        of_methods = f"these methods {_HOW_THEY_COMPARE[row.verdict]} ({interval})"
+        of_methods = f"these methods {_HOW_THEY_COMPARE[row.verdict].format(*sides)} ({interval})"
     return f"these trained models {of_models}, and {of_methods}"
 
 

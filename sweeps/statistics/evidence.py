@@ -23,7 +23,7 @@ _FEW = 10
 _RESAMPLES = 2000
 
 
-class _Parts(NamedTuple):
+class Parts(NamedTuple):
     """What is known of each result. All of it is linear, so results can be averaged."""
 
     mean: Array  # [result]
@@ -90,22 +90,24 @@ class Evidence:
 
         With `averages`, each result is the mean of those pairs' differences.
         """
-        first, second = np.reshape(pairs, (-1, 2)).T.astype(int)
+        parts = self.parts_of_pairs(*np.reshape(pairs, (-1, 2)).T.astype(int))
+        if averages is not None:
+            mixing = np.zeros((len(averages), len(parts.mean)))
+            for row, members in zip(mixing, averages, strict=True):
+                row[members] = parts.is_shared[members].any(axis=1)
+            mixing /= np.maximum(mixing.sum(axis=1, keepdims=True), 1)
+            parts = Parts(
+                *(mixing @ part > 0 if part.dtype == bool else mixing @ part for part in parts)
+            )
+        return self._estimates(parts)
+
+    def parts_of_pairs(self, first: Array, second: Array) -> Parts:
         scores, values, pooled = (
             of_settings[first] - of_settings[second]
             for of_settings in (self.scores, self._values, self._pooled)
         )
         is_alike = np.isclose(self._squares[first], self._squares[second], rtol=1e-9, atol=0)
-        parts = self._parts(scores, values, pooled, (np.isfinite(scores) & ~is_alike).any(axis=1))
-        if averages is not None:
-            mixing = np.zeros((len(averages), len(scores)))
-            for row, members in zip(mixing, averages, strict=True):
-                row[members] = parts.is_shared[members].any(axis=1)
-            mixing /= np.maximum(mixing.sum(axis=1, keepdims=True), 1)
-            parts = _Parts(
-                *(mixing @ part > 0 if part.dtype == bool else mixing @ part for part in parts)
-            )
-        return self._estimates(parts)
+        return self._parts(scores, values, pooled, (np.isfinite(scores) & ~is_alike).any(axis=1))
 
     def winner(self, settings: Sequence[int] | Array, sign: int) -> Winner:
         """The best of these settings, and an estimate of its score on new bags.
@@ -128,17 +130,17 @@ class Evidence:
         score = float(scores[best])
         return Winner(int(settings[best]), score, score - sign * shortfall)
 
-    def _own_parts(self) -> _Parts:
+    def _own_parts(self) -> Parts:
         return self._parts(
             self.scores, self._values, self._pooled, np.zeros(len(self.scores), bool)
         )
 
-    def _parts(self, scores: Array, values: Array, pooled: Array, is_unlike: Array) -> _Parts:
+    def _parts(self, scores: Array, values: Array, pooled: Array, is_unlike: Array) -> Parts:
         design, is_shared = self.design, np.isfinite(scores)
         share = is_shared / np.maximum(is_shared.sum(axis=1), 1)[:, None]
         mean, of_entry = (share * np.nan_to_num(scores)).sum(axis=1), share[:, design.entry_split]
         differs = (abs(values) > 1e-12 * self._unit) & (of_entry > 0)
-        return _Parts(
+        return Parts(
             mean,
             share * (np.nan_to_num(scores) - mean[:, None]),
             of_entry * (values - mean[:, None] * self._weights),
@@ -148,7 +150,7 @@ class Evidence:
             is_unlike,
         )
 
-    def _estimates(self, parts: _Parts) -> Estimates:
+    def _estimates(self, parts: Parts) -> Estimates:
         design, splits = self.design, parts.is_shared.sum(axis=1)
         tests = parts.is_shared[:, design.entry_split] @ design.to_units  # of each unit
         by_unit = parts.by_entry @ design.to_units
@@ -182,7 +184,7 @@ class Evidence:
             retraining=retraining,
         )
 
-    def _with_training(self, parts: _Parts, plain: Array, tests: Array) -> tuple[Array, Array]:
+    def _with_training(self, parts: Parts, plain: Array, tests: Array) -> tuple[Array, Array]:
         """The variance where tested units also train other splits' models, and its lasting part.
 
         `plain` is the variance by units, and `tests` [result, unit] how often each was tested.

@@ -51,12 +51,21 @@ def test_only_a_setting_that_beats_every_rival_is_recommended(baseline, tmp_path
         return top(separated(tmp_path / name, METHODS, shifts, per_bag=0.5, report=report))
 
     alike = said("alike", lambda *_: 1)
-    assert "No setting is shown to be the best: it can't be told from" in alike
+    assert "No setting is shown to be the best: " in alike and "can't be told from" in alike
     assert "Use " not in alike and "would take" in alike
     two_good = said("two", lambda _, s: -1 if s.method == "mind" else 1.5)
     assert re.search(r"shown to beat mind \(.*but can't be told from (miles|set_kernel)", two_good)
     assert "Use " not in two_good
     assert "Use miles: it is shown" in said("one", lambda _, s: 4 * (s.method == "miles"))
+
+
+@pytest.mark.parametrize(("shift", "is_named"), [(6, True), (0, False)])
+def test_no_setting_is_recommended_while_a_rival_lacks_trials(shift, is_named, tmp_path):
+    grids = [{"method": ["mind", "miles"]}, {"method": "set_kernel", "repeats": 2}]
+    shifts = {"mind": 0, "miles": 3, "set_kernel": shift}
+    said = top(separated(tmp_path, grids, lambda _, s: shifts[s.method], per_bag=0.5))
+    assert "It is shown to beat mind" in said and "Use " not in said
+    assert ("better mean: set_kernel" in said) == is_named
 
 
 def test_the_best_score_is_corrected_wherever_it_is_quoted(tmp_path, capsys):
@@ -220,7 +229,7 @@ def test_one_run_of_folds_is_told_what_two_would_give(tmp_path):
 def test_a_fixed_test_set_gets_both_claims_and_no_advice(tmp_path):
     results = separated(tmp_path, METHODS, lambda _, s: 5 * (s.method == "miles"), repeats=1)
     said = top(results)
-    assert "These trained models differ: it is shown to beat mind" in said
+    assert "These trained models differ: " in said and "is shown to beat mind" in said
     assert "Whether these methods differ can't be judged" in said and "Use " not in said
 
 

@@ -1,12 +1,14 @@
 """The variance, the two claims and the winner's score, against plain implementations."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from benchmarks.size_and_power import biases, contests
 from hybrid.tasks import Regression
 from hybrid.tasks.regression import MAE
+from sweeps.report import uneven
 from sweeps.statistics import intervals
 from sweeps.statistics.design import Design
 from sweeps.statistics.evidence import Evidence
@@ -78,6 +80,23 @@ def test_a_fixed_test_set_gives_a_claim_on_the_models_and_a_wider_one_on_the_met
         estimates = evidence.differences(PAIR)
         assert np.isfinite(intervals.intervals(estimates, 0.05).low)
         assert np.isnan(intervals.intervals(estimates.of_methods(), 0.05).low)
+
+
+@pytest.mark.parametrize("metric", [MAE, Regression.main_metric], ids=lambda metric: metric.key)
+def test_uneven_splits_are_compared_over_all_bags_of_those_that_both_settings_ran(metric):
+    site = np.repeat(np.arange(4), [30, 20, 6, 4])
+    errors = np.random.default_rng(0).exponential(size=(3, BAGS)) * (1 + site)
+    setting, bag = np.nonzero(np.arange(3)[:, None] * (site == 0) < 2)  # the third lacks a site
+    trial, cells = pd.factorize(4 * setting + site[bag])
+    tested = Regression().tested(trial, np.zeros(len(bag)), errors[setting, bag][:, None])
+    evidence = uneven.evidence_of(Design.of(tested, bag, 3, *np.divmod(cells, 4)), metric)
+    whole, shared = (
+        [Regression().score(metric, e[rows, None], 0 * e[rows]) for e in errors]
+        for rows in (site >= 0, site > 0)
+    )
+    assert evidence.differences(np.array([[0, 1], [0, 2]])).value == pytest.approx(
+        [whole[0] - whole[1], shared[0] - shared[2]]
+    )
 
 
 def test_the_winner_s_score_is_that_of_a_plain_bootstrap():
