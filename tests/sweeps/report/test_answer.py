@@ -85,7 +85,7 @@ def test_a_setting_with_fewer_splits_is_never_the_highest(tmp_path, capsys):
     text = page(tmp_path)
     assert (
         "miles scored best of the 2 settings with 6 trials" in text
-        and "Use miles:" in text
+        and "Use miles:" not in text
         and "set_kernel on digits" in text
     )
     model = sweeps.fit("digits", tmp_path / "model", {"keep_instances": True}, sweep=tmp_path)
