@@ -18,7 +18,6 @@ class Work(NamedTuple):
     """What an engine is asked to take on. Prediction needs only the settings."""
 
     settings: Settings
-    task: str = ""  # its name
     loss: str | None = None  # as `Task.loss_named` gives it
     compute: Compute = Compute()
     is_dense: bool = True  # whether the batches are

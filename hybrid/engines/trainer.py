@@ -58,8 +58,8 @@ def check_device(device: str) -> None:
 
 
 def _engine_of(member: Member) -> Engine:
-    task, loss = member.objective.task.name, member.objective.loss_name
-    return engine_for(Work(member.settings, task, loss, member.compute, member.batching.is_dense))
+    loss, is_dense = member.objective.loss_name, member.batching.is_dense
+    return engine_for(Work(member.settings, loss, member.compute, is_dense))
 
 
 def _groups(members: list[Member]) -> Iterator[list[Member]]:

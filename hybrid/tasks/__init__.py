@@ -28,6 +28,9 @@ __all__ = [
 TASKS: tuple[type[Task], ...] = (Classification, Multilabel, Regression, Survival)
 DEFAULT_TASK: type[Task] = Classification  # where nothing names one
 
+_LOSSES = [loss for task in TASKS for loss in {task.default_loss, *task.losses}]
+assert len(_LOSSES) == len(set(_LOSSES)), "engines know a loss by its name, so no two may share one"
+
 
 def task_type(name: str) -> type[Task]:
     known = {task.name: task for task in TASKS}

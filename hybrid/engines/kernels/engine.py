@@ -14,20 +14,14 @@ from hybrid.types import Array
 if TYPE_CHECKING:
     from hybrid.engines.member import Feed, Member
 
-# By task, since another task may mean something else by the same name.
-_LOSSES = {
-    "classification": ("cross_entropy",),
-    "multilabel": ("binary_cross_entropy",),
-    "regression": ("squared", "huber"),
-    "survival": ("cox", "poisson"),
-}
+_LOSSES = ("cross_entropy", "binary_cross_entropy", "squared", "huber", "cox", "poisson")
 _ANY = None
 # Every setting must be listed, and so must its value unless any will do.
 _NETWORK: dict[str, tuple[str, ...] | None] = {
     "network": ("thesis", "abmil"),
     "activation": ("tanh", "relu", "gelu", "selu"),
     "pooling": ("mean_max", "mean", "max", "logsumexp", "pnorm", "attention", "prototypes"),
-    "loss": _ANY,  # `accepts` checks the loss that it stands for
+    "loss": ("auto", *_LOSSES),
     "schedule": ("constant", "cosine"),
     **dict.fromkeys(("xi", "heads", "depth", "pool_power", "dropout"), _ANY),
     **dict.fromkeys(("steps", "epochs", "min_steps", "learning_rate", "weight_decay"), _ANY),
@@ -51,7 +45,7 @@ class KernelEngine(Engine):
 
     def accepts(self, work: Work) -> bool:
         on_cpu = work.compute.fused and work.compute.device == "cpu"
-        has_loss = work.loss is None or work.loss in _LOSSES.get(work.task, ())
+        has_loss = work.loss is None or work.loss in _LOSSES
         return on_cpu and work.is_dense and has_loss and _is_listed(work.settings)
 
     def load(self, members: Sequence["Member"], feed: "Feed | None") -> Run:

@@ -106,8 +106,7 @@ class NetworkLearner(Learner):
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         fits = FOLDS if _is_tempered(settings) else 1  # the folds cost as much as FOLDS − 1 fits
-        task, is_dense = size.task, not size.footprint.is_limited
-        work = Work(settings, task.name, task.default_loss, is_dense=is_dense)
+        work = Work(settings, size.task.default_loss, is_dense=not size.footprint.is_limited)
         return fits * engine_for(work).cost(settings, self.objective.has_vae, size)
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:

@@ -128,14 +128,13 @@ class Heat(Options):
     heat: float = number(1.0, 0, 9)
 
 
-def covers(settings):
-    return KernelEngine().accepts(Work(settings, "classification", "cross_entropy"))
+def covers(settings, loss="cross_entropy"):
+    return KernelEngine().accepts(Work(settings, loss))
 
 
-@pytest.mark.parametrize("loss_name", ["sharper", "cross_entropy", "poisson"])
-def test_a_new_task_s_loss_is_not_taken_for_one_that_the_kernels_know(loss_name):
+def test_a_new_task_s_loss_is_not_taken_for_one_that_the_kernels_know():
     class Sharper(Classification):
-        name, default_loss = "sharper", loss_name
+        default_loss = "sharper"
 
         def loss(self, outputs, *others):
             return super().loss(3 * outputs, *others)

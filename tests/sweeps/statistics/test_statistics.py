@@ -116,7 +116,8 @@ def test_the_outlook_foretells_what_more_repeats_do():
     assert later < now / 2 and floor + (now - floor) * 4 / 100 == pytest.approx(later, rel=0.25)
     single = replace(estimates_of(np.array([[2.0]]), value=3), lasting=np.array([13 / 9]))
     assert outlook(single, np.array([4.0]), 10, margin=0).repeats_needed == [32]
-    assert outlook(single, np.array([6.0]), 10, margin=0)[3:] == ([np.inf], [4])
+    hopeless = outlook(single, np.array([6.0]), 10, margin=0)
+    assert (hopeless.repeats_needed, hopeless.times_the_bags) == ([np.inf], [4])
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith("Own, no signal")])
