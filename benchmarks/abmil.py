@@ -21,9 +21,9 @@ from hybrid.tasks.metrics import roc_auc
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import logits_of
+from hybrid.training.parallel import one_thread
 from hybrid.types import Array
 from sweeps.cli import shared
-from sweeps.execute.worker import one_thread
 
 EPOCHS = 20
 

@@ -19,8 +19,8 @@ from hybrid.learners.registry import resolve
 from hybrid.tasks.metrics import log_odds, roc_auc
 from hybrid.training.job import Job
 from hybrid.training.learner import fit_pack
+from hybrid.training.parallel import one_thread
 from sweeps.comparison import Comparison
-from sweeps.execute.worker import one_thread
 
 PATIENTS, SPLITS = 100, Splits(kind="kfold", folds=5, repeats=2)
 TRAINING = {"steps": 200, "learning_rate": 0.005}

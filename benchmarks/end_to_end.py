@@ -14,9 +14,10 @@ from ray import tune
 import sweeps
 from benchmarks.measure import print_header, print_row
 from hybrid import Splits, load_dataset
+from hybrid.environment import environment
 from hybrid.learners.registry import resolve
 from hybrid.training.job import Compute, Job
-from sweeps.execute.ray.scratch import environment, scratch_folder
+from sweeps.execute.ray.scratch import scratch_folder
 from sweeps.execute.ray.session import ray_session
 from tests.plain import PlainRun, member_for
 

@@ -19,8 +19,8 @@ import numpy as np
 from benchmarks.measure import PrivateMemory, print_header, print_row
 from hybrid import BagClassifier, load_dataset, progress
 from hybrid.tasks.metrics import roc_auc
+from hybrid.training.parallel import one_thread
 from hybrid.types import Array
-from sweeps.execute.worker import one_thread
 
 PATCHES, FEATURES, SIDE, TESTED = 10_000, 1024, 256, 20
 REGION = 0.05  # the share of a positive slide's patches

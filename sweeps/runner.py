@@ -1,12 +1,13 @@
 """Run a study: check everything, subtract what is stored, and hand the rest to an executor."""
 
 import os
+import time
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -19,6 +20,7 @@ from hybrid.types import PathLike
 from sweeps import console
 from sweeps.execute.context import RunContext
 from sweeps.execute.recorder import Recorder
+from sweeps.plan import budget as budgets
 from sweeps.plan.cohorts import Cohort
 from sweeps.plan.columns import schema_of
 from sweeps.plan.default_study import default_study
@@ -26,8 +28,15 @@ from sweeps.plan.packs import Pack, plan_packs
 from sweeps.plan.study import Study, is_study, load_study
 from sweeps.plan.trials import rehearse_plugins, resolve
 from sweeps.store.folder import Store
+from sweeps.store.manifest import Manifest
 from sweeps.store.repair import notify_of_other_code, prepare, reusable_ids
 from sweeps.store.state import Status, status_of
+
+
+class _Limit(NamedTuple):
+    seconds: float
+    workers: int | None
+    began: float  # by `time.monotonic`
 
 
 def run(
@@ -39,6 +48,8 @@ def run(
     data_dir: PathLike | None = None,
     pack_size: int | None = None,
     device: str = "cpu",
+    speedups: Sequence[str] = (),
+    budget: str | float | None = None,
     dry_run: bool = False,
     quiet: bool = False,
     plugins: Sequence[PathLike] = (),
@@ -62,8 +73,12 @@ def run(
         A folder of benchmark sets. The default is ``$HYBRID_MIL_DATA``.
     pack_size : int, optional
         The number of trials in a pack. By default it is chosen from their cost.
-    device : {"cpu", "cuda"}, default "cpu"
-        Where networks train. With ``"cuda"``, each pack asks for one GPU.
+    device : {"cpu", "cuda", "mps"}, default "cpu"
+        Where networks train. Only packs of networks ask for a GPU.
+    speedups : sequence of {"bf16", "graphs", "compile"}, optional
+        With ``"cuda"``, whether to use mixed precision, CUDA graphs and `torch.compile`.
+    budget : str or float, optional
+        If `study` is data, the time to size its study to, such as ``"10m"``, or in seconds.
     dry_run : bool, default False
         Only count the trials, and estimate their time and memory. Nothing is written.
     quiet : bool, default False
@@ -79,11 +94,13 @@ def run(
     Status
         How far the study has come. A pack that fails raises nothing, but is listed in `failures`.
     """
-    _check_arguments(workers, address, pack_size, device, dry_run)
+    began, compute = time.monotonic(), Compute.checked(device, speedups)
+    _check_arguments(workers, address, pack_size, compute, dry_run)
+    limit = None if budget is None else _Limit(_checked_budget(budget, address), workers, began)
     with heard_by((lambda notice: None) if quiet else console.show):
         store = Store(out)
         earlier = store.manifest()  # refuses a folder that a later release wrote
-        study, loaded = _study_of(study, data_dir, plugins, read_options)
+        study, loaded = _study_of(study, data_dir, plugins, read_options, limit, earlier)
         manifest, cells, cohorts = resolve(study, loaded, data_dir)
         rehearse_plugins(study, cohorts)
         if earlier:
@@ -103,7 +120,7 @@ def run(
             if packs:
                 schema = schema_of(cell.settings for cell in study.cells)
                 store.announce_columns([schema, *stored.schemas])
-                context = RunContext(schema, Compute(device))
+                context = RunContext(schema, compute)
                 with closing(Recorder(store, packs, quiet)) as recorder:
                     _executor(address, workers)(packs, cohorts, context, recorder)
             return status_of(store, manifest)
@@ -114,12 +131,21 @@ def _study_of(
     data_dir: PathLike | None,
     plugins: Sequence[PathLike],
     read_options: dict[str, Any],
+    limit: _Limit | None,
+    earlier: Manifest | None,
 ) -> tuple[Study, dict[str, Dataset]]:
     """Return the study, and by name any data that had to be read in order to design it."""
     if isinstance(study, str | os.PathLike) and not is_study(study):
         table, data = default_study(study, data_dir, read_options, plugins)
         default = load_study(table)
+        if limit:
+            default = _within(limit, table, data, default, earlier)
         return default, {default.sources[0].name: data}
+    if limit:
+        raise InputError(
+            "`budget` sizes the default study, and this one states its own size. Remove it, or "
+            "give the data in place of the study."
+        )
     study = study if isinstance(study, Study) else load_study(study, plugins)
     if read_options:
         raise InputError(
@@ -127,6 +153,27 @@ def _study_of(
             'entry for that data set: { path = "FILE", KEY = "VALUE" }.'
         )
     return study, {}
+
+
+def _within(
+    limit: _Limit, table: dict[str, Any], data: Dataset, default: Study, earlier: Manifest | None
+) -> Study:
+    """Size the default study. Timings vary, so a run that resumes takes the size that it had."""
+    if earlier and earlier.description == budgets.description(limit.seconds):
+        before, usual = tomllib.loads(earlier.text), tomllib.loads(default.text)
+        if all(before.get(key) == usual.get(key) for key in ("datasets", "plugins")):
+            return load_study(before)
+    workers = allowance.cores() if limit.workers is None else min(limit.workers, allowance.cores())
+    return load_study(budgets.sized(table, data, limit.seconds, workers, limit.began))
+
+
+def _checked_budget(budget: str | float, address: str | None) -> float:
+    if address:
+        raise InputError(
+            "`budget` times this machine, so it can't size a study for a cluster. Remove it, and "
+            "edit the study's repeats instead."
+        )
+    return budgets.seconds_in(budget)
 
 
 def _bag_ids(cohorts: Mapping[str, Cohort]) -> dict[str, pa.Array]:
@@ -154,19 +201,17 @@ def _forecast(packs: list[Pack], cohorts: Mapping[str, Cohort], workers: int | N
 
 
 def _check_arguments(
-    workers: int | None, address: str | None, pack_size: int | None, device: str, dry_run: bool
+    workers: int | None, address: str | None, pack_size: int | None, compute: Compute, dry_run: bool
 ) -> None:
     for key, value, least in (("workers", workers, 0), ("pack_size", pack_size, 1)):
         if value is not None and value < least:
             raise InputError(f"`{key}` must be a whole number from {least} up, not {value}.")
     if workers == 0 and address:
         raise InputError("`workers` 0 trains in this process, so it can't go with `address`.")
-    if device not in ("cpu", "cuda"):
-        raise InputError(f"`device` must be cpu or cuda, not {device!r}.")
-    if device != "cpu" and not address and not dry_run:
-        from hybrid.engines.trainer import check_device
+    if compute.device != "cpu" and not address and not dry_run:
+        from hybrid.engines.torch import devices
 
-        check_device(device)
+        devices.check(compute)
 
 
 def _executor(

@@ -12,6 +12,7 @@ from torch.nn.functional import cross_entropy, linear, one_hot
 from hybrid.engines.member import Member
 from hybrid.learners.networks.base import NetworkLearner
 from hybrid.networks.layers import Weights
+from hybrid.samples.bags import Bags
 from hybrid.training.job import Compute, Job
 from hybrid.training.settings import Settings
 
@@ -111,7 +112,10 @@ class PlainRun:
     def __init__(self, member: Member) -> None:
         self.member, self.settings = member, member.settings
         job, dtype = member.job, getattr(torch, member.compute.dtype)
-        bags = member.scaler.transform(job.bags.take(job.rows))
+        bags = job.bags.take(job.rows)
+        bags = member.scaler.transform(
+            Bags.of(bags.instances.astype(member.compute.dtype), bags.sizes)
+        )
         self.x = torch.tensor(bags.instances, dtype=dtype)
         self.owners = torch.tensor(bags.owners)
         self.sizes = torch.tensor(bags.sizes, dtype=dtype)[:, None]

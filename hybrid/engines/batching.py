@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from hybrid.training.job import Job
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
-_FEW_VALUES = 2**21  # so few take too little memory to matter
+_FEW_VALUES = 2**23  # so few take too little memory to matter
 # Of the values that a leaf may make dense, up to which dense batches train faster than its own.
 _DENSE_SHARE = 0.25
 
@@ -51,8 +52,32 @@ def rate_factor(schedule: str, step: int, steps: int) -> float:
     return {"constant": 1.0, "cosine": 0.5 * (1 + math.cos(math.pi * step / steps))}[schedule]
 
 
+class _Sample:
+    """Which instances of a long bag one pass takes: those with the lowest of a row of draws."""
+
+    def __init__(self, key: tuple[int, ...], count: int, longest: int) -> None:
+        self.key, self.count = key, count
+        self._draws = stream("instances", *key).rand(longest)  # more would begin the same
+        self._by_size: dict[int, Array] = {}
+
+    def of(self, size: int) -> Array:
+        if size <= self.count:
+            return np.arange(size)
+        if size not in self._by_size:
+            lowest = np.argpartition(self._draws[:size], self.count)[: self.count]
+            self._by_size[size] = np.sort(lowest)
+        return self._by_size[size]
+
+
+_SAMPLES: WeakValueDictionary[Hashable, _Sample] = WeakValueDictionary()
+
+
 class Batching:
-    """A job's batches. They follow from its seed and training bags, whatever the objective."""
+    """A job's batches. They follow from its seed and training bags, whatever the objective.
+
+    `key` is the seed, the initialisation and the place in an ensemble. The instances that a pass
+    takes of a long bag don't depend on the seed, so that all splits can share one read of them.
+    """
 
     def __init__(self, job: Job, key: tuple[int, ...]) -> None:
         self.source, self.training, self.settings, self.key = job.bags, job.rows, job.settings, key
@@ -66,6 +91,7 @@ class Batching:
         self.samples = self.instances < job.bags.sizes[job.rows].sum()
         self.shuffles = bool(job.settings["batch_bags"]) and self.count > 1
         self._shuffled: tuple[int, list[Array]] = (-1, [])
+        self._sample: _Sample | None = None  # the latest, which is thus kept for others
 
     @property
     def is_kept(self) -> bool:
@@ -90,7 +116,13 @@ class Batching:
         """A key that is equal for batchings that take the same instances at every step."""
         choices = (self.settings[key] for key in ("batch_bags", "max_instances"))
         rows = self.training.tobytes()
-        return id(self.source), rows, self.key, self.count, self.steps, self.is_dense, *choices
+        key = self.key if self.count > 1 else self.sampling
+        return id(self.source), rows, key, self.count, *choices
+
+    @property
+    def sampling(self) -> Hashable:
+        """A key that is equal for batchings that take the same instances of a bag in each pass."""
+        return (self.key[1:], self.settings["max_instances"]) if self.samples else None
 
     def rows(self, step: int) -> Array:
         """Return the rows of the bags that this step takes."""
@@ -103,18 +135,27 @@ class Batching:
             self._shuffled = shuffled = epoch, np.array_split(order, self.count)
         return shuffled[1][number]
 
+    def instance_rows(self, step: int, bags: Array | None = None) -> Array:
+        """Return the rows of the instances that this step takes of its bags, or of these bags."""
+        spans = self.source.spans(self.rows(step) if bags is None else bags)
+        if not self.samples or not len(spans):
+            return spans.rows()
+        sample = self._sample_of(step // self.count)
+        picks = list(map(sample.of, spans.sizes.tolist()))
+        return np.concatenate(picks) + np.repeat(spans.starts, spans.sizes.clip(max=sample.count))
+
+    def _sample_of(self, epoch: int) -> _Sample:
+        key, sample = (*self.key[1:], epoch), self._sample
+        if sample is None or sample.key != key:
+            recipe = key, self.settings["max_instances"], int(self.source.sizes.max())
+            sample = self._sample = _SAMPLES.get(recipe) or _Sample(*recipe)
+            _SAMPLES[recipe] = sample
+        return sample
+
     def take(self, step: int) -> Bags:
         """Copy this step's instances, not yet scaled."""
-        rows, picks = self.rows(step), None
-        whole, taken = self.source.sizes[rows], self.sizes[rows]
-        if (whole != taken).any():
-            random = stream("instances", *self.key, step)
-            picks = [
-                np.sort(random.permutation(size)[:count]) if count < size else slice(None)
-                for size, count in zip(whole, taken, strict=True)
-            ]
-        bags = self.source.take(rows, picks)
-        return bags.in_memory() if self.is_dense else bags
+        leaf = self.source.numbers.take(self.instance_rows(step))
+        return Bags(leaf.in_memory() if self.is_dense else leaf, self.sizes[self.rows(step)])
 
     @cached_property
     def partition(self) -> list[Array]:

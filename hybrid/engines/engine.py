@@ -1,17 +1,23 @@
 """What an engine is. It owns the data on its device, but never decides which rows a step sees."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from hybrid.samples.numbers import Numbers
+from hybrid.samples.scaling import Scaler
 from hybrid.training.job import Compute
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
 from hybrid.types import Array
 
 if TYPE_CHECKING:  # importing torch takes seconds
-    from hybrid.engines.member import Feed, Member
+    from hybrid.engines.member import Member
+    from hybrid.engines.reads import Reads
+
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Work(NamedTuple):
@@ -27,6 +33,7 @@ class Trained(Protocol):
     """What an engine needs of a trained network in order to predict."""
 
     settings: Settings
+    scaler: Scaler
     weights: dict[str, Array]
     outputs: int
     dtype: str
@@ -44,6 +51,9 @@ class Run(Protocol):
     def advance(self, steps: int) -> None:
         """Fit every member for that many more steps."""
 
+    def last_layers(self, rows: Sequence[Array]) -> list[Array]:
+        """Compute each member's last layer, [bag, output], for its entry's bags of the job."""
+
     def weights(self, member: int) -> dict[str, Array]:
         """Return a copy of the present weights of the member with that number."""
 
@@ -57,12 +67,18 @@ class Engine(ABC):
         """Tell whether all of the work is on this engine's list. Anything unknown means no."""
 
     def stacks(self, members: Sequence["Member"]) -> Iterator[list["Member"]]:
-        """Group members whose batches are kept into those that may be loaded as one run."""
+        """Group members into those that may be loaded as one run."""
         return ([member] for member in members)
 
     @abstractmethod
-    def load(self, members: Sequence["Member"], feed: "Feed | None") -> Run:
-        """Load a stack with all of its batches, or one member whose batches come from a feed."""
+    def load(self, members: Sequence["Member"], reads: "Reads") -> Run:
+        """Load a stack. Batches that are not kept come from `reads`."""
+
+    def within_memory(
+        self, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], device: str
+    ) -> list[Result]:
+        """Do some work that gives a result for each item, in parts if the device needs that."""
+        return work(items)
 
     @abstractmethod
     def predict(self, network: Trained, scaled: Iterable[Numbers], sizes: Array) -> Array:

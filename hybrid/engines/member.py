@@ -1,19 +1,21 @@
 """One network, ready to train: its modules, scaled batches and random streams."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hybrid.engines.batching import Batching
 from hybrid.networks import vae
-from hybrid.networks.architectures import new_classifier, running
+from hybrid.networks.architectures import has_padded_module, new_classifier, running
 from hybrid.networks.batches import Draws, Streams
 from hybrid.networks.classifiers import Classifier
-from hybrid.networks.layers import Weights, drawn_weights, load_weights, set_dtype
+from hybrid.networks.layers import Weights, drawn_weights, set_dtype
 from hybrid.networks.objectives import Objective
 from hybrid.networks.rehearsal import rehearse
+from hybrid.numerics import copy_converted
 from hybrid.samples.bags import Bags
 from hybrid.samples.scaling import Scaler
 from hybrid.seeds import derive_seed, stream
@@ -43,6 +45,15 @@ def _modules(
 _blank_modules = lru_cache(maxsize=8)(_modules)
 
 
+class Targets(NamedTuple):
+    """Each is [bag, ...], and means what it does in `batches.Batch`."""
+
+    labels: Array
+    label_weights: Array
+    labelled: Array
+    unlabelled: Array
+
+
 @dataclass(frozen=True)
 class ScaledBags:
     """One batch in NumPy. The arrays mean what they do in `batches.Batch`."""
@@ -61,7 +72,7 @@ class Member:
         self.settings, self.objective, self.compute = job.settings, objective, compute
         self._key = (job.seed, job.init, replica)
         self.seed = derive_seed("plug-in", *self._key)
-        self.streams = Streams(self._key, compute.device)
+        self.rewind()
         self.behaviour = rehearse(job)
         self.scaler = Scaler.fit(job.settings["scaling"], job.bags, job.rows)
         self.validation_rows = np.empty(0, dtype=int)
@@ -80,19 +91,20 @@ class Member:
         self._targets = job.task.encoded(job.labels, job.labelled_rows)
         self.shift, self.scale = job.task.output_scale(job.labels[job.labelled_rows])
 
-    def new_modules(self) -> Modules:
-        """Build its modules, with their first weights."""
-        with running(self.settings, self.seed):
-            modules = _modules(*self._shape)
-        weights = self.first_weights(modules)
-        for prefix, module in modules.items():
-            load_weights(module, weights, prefix)
-        return modules
+    def rewind(self) -> None:
+        """Start its random numbers again, as for another try at training."""
+        self.streams = Streams(self._key, self.compute.device)
 
-    def first_weights(self, modules: Modules | None = None) -> Weights:
+    def new_modules(self) -> Modules:
+        """Build its modules, whose `Dense` layers are yet to get their first weights."""
+        with running(self.settings, self.seed):
+            return _modules(*self._shape)
+
+    def first_weights(self) -> Weights:
         """Draw the weights. The classifier's follow from the seed and its shape alone."""
+        modules = self.new_modules() if has_padded_module(self.settings) else self._blank
         weights: Weights = {}
-        for prefix, module in (modules or self._blank).items():
+        for prefix, module in modules.items():
             weights |= drawn_weights(module, stream(_STREAMS[prefix], *self._key), prefix)
         return weights
 
@@ -112,48 +124,35 @@ class Member:
         counts = np.maximum(self.job.task.class_counts(self.job.labels[self.job.rows]), 1)
         return np.asarray(np.log(counts / counts.sum(axis=1, keepdims=True)).ravel())
 
-    def scaled(self, step: int) -> Bags:
-        return self.scaler.transform(self.batching.take(step), overwrite=True)
+    def scaled(self, step: int, pieces: Sequence[Array] | None = None) -> Bags:
+        """Scale this step's instances. `pieces` hold them end to end, if they have been read."""
+        if pieces is None and not self.batching.is_dense:
+            return self.scaler.transform(self.batching.take(step), overwrite=True)
+        pieces = pieces or [self.batching.take(step).instances]
+        sizes, start = self.batching.sizes[self.batching.rows(step)], 0
+        values = np.empty((sizes.sum(), self.job.bags.features), self.compute.dtype)
+        for piece in pieces:  # each is scaled while it is in the processor's cache
+            place = values[start : (start := start + len(piece))]
+            copy_converted(piece, place)
+            scaled = self.scaler.transform(Bags.of(place, np.array([len(place)])), overwrite=True)
+            if scaled.instances is not place:
+                place[:] = scaled.instances
+        return Bags.of(values, sizes)
 
-    def batch(self, step: int, bags: Bags | None = None) -> ScaledBags:
-        """Make this step's batch. `bags` are those of `scaled`, if they are at hand."""
-        job, rows = self.job, self.batching.rows(step)
+    def targets(self, rows: Array) -> Targets:
+        """Return the labels of these bags, and what each weighs in a step."""
         # Each batch stands for all the bags, so ν and the weight decay keep their meaning.
-        scale = float(self.batching.count)
-        known = self._known[rows]
+        scale, known = float(self.batching.count), self._known[rows]
         unlabelled = ~known & self.settings.uses_unlabelled
-        return ScaledBags(
-            self.scaled(step) if bags is None else bags,
-            job.bags.sizes[rows],
-            self._targets[rows],
-            scale * self._bag_weights[rows] / self._known_count,
-            scale * known,
-            scale * unlabelled,
-        )
+        label_weights = scale * self._bag_weights[rows] / self._known_count
+        return Targets(self._targets[rows], label_weights, scale * known, scale * unlabelled)
+
+    def batch(self, step: int, pieces: Sequence[Array] | None = None) -> ScaledBags:
+        """Make this step's batch. `pieces` are as for `scaled`."""
+        rows = self.batching.rows(step)
+        return ScaledBags(self.scaled(step, pieces), self.job.bags.sizes[rows], *self.targets(rows))
 
     def draw(self, sizes: Array, classifier: Classifier | None = None) -> Draws:
         """Draw the random numbers of one step, on bags of these sizes."""
         module = classifier or self._blank[CLASSIFIER]
         return module.draw(self.streams, len(sizes)) | self.objective.draw(self.streams, sizes)
-
-
-class Feed:
-    """Makes batches step by step, once for all the members that train on them.
-
-    Those advance together, one step at a time. Nothing is read until one of them asks.
-    """
-
-    def __init__(self, member: Member) -> None:
-        self._batches = member.job.bags.numbers.fetch(member.scaled, range(member.batching.steps))
-        self._step = -1
-        self._bags: Bags | None = None
-
-    def bags(self, step: int) -> Bags:
-        if step == self._step + 1:
-            self._bags = None  # freed before the batch after the next is begun
-            self._step, self._bags = step, next(self._batches)
-        assert step == self._step and self._bags is not None
-        return self._bags
-
-    def close(self) -> None:
-        self._batches.close()

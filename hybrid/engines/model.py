@@ -1,19 +1,21 @@
 """A trained network: prediction and, with a VAE, generation and outlier scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hybrid.engines.choice import engine_for
 from hybrid.engines.engine import Work
+from hybrid.engines.torch.engine import TorchEngine
 from hybrid.networks.architectures import has_padded_module
 from hybrid.samples.bags import Bags, counted
 from hybrid.samples.numbers import Numbers
 from hybrid.samples.scaling import Scaler
-from hybrid.training.model import Model
+from hybrid.training.job import Compute
+from hybrid.training.model import Model, Predictor
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 
@@ -22,6 +24,17 @@ if TYPE_CHECKING:
 
 _CHUNK = 20_000  # instances evaluated at once
 _MIN_SIZE_SPREAD = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class OnDevice:
+    """Predicts with the networks that were one stack, on the device where they were trained."""
+
+    compute: Compute
+
+    def __call__(self, networks: Sequence["Network"], source: Bags, bags: Array) -> list[Array]:
+        layers = TorchEngine().predict_stack(networks, source, bags, self.compute)
+        return [n.shift + n.scale * layer for n, layer in zip(networks, layers, strict=True)]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -35,6 +48,17 @@ class Network(Model, kind="network"):
     # From the last layer to the target's own unit. For classes, `scale` is 1 / any temperature.
     shift: float = 0.0
     scale: float = 1.0
+    on_device: OnDevice | None = None  # neither a file nor a pickle keeps it
+
+    def stored_fields(self) -> dict[str, Any]:
+        return {key: value for key, value in super().stored_fields().items() if key != "on_device"}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"on_device": None}
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.on_device or super().predictor
 
     @property
     def features(self) -> int:
@@ -55,9 +79,10 @@ class Network(Model, kind="network"):
 
     def _scaled(self, bags: Bags) -> Iterator[Numbers]:
         """Yield the scaled instances, as many at a time as fit in memory."""
-        leaf = bags.numbers
-        for piece in leaf.dense_pieces() if self.settings.needs_dense_bags else leaf.pieces():
-            yield self.scaler.transform(Bags(piece, np.array([len(piece)]))).numbers
+        if not self.settings.needs_dense_bags:
+            return map(self.scaler.for_product, bags.numbers.pieces())
+        pieces = (Bags(piece, np.array([len(piece)])) for piece in bags.numbers.dense_pieces())
+        return (self.scaler.transform(piece).numbers for piece in pieces)
 
     def attention(self, part: Bags) -> Array | None:
         from hybrid.engines.torch import inference  # importing torch takes seconds

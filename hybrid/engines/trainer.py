@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from hybrid.engines.choice import engine_for
 from hybrid.engines.engine import Engine, Run, Work
-from hybrid.engines.member import Feed, Member
-from hybrid.engines.model import GenerativeNetwork, Network, fit_log_sizes
-from hybrid.errors import InputError
+from hybrid.engines.member import Member
+from hybrid.engines.model import GenerativeNetwork, Network, OnDevice, fit_log_sizes
+from hybrid.engines.reads import Reads
+from hybrid.engines.torch import devices
 from hybrid.networks.architectures import running
 from hybrid.networks.layers import Weights
 from hybrid.networks.objectives import Objective
@@ -20,17 +21,19 @@ from hybrid.progress import counting
 from hybrid.seeds import derive_seed
 from hybrid.training.blend import average
 from hybrid.training.job import Compute, Job
-from hybrid.training.model import Model, logits_of
+from hybrid.training.model import Model
+from hybrid.types import Array
 
 VALIDATION_INTERVAL = 10
 # The most that a run goes through between two reports of its progress.
 _REPORTED_VALUES, _REPORTED_STEPS = 10**9, 250
+_MOST_IN_TURNS = 16  # runs that share their reads; each holds a batch
 
 
 def fit(
     jobs: Sequence[Job], objectives: Sequence[type[Objective]], compute: Compute
 ) -> list[Model]:
-    check_device(compute.device)
+    devices.check(compute)
     ensembles = [
         [
             Member(job, objective(job.settings, job.task), replica, compute)
@@ -41,20 +44,12 @@ def fit(
     every = [member for ensemble in ensembles for member in ensemble]
     trained: dict[Member, Model] = {}
     with counting("Training", sum(member.batching.steps for member in every)) as advance:
-        for members in _groups(every):
-            first = members[0]
-            # A module that draws random numbers is always a group of one, so the seed is its own.
-            with running(first.settings, derive_seed("steps", first.seed)):
-                trained |= _train(members, advance)
+        for stacks in _groups(every):
+            members = [member for stack in stacks for member in stack]
+            train = partial(_train, stacks, advance=advance)
+            models = _engine_of(members[0]).within_memory(train, members, compute.device)
+            trained.update(zip(members, models, strict=True))
     return [average([trained[m] for m in members], members[0].job.outputs) for members in ensembles]
-
-
-def check_device(device: str) -> None:
-    if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
-        raise InputError(
-            f"torch can't use the device {device!r} here. Use cpu, or install a CUDA build of "
-            "torch on a machine with a GPU and use cuda."
-        )
 
 
 def _engine_of(member: Member) -> Engine:
@@ -62,106 +57,145 @@ def _engine_of(member: Member) -> Engine:
     return engine_for(Work(member.settings, loss, member.compute, is_dense))
 
 
-def _groups(members: list[Member]) -> Iterator[list[Member]]:
-    """Group the members that train together: as one stack, or side by side on one feed."""
-    by_engine, fed_alike = defaultdict(list), defaultdict(list)
+def _groups(members: list[Member]) -> Iterator[list[list[Member]]]:
+    """Yield the stacks that train together: one alone, or several in turns, on shared reads."""
+    by_engine, read_alike = defaultdict(list), defaultdict(list)
     for member in members:
-        if not member.behaviour.stackable:
-            yield [member]
-        elif member.batching.is_kept:
+        if member.behaviour.stackable:
             by_engine[_engine_of(member)].append(member)
         else:
-            key = member.batching.identity, member.scaler.identity, member.settings.plugin
-            fed_alike[key].append(member)
-    yield from fed_alike.values()
-    for engine, kept in by_engine.items():
-        yield from engine.stacks(kept)
+            yield [[member]]
+    for engine, of_engine in by_engine.items():
+        for stack in engine.stacks(of_engine):
+            first, source = stack[0], stack[0].job.bags
+            is_read = source.numbers.footprint.reread and not first.batching.is_kept
+            if is_read and first.compute.device == "cpu":
+                read_alike[id(source), first.settings.plugin].append(stack)
+            else:
+                yield [stack]
+    for stacks in read_alike.values():
+        yield from (stacks[n : n + _MOST_IN_TURNS] for n in range(0, len(stacks), _MOST_IN_TURNS))
 
 
-def _load(members: list[Member], feed: Feed) -> list[Run]:
-    if members[0].batching.is_kept:
-        return [_engine_of(members[0]).load(members, None)]
-    return [_engine_of(member).load([member], feed) for member in members]
+def _train(
+    stacks: list[list[Member]], members: Sequence[Member], advance: Callable[[int], None]
+) -> list[Model]:
+    """Train those of the stacks' members that are among `members`, from their start."""
+    first, wanted = members[0], set(members)
+    stacks = [kept for stack in stacks if (kept := [m for m in stack if m in wanted])]
+    for member in members:
+        member.rewind()
+    trainings: list[_Training] = []
+    # A module that draws random numbers is always a group of one, so the seed is its own.
+    with (
+        running(first.settings, derive_seed("steps", first.seed)),
+        closing(Reads([member.batching for member in members])) as reads,
+    ):
+        try:
+            trainings += (_Training(_engine_of(s[0]).load(s, reads)) for s in stacks)
+            while active := [training for training in trainings if not training.has_ended]:
+                behind = min(active, key=lambda training: training.epochs_done)
+                advance(behind.advance(most=1 if len(active) > 1 else None))
+            models = {m: model for training in trainings for m, model in training.models().items()}
+        except Exception:  # they may be tried again in smaller stacks
+            advance(-sum(training.counted for training in trainings))
+            raise
+    return [models[member] for member in members]
 
 
-def _train(members: list[Member], advance: Callable[[int], None]) -> dict[Member, Model]:
-    batching, done = members[0].batching, 0
-    with closing(Feed(members[0])) as feed:
-        runs = active = _load(members, feed)
-        places = {m: (run, n) for run in active for n, m in enumerate(run.members)}
-        early_stops = {m: _EarlyStop(m, *places[m]) for m in members if len(m.validation_rows)}
-        per_step = batching.instances * batching.source.features // batching.count + 1
-        stride = min(_REPORTED_VALUES // per_step // len(members) + 1, _REPORTED_STEPS)
-        stride = stride if batching.is_kept else 1  # runs on one feed advance together
-        while active and done < batching.steps:
-            checks = (stop.next_check for stop in early_stops.values() if not stop.stopped)
-            steps = min(done + stride, batching.steps, *checks) - done
-            for run in active:
-                run.advance(steps)
-            done += steps
-            advance(steps * len(members))
-            for stop in early_stops.values():
-                stop.observe(done)
-            stopped = {member for member, stop in early_stops.items() if stop.stopped}
-            active = [run for run in active if not stopped.issuperset(run.members)]
-    advance((batching.steps - done) * len(members))
-    for run in runs:
-        run.finish()
-    models = {}
-    for member, (run, number) in places.items():
-        if member in early_stops:
-            stop = early_stops[member]
-            models[member] = _model_of(member, stop.best_weights, stop.best_step)
-        else:
-            models[member] = _model_of(member, run.weights(number), batching.steps)
-    return models
+class _Training:
+    """Takes a run to its end, or until every member's patience has run out."""
 
+    def __init__(self, run: Run) -> None:
+        first = run.members[0]
+        self.run, self.batching, self.done = run, first.batching, 0
+        self.early_stops = [_EarlyStop(member) for member in run.members]
+        interval = self.batching.count if first.settings["epochs"] else VALIDATION_INTERVAL
+        validates = any(len(member.validation_rows) for member in run.members)
+        self.interval = interval if validates else self.batching.steps
+        per_step = self.batching.instances * self.batching.source.features // self.batching.count
+        self.stride = min(
+            _REPORTED_VALUES // (per_step * len(run.members) + 1) + 1, _REPORTED_STEPS
+        )
 
-def _network_fields(member: Member, weights: Weights) -> dict[str, Any]:
-    return {
-        "settings": member.settings,
-        "scaler": member.scaler,
-        "weights": weights,
-        "outputs": member.job.outputs,
-        "dtype": member.compute.dtype,
-        "seed": member.seed,
-        "shift": member.shift,
-        "scale": member.scale,
-    }
+    @property
+    def epochs_done(self) -> float:
+        return self.done / self.batching.count
+
+    @property
+    def has_ended(self) -> bool:
+        return self.done == self.batching.steps or all(stop.stopped for stop in self.early_stops)
+
+    @property
+    def counted(self) -> int:
+        """How many steps of its members no longer lie ahead."""
+        return (self.batching.steps if self.has_ended else self.done) * len(self.run.members)
+
+    def advance(self, most: int | None) -> int:
+        """Take some steps, and return by how much that raised `counted`."""
+        before = self.counted
+        next_check = min((self.done // self.interval + 1) * self.interval, self.batching.steps)
+        steps = min(most or self.stride, next_check - self.done)
+        self.run.advance(steps)
+        self.done += steps
+        if self.done == next_check and any(len(stop.rows) for stop in self.early_stops):
+            layers = self.run.last_layers([stop.rows for stop in self.early_stops])
+            for number, (stop, layer) in enumerate(zip(self.early_stops, layers, strict=True)):
+                stop.observe(self.done, layer, partial(self.run.weights, number))
+        return self.counted - before
+
+    def models(self) -> dict[Member, Model]:
+        self.run.finish()
+        compute = self.run.members[0].compute
+        stays = self.batching.is_dense and (compute.device != "cpu" or not compute.fused)
+        on_device = OnDevice(compute) if stays else None
+        return {
+            stop.member: _model_of(
+                stop.member,
+                stop.best_weights or self.run.weights(number),
+                stop.best_step or self.done,
+                on_device,
+            )
+            for number, stop in enumerate(self.early_stops)
+        }
 
 
 class _EarlyStop:
     """Keeps the weights with the lowest validation loss, until patience runs out."""
 
-    def __init__(self, member: Member, run: Run, number: int) -> None:
-        self.job, self.rows, self.run, self.number = member.job, member.validation_rows, run, number
-        self.network = Network(**_network_fields(member, run.weights(number)))
-        self.steps, epoch = member.batching.steps, member.batching.count
-        by_epochs = bool(member.settings["epochs"])
-        self.interval = epoch if by_epochs else VALIDATION_INTERVAL
-        self.patience = member.settings["patience"] * (epoch if by_epochs else 1)
-        self.next_check = min(self.interval, self.steps)
+    def __init__(self, member: Member) -> None:
+        self.member, self.rows = member, member.validation_rows  # if none, it never stops
+        epoch = member.batching.count if member.settings["epochs"] else 1
+        self.patience = member.settings["patience"] * epoch
         self.best_weights: Weights = {}
         self.best_loss, self.best_step, self.stopped = np.inf, 0, False
 
-    def observe(self, step: int) -> None:
-        if self.stopped or step < self.next_check:
+    def observe(self, step: int, last_layer: Array, weights: Callable[[], Weights]) -> None:
+        if self.stopped or not len(self.rows):
             return
-        self.next_check = min(step + self.interval, self.steps)
-        weights, task = self.run.weights(self.number), self.job.task
-        self.network.weights = weights
-        (logits,) = logits_of([self.network], self.job.bags, self.rows)
-        loss = task.validation_loss(logits, self.job.labels[self.rows])
+        job, logits = self.member.job, self.member.shift + self.member.scale * last_layer
+        loss = job.task.validation_loss(logits, job.labels[self.rows])
         # Bags that give no loss, such as those with no event, are no reason to stop.
         if not self.best_weights or loss is None or loss < self.best_loss:
-            self.best_weights, self.best_step = weights, step
+            self.best_weights, self.best_step = weights(), step
             self.best_loss = np.inf if loss is None else loss
         self.stopped = step - self.best_step >= self.patience
 
 
-def _model_of(member: Member, weights: Weights, steps: int) -> Model:
+def _model_of(member: Member, weights: Weights, steps: int, on_device: OnDevice | None) -> Model:
     job, diagnostics = member.job, {"steps_trained": float(steps)}
-    fields: dict[str, Any] = _network_fields(member, weights) | {"diagnostics": diagnostics}
+    fields: dict[str, Any] = {
+        "settings": member.settings,
+        "scaler": member.scaler,
+        "weights": weights,
+        "outputs": job.outputs,
+        "dtype": member.compute.dtype,
+        "seed": member.seed,
+        "shift": member.shift,
+        "scale": member.scale,
+        "diagnostics": diagnostics,
+        "on_device": on_device,
+    }
     if not member.objective.has_vae:
         return Network(**fields)
     rows, labels = job.labelled_rows, job.task.class_numbers(job.labels[job.labelled_rows])

@@ -163,7 +163,7 @@ class BagEstimator(SavedEstimator):
         )
         job = job if split is None else replace(job, validation=split.validation)
         self._check_job(job, will_save)
-        (model,) = fit_pack([job], Compute(self.device))
+        (model,) = fit_pack([job], Compute.checked(self.device))
         if model.diverged or not np.isfinite(logits_of([model], bags, rows[:10])[0]).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
         self.model_, self.task_, self.schema_ = model, task, schema

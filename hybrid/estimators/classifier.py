@@ -30,7 +30,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     random_state, init : int
         The seed of all random choices, and the number of the initialisation. They are a trial's
         columns `seed` and `init`.
-    device : "cpu" or "cuda"
+    device : "cpu", "cuda" or "mps"
         Where networks train.
     allow_shift : bool
         Predict even for bags that are grossly unlike the training bags.

@@ -1,6 +1,6 @@
 """Weigh models, and turn their scores into probabilities, by held-out training bags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -118,21 +118,33 @@ def _weights(scores: Array, job: Job, prior: Array) -> Weights:
     return job.task.blend_weights(held_out, prior)
 
 
-def network_fits(job: Job, settings: Settings, compute: Compute) -> list[Callable[[], Validated]]:
+def network_fits(
+    job: Job, settings: Settings, compute: Compute, as_one_pack: bool = True
+) -> list[Callable[[], Validated]]:
+    """Give the fits whose `ensemble` has a network for each fold: one for all, or one for each.
+
+    In one pack, the networks form a stack or share their reads.
+    """
     settings = settings.with_values(class_weight=job.settings["class_weight"])
-
-    def fit(number: int, fold: Split) -> Validated:
-        seed, held_out = derive_seed("auto", job.seed, number), no_scores(job)
-        fold_job = replace(job, settings=settings, rows=fold.train, seed=seed)
-        (network,) = fit_pack([fold_job], compute)
-        if len(fold.test):
-            # Risks have no zero of their own, so each network's are taken from its training median.
-            centre = network.threshold if job.task.cuts_on_training else 0.0
-            held_out[fold.test] = logits_of([network], job.bags, fold.test)[0] - centre
-        return Validated(network, held_out)
-
     folds = calibration_folds(job) or [Split(job.rows, job.rows[:0])]
-    return [partial(fit, number, fold) for number, fold in enumerate(folds)]
+
+    def fit(numbers: Sequence[int]) -> Validated:
+        jobs = [
+            replace(
+                job, settings=settings, rows=folds[n].train, seed=derive_seed("auto", job.seed, n)
+            )
+            for n in numbers
+        ]
+        networks, held_out = fit_pack(jobs, compute), no_scores(job)
+        for network, number in zip(networks, numbers, strict=True):
+            if len(test := folds[number].test):
+                # Risks have no zero of their own, so they are taken from the training median.
+                centre = network.threshold if job.task.cuts_on_training else 0.0
+                held_out[test] = logits_of([network], job.bags, test)[0] - centre
+        return Validated(average(networks, job.outputs), held_out)
+
+    every = range(len(folds))
+    return [partial(fit, every)] if as_one_pack else [partial(fit, [number]) for number in every]
 
 
 def ensemble(folds: list[Validated]) -> Validated:

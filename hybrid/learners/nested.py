@@ -76,6 +76,9 @@ class Nested(Learner):
         for candidate in job.settings.candidates:
             candidate.learner.check_job(replace(job, settings=candidate))
 
+    def uses_device(self, settings: Settings) -> bool:
+        return any(candidate.learner.uses_device(candidate) for candidate in settings.candidates)
+
     def needs_instances(self, settings: Settings) -> bool:
         return any(
             candidate.learner.needs_instances(candidate) for candidate in settings.candidates

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils._pytree import tree_map_only
 
 from hybrid.samples.bags import Bags
 from hybrid.seeds import derive_seed
@@ -27,16 +28,16 @@ class Blocks(NamedTuple):
     x: Tensor  # [instance, feature]; or what a leaf's `tensor` puts in its place
     sizes: Tensor  # [bag]
     whole_sizes: Tensor  # [bag]: before its instances were sampled
-    places: Tensor  # the row of x at each place of each block, or one past the last for padding
+    # The row of x at each place of each block, or one past the last for padding. It is None where
+    # the bags are equally long, so that x is their one block as it lies.
+    places: Tensor | None
     masks: tuple[Tensor, ...]  # for each block, [bag, place]
     order: Tensor  # [bag]: where each bag is, with the blocks laid end to end
     padded_x: tuple[Tensor, ...] = ()  # `pad(x)`, for an architecture that reads it at every step
 
     def pad(self, values: Tensor) -> list[Tensor]:
         """Turn [instance, unit] into [bag, place, unit] for each block, with zeros as padding."""
-        rows = functional.pad(values, (0, 0, 0, 1)).index_select(0, self.places)
-        parts = rows.split([mask.numel() for mask in self.masks])
-        return [part.unflatten(0, m.shape) for part, m in zip(parts, self.masks, strict=True)]
+        return padded_rows(values, self.places, self.masks)
 
     def split(self, per_bag: Tensor) -> tuple[Tensor, ...]:
         """Cut [bag, ...] into one tensor for each block. This is the reverse of `join`."""
@@ -49,6 +50,13 @@ class Blocks(NamedTuple):
     def sums(self, values: Tensor) -> Tensor:
         """Sum [instance, unit] within each bag, to [bag, unit]."""
         return self.join([block.sum(1) for block in self.pad(values)])
+
+
+def padded_rows(values: Tensor, places: Tensor | None, masks: Sequence[Tensor]) -> list[Tensor]:
+    if places is not None:
+        values = functional.pad(values, (0, 0, 0, 1)).index_select(0, places)
+    parts = values.split([mask.numel() for mask in masks])
+    return [part.unflatten(0, mask.shape) for part, mask in zip(parts, masks, strict=True)]
 
 
 class Batch(NamedTuple):
@@ -73,51 +81,60 @@ def lengthened(array: Array, length: int) -> Array:
     return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])
 
 
+def side_by_side(arrays: Sequence[Array], filler: int = 0) -> Array:
+    """Stack whole numbers as [array, entry], with `filler` after the end of a shorter array."""
+    stacked = np.full((len(arrays), max(map(len, arrays))), filler, np.int64)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[: len(array)] = array
+    return stacked
+
+
+def on_device(tensor: Tensor, device: str) -> Tensor:
+    """From pinned memory, a copy to a card needn't wait for the card's earlier work."""
+    if device.startswith("cuda"):
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def as_tensor(array: Any, dtype: str, device: str) -> Tensor:
     array = np.asarray(array)
     typed = np.require(array, dtype if array.dtype.kind == "f" else None, "W")
-    return torch.from_numpy(typed).to(device)
+    return on_device(torch.from_numpy(typed), device)
 
 
-def _as_rows(bags: Bags, length: int, dtype: str, device: str) -> Any:
-    if len(bags.child) < length:
-        return as_tensor(lengthened(bags.instances, length), dtype, device)
-    return bags.numbers.tensor(lambda array: as_tensor(array, dtype, device))
+def laid_out(sizes: Sequence[Array], dtype: str, device: str, slack: int = SLACK) -> Blocks:
+    """Find shapes that hold each of several members' bags. The result's `x` is yet to be set.
 
-
-class Layout:
-    """Shapes that hold each of several members' bags, so that their batches can be stacked."""
-
-    def __init__(self, sizes: Sequence[Array], slack: int = SLACK) -> None:
-        self.count, self.instances = max(map(len, sizes)), int(max(map(np.sum, sizes)))
-        descending = -np.sort([-lengthened(batch, self.count) for batch in sizes], axis=1)
-        self.longest = np.maximum(descending, 1).max(axis=0)
-        self.spans = _spans(self.longest, slack / len(sizes))
-
-    def blocks(self, bags: Bags, dtype: str, device: str) -> Blocks:
-        sizes = lengthened(bags.sizes, self.count)
-        by_size, starts = np.argsort(-sizes, kind="stable"), np.cumsum(sizes) - sizes
-        places, masks = [], []
-        for span in self.spans:
-            chosen, place = by_size[span, None], np.arange(self.longest[span.start])
-            rows = np.where(place < sizes[chosen], starts[chosen] + place, self.instances)
-            # A bag that only fills the stack up shows a real instance: zeros might give NaN.
-            rows[by_size[span] >= len(bags), 0] = 0
-            places.append(rows.ravel())
-            masks.append(as_tensor(place < np.maximum(sizes[chosen], 1), dtype, device))
-        size_tensor = as_tensor(sizes.astype(float), dtype, device)
-        return Blocks(
-            _as_rows(bags, self.instances, dtype, device),
-            size_tensor,
-            size_tensor,
-            as_tensor(np.concatenate(places), dtype, device),
-            tuple(masks),
-            as_tensor(np.argsort(by_size), dtype, device),
-        )
+    Every tensor has a first axis over the members.
+    """
+    table = side_by_side(sizes)
+    by_size, starts = np.argsort(-table, kind="stable"), table.cumsum(axis=1) - table
+    descending, starts = (np.take_along_axis(array, by_size, 1) for array in (table, starts))
+    is_filler = by_size >= np.array(list(map(len, sizes)))[:, None]
+    longest, past_the_last = descending.max(axis=0).clip(min=1), table.sum(axis=1).max()
+    places, masks = [], []
+    for span in _spans(longest, slack / len(sizes)):
+        place, size = np.arange(longest[span.start]), descending[:, span, None]
+        rows = np.where(place < size, starts[:, span, None] + place, past_the_last)
+        # A bag that only fills the stack up shows a real instance: zeros might give NaN.
+        rows[is_filler[:, span], 0] = 0
+        places.append(rows.reshape(len(table), -1))
+        masks.append(as_tensor(place < size.clip(min=1), dtype, device))
+    size_tensor = as_tensor(table.astype(float), dtype, device)
+    is_one_block = table.min() == table.max() > 0
+    return Blocks(
+        size_tensor[:, :0],
+        size_tensor,
+        size_tensor,
+        None if is_one_block else as_tensor(np.hstack(places), dtype, device),
+        tuple(masks),
+        as_tensor(np.argsort(by_size), dtype, device),
+    )
 
 
 def in_blocks(bags: Bags, dtype: str, device: str = "cpu") -> Blocks:
-    return Layout([bags.sizes]).blocks(bags, dtype, device)
+    blocks = tree_map_only(Tensor, lambda t: t[0], laid_out([bags.sizes], dtype, device))
+    return blocks._replace(x=bags.numbers.tensor(lambda array: as_tensor(array, dtype, device)))
 
 
 def _spans(longest: Array, slack: float) -> list[slice]:
@@ -152,6 +169,6 @@ class Streams:
 
     def _generator(self, purpose: str) -> torch.Generator:
         if purpose not in self._generators:
-            generator = torch.Generator(self.device if self.device.startswith("cuda") else "cpu")
+            generator = torch.Generator("cpu" if self.device == "meta" else self.device)
             self._generators[purpose] = generator.manual_seed(derive_seed(purpose, *self.key))
         return self._generators[purpose]

@@ -229,7 +229,10 @@ class _Rehearsal:
             with warnings.catch_warnings(action="error"):
                 x, mask, targets = (torch.stack([t, t]) for t in (self.x, self.mask, self.targets))
                 stacked = torch.func.vmap(call)(parameters, x.requires_grad_(), mask, targets)
-                stacked.sum().backward()
+                # Members with the same bags share them.
+                inputs = self.x.clone().requires_grad_(self.is_pooling), self.mask, self.targets
+                sharing = torch.func.vmap(call, (0, None, None, None))(parameters, *inputs)
+                (stacked + sharing).sum().backward()
         except Exception:  # such as .item(), or a branch on a value: it then trains alone
             return False
         return _close(self._call(self.x, self.mask), stacked[0].detach())

@@ -57,6 +57,10 @@ class Numbers(Node):
     def dense(self) -> Array:
         """All values as [row, column]."""
 
+    def compact(self, rows: Array) -> Array:
+        """A copy of these rows as [row, column], in float16 if they are stored so."""
+        return self.take(rows).dense()
+
     def in_memory(self) -> "Dense":
         return Dense(self.dense(), names=self.names, origin=self.origin)
 

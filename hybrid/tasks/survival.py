@@ -354,6 +354,8 @@ def cox_loss(risks: "Tensor", times: "Tensor", events: "Tensor", weights: "Tenso
     The k-th of d events at one time, from 0, has the term log(R − k/d·D) − risk. R is the weighted
     sum of exp(risk) over the bags at risk, and D the same over those d.
     """
+    if risks.device.type == "mps":  # which has no float64
+        return cox_loss(risks.cpu(), times.cpu(), events.cpu(), weights.cpu()).to(risks.device)
     times, order = times.sort(descending=True)
     # In float64, as exp of an overfitted network's risks would vanish.
     risk, weight = risks.gather(0, order).double(), weights.gather(0, order).double()

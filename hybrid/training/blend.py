@@ -1,5 +1,6 @@
 """Models made of other models."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,13 @@ class Blend(Model, kind="blend"):
 
     def logits(self, bags: Bags) -> Array:
         return self._mix([part.logits(bags) for part in self.parts])
+
+    @property
+    def terms(self) -> list[Model]:
+        return [term for part in self.parts for term in part.terms]
+
+    def from_terms(self, logits: Mapping[Model, Array]) -> Array:
+        return self._mix([part.from_terms(logits) for part in self.parts])
 
     def instance_logits(self, bags: Bags) -> Array:
         return self._mix([part.instance_logits(bags) for part in self.parts])

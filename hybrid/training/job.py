@@ -1,10 +1,12 @@
 """What goes into training."""
 
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal, Self, TypeVar, cast
 
 import numpy as np
 
+from hybrid.errors import InputError, listing
 from hybrid.samples.bags import Bags
 from hybrid.seeds import stream
 from hybrid.splits import Split, Splits
@@ -12,6 +14,10 @@ from hybrid.splits.plan import no_bags
 from hybrid.tasks import Task
 from hybrid.training.settings import Settings
 from hybrid.types import Array
+
+T = TypeVar("T")
+DEVICES = ("cpu", "cuda", "mps")
+SPEEDUPS = ("bf16", "graphs", "compile")
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,23 @@ class Compute:
     device: str = "cpu"
     dtype: Literal["float32", "float64"] = "float32"
     fused: bool = True  # use the compiled kernels where they apply
+    speedups: frozenset[str] = frozenset()  # of the torch engine
+
+    @classmethod
+    def checked(cls, device: str, speedups: Iterable[str] = ()) -> Self:
+        """Make it of a user's values."""
+        compute = cls(str(device), speedups=frozenset(speedups))
+        if compute.device_kind not in DEVICES:
+            raise InputError(f"`device` must be cpu, cuda or mps, not {device!r}.")
+        if unknown := sorted(compute.speedups - set(SPEEDUPS)):
+            raise InputError(f"`speedups` are among {listing(SPEEDUPS)}, not {listing(unknown)}.")
+        if compute.speedups and compute.device_kind != "cuda":
+            raise InputError("`speedups` are for NVIDIA's cards. Set `device` to cuda.")
+        return compute
+
+    @property
+    def device_kind(self) -> str:
+        return self.device.partition(":")[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +60,7 @@ class Job:
     groups: Array | None = None  # [bag]
     weights: Array | None = None  # [bag], positive; they multiply those of class_weight
     validation: Array = field(default_factory=no_bags)  # for early stopping and the threshold
+    shared: dict[Hashable, Any] | None = None  # with other jobs, as `once` keeps it
 
     @property
     def outputs(self) -> int:
@@ -45,6 +69,20 @@ class Job:
     @property
     def labelled_rows(self) -> Array:
         return np.asarray(self.rows[self.task.known(self.labels[self.rows])])
+
+    @property
+    def identity(self) -> Hashable:
+        """A key that is equal for jobs that differ in nothing but their method."""
+        arrays = self.rows, self.labels, self.bag_weights()
+        return id(self.bags), id(self.groups), self.seed, self.init, *(a.tobytes() for a in arrays)
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Do some work, unless a job with the same `identity` has done it under this key."""
+        if self.shared is None:
+            return work()
+        if (key := (key, self.identity)) not in self.shared:
+            self.shared[key] = work()
+        return cast(T, self.shared[key])
 
     def class_counts(self) -> Array:
         """Count the training bags of each class, in a job that has one label."""

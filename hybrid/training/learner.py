@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, cast
 
@@ -64,6 +65,8 @@ class Learner(ABC):
     option_groups: ClassVar[tuple[type[Options], ...]] = (LabelOptions,)
     diagnostics: ClassVar[dict[str, type]] = {}  # result columns that its models fill
     uses_unlabelled: ClassVar[bool] = False
+    # Names of the work that it leaves in `Job.shared`, and takes from there.
+    shared_work: ClassVar[frozenset[str]] = frozenset()
     term_weight: ClassVar[str | None] = None  # the setting that weighs its generative term
 
     def twin(self, network: str | None = None) -> "Learner | None":
@@ -95,6 +98,10 @@ class Learner(ABC):
         """Raise InputError if these settings can't learn that task."""
         if settings.values.get("class_weight", "none") != "none" and not task.has_classes:
             raise InputError(f"{task.name} has no classes to weigh. Remove class_weight.")
+
+    def uses_device(self, settings: Settings) -> bool:
+        """Tell whether it trains anything on the `Compute`'s device."""
+        return False
 
     def needs_dense_bags(self, settings: Settings) -> bool:
         """Tell whether each of its batches of sparse bags must be made dense."""
@@ -178,12 +185,26 @@ def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]
     for number, learner in enumerate(learners):
         by_trainer[learner.trainer_key].append(number)
     models: dict[int, Model] = {}
+    visible = _sharing([job.visible() for job in jobs])
     for numbers in by_trainer.values():
         learner = learners[numbers[0]]
-        fitted = learner.fit([jobs[n].visible() for n in numbers], compute or Compute())
+        fitted = learner.fit([visible[n] for n in numbers], compute or Compute())
         models.update(zip(numbers, fitted, strict=True))
     for number, job in enumerate(jobs):
         if len(rows := job.labelled_rows if job.task.cuts_on_training else job.validation):
             (outputs,) = logits_of([models[number]], job.bags, rows)
             models[number].threshold = job.task.threshold([(outputs, job.labels[rows])])
     return [models[number] for number in range(len(jobs))]
+
+
+def _sharing(jobs: list[Job]) -> list[Job]:
+    """Let the jobs on the same training bags share what more than one of them would work out."""
+    sharers = defaultdict(list)
+    for number, job in enumerate(jobs):
+        if job.settings.learner.shared_work:
+            sharers[job.identity].append(number)
+    for numbers in sharers.values():
+        shared: dict[Hashable, Any] = {}
+        for number in numbers if len(numbers) > 1 else ():
+            jobs[number] = replace(jobs[number], shared=shared)
+    return jobs

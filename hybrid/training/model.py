@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,9 @@ import numpy as np
 from hybrid.samples.bags import Bags, counted
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
+
+# From models, a source and some of its bags to each model's logits. Equal ones serve together.
+Predictor = Callable[[Sequence[Any], Bags, Array], list[Array]]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -38,6 +42,19 @@ class Model(Storable, ABC):
         `bags` are at most one of a data set's `parts`. A bag's outputs depend on no other bag.
         """
 
+    @property
+    def predictor(self) -> Predictor:
+        """How `logits_of` gets this model's logits, together with those of models like it."""
+        return _part_by_part
+
+    @property
+    def terms(self) -> Sequence["Model"]:
+        """The models whose logits `from_terms` makes into this one's."""
+        return [self]
+
+    def from_terms(self, logits: Mapping["Model", Array]) -> Array:
+        return logits[self]
+
     def instance_logits(self, bags: Bags) -> Array:
         """Score each instance as a bag that holds it alone, as [instance, output]."""
         return self.logits(bags.singletons())
@@ -56,8 +73,18 @@ class Model(Storable, ABC):
 
 def logits_of(models: Sequence[Model], source: Bags, bags: Array | None = None) -> list[Array]:
     """Compute each model's logits for these bags or all, which are read only once."""
+    bags = np.arange(len(source)) if bags is None else bags
+    by_predictor, logits = defaultdict(list), dict[Model, Array]()
+    for term in (term for model in models for term in model.terms):
+        by_predictor[term.predictor].append(term)
+    for predictor, terms in by_predictor.items():
+        logits.update(zip(terms, predictor(terms, source, bags), strict=True))
+    return [model.from_terms(logits) for model in models]
+
+
+def _part_by_part(models: Sequence[Model], source: Bags, bags: Array) -> list[Array]:
     by_model: list[list[Array]] = [[] for _ in models]
-    for part in counted(source.parts(bags), len(source if bags is None else bags)):
+    for part in counted(source.parts(bags), len(bags)):
         for model, logits in zip(models, by_model, strict=True):
             logits.append(model.logits(part))
     return [np.concatenate(logits) for logits in by_model]

@@ -1,16 +1,41 @@
-"""Independent fits side by side in threads, under one bar of progress."""
+"""Threads: a worker's single one, and independent fits side by side in several."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from typing import TypeVar
 
+import pyarrow
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from hybrid import allowance, progress
+from hybrid.environment import environment
 
 T = TypeVar("T")
 _TICKS = 100  # of progress, in one fit
+# For libraries that load later, for child processes, and for joblib's n_jobs=-1.
+_THREAD_VARIABLES = (
+    *(f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR")),
+    "VECLIB_MAXIMUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold every library to one thread. OpenMP's limit holds only in the thread that calls this."""
+    import torch  # which takes seconds
+
+    before = torch.get_num_threads(), pyarrow.cpu_count()
+    torch.set_num_threads(1)
+    pyarrow.set_cpu_count(1)
+    try:
+        with threadpool_limits(1), environment(**dict.fromkeys(_THREAD_VARIABLES, "1")):
+            yield
+    finally:
+        torch.set_num_threads(before[0])
+        pyarrow.set_cpu_count(before[1])
 
 
 def allowed_threads() -> int:

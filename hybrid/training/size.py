@@ -33,6 +33,15 @@ class DataSize(NamedTuple):
         """About this many float32 values are in memory at once."""
         return self.footprint.held + self.footprint.passing
 
+    def of_share(self, share: float) -> "DataSize":
+        """Return the size of that share of the bags."""
+        held, _, reread, *_ = self.footprint
+        return self._replace(
+            instances=int(share * self.instances),
+            bags=max(int(share * self.bags), 1),
+            footprint=self.footprint._replace(held=int(share * held), reread=int(share * reread)),
+        )
+
     def sampled(self, most: int) -> "DataSize":
         """Return the size of a copy in memory that has at most `most` instances of each bag."""
         fitting = max(self.footprint.most_copied // self.features // self.bags, FEWEST_SAMPLED)

@@ -52,7 +52,7 @@ def fit(
         The store of a finished study, whose best setting is taken, with `settings` on top.
     seed : int
         The seed of all random choices.
-    device : "cpu" or "cuda"
+    device : "cpu", "cuda" or "mps"
         Where networks train.
     data_dir : path, optional
         A folder that holds the built-in sets.

@@ -36,12 +36,7 @@ def _add_fit(parser: ArgumentParser) -> None:
         metavar="N",
         help="the seed of all random choices (default: 0)",
     )
-    parser.add_argument(
-        "--device",
-        default="cpu",
-        choices=("cpu", "cuda"),
-        help="where to train networks (default: cpu)",
-    )
+    shared.add_device(parser)
     _add_common_options(parser)
 
 

@@ -19,6 +19,15 @@ def add_data_dir(parser: ArgumentParser) -> None:
     )
 
 
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        default="cpu",
+        choices=("cpu", "cuda", "mps"),
+        help="where to train networks: the CPU (the default), an NVIDIA card, or a Mac's GPU",
+    )
+
+
 def add_plugins(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--plugin",

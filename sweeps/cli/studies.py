@@ -47,11 +47,18 @@ def add_run_options(parser: ArgumentParser) -> None:
         metavar="N",
         help="the number of trials per pack (default: chosen from their cost)",
     )
+    shared.add_device(parser)
     parser.add_argument(
-        "--device",
-        default="cpu",
-        choices=("cpu", "cuda"),
-        help="where to train networks (default: cpu); cuda asks for one GPU per pack",
+        "--speedups",
+        type=lambda text: text.split(","),
+        default=[],
+        metavar="LIST",
+        help="with --device cuda, any of bf16, graphs and compile, joined by commas",
+    )
+    parser.add_argument(
+        "--budget",
+        metavar="TIME",
+        help="if STUDY is data, size its study to this time, such as 90s, 10m or 2h",
     )
     parser.add_argument(
         "--dry-run", action="store_true", help="only count the trials, and estimate time and memory"
@@ -72,8 +79,17 @@ def _run(arguments: Namespace) -> int:
     if is_study(arguments.study):  # where reading options are keys of the file
         reading = shared.flagged_options()
         console.FLAGS.set({k: v for k, v in arguments.flags.items() if k.split()[0] not in reading})
-    keys = ("workers", "address", "data_dir", "pack_size", "device", "dry_run", "plugins")
-    options = shared.picked(arguments, *keys) | shared.read_options(arguments)
+    keys = (
+        "workers",
+        "address",
+        "data_dir",
+        "pack_size",
+        "device",
+        "speedups",
+        "budget",
+        "dry_run",
+    )
+    options = shared.picked(arguments, *keys, "plugins") | shared.read_options(arguments)
     if arguments.external_labels and not arguments.external:
         raise InputError("--external-labels labels an external cohort. Name it with --external.")
     if arguments.external:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from hybrid import progress
+from hybrid.training.parallel import one_thread
 from sweeps.execute import worker
 from sweeps.execute.context import RunContext
 from sweeps.execute.recorder import Recorder
@@ -18,7 +19,7 @@ def train_in_process(
 ) -> None:
     """Tell the recorder of each pack's end once, unless Ctrl-C stops the run."""
     recorder.start()
-    with worker.one_thread():  # as on a worker, so the rounding is the same
+    with one_thread():  # as on a worker, so the rounding is the same
         for pack in packs:
             with progress.watched(_Reporter(pack, recorder)):
                 outcome = worker.attempt(pack, cohorts[pack.dataset], context)

@@ -31,6 +31,8 @@ def versions() -> str:
 
 @cache
 def hardware(device: str = "cpu") -> str:
+    if device == "mps":
+        return f"Apple's GPU ({platform.machine()})"
     if device != "cpu":
         import torch
 

@@ -2,20 +2,17 @@
 
 import bdb
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import torch
-from threadpoolctl import threadpool_limits
 
 from hybrid.errors import InputError
 from hybrid.reading.dataset import Dataset
 from hybrid.samples.bags import Bags
 from hybrid.splits import Place, Split
-from hybrid.training.job import Job
+from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
@@ -30,17 +27,6 @@ from sweeps.store.manifest import Cell
 class ModelKey(NamedTuple):
     settings: Settings
     place: Place
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def attempt(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table | Failure:
@@ -62,7 +48,8 @@ def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
     # Trials on a data set and on its external sets share their model.
     keys = [ModelKey(pack.cells[trial.cell].settings, trial.place) for trial in pack.trials]
     jobs = {key: cohort.job(*key, splits[key.place]) for key in keys}
-    models = dict(zip(jobs, fit_pack(list(jobs.values()), context.compute), strict=True))
+    compute = context.compute if pack.uses_device else Compute()
+    models = dict(zip(jobs, fit_pack(list(jobs.values()), compute), strict=True))
     described = {n: _described(cell, cohort, context.schema) for n, cell in pack.cells.items()}
     tested_on = {cohort.name, *(cell.dataset for cell in pack.cells.values())}
     logits = {name: _stored_logits(models, cohort.sets[name].bags) for name in tested_on}
@@ -85,7 +72,7 @@ def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
         "seconds": (time.perf_counter() - started) / len(rows),
         "cpu_seconds": (time.process_time() - cpu_started) / len(rows),
         "worker": machine.worker_name(),
-        "hardware": machine.hardware(context.compute.device),
+        "hardware": machine.hardware(compute.device),
         "versions": machine.versions(),
     }
     return pa.Table.from_pylist([row | shared for row in rows], schema=context.schema)

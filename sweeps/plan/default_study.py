@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hybrid.errors import listing
+from hybrid.learners.registry import resolve
 from hybrid.loading import load_dataset
 from hybrid.networks import architectures
 from hybrid.networks.options import BatchOptions
@@ -16,12 +17,16 @@ from hybrid.notices import about, collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.samples.files.location import without_query
-from hybrid.samples.limits import RESIDENT_VALUES
 from hybrid.training.plugin import NAMED_BY
+from hybrid.training.size import DataSize
+from sweeps import console
 from sweeps.plan.sources import name_of
 
 _FOLDS = 5
 _STRAY_SHARE = 0.25
+_MANY_VALUES = 2**22
+_LONGEST_BLEND = 300  # estimated seconds of one trial
+_ALPHAS = [0.25, 0.5, 0.75]
 _FOR_SLIDES = "abmil"
 _BATCHING = ("epochs", "min_steps", "batch_bags", "max_instances", "schedule")
 
@@ -54,11 +59,12 @@ def default_study(
                 is_caution=True,
             )
     data = replace(data, notices=(), cautions=()).with_notices(notices)
-    slides = _are_slides(data)
-    if not data.classes:
-        grids = _for_other_tasks(data, slides)
-    else:
-        grids = _for_slides(data) if slides else _for_memory(data)
+    slides, grids = _are_slides(data), _usual_grids(data)
+    if {"method": "auto2"} not in grids:
+        notify(
+            f"auto2 is left out, as each of its trials would take about "
+            f"{console.duration(_blend_seconds(data))}. A `budget` adds it if there is time."
+        )
     methods = ["discriminative", "hdgm"] if data.task.has_classes else ["discriminative"]
     for plugin in load_plugins(*plugins):
         grid = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
@@ -92,41 +98,54 @@ def _rare_classes(data: Dataset) -> list[str]:
 
 
 def _are_slides(data: Dataset) -> bool:
-    """A large folder, however it is held, or bags so long that each would fill a batch alone."""
-    sizes = data.bags.sizes
-    is_large = data.stored is not None and sizes.sum() * data.bags.features > RESIDENT_VALUES
-    are_long = 2 * sizes.mean() > BatchOptions.defaults()["batch_instances"]
-    return bool(data.bags.numbers.footprint.reread or is_large or are_long)
+    """A folder of feature files, or data on which a step over all bags would be slow."""
+    footprint = data.bags.numbers.footprint
+    are_long = 2 * data.bags.sizes.mean() > BatchOptions.defaults()["batch_instances"]
+    return bool(data.stored is not None or footprint.held > _MANY_VALUES or are_long)
 
 
-def _for_memory(data: Dataset) -> list[dict[str, Any]]:
-    nus = [_even_nu(data), 10 * _even_nu(data)]
-    return [
-        {"method": "discriminative"},
-        {"method": "hdgm", "alpha": [0.25, 0.5, 0.75]},
-        {"method": "hybrid_vae", "nu": nus},
-        {"method": "bag_trees"},
-        {"method": "auto2"},
-    ]
+def _networks(data: Dataset) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the grid of the plain network, and the keys that put a generative term on it."""
+    if _are_slides(data):
+        return {"method": _FOR_SLIDES}, {"network": _FOR_SLIDES}
+    return {"method": "discriminative"}, {}
 
 
-def _for_slides(data: Dataset) -> list[dict[str, Any]]:
-    return [
-        {"method": _FOR_SLIDES},
-        {"method": "hdgm", "network": _FOR_SLIDES},
-        {"method": "hybrid_vae", "network": _FOR_SLIDES, "nu": 10 * _even_nu(data)},
-        {"method": "bag_trees"},
-        {"method": "auto2"},
-    ]
-
-
-def _for_other_tasks(data: Dataset, slides: bool) -> list[dict[str, Any]]:
-    grids: list[dict[str, Any]] = [{"method": _FOR_SLIDES if slides else "discriminative"}]
+def _usual_grids(data: Dataset) -> list[dict[str, Any]]:
+    """They are in the order in which a budget takes them."""
+    plain, on_it = _networks(data)
+    is_quick = bool(data.classes) and not on_it
+    grids = [plain]
     if data.task.has_classes:
-        grids.append({"method": "hdgm", "network": _FOR_SLIDES} if slides else {"method": "hdgm"})
+        grids.append({"method": "hdgm", **on_it} | ({"alpha": _ALPHAS} if is_quick else {}))
+    if on_it:
+        grids.append({"method": "bag_linear"})
     if data.task.has_classic_methods:
         grids.append({"method": "bag_trees"})
-    return [*grids, {"method": "auto2"}]
+    if _blend_seconds(data) <= _LONGEST_BLEND:
+        grids.append({"method": "auto2"})
+    if is_quick:
+        grids.append({"method": "hybrid_vae", "nu": [_even_nu(data), 10 * _even_nu(data)]})
+    return grids
+
+
+def further_grids(data: Dataset) -> list[dict[str, Any]]:
+    """Return what a budget adds to the usual grids if there is time."""
+    (plain, on_it), usual = _networks(data), _usual_grids(data)
+    grids: list[dict[str, Any]] = [{"method": "auto2"}, {"method": "bag_linear"}]
+    if data.task.has_classes:
+        grids += [
+            {"method": "hybrid_vae", **on_it, "nu": 10 * _even_nu(data)},
+            {"method": "hdgm", **on_it, "alpha": [0.75, 0.25, 0.9, 0.1]},
+        ]
+    width = resolve(plain)["xi"]
+    grids.append(plain | {"xi": [width // 2, 2 * width]})
+    return [grid for grid in grids if grid not in usual]
+
+
+def _blend_seconds(data: Dataset) -> float:
+    blend = resolve({"method": "auto2"})
+    return blend.learner.seconds(blend, DataSize.of(data.bags, data.task))
 
 
 def _even_nu(data: Dataset) -> float:
@@ -138,8 +157,8 @@ def _even_nu(data: Dataset) -> float:
 
 
 def _splits(data: Dataset, slides: bool) -> dict[str, Any]:
-    if data.splits:  # a few splits are repeated, so that the training's noise shows
-        return {"inits": max(1, _FOLDS // len(data.splits.folds))}
+    if data.splits:  # a lone split is repeated, so that the training's noise shows
+        return {"inits": 2 if len(data.splits.folds) == 1 else 1}
     folds = max(2, min(_FOLDS, *_units_by_class(data)))
     repeats = 2 if slides or not data.classes else 4
     return {"kind": "kfold", "folds": folds, "repeats": repeats}

@@ -12,7 +12,8 @@ from hybrid.training.size import DataSize
 from hybrid.types import Array
 
 if TYPE_CHECKING:
-    from hybrid.engines.member import Feed, Member
+    from hybrid.engines.member import Member
+    from hybrid.engines.reads import Reads
 
 _LOSSES = ("cross_entropy", "binary_cross_entropy", "squared", "huber", "cox", "poisson")
 _ANY = None
@@ -48,11 +49,11 @@ class KernelEngine(Engine):
         has_loss = work.loss is None or work.loss in _LOSSES
         return on_cpu and work.is_dense and has_loss and _is_listed(work.settings)
 
-    def load(self, members: Sequence["Member"], feed: "Feed | None") -> Run:
+    def load(self, members: Sequence["Member"], reads: "Reads") -> Run:
         from hybrid.engines.kernels.run import KernelRun  # importing numba takes a moment
 
         (member,) = members
-        return KernelRun(member, feed)
+        return KernelRun(member, reads)
 
     def predict(self, network: Trained, scaled: Iterable[Numbers], sizes: Array) -> Array:
         return prediction.last_layer(network.settings, network.weights, scaled, sizes)

@@ -9,21 +9,22 @@ import numpy as np
 import torch
 
 from hybrid.engines.batching import rate_factor
-from hybrid.engines.kernels import classifier, coupling, layers, losses, vae
+from hybrid.engines.kernels import classifier, coupling, layers, losses, prediction, vae
 from hybrid.engines.kernels.adam import adam_step
 from hybrid.engines.kernels.graph import Buffers, Graph
 from hybrid.engines.kernels.inputs import in_blocks
 from hybrid.engines.kernels.layout import Columns
 from hybrid.engines.kernels.tape import Call, Tape
-from hybrid.engines.member import Feed, Member, ScaledBags
+from hybrid.engines.member import Member, ScaledBags
+from hybrid.engines.reads import Reads
 from hybrid.networks.layers import Weights
 from hybrid.networks.objectives import SeparateVae
 from hybrid.types import Array
 
 _WORK_PER_CALL = 2e9  # multiplications; Ctrl-C is noticed between calls
 _DRAWN_INSTANCES = 20_000  # in all the steps whose random numbers are drawn together
-# The runs on one feed take their steps in turns, so one set of buffers serves them all.
-_BUFFERS: WeakKeyDictionary[Feed, tuple[Buffers, Buffers]] = WeakKeyDictionary()
+# The runs that share their reads take their steps in turns, so one set of buffers serves them all.
+_BUFFERS: WeakKeyDictionary[Reads, tuple[Buffers, Buffers]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -44,12 +45,12 @@ class _Step(NamedTuple):
 
 
 class KernelRun:
-    def __init__(self, member: Member, feed: Feed | None = None) -> None:
-        """Without a `feed`, every batch is made now and kept."""
-        self.member, self.settings, self.feed, self.step = member, member.settings, feed, 0
+    def __init__(self, member: Member, reads: Reads | None = None) -> None:
+        """Batches that are not kept come from `reads`, which by default serves this run alone."""
+        self.member, self.settings, self.step = member, member.settings, 0
         self.members: Sequence[Member] = [member]
         batching, objective, dtype = member.batching, member.objective, member.compute.dtype
-        batches = [member.batch(step) for step in range(0 if feed else batching.count)]
+        batches = [member.batch(step) for step in range(batching.count * batching.is_kept)]
         # Laying out a batch that no other step takes costs more than BLAS's own copies.
         is_once, features = batching.samples or batching.shuffles, member.job.bags.features
         takes_blas = is_once or layers.is_wide(self.settings["xi"], features)
@@ -65,8 +66,12 @@ class KernelRun:
             self.parameters.append(vae.pack_weights(weights, self.columns, dtype))
         self.clocks = np.zeros((len(self.parameters), 2))
         self.buffers = Buffers(dtype), Buffers(dtype)
-        if feed:
-            self.buffers = _BUFFERS.setdefault(feed, self.buffers)
+        if not batching.is_kept:
+            reads = reads or Reads([batching])
+            self.feed, self.buffers = (
+                reads.feed([batching]),
+                _BUFFERS.setdefault(reads, self.buffers),
+            )
         self.kept = []
         while batches:  # each batch is freed as its copy is laid out
             self.kept.append(self._recorded(batches.pop(0)))
@@ -90,10 +95,10 @@ class KernelRun:
         stop = self.step + steps
         with _denormals_flushed(), np.errstate(all="ignore"):
             while self.step < stop:
-                if self.feed:
-                    step = self._recorded(self.member.batch(self.step, self.feed.bags(self.step)))
-                else:
+                if self.kept:
                     step = self.kept[self.step % len(self.kept)]
+                else:
+                    step = self._recorded(self.member.batch(self.step, next(self.feed)))
                 self._repeat(step, stop - self.step if len(self.kept) == 1 else 1)
 
     def _repeat(self, step: _Step, most: int) -> None:
@@ -116,6 +121,13 @@ class KernelRun:
         self.clocks[:, 1] = factor * self.settings["learning_rate"]
         step.tape.play(times)
         self.step += times
+
+    def last_layers(self, rows: Sequence[Array]) -> list[Array]:
+        weights, scaler, by_part = self.weights(), self.member.scaler, []
+        for part in self.member.job.bags.parts(rows[0]):
+            scaled = map(scaler.for_product, part.numbers.pieces())
+            by_part.append(prediction.last_layer(self.settings, weights, scaled, part.sizes))
+        return [np.concatenate(by_part)]
 
     def weights(self, member: int = 0) -> Weights:
         weights = classifier.unpack_weights(self.parameters[0], self.columns)

@@ -6,7 +6,8 @@ from typing import ClassVar
 from hybrid.learners.auto2 import members
 from hybrid.learners.auto2.weighing import blend_of
 from hybrid.learners.calibration import FOLDS, check_calibration
-from hybrid.learners.classic.trees import BagTrees
+from hybrid.learners.classic.linear import LINEAR, BagLinear
+from hybrid.learners.classic.trees import TREES, BagTrees
 from hybrid.learners.in_memory import sample_size
 from hybrid.notices import notify
 from hybrid.progress import tracked
@@ -26,6 +27,7 @@ class Auto2(Learner):
     )
     option_groups = (SharingOptions, SampleOptions, LabelOptions)
     diagnostics: ClassVar = {"members": str, "sampled_instances": float}
+    shared_work = frozenset([LINEAR, TREES])
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
         sized = tracked("Training", map(members.with_sample_size, jobs), len(jobs))
@@ -42,17 +44,24 @@ class Auto2(Learner):
                 is_caution=True,
             )
 
+    def uses_device(self, settings: Settings) -> bool:
+        return True
+
     def needs_instances(self, settings: Settings) -> bool:
         return bool(settings["keep_instances"])
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
-        held, trees = _sampled(settings, size), BagTrees()
+        held = _sampled(settings, size)
+        fold, held_fold = (whole.of_share(1 - 1 / FOLDS) for whole in (size, held))
         networks = sum(
-            network.learner.seconds(network, size if name == "abmil" else held)
+            network.learner.seconds(network, fold)
+            if name == "abmil"
+            else network.learner.seconds(members.in_batches(network, held_fold), held_fold)
             for name, network in members.networks_for(size.task).items()
         )
-        others = trees.seconds(trees.settings(), size) + super().seconds(settings, held)
-        return FOLDS * networks + others
+        others = [BagLinear(), *[BagTrees()] * size.task.has_classic_methods]
+        machines = super().seconds(settings, held) * size.task.has_classic_methods
+        return FOLDS * networks + sum(o.seconds(o.settings(), size) for o in others) + machines
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
         attention = members.ATTENTION.learner.peak_bytes(members.ATTENTION, size)

@@ -1,5 +1,6 @@
 """The models that auto2 tries. Their sizes are set so that the blend's file stays under 30 MB."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,9 +18,11 @@ from hybrid.learners.networks.plain import Discriminative, plain_learner
 from hybrid.samples.limits import UNLIMITED
 from hybrid.samples.spans import size_cap
 from hybrid.tasks import Task
+from hybrid.tasks.task import OWN_LOSS
 from hybrid.training.job import Compute, Job
 from hybrid.training.parallel import allowed_threads, run_all
 from hybrid.training.settings import Settings
+from hybrid.training.size import DataSize
 
 SAMPLE_VALUES, LEAST_SAMPLE = 2**24, 16  # for the members that need their bags in memory
 _MOSTLY_ZERO = 0.8
@@ -27,6 +30,8 @@ _FOREST_BYTES, _NETWORK_BYTES, _REFERENCE_BYTES = 8e6, 7e6, 8e6
 _FEWEST_TREES, _FEWEST_LEAVES, _NARROWEST, _FEWEST_REFERENCES = 100, 8, 8, 100
 
 _MOST_TREES = 300
+_MOST_BATCHES, _BATCH_BAGS, _BATCH_INSTANCES = 5, 100, 3000  # the last two at least
+_LEEWAY = 1.1  # so that a fold with a few more instances gets no further batch
 # A change to the defaults that these leave out needs a new `version` of auto2.
 ATTENTION = plain_learner("abmil").settings(epochs=20)
 NETWORK = Discriminative().settings(
@@ -46,6 +51,18 @@ def networks_for(task: Task) -> dict[str, Settings]:
     names = dict.fromkeys(["network", *(name for name in changes if name != "abmil")])
     variants = {name: NETWORK.with_values(**changes.get(name, {})) for name in names}
     return variants | {"abmil": ATTENTION.with_values(**changes.get("abmil", {}))}
+
+
+def in_batches(settings: Settings, size: DataSize) -> Settings:
+    """Give each step a part of many training bags, which is as telling as all of them.
+
+    Cox's loss compares the bags of a batch, so a task that would change its loss keeps them whole.
+    """
+    count = min(size.bags // _BATCH_BAGS, size.instances // _BATCH_INSTANCES, _MOST_BATCHES)
+    if count < 2 or size.task.loss_named(OWN_LOSS, False) != size.task.loss_named(OWN_LOSS, True):
+        return settings
+    most = min(math.ceil(_LEEWAY * size.instances / count), settings["batch_instances"])
+    return settings.with_values(batch_instances=most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +98,12 @@ def fit_members(job: Job, compute: Compute) -> list[Member]:
 
     import hybrid.engines.trainer  # noqa: F401
 
-    plans = _plans(job, in_memory(job), compute)
     # A leaf's limits hold for one fit, and threads would multiply them.
     is_alone = job.bags.numbers.footprint.is_limited or compute.device != "cpu"
+    threads = 1 if is_alone else allowed_threads()
+    plans = _plans(job, in_memory(job), compute, as_one_pack=threads == 1)
     fits = [fit for plan in plans for fit in plan.fits]
-    results = iter(run_all("Blending", fits, 1 if is_alone else allowed_threads()))
+    results = iter(run_all("Blending", fits, threads))
     members = []
     for plan in plans:
         fitted: list[Any] = [next(results) for _ in plan.fits]
@@ -94,7 +112,7 @@ def fit_members(job: Job, compute: Compute) -> list[Member]:
     return members
 
 
-def _plans(job: Job, sample: Job, compute: Compute) -> list[_Plan]:
+def _plans(job: Job, sample: Job, compute: Compute, as_one_pack: bool) -> list[_Plan]:
     """The longest single fits come first, so that the threads end together."""
     is_classic, features = job.task.has_classic_methods, job.bags.features
     # Standardising blows up a rare feature's few values, which can bury those that tell.
@@ -115,9 +133,17 @@ def _plans(job: Job, sample: Job, compute: Compute) -> list[_Plan]:
         plans.append(_Plan("linear", [partial(validated_linear, job, bool(scaling))]))
         for name, settings in networks.items():
             is_sampled, adapted = name != "abmil", _adapted(settings, scaling, narrowing)
-            fits = network_fits(sample if is_sampled else job, adapted, compute)
+            if is_sampled:
+                adapted = in_batches(adapted, _size_of_a_fold(sample))
+            fits = network_fits(sample if is_sampled else job, adapted, compute, as_one_pack)
             plans.append(_Plan(name, [*fits], is_sampled))
     return plans
+
+
+def _size_of_a_fold(job: Job) -> DataSize:
+    instances = int(job.bags.sizes[job.rows].sum())
+    size = DataSize.of(job.bags, job.task)._replace(instances=instances, bags=len(job.rows))
+    return size.of_share(1 - 1 / FOLDS)
 
 
 def _adapted(settings: Settings, scaling: str | None, narrowing: float) -> Settings:

@@ -30,6 +30,7 @@ from hybrid.training.size import FLOPS, READ_VALUES, DataSize
 from hybrid.types import Array
 
 PENALTIES = (1e4, 1e3, 100.0, 10.0, 1.0)  # beside the loss's sum, so each is 1 / C
+LINEAR = "linear"  # as shared work
 _SEARCH = {"maxiter": 100, "ftol": 1e-7}
 
 
@@ -64,6 +65,10 @@ class _Means:
 
 def validated_linear(job: Job, is_uniform: bool = False) -> Validated:
     """Train with the best penalty on held-out bags. `is_uniform` scales all features alike."""
+    return job.once((LINEAR, is_uniform), lambda: _validated_linear(job, is_uniform))
+
+
+def _validated_linear(job: Job, is_uniform: bool) -> Validated:
     imputer = Scaler.fit("none", job.bags, job.rows)
     means = _Means(job.bags, imputer, job.rows)
     held_out = {penalty: no_scores(job) for penalty in PENALTIES}
@@ -122,6 +127,7 @@ class BagLinear(SummaryLearner):
         "A linear model on each feature's mean in a bag: logistic, ridge or Cox regression, with "
         "the penalty that does best on held-out training bags."
     )
+    shared_work = frozenset([LINEAR])
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
         return [calibrated_blend([validated_linear(job)], job) for job in jobs]

@@ -1,7 +1,9 @@
 """Extra trees (Geurts, Ernst and Wehenkel 2006) on each feature's minimum, maximum and mean."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +25,7 @@ from hybrid.training.settings import Settings
 from hybrid.training.size import READ_VALUES, DataSize
 from hybrid.types import Array
 
+TREES = "trees"  # as shared work
 _SMOOTHING = 0.02  # keeps the logarithm of a unanimous vote finite
 _WALKED = 50_000  # pairs of a bag and a tree at a time, which stay in the cache
 _NARROW = 0.01
@@ -135,21 +138,28 @@ def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Va
     factors = _factors(statistics.take(job.rows))
     widened = statistics.mapped(lambda values, columns: values * factors[columns]).operand()
     seed = derive_seed("trees", job.seed, job.init)
-    growth = {"random_state": seed, "max_leaf_nodes": most_leaves}
+    growth = {"random_state": seed, "max_leaf_nodes": most_leaves, "warm_start": True}
 
     def grow_one(question: Job, rows: Array, count: int) -> Any:
         rows = rows[question.task.known(question.labels[rows])]
         if not len(rows):  # a fold may lack every bag that has a label, and then says nothing of it
             return ExtraTreesClassifier(count).fit(np.zeros((2, 1)), [0, 1])
         targets, weights = question.labels[rows], question.bag_weights()[rows]
-        if question.task.has_classes:
-            forest = ExtraTreesClassifier(count, **growth)
-            return forest.fit(widened[rows], targets, weights)
         # Scaled, as the trees take a variance below 2e-16 for none.
         shift, scale = question.task.output_scale(targets)
-        forest = ExtraTreesRegressor(count, max_features=_TRIED_SHARE, **growth)
-        for tree in forest.fit(widened[rows], (targets - shift) / scale, weights).estimators_:
-            tree.tree_.value[:] = shift + scale * tree.tree_.value
+        if question.task.has_classes:
+            new = partial(ExtraTreesClassifier, **growth)
+        else:
+            new = partial(ExtraTreesRegressor, max_features=_TRIED_SHARE, **growth)
+            targets = (targets - shift) / scale
+        # A smaller forest is the first trees of a larger one.
+        forest = question.once((TREES, most_leaves, rows.tobytes()), new)
+        if (grown := len(getattr(forest, "estimators_", ()))) < count:
+            forest.set_params(n_estimators=count).fit(widened[rows], targets, weights)
+            for tree in forest.estimators_[grown:]:
+                tree.tree_.value[:] = shift + scale * tree.tree_.value
+        forest = copy(forest)
+        forest.estimators_ = forest.estimators_[:count]
         return forest
 
     def grow(rows: Array, count: int) -> Forest:
@@ -172,6 +182,7 @@ class BagTrees(SummaryLearner):
     name = "bag_trees"
     about = "Extra trees on each feature's minimum, maximum and mean in a bag, and the bag's size."
     option_groups = (TreeOptions, LabelOptions)
+    shared_work = frozenset([TREES])
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
         return [calibrated_blend([validated_forest(j, j.settings["trees"])], j) for j in jobs]

@@ -12,7 +12,6 @@ from hybrid.errors import InputError
 from hybrid.learners.calibration import (
     FOLDS,
     check_calibration,
-    ensemble,
     fitted_temperature,
     network_fits,
 )
@@ -79,6 +78,9 @@ class NetworkLearner(Learner):
                 f"calibration is for classification, not {task.name}. Remove it, or set method to "
                 "auto2, which calibrates itself."
             )
+
+    def uses_device(self, settings: Settings) -> bool:
+        return True
 
     def needs_dense_bags(self, settings: Settings) -> bool:
         """A ragged network only multiplies the instances by its first weights."""
@@ -155,8 +157,8 @@ def _is_tempered(settings: Settings) -> bool:
 
 def _temper(model: Model, job: Job, compute: Compute) -> None:
     """Divide the logits by a temperature (Guo and others 2017), fitted on folds of the job."""
-    fits = network_fits(job, job.settings.with_values(calibration="none"), compute)
-    temperature = fitted_temperature(ensemble([fit() for fit in fits]).held_out, job)
+    (fit,) = network_fits(job, job.settings.with_values(calibration="none"), compute)
+    temperature = fitted_temperature(fit().held_out, job)
     for network in model.inner_models or [model]:
         assert isinstance(network, Network)
         network.scale /= temperature

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from hybrid.errors import InputError
+from hybrid.numerics import copy_converted
 from hybrid.progress import tracked
 from hybrid.samples import limits
 from hybrid.samples.digests import joined_digests
@@ -78,7 +79,17 @@ class InFiles(Numbers):
         return self.file_width if self.columns is None else len(self.columns)
 
     def take(self, rows: Array) -> Dense:
-        values = np.empty((len(rows), self.width), np.float32)
+        return Dense(self._read(rows, np.float32), names=self.names, origin=self.origin)
+
+    def compact(self, rows: Array) -> Array:
+        return self._read(rows, np.float16 if self._is_half else np.float32)
+
+    @cached_property
+    def _is_half(self) -> bool:
+        return self.origin is None and all(file.header.kind == "float16" for file in self.files)
+
+    def _read(self, rows: Array, dtype: type) -> Array:
+        values: Array = np.empty((len(rows), self.width), dtype)
         numbers = np.searchsorted(self._offsets, rows, "right") - 1
         # A run is of rising rows in one file, as HDF5 reads no others.
         starts = np.flatnonzero(
@@ -90,8 +101,8 @@ class InFiles(Numbers):
             first, last = int(wanted[0]), int(wanted[-1])
             with self._opened(self.files[numbers[start]]) as read:
                 block = read(slice(first, last + 1) if last - first < len(wanted) else wanted)
-                matrices.copy_as_float32(block, values[start:stop])
-        return Dense(values, names=self.names, origin=self.origin)
+                copy_converted(block, values[start:stop])
+        return values
 
     def dense(self) -> Array:
         return self.take(np.arange(len(self))).values
@@ -147,6 +158,18 @@ class InFiles(Numbers):
                 ranges.mean[place] = np.where(known, mean, np.nan)[columns]
         return ranges
 
+    def summaries(self, spans: Spans, fill: Array) -> Numbers:
+        rows = np.zeros((len(spans), 3 * self.width + 1), np.float32)
+        lows, highs, _ = self.ranges(spans, np.arange(self.width))
+        for place, surveys in enumerate(self._surveys(spans)):
+            if size := spans.sizes[place]:
+                known, mean, _ = pooled([surveyed.moments for surveyed in surveys], self.width)
+                filled = np.where(known < size, fill, np.nan)
+                low, high = np.fmin(lows[place], filled), np.fmax(highs[place], filled)
+                mean += (1 - known / size) * (fill - mean)
+                rows[place] = np.concatenate([low, high, mean, [np.log1p(size)]])
+        return Dense(rows)
+
     @property
     def _everything(self) -> Spans:
         return Spans.end_to_end(np.array([len(self)]))
@@ -200,7 +223,7 @@ class InFiles(Numbers):
 
     def exact_rows(self) -> Array | None:
         """A few rows from the files whose values are rounded to float32, before that."""
-        double, rows = [file for file in self.files if file.header.is_double], []
+        double, rows = [file for file in self.files if file.header.kind == "float64"], []
         for file in double[:: len(double) // 200 + 1]:
             with self._opened(file) as read:
                 rows.append(np.array(read(slice(None, None, file.header.rows // 10 + 1))))
@@ -216,12 +239,12 @@ class InFiles(Numbers):
             raise InputError(f"can't read {self.folder} ({error.strerror or error})") from None
 
     @contextmanager
-    def _opened(self, file: BagFile) -> Iterator[Callable[[Array | slice], Array]]:
+    def _opened(self, file: BagFile) -> Iterator[matrices.Reader]:
         with matrices.blaming(file.name), self.folder.local(file.name, file.stamp) as (path, stamp):
             # Another node's copy has a stamp of its own, and counts if it holds the same.
             if stamp != file.stamp and not self._holds_the_same(file, stamp):
                 raise changed(file.name)
-            with matrices.opened(path, file.name, self.key) as read:
+            with matrices.opened(path, file.name, stamp, self.key) as read:
                 yield lambda rows: self._in_use(read(rows))
 
     def _in_use(self, values: Array) -> Array:
@@ -231,7 +254,7 @@ class InFiles(Numbers):
     def _holds_the_same(self, file: BagFile, stamp: str) -> bool:
         with self.folder.open(file.name) as stream:
             header = matrices.read_header(stream, file.name, self.key)
-        if file.survey is None or header != file.header:
+        if file.survey is None or header[:2] != file.header[:2]:
             return False
         now = self._survey(replace(file, stamp=stamp, survey=None))
         return np.array_equal(now.digests, file.survey.digests)
@@ -251,7 +274,7 @@ class InFiles(Numbers):
             for start in range(0, file.header.rows, count):
                 values = read(slice(start, start + count))
                 block = np.empty(values.shape, np.float32)
-                matrices.copy_as_float32(values, block)
+                copy_converted(values, block)
                 if np.isinf(block).any():
                     row, column = np.argwhere(np.isinf(block))[0]
                     raise InputError(

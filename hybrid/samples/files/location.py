@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from hybrid.errors import InputError
-from hybrid.samples.files import downloads
+from hybrid.samples.files import copies
 
 
 def is_address(source: object) -> bool:
@@ -87,12 +87,12 @@ class Bucket(Folder):
 
     @contextmanager
     def local(self, name: str, stamp: str) -> Iterator[tuple[Path, str]]:
-        with downloads.held(f"{self}/{name} {stamp}", name) as path:
+        with copies.held(f"{self}/{name} {stamp}", name) as path:
             if not path.exists():
                 with self.open(name) as stream:
                     if _stamp_of(stream) != stamp:
                         raise changed(name)
-                    downloads.save(stream, stream.size(), path)
+                    copies.save(stream, stream.size(), path)
             yield path, stamp
 
 

@@ -1,14 +1,18 @@
 """One instances × features matrix in a .npy, .pt or .h5 file: its shape, and some of its rows."""
 
+import io
+import math
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from hybrid.errors import InputError, inside, listing
+from hybrid.samples.files import copies, hdf5
 from hybrid.samples.limits import check_size
 from hybrid.types import Array
 
@@ -17,10 +21,13 @@ SUFFIXES = (".npy", ".pt", ".pth", *HDF5_SUFFIXES)
 _REMEDY = "Copy it again, or save each bag as one plain matrix of instances × features."
 
 
+Reader = Callable[[Array | slice], Array]  # gives these rows, which must be rising
+
+
 class Header(NamedTuple):
     rows: int
     width: int
-    is_double: bool  # so that float32 may lose some of it
+    kind: str  # of its numbers, such as float16
 
 
 @contextmanager
@@ -45,7 +52,7 @@ def read_header(stream: BinaryIO, name: str, key: str | None) -> Header:
             read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
             shape, _, dtype = read(stream)
         else:
-            matrix = _features_in(contents(stream, name, files, map_location="meta"), key, name)
+            matrix = _features_in(contents(stream, name, files), key, name)
             shape, dtype = tuple(matrix.shape), matrix.dtype
     kind = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
     if kind == "object":
@@ -56,11 +63,11 @@ def read_header(stream: BinaryIO, name: str, key: str | None) -> Header:
         raise ValueError(f"it holds {kind}, not real numbers")
     with inside(name):
         check_size(*shape[-2:])
-    return Header(shape[-2], shape[-1], kind == "float64")
+    return Header(shape[-2], shape[-1], kind)
 
 
-def contents(source: Path | BinaryIO, name: str, files: ExitStack, **loading: Any) -> Any:
-    """What a .h5 or a .pt file holds, with its arrays not yet read. `loading` is for torch."""
+def contents(source: Path | BinaryIO, name: str, files: ExitStack) -> Any:
+    """What a .h5 or a .pt file holds, with its arrays not yet read. A stream gives only shapes."""
     if name.lower().endswith(HDF5_SUFFIXES):
         import h5py
 
@@ -69,34 +76,73 @@ def contents(source: Path | BinaryIO, name: str, files: ExitStack, **loading: An
     import torch
 
     if isinstance(source, Path):  # torch's first format can't be mapped
-        loading = {"map_location": "cpu", "mmap": zipfile.is_zipfile(source)}
-    return torch.load(source, weights_only=True, **loading)
+        is_mapped = zipfile.is_zipfile(source)
+        return torch.load(source, "cpu", weights_only=True, mmap=is_mapped)
+    with torch.serialization.skip_data():
+        return torch.load(source, "meta", weights_only=True)
 
 
 @contextmanager
-def opened(path: Path, name: str, key: str | None) -> Iterator[Callable[[Array | slice], Array]]:
-    """Gives a function that reads rows, in the file's own type where NumPy has that."""
+def opened(path: Path, name: str, stamp: str, key: str | None) -> Iterator[Reader]:
+    """Give a function that reads rows, in the file's own type where NumPy has that.
+
+    `stamp` must change whenever the file does.
+    """
+    if name.lower().endswith(".npy"):
+        yield partial(_rows_of, np.load(path, mmap_mode="c", allow_pickle=False))
+    elif name.lower().endswith(HDF5_SUFFIXES) and (rows := _row_map(path, name, stamp, key)):
+        yield partial(rows.read, path)
+    elif name.lower().endswith(HDF5_SUFFIXES) or not zipfile.is_zipfile(path):
+        with _packed(path, name, stamp, key) as read:
+            yield read
+    else:
+        with ExitStack() as files:
+            yield partial(_rows_of, _features_in(contents(path, name, files), key, name))
+
+
+@cache
+def _row_map(path: Path, name: str, stamp: str, key: str | None) -> hdf5.RowMap | None:
     with ExitStack() as files:
-        if name.lower().endswith(".npy"):
-            matrix = np.load(path, mmap_mode="c", allow_pickle=False)
-        else:
-            matrix = _features_in(contents(path, name, files), key, name)
+        return hdf5.row_map(_features_in(contents(path, name, files), key, name), path)
+
+
+@contextmanager
+def _packed(path: Path, name: str, stamp: str, key: str | None) -> Iterator[Reader]:
+    """Read a file, such as a compressed one, of which scattered rows cost as much as all.
+
+    When such rows are first asked for, it is unpacked into the cache, if that has room.
+    """
+    with ExitStack() as files:
+        original = cache(lambda: _features_in(contents(path, name, files), key, name))
 
         def read(rows: Array | slice) -> Array:
-            values = matrix[0, rows] if len(matrix.shape) == 3 else matrix[rows]
-            return np.asarray(values.detach().float() if hasattr(values, "detach") else values)
+            if not isinstance(rows, slice):
+                # A cache that can't be written only costs time.
+                with suppress(OSError), copies.held(f"{path} {stamp} {key}", "copy.npy") as copy:
+                    if copy.exists() or _unpack(original(), copy):
+                        return _rows_of(np.load(copy, mmap_mode="c"), rows)
+            return _rows_of(original(), rows)
 
         yield read
 
 
-def copy_as_float32(values: Array, out: Array) -> None:
-    if values.dtype == np.float16 and values.size >= 2**18:
-        import torch  # which converts them several times as fast as NumPy
+def _unpack(matrix: Any, copy: Path) -> bool:
+    """Save the matrix as a plain file in the cache, and tell whether there was room."""
+    if not copies.has_room(copy, math.prod(matrix.shape) * matrix.dtype.itemsize):
+        return False
+    content = io.BytesIO()
+    np.save(content, _rows_of(matrix, slice(None)))
+    content.seek(0)
+    copies.save(content, content.getbuffer().nbytes, copy)
+    return True
 
-        torch.from_numpy(out).copy_(torch.from_numpy(values))
-        return
-    with np.errstate(over="ignore"):
-        out[:] = values
+
+def _rows_of(matrix: Any, rows: Array | slice) -> Array:
+    values = matrix[0, rows] if len(matrix.shape) == 3 else matrix[rows]
+    if hasattr(values, "detach"):
+        values = values.detach()
+        return np.asarray(values.float() if "bfloat" in str(values.dtype) else values)
+    return np.asarray(values)
 
 
 def _features_in(content: Any, key: str | None, name: str) -> Any:

@@ -10,11 +10,11 @@ from typing import Any
 import ray
 from ray import tune
 
-from hybrid.training.job import Compute
+from hybrid.environment import environment
 from sweeps.execute.context import Failure, RunContext
 from sweeps.execute.machine import build_id
 from sweeps.execute.ray.hooks import GIB, RETRIES, KeepActorsStarting, Relay, Stop
-from sweeps.execute.ray.scratch import Interruption, environment, scratch_folder
+from sweeps.execute.ray.scratch import Interruption, scratch_folder
 from sweeps.execute.ray.session import ray_session
 from sweeps.execute.ray.shipping import shipped
 from sweeps.execute.ray.trainable import make_trainable
@@ -39,7 +39,7 @@ def train_on_ray(
     with (
         Interruption() as interruption,
         scratch_folder() as scratch,
-        ray_session(address, workers, scratch, data_bytes),
+        ray_session(address, workers, scratch, data_bytes, context.compute.device),
     ):
         interruption.listen()
         recorder.start()
@@ -74,13 +74,23 @@ class _Dispatcher:
     def _tune(self, packs: list[Pack], shared: dict[str, Any]) -> list[tuple[Pack, str]]:
         """Run one round, and return each lost pack that deserves another try, with the cause."""
         cluster = ray.cluster_resources()
-        resources = resources_for(packs, self.context.compute)
         pending = int(cluster.get("CPU", 0)) + 2
         if self.on_cluster:  # an autoscaler sees the pending trials, but each costs the driver time
             pending = max(pending, 64)
-        else:  # no larger node will come, and the estimate may be too high
-            resources["memory"] = min(resources["memory"], int(cluster["memory"]))
-        relay = Relay(packs, self.recorder, resources)
+        pending += sum(pack.uses_device for pack in packs)  # so that others get past those
+        uses_device = [pack.uses_device for pack in packs]
+        needs = {
+            kind: resources_for([pack for pack in packs if pack.uses_device == kind])
+            for kind in set(uses_device)
+        }
+        for resources in needs.values():
+            if not self.on_cluster:  # no larger node will come, and the estimate may be too high
+                resources["memory"] = min(resources["memory"], int(cluster["memory"]))
+
+        def resources_of(config: dict[str, int]) -> Any:
+            return tune.PlacementGroupFactory([needs[uses_device[config["pack"]]]])
+
+        relay = Relay(packs, self.recorder, needs[max(needs)])
         trainable = tune.with_parameters(make_trainable(), shared=shared)
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
         with environment(
@@ -92,7 +102,7 @@ class _Dispatcher:
             TUNE_MAX_PENDING_TRIALS_PG=str(pending),
         ):
             tune.Tuner(
-                tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
+                tune.with_resources(trainable, resources_of),
                 param_space={"pack": tune.grid_search(list(range(len(packs))))},
                 tune_config=tune.TuneConfig(
                     reuse_actors=True,
@@ -115,20 +125,29 @@ class _Dispatcher:
 
 
 def _rounds(packs: list[Pack]) -> Iterator[list[Pack]]:
-    """Group packs of like memory, as actors are reused only between equal requests."""
+    """Group packs of like memory, as actors are reused only between equal requests.
+
+    Those for a device join the first round, by data set, so that the cores work meanwhile.
+    """
 
     def memory_class(pack: Pack) -> int:
         return -(pack.memory // GIB).bit_length()
 
-    for _, group in itertools.groupby(sorted(packs, key=memory_class), memory_class):
+    for_device = sorted((pack for pack in packs if pack.uses_device), key=lambda p: p.dataset)
+    for_cores = sorted((pack for pack in packs if not pack.uses_device), key=memory_class)
+    for _, group in itertools.groupby(for_cores, memory_class):
         alike = list(group)
         size = max(_ROUND, 10 * int(ray.cluster_resources().get("CPU", 0)))
-        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+        for start in range(0, len(alike), size):
+            yield for_device + alike[start : start + size]
+            for_device = []
+    if for_device:
+        yield for_device
 
 
-def resources_for(packs: list[Pack], compute: Compute) -> dict[str, int]:
+def resources_for(packs: list[Pack]) -> dict[str, int]:
     """Return what a worker must ask of Ray in order to train any of these packs."""
     resources = {"CPU": 1, "memory": max(pack.memory for pack in packs)}
-    if compute.device != "cpu":
+    if any(pack.uses_device for pack in packs):
         resources["GPU"] = 1
     return resources

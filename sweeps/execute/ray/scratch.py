@@ -1,4 +1,4 @@
-"""Process-wide state that a run borrows and gives back: a folder, variables and signals."""
+"""Process-wide state that a run borrows and gives back: a folder and signals."""
 
 import os
 import signal
@@ -28,20 +28,6 @@ def scratch_folder() -> Iterator[str]:
         )
     with janitor:
         yield folder
-
-
-@contextmanager
-def environment(**variables: str) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 @contextmanager

@@ -16,8 +16,9 @@ from ray._private import ray_constants, worker
 from ray.tune import TuneError
 
 from hybrid import allowance
+from hybrid.environment import environment
 from hybrid.errors import InputError, RunError
-from sweeps.execute.ray.scratch import children_deaf_to_sigterm, environment
+from sweeps.execute.ray.scratch import children_deaf_to_sigterm
 from sweeps.plan.packs import WORKER_BYTES
 
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
@@ -27,7 +28,7 @@ _PACKING = 1.1  # the data's size in the object store, against that of its array
 
 @contextmanager
 def ray_session(
-    address: str | None, workers: int | None, scratch: str, data_bytes: int
+    address: str | None, workers: int | None, scratch: str, data_bytes: int, device: str = "cpu"
 ) -> Iterator[None]:
     """Connect to a cluster or start a local Ray. One that the caller started is left running."""
     # Ray points breakpoint() at its own debugger, and never back.
@@ -39,7 +40,7 @@ def ray_session(
             if address:
                 _connect(address)
             else:
-                _start_local(workers, scratch, data_bytes)
+                _start_local(workers, scratch, data_bytes, device)
             yield
         except (ray.exceptions.RayError, TuneError) as error:
             cause = str(error).strip().rpartition("\n")[2]
@@ -72,7 +73,7 @@ def _make_token() -> None:
             file.write(secrets.token_hex(32))
 
 
-def _start_local(workers: int | None, scratch: str, data_bytes: int) -> None:
+def _start_local(workers: int | None, scratch: str, data_bytes: int, device: str) -> None:
     object_store = _MIN_OBJECT_STORE + int(_PACKING * data_bytes)
     if (free := allowance.memory()) < object_store + WORKER_BYTES:
         raise RunError(
@@ -104,6 +105,7 @@ def _start_local(workers: int | None, scratch: str, data_bytes: int) -> None:
             ray.init(
                 address="local",
                 num_cpus=workers or allowance.cores(),
+                num_gpus=1 if device == "mps" else None,  # Ray counts only other makers' cards
                 include_dashboard=False,
                 object_store_memory=object_store,
                 _memory=free - object_store,

@@ -5,7 +5,7 @@ import pickle
 import signal
 import threading
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 import ray
@@ -28,7 +28,7 @@ def make_trainable() -> Any:
         def setup(self, config: dict[str, Any], shared: dict[str, Any]) -> None:
             self.shared = shared
             self.plan: Any = None
-            self.for_life = ExitStack()
+            self.cohort: Any = None  # the last pack's, whose bags a device may still hold
             self.running: Future[Any] | None = None
             self.reachable: set[str] = set()
 
@@ -52,12 +52,15 @@ def make_trainable() -> Any:
                 return refusal
             from hybrid import progress
             from hybrid.errors import InputError
+            from hybrid.training.parallel import one_thread
             from sweeps.execute import worker
 
             packs, context = self.plan
             pack = packs[self.config["pack"]]
             # A fault in Ray raises, and is retried. An error in training is an outcome.
-            cohort = ray.get(self.shared["cohorts"][pack.dataset])
+            if self.cohort is None or self.cohort.name != pack.dataset:
+                self.cohort = ray.get(self.shared["cohorts"][pack.dataset])
+            cohort = self.cohort
             try:
                 for name in cohort.sets.keys() - self.reachable:
                     cohort.sets[name].bags.numbers.check_access()
@@ -73,6 +76,7 @@ def make_trainable() -> Any:
                         redirect_stdout(io.StringIO()) as out,
                         redirect_stderr(io.StringIO()) as err,
                         progress.watched(self.activity),
+                        one_thread(),
                     ):
                         outcome = worker.attempt(pack, cohort, context)
                     result.set_result((outcome, shortened(out), shortened(err)))
@@ -99,9 +103,6 @@ def make_trainable() -> Any:
                 self.plan = pickle.loads(plan)
             except (ImportError, AttributeError) as error:
                 return f"can't load a plug-in ({error}). Install the libraries that it imports"
-            from sweeps.execute import worker
-
-            self.for_life.enter_context(worker.one_thread())
             return None
 
     return PackTrainable

@@ -12,7 +12,6 @@ from scipy.special import expit, softmax
 
 from hybrid import BagClassifier, Bags, InputError, load_dataset
 from hybrid.engines.batching import Batching
-from hybrid.engines.member import Feed
 from hybrid.engines.torch.run import TorchRun
 from hybrid.learners.registry import resolve
 from hybrid.notices import Notice
@@ -73,7 +72,7 @@ def test_a_sample_stands_for_its_whole_bag(method, monkeypatch):
         member_for(job_of(bags, labels, method=method, nu=7, max_instances=most), DOUBLE)
         for most in (0, 4)
     )
-    loss = TorchRun([sampled], Feed(sampled)).loss().item()
+    loss = TorchRun([sampled]).loss().item()
     assert loss == pytest.approx(TorchRun([whole]).loss().item(), rel=1e-9)
 
 

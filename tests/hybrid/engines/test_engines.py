@@ -1,21 +1,16 @@
 """The fused and the torch engine against autograd on the plain model, and against each other."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hybrid.engines.kernels import run as kernel_run
 from hybrid.engines.kernels.engine import KernelEngine
 from hybrid.engines.kernels.run import KernelRun
-from hybrid.engines.member import Feed
 from hybrid.engines.model import Network
 from hybrid.engines.torch.engine import TorchEngine
 from hybrid.engines.torch.run import TorchRun
 from hybrid.networks import poolings
-from hybrid.samples.bags import Bags
 from hybrid.training.job import Compute
 from hybrid.training.learner import fit_pack
 from tests.catalogue import awkward_bags, job_of
@@ -76,10 +71,7 @@ def test_the_engines_agree_on_survival_with_weights_and_batches(loss):
 
 
 def assert_the_engines_agree(settings, **keys):
-    weights = []
-    for engine in (KernelRun, lambda member, feed: TorchRun([member], feed)):
-        member = member_of(settings, **keys)
-        weights.append(trained(engine(member, None if member.batching.is_kept else Feed(member))))
+    weights = [trained(engine(member_of(settings, **keys))) for engine in ENGINES.values()]
     assert_same(*weights, atol=1e-9)
 
 
@@ -95,12 +87,16 @@ def test_a_member_is_the_same_alone_and_beside_others_even_a_broken_one(pooling,
     shape = {"method": method, "pooling": pooling, "depth": 2, "activation": "gelu"}
     shape |= {"dropout": 0.2, "contrast_bags": 4, "weight_decay": 0.1}
 
-    def sound():
-        return member_of(shape, rows=np.arange(1, 12))
+    data = awkward_bags()
 
-    broken = member_of(shape, seed=2)
+    def sound():
+        return member_of(shape, data=data, rows=np.arange(1, 12))
+
+    broken = member_of(shape, data=data, seed=2)
     broken.scaler.mean[:] = np.nan
-    stack = TorchRun([broken, sound(), member_of(shape | {"alpha": 0.1, "nu": 3}, seed=1)])
+    stack = TorchRun(
+        [broken, sound(), member_of(shape | {"alpha": 0.1, "nu": 3}, data=data, seed=1)]
+    )
     assert_same(trained(stack, 8, member=1), trained(TorchRun([sound()]), 8), atol=1e-11)
     assert np.isnan(stack.weights(0)["output.weight"]).all()
 
@@ -158,7 +154,7 @@ def test_a_step_never_reads_a_value_back_from_the_device(pooling, method):
     job = job_of(*awkward_bags(), method=method, **options).visible()
     run = TorchRun([member_for(job, Compute("meta"), replica) for replica in range(2)])
     run.advance(1)
-    assert all(tensor.grad.is_meta for tensor in run.parameters.values())
+    assert all(tensor.grad.is_meta for tensor in run.stack.parameters.values())
 
 
 @pytest.mark.parametrize("settings", FURTHER_MODELS, ids=str)
@@ -188,28 +184,7 @@ def test_members_on_the_same_bags_share_them_and_train_as_they_do_alone():
 
     data = awkward_bags()
     stack = TorchRun(members())
-    assert stack.batches[0].bags.x.stride(0) == 0
+    assert len(stack.batches[0].bags.x) == 1
     stack.advance(8)
     for number, member in enumerate(members()):
         assert_same(stack.weights(number), trained(TorchRun([member]), 8), atol=1e-11)
-
-
-def test_the_host_holds_one_member_s_data_at_a_time_for_a_stack_on_a_device():
-    values = np.random.default_rng(0).standard_normal((20_000, 50), np.float32)
-    bags, labels = Bags.of(values, np.full(100, 200)), np.arange(100) % 2
-    jobs = [job_of(bags, labels, np.delete(np.arange(100), n), n) for n in range(20)]
-    members = [member_for(job, Compute("meta")) for job in jobs]
-    TorchRun(members[:2])  # imports what torch needs
-    tracemalloc.start()
-    run = TorchRun(members)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert run.batches[0].bags.x.shape == (20, 19_800, 50)
-    assert values.nbytes < peak < 3 * values.nbytes
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_a_gpu_agrees_with_the_cpu():
-    job = job_of(*awkward_bags(), steps=20)
-    on_gpu, on_cpu = (fit_pack([job], Compute(device, "float64"))[0] for device in ("cuda", "cpu"))
-    assert_same(on_gpu.weights, on_cpu.weights, atol=1e-9)

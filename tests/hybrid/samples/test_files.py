@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sweeps
 from hybrid import InputError, load_dataset
-from hybrid.samples.files import downloads, matrices
+from hybrid.samples.files import copies, matrices
 from hybrid.samples.scaling import Scaler
 from tests.slides import save, write_slides
 
@@ -139,9 +139,9 @@ def test_downloads_stay_within_their_limit_and_spare_what_is_in_use(tmp_path, mo
     monkeypatch.setenv("HYBRID_MIL_CACHE_GB", "350e-9")
 
     def fetch(name):
-        with downloads.held(name, name) as path:
+        with copies.held(name, name) as path:
             if not path.exists():
-                downloads.save(io.BytesIO(name.encode() * 100), 100, path)
+                copies.save(io.BytesIO(name.encode() * 100), 100, path)
 
     def cached():
         return sorted(p.read_text()[0] for p in (tmp_path / "cache/bags").iterdir() if p.is_file())
@@ -152,7 +152,7 @@ def test_downloads_stay_within_their_limit_and_spare_what_is_in_use(tmp_path, mo
             os.utime(path, (0, path.stat().st_mtime - 10))
     assert cached() == ["a", "c", "d"]
     monkeypatch.setenv("HYBRID_MIL_CACHE_GB", "0")
-    with downloads.held("c", "c"):
+    with copies.held("c", "c"):
         fetch("e")
     assert cached() == ["c", "e"]
 

@@ -37,7 +37,7 @@ def test_the_default_study_suits_slides_and_a_dry_run_estimates_it(tmp_path, on_
     assert main(command) == 0
     assert "ABMIL + HDGM" in capsys.readouterr().out
     rows = rows_of(tmp_path / "out")
-    assert set(rows["method"]) == {"abmil", "hdgm", "hybrid_vae", "bag_trees", "auto2"}
+    assert set(rows["method"]) == {"abmil", "hdgm", "bag_linear", "bag_trees", "auto2"}
     assert rows.groupby("method")["train_auc"].mean().min() > 0.8
     assert set(rows.query("method == 'hdgm'")["network"]) == {"abmil"}
 

@@ -3,7 +3,6 @@ import pytest
 from hybrid import InputError
 from hybrid.networks.options import NetworkOptions
 from hybrid.notices import collected
-from hybrid.training.job import Compute
 from sweeps.cli import main
 from sweeps.execute.ray.executor import resources_for
 from sweeps.plan.packs import plan_packs
@@ -98,9 +97,9 @@ def test_packs_cover_each_trial_once_longest_first_and_survive_a_resume():
 
 def test_a_pack_asks_for_memory_that_grows_with_its_data_and_for_a_gpu_when_told():
     manifest = manifest_of(small_study(1))
-    small = resources_for(plan_packs(manifest, manifest.cells, set()), Compute())
+    small = resources_for(plan_packs(manifest, manifest.cells, set()))
     manifest.datasets["digits"]["instances"] = 10**7
-    large = resources_for(plan_packs(manifest, manifest.cells, set()), Compute("cuda"))
+    large = resources_for(plan_packs(manifest, manifest.cells, set(), gpu=True))
     assert small.keys() == {"CPU", "memory"} and small["memory"] < 2**30
     assert large["GPU"] == 1 and large["memory"] > 3 * 10**7 * 64 * 4
 
