@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torchmil.models import ABMIL
 
 from benchmarks.measure import print_header, print_row
@@ -41,25 +41,33 @@ def ours(data: Dataset, split: Split, seed: int) -> Array:
     return np.asarray(logits[:, 1] - logits[:, 0])
 
 
-def usual(data: Dataset, split: Split, seed: int) -> Array:
+def scaled_bags(data: Dataset, split: Split, device: str = "cpu") -> list[Tensor]:
+    """Each bag as [1, instance, feature] on the device. A card holds them in float16."""
+    scaler = Scaler.fit("standard", data.bags, split.train)
+    dtype = torch.float32 if device == "cpu" else torch.float16
+    parts = (scaler.transform(part.in_memory()) for part in data.bags.parts())
+    return [torch.from_numpy(bag)[None].to(device, dtype) for part in parts for bag in part]
+
+
+def usual(data: Dataset, split: Split, seed: int, bags: list[Tensor] | None = None) -> Array:
     """The field's usual recipe: 512 wide, gated attention, AdamW, and one bag a step."""
     torch.manual_seed(seed)
-    scaled = Scaler.fit("standard", data.bags, split.train).transform(data.bags.in_memory())
-    bags = [torch.from_numpy(bag)[None] for bag in scaled]
-    labels = torch.tensor(data.labels, dtype=torch.float32)[:, None]
-    embed = nn.Sequential(nn.Linear(scaled.features, 512), nn.ReLU(), nn.Dropout(0.25))
-    model = ABMIL((scaled.features,), att_dim=256, gated=True, feat_ext=embed)
+    bags, features = bags or scaled_bags(data, split), data.bags.features
+    labels = torch.tensor(data.labels, dtype=torch.float32, device=bags[0].device)[:, None]
+    embed = nn.Sequential(nn.Linear(features, 512), nn.ReLU(), nn.Dropout(0.25))
+    model = ABMIL((features,), att_dim=256, gated=True, feat_ext=embed).to(labels.device)
     optimiser = torch.optim.AdamW(model.parameters(), lr=3e-4)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, EPOCHS)
     random = np.random.default_rng(seed)
     for _ in range(EPOCHS):
         for bag in random.permutation(split.train):
             optimiser.zero_grad()
-            nn.functional.binary_cross_entropy_with_logits(model(bags[bag]), labels[bag]).backward()
+            logit = model(bags[bag].float())
+            nn.functional.binary_cross_entropy_with_logits(logit, labels[bag]).backward()
             optimiser.step()
         schedule.step()
     with torch.no_grad():
-        return np.array([model.eval()(bags[bag]).item() for bag in split.test])
+        return np.array([model.eval()(bags[bag].float()).item() for bag in split.test])
 
 
 def main() -> None:

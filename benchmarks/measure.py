@@ -4,12 +4,26 @@ import ctypes
 import gc
 import os
 import re
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sweeps.execute.machine import hardware, versions
+
+ROOT = Path(__file__).parents[1]
+
+
+def command(code: Path, folder: str, *arguments: str) -> str:
+    """Run `hybrid-mil` from that source, in that folder, and return what it printed."""
+    environment = os.environ | {"PYTHONPATH": str(code.resolve())}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    words = [sys.executable, "-m", "sweeps", *arguments]
+    return subprocess.run(
+        words, cwd=folder, env=environment, check=True, capture_output=True, text=True
+    ).stdout
 
 
 def print_header(*columns: str, device: str = "cpu") -> None:

@@ -1,9 +1,6 @@
 """One split of `run thesis` by this code and by another version's, in turns, on one worker."""
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -11,9 +8,7 @@ from pathlib import Path
 import pandas as pd
 import tomli_w
 
-from benchmarks.measure import print_header, print_row
-
-ROOT = Path(__file__).parents[1]
+from benchmarks.measure import ROOT, command, print_header, print_row
 
 
 def one_split(dataset: str, steps: int) -> str:
@@ -29,9 +24,7 @@ def seconds(code: Path, study: str) -> float:
     """Of the trials, without the command's start."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "slice.toml").write_text(study, encoding="utf-8")
-        command = [sys.executable, "-m", "sweeps", "run", "slice.toml", "--out=out", "--workers=1"]
-        environment = os.environ | {"PYTHONPATH": str(code.resolve())}
-        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        command(code, folder, "run", "slice.toml", "--out=out", "--workers=1")
         return float(pd.read_parquet(Path(folder, "out/results"))["seconds"].sum())
 
 

@@ -6,15 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from hybrid.errors import InputError, listing
+from hybrid.errors import listing
 from hybrid.learners import registry
 from hybrid.learners.plugins import catalogue
-from hybrid.networks.options import BUILT_IN_NETWORKS
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
+from hybrid.trained import notify_of_edits
 from hybrid.training.plugin import NAMED_BY
 from hybrid.training.settings import Settings
-from hybrid.training.stored import PLUGIN_CHECKSUM
 
 _RUNNING = {"random_state": 0, "init": 0, "device": "cpu", "allow_shift": False}
 _DEFAULTS = {
@@ -124,33 +123,9 @@ class SettingsAsArguments(BaseEstimator):
         if isinstance(values.get("class_weight", ""), Mapping | None):
             del values["class_weight"]
         settings = registry.resolve(values)
-        _notify_of_edits(values, settings)
+        notify_of_edits(values, settings)
         if self.method is None and (idle := sorted(values.keys() - registry.keys_read(values))):
             notify(
                 f"No method is named, so it is {settings.method}, which ignores {listing(idle)}."
             )
         return settings
-
-
-def stored_settings(values: Mapping[str, Any]) -> Settings:
-    """Resolve the settings that a saved model holds, whose plug-in must be registered."""
-    if PLUGIN_CHECKSUM in values:
-        named = [(kind, values[key]) for kind, key in NAMED_BY.items() if key in values]
-        if not any(catalogue.find(kind, name) for kind, name in named):
-            kind, name = [(kind, name) for kind, name in named if name not in BUILT_IN_NETWORKS][-1]
-            raise InputError(
-                f"this model needs the plug-in {kind} {name!r}, whose code it does not hold. Give "
-                "the file that registers it with `plugins`; in Python, call hybrid.load_plugins."
-            )
-    settings = registry.resolve(values)
-    _notify_of_edits(values, settings)
-    return settings
-
-
-def _notify_of_edits(values: Mapping[str, Any], settings: Settings) -> None:
-    if settings.plugin and values.get(PLUGIN_CHECKSUM) not in (None, settings.plugin.checksum):
-        notify(
-            f"The code of {settings.plugin} has changed since this setting was trained, or else "
-            "the version of Python or hybrid-mil has.",
-            is_caution=True,
-        )

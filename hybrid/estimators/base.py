@@ -1,14 +1,13 @@
 """What the estimators of all tasks share: fitting, predicting and instance scores."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_random_state
 
 from hybrid.checks.excerpt import Excerpt
 from hybrid.checks.seen import Marks
@@ -24,12 +23,11 @@ from hybrid.samples.schema import schema_of
 from hybrid.splits import Split
 from hybrid.tasks import Task
 from hybrid.tasks.targets import Targets, vector
+from hybrid.trained import BagList, blanked
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import logits_of
 from hybrid.types import Array
-
-BagList = Node | Iterable[Any]
 
 
 class BagEstimator(SavedEstimator):
@@ -191,24 +189,9 @@ class BagEstimator(SavedEstimator):
         learner.rehearse(job, will_save)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a model that `save` or the command `fit` wrote, in this or any earlier release.
-
-        Parameters
-        ----------
-        path : path
-            The model's file. If it uses a plug-in, import that or call `load_plugins` first.
-
-        Returns
-        -------
-        A fitted estimator.
-        """
-
-        def type_for(task: Task) -> Any:
-            cls._check_serves(task, f"the model in {path}")
-            return cls.for_task(task) if cls is BagEstimator else cls
-
-        return cls._loaded(path, type_for)
+    def _unfitted(cls, task: Task, parameters: dict[str, Any], path: object) -> Any:
+        cls._check_serves(task, f"the model in {path}")
+        return (cls.for_task(task) if cls is BagEstimator else cls)(**parameters)
 
     @property
     def n_features_in_(self) -> int:
@@ -222,12 +205,6 @@ class BagEstimator(SavedEstimator):
         return np.array(self.features.names, dtype=object)
 
     # Predicting
-
-    def flat_bags(self, X: BagList) -> Bags:
-        """New bags as the model takes them: matched with its schema by name, and flat."""
-        check_is_fitted(self)
-        samples = X if isinstance(X, Node) else bags_of(X, self.features)
-        return views.instances(self.schema_.matched(samples))
 
     def outputs(self, X: BagList) -> Array:
         """The model's raw outputs. A bag that `screen` withholds gets those that ignore the bag.
@@ -276,55 +253,11 @@ class BagEstimator(SavedEstimator):
         score = task.score(task.main_metric, outputs[known], targets[known])
         return math.nan if score is None else score
 
-    def screen(self, X: BagList, allow_shift: bool = False) -> Screening:
-        """Say how unlike the training bags each bag is. If they all are, raise InputError.
-
-        Parameters
-        ----------
-        X : list of arrays [instance, feature]
-        allow_shift : bool
-            Neither raise nor withhold for bags that lie far from the training bags.
-
-        Returns
-        -------
-        Screening
-            Its `novelty` [bag] is above 1 for a bag that is too far off. Its `withheld` [bag] is
-            the reason why a bag gets no prediction, or "".
-        """
-        return self._screening(self.flat_bags(X), allow_shift)
-
-    def _screening(self, bags: Bags, allow_shift: bool = False) -> Screening:
-        if self.familiar_ is None:
-            return Screening(np.full(len(bags), np.nan), np.full(len(bags), "", dtype=object))
-        names = self.features.names or [str(place + 1) for place in range(bags.features)]
-        return self.familiar_.screen(bags, names, allow_shift or self.allow_shift)
-
     def _screened(self, bags: Bags, effect: str) -> Screening:
         """With a notice of the bags that are withheld."""
         if any((screening := self._screening(bags)).withheld):
             notify_of_withheld(screening, [f"number {n + 1}" for n in range(len(bags))], effect)
         return screening
-
-    def screened_outputs(self, bags: Bags, screening: Screening) -> Array:
-        """`outputs` for the result of `flat_bags`, which has been screened."""
-        with np.errstate(all="ignore"):
-            (outputs,) = logits_of([self.model_], bags)
-        if any(screening.withheld):
-            outputs[screening.withheld != ""] = self.prior_
-        if len(broken := np.flatnonzero(~np.isfinite(outputs).all(axis=1))):
-            raise InputError(
-                f"the model gives no finite output for {len(broken):,} of the {len(bags):,} bags, "
-                f"the first being number {broken[0] + 1:,}. Check that their features are in the "
-                "units that it was trained on."
-            )
-        return outputs
-
-    def scores_from(self, outputs: Array) -> Array:
-        """One number for each row, or one for each class or label."""
-        scores = self.task_.scores_from(outputs)
-        if self.task_.targets_are_classes and self.task_.outputs == 2:
-            return scores[:, 1]
-        return scores if self.task_.has_classes or self.task_.outputs > 1 else scores[:, 0]
 
     def instance_scores(self, X: BagList) -> list[Array]:
         """What the model says of each instance, as if it were a bag alone.
@@ -341,11 +274,6 @@ class BagEstimator(SavedEstimator):
         bags = self.flat_bags(X)
         screening = self._screened(bags, "get no instance scores")
         return np.split(self.screened_instance_scores(bags, screening), bags.offsets[1:-1])
-
-    def screened_instance_scores(self, bags: Bags, screening: Screening) -> Array:
-        """`instance_scores` end to end, for the result of `flat_bags`, which has been screened."""
-        outputs = map(self.model_.part_instance_logits, counted(bags.parts(), len(bags)))
-        return _blanked(self.scores_from(np.concatenate(list(outputs))), bags, screening)
 
     def attention_weights(self, X: BagList) -> list[Array]:
         """How much each instance counts in its bag. It needs a model with attention.
@@ -367,12 +295,7 @@ class BagEstimator(SavedEstimator):
                     'this model has no attention. Use abmil, or pooling = "attention".'
                 )
             weights.append(attention)
-        return np.split(_blanked(np.concatenate(weights), bags, screening), bags.offsets[1:-1])
-
-
-def _blanked(of_instances: Array, bags: Bags, screening: Screening) -> Array:
-    of_instances[np.repeat(screening.withheld != "", bags.sizes)] = np.nan
-    return of_instances
+        return np.split(blanked(np.concatenate(weights), bags, screening), bags.offsets[1:-1])
 
 
 def _checked_weights(given: Iterable[float], task: Task, targets: Targets) -> Array:

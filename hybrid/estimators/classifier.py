@@ -8,8 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from hybrid.engines.model import GenerativeNetwork
 from hybrid.errors import InputError, listing
-from hybrid.estimators.base import BagEstimator, BagList
+from hybrid.estimators.base import BagEstimator
 from hybrid.tasks import Classification, Multilabel, metrics
+from hybrid.trained import BagList
 from hybrid.training.blend import Blend
 from hybrid.types import Array
 

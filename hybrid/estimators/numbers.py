@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from hybrid.estimators.base import BagEstimator, BagList
+from hybrid.estimators.base import BagEstimator
 from hybrid.tasks import Regression, Survival
+from hybrid.trained import BagList
 
 
 class BagRegressor(RegressorMixin, BagEstimator):

@@ -1,62 +1,24 @@
-"""What a fitted estimator holds, its file, and the file of marks beside that."""
+"""Writing a fitted estimator's file, and the file of marks beside that."""
 
 import os
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from hybrid.checks.seen import Marks
-from hybrid.checks.shift import Familiar
 from hybrid.errors import InputError
-from hybrid.estimators.arguments import SettingsAsArguments, stored_settings
-from hybrid.learners.plugins import catalogue
-from hybrid.notices import collected, notify
-from hybrid.samples import Bags, Numbers, views
-from hybrid.samples.schema import Schema
-from hybrid.seeds import stream
+from hybrid.estimators.arguments import SettingsAsArguments
+from hybrid.notices import notify
 from hybrid.storage import model_file
-from hybrid.tasks import Task, task_named
-from hybrid.tasks.presentation import ReadOut
-from hybrid.training.model import Model
+from hybrid.trained import TrainedModel, marks_path
 from hybrid.training.stored import PLUGIN_CHECKSUM
-from hybrid.types import Array
 
 
-def marks_path(model: object) -> Path:
-    return Path(f"{model}.marks")
-
-
-class SavedEstimator(SettingsAsArguments):
-    model_: Model
-    task_: Task
-    classes_: Array  # or labels, where the task has any
-    settings_: dict[str, Any]
-    schema_: Schema
-    recipe_: dict[str, Any]  # `Recipe.for_a_model`
-    cautions_: list[str]  # of its training data
-    target_scale_: tuple[float, float]
-    prior_: Array  # [output]: what a bag gets whose prediction is withheld
-    familiar_: Familiar | None
-    # Or why a loaded model's file of marks can't be read, which only matters to `evaluate`.
-    marks_: Marks | str | None
-
-    @property
-    def features(self) -> Numbers:
-        """The columns that the model takes, with no rows."""
-        return views.instances(self.schema_.blank()).numbers
-
-    @property
-    def output_names(self) -> list[Any]:
-        return self.classes_.tolist() if self.task_.has_classes else []
-
-    @property
-    def read_out(self) -> ReadOut:
-        """The model's outputs in the user's terms."""
-        names, threshold = np.array(self.output_names), self.model_.threshold
-        return self.task_.read_out(names, threshold, *self.target_scale_)
+class SavedEstimator(TrainedModel, SettingsAsArguments):
+    def _require_fitted(self) -> None:
+        check_is_fitted(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that holds no code and, by default, no training data.
@@ -111,62 +73,3 @@ class SavedEstimator(SettingsAsArguments):
         if isinstance(self.random_state, np.random.RandomState):
             parameters["random_state"] = None
         return parameters
-
-    def _probe(self) -> Array:
-        """Its outputs for made-up bags, which show whether an edit to a plug-in matters."""
-        values = np.zeros((3, 5, self.features.width))
-        if familiar := self.familiar_:
-            noise = stream("probe").randn(3, 5, len(familiar.columns))
-            values[..., familiar.columns] = familiar.centre + familiar.spread * abs(noise) / 2
-        return self.model_.logits(Bags.of(np.concatenate(values, dtype=np.float32), np.full(3, 5)))
-
-    @classmethod
-    def _loaded(cls, path: str | os.PathLike[str], type_for: Callable[[Task], type[Self]]) -> Self:
-        def restored(content: dict[str, Any], checksum: str | None) -> tuple[Self, Array | None]:
-            task = task_named(content["task"], list(map(str, content["classes"])))
-            parameters = content["parameters"]
-            if isinstance(parameters.get("class_weight"), list):
-                parameters["class_weight"] = dict(parameters["class_weight"])
-            estimator = type_for(task)(**parameters)
-            estimator._restore(task, content, checksum)
-            estimator.marks_ = content.get("marks") or _marks_beside(path, checksum)
-            return estimator, content["probe"]
-
-        catalogue.refresh()
-        loaded: Self
-        with collected() as edits:
-            loaded, probe = model_file.read(path, restored, stored_settings)
-        if probe is None:
-            for edit in edits:
-                notify(edit.text, is_caution=True)
-        elif edits and not np.allclose(loaded._probe(), probe, 1e-3, 1e-3, equal_nan=True):
-            raise InputError(
-                f"the model in {path} predicts differently, as its plug-in's code has changed. "
-                "Load it with the code that it was trained with, or fit it again."
-            )
-        return loaded
-
-    def _restore(self, task: Task, content: dict[str, Any], checksum: str | None) -> None:
-        self.model_, self.task_, self.settings_ = content["model"], task, content["parameters"]
-        self.schema_, self.recipe_ = content["schema"], content["recipe"]
-        self.cautions_, self.familiar_ = content["cautions"], content["familiar"]
-        self.target_scale_, self.prior_ = tuple(content["target_scale"]), content["prior"]
-        if task.has_classes:
-            self.classes_ = np.array(content["classes"])
-        if checksum is None:  # so nothing else vouches for the file
-            missing = np.full((6, self.features.width), np.nan, np.float32)
-            outputs = self.model_.logits(Bags.of(missing, np.full(2, 3)))
-            model_file.require(outputs.shape == (2, task.outputs) and np.isfinite(outputs).all())
-
-
-def _marks_beside(model: object, checksum: str | None) -> Marks | str | None:
-    """None if there is no such file, or it is left from another model of that name."""
-
-    def build(content: dict[str, Any], _: str | None) -> Marks | None:
-        return content["marks"] if content["of_model"] == checksum else None
-
-    path = marks_path(model)
-    try:
-        return model_file.read(path, build, stored_settings) if path.is_file() else None
-    except InputError:
-        return f"{path} can't be read. Restore it, or remove it to take all bags as new."

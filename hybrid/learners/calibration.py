@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from hybrid.notices import notify
 from hybrid.seeds import derive_seed
@@ -87,6 +86,8 @@ def calibrated_loss(held_out: Array, job: Job) -> float:
 
 def fitted_temperature(held_out: Array, job: Job) -> float:
     """Find the divisor of a classifier's held-out logits that gives the least cross-entropy."""
+    from scipy.optimize import minimize_scalar  # slow to import, and predictions don't need it
+
     if not len(rows := _scored(job.labelled_rows, telling(held_out, job))):
         return 1.0
     targets = job.bag_weights()[rows, None] * softened(job.labels[rows], job.class_counts())

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
+from hybrid.networks.products import Shared
 from hybrid.samples.bags import Bags
 from hybrid.seeds import derive_seed
 from hybrid.types import Array
@@ -33,11 +34,17 @@ class Blocks(NamedTuple):
     places: Tensor | None
     masks: tuple[Tensor, ...]  # for each block, [bag, place]
     order: Tensor  # [bag]: where each bag is, with the blocks laid end to end
-    padded_x: tuple[Tensor, ...] = ()  # `pad(x)`, for an architecture that reads it at every step
+    padded_x: Tensor | None = None  # x at its `places`, for an architecture that reads only that
+    shared: Shared | None = None  # `padded_x` again, if a stack's members share it
 
     def pad(self, values: Tensor) -> list[Tensor]:
         """Turn [instance, unit] into [bag, place, unit] for each block, with zeros as padding."""
-        return padded_rows(values, self.places, self.masks)
+        return self.in_blocks(at_places(values, self.places))
+
+    def in_blocks(self, padded: Tensor) -> list[Tensor]:
+        """Cut [place, unit] into [bag, place, unit] for each block."""
+        parts = padded.split([mask.numel() for mask in self.masks])
+        return [part.unflatten(0, m.shape) for part, m in zip(parts, self.masks, strict=True)]
 
     def split(self, per_bag: Tensor) -> tuple[Tensor, ...]:
         """Cut [bag, ...] into one tensor for each block. This is the reverse of `join`."""
@@ -52,11 +59,11 @@ class Blocks(NamedTuple):
         return self.join([block.sum(1) for block in self.pad(values)])
 
 
-def padded_rows(values: Tensor, places: Tensor | None, masks: Sequence[Tensor]) -> list[Tensor]:
-    if places is not None:
-        values = functional.pad(values, (0, 0, 0, 1)).index_select(0, places)
-    parts = values.split([mask.numel() for mask in masks])
-    return [part.unflatten(0, mask.shape) for part, mask in zip(parts, masks, strict=True)]
+def at_places(values: Tensor, places: Tensor | None) -> Tensor:
+    """Turn [instance, unit] into [place, unit], with zeros as padding."""
+    return (
+        values if places is None else functional.pad(values, (0, 0, 0, 1)).index_select(0, places)
+    )
 
 
 class Batch(NamedTuple):
@@ -102,7 +109,7 @@ def as_tensor(array: Any, dtype: str, device: str) -> Tensor:
     return on_device(torch.from_numpy(typed), device)
 
 
-def laid_out(sizes: Sequence[Array], dtype: str, device: str, slack: int = SLACK) -> Blocks:
+def laid_out(sizes: Sequence[Array], dtype: str, device: str, slack: float = SLACK) -> Blocks:
     """Find shapes that hold each of several members' bags. The result's `x` is yet to be set.
 
     Every tensor has a first axis over the members.
@@ -113,7 +120,7 @@ def laid_out(sizes: Sequence[Array], dtype: str, device: str, slack: int = SLACK
     is_filler = by_size >= np.array(list(map(len, sizes)))[:, None]
     longest, past_the_last = descending.max(axis=0).clip(min=1), table.sum(axis=1).max()
     places, masks = [], []
-    for span in _spans(longest, slack / len(sizes)):
+    for span in _spans(longest, slack):
         place, size = np.arange(longest[span.start]), descending[:, span, None]
         rows = np.where(place < size, starts[:, span, None] + place, past_the_last)
         # A bag that only fills the stack up shows a real instance: zeros might give NaN.

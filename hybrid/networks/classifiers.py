@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from hybrid.networks import poolings
 from hybrid.networks.adapters import Output, PaddedModule, plugin_module
-from hybrid.networks.batches import Blocks, Draws, Streams
+from hybrid.networks.batches import Blocks, Draws, Streams, at_places
+from hybrid.networks.products import OneProduct
 from hybrid.training.settings import Settings
 
 
@@ -83,13 +84,15 @@ class PaddedNetwork(Classifier):
         self.own = module  # saved weights carry this attribute's name
 
     def prepared(self, bags: Blocks) -> Blocks:
-        return bags._replace(padded_x=tuple(bags.pad(bags.x)))
+        return bags._replace(padded_x=at_places(bags.x, bags.places))
 
     def decide(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
-        inputs = [bags.padded_x, bags.masks]
+        assert bags.padded_x is not None
+        inputs = [blocks := bags.in_blocks(bags.padded_x), bags.masks]
         if targets is not None and self.own.takes_targets:
             inputs.append(bags.split(targets))
-        outputs = list(map(self.own.output, *inputs))
+        with OneProduct(bags.shared, blocks) if bags.shared else nullcontext():
+            outputs = list(map(self.own.output, *inputs))
         logits = bags.join([output.logits for output in outputs])
         if all(output.term is None for output in outputs):
             return Output(logits)

@@ -7,6 +7,7 @@ for good. scikit-learn's splitters don't promise that across releases.
 import itertools
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -107,7 +108,11 @@ class Splits(Options, SplitPlan):
         strata = labels[labelled] if self.stratify else np.zeros(len(labelled), dtype=int)
         random = stream("split", seed)
         if groups is not None:
-            tested = self._grouped(strata, groups[labelled], random, fold)
+            group_of = np.unique(groups[labelled], return_inverse=True)[1]
+            parts = _parts_of_groups(
+                tuple(strata.tolist()), tuple(group_of.tolist()), self._shares, seed
+            )
+            tested = np.flatnonzero(parts[group_of] == fold)
         elif self.kind == "kfold":
             tested = _shuffled_by_stratum(strata, random)[fold :: self.folds]
         else:
@@ -155,25 +160,29 @@ class Splits(Options, SplitPlan):
         size = self._test_size(len(order))
         return order[((np.arange(size) + 0.5) * len(order) / max(size, 1)).astype(int)]
 
-    def _grouped(
-        self, strata: Array, groups: Array, random: np.random.RandomState, fold: int
-    ) -> Array:
-        """Give each group, in random order, to the part that lacks its classes most."""
-        _, group_of = np.unique(groups, return_inverse=True)
-        counts = np.zeros((group_of.max() + 1, strata.max() + 1))
-        np.add.at(counts, (group_of, strata), 1)
-        counts /= np.maximum(counts.sum(axis=0), 1)
+    @property
+    def _shares(self) -> tuple[float, ...]:
+        """Of the folds, or of the test part and then the training part."""
         if self.kind == "kfold":
-            shares = np.full(self.folds, 1 / self.folds)
-        else:
-            shares = np.array([self.test_fraction, 1 - self.test_fraction])
-        filled = np.zeros((len(shares), counts.shape[1]))
-        part_of = np.empty(len(counts), dtype=int)
-        for group in random.permutation(len(counts)):
-            fullness = filled @ counts[group] / shares
-            part_of[group] = np.lexsort((filled.sum(axis=1), fullness))[0]
-            filled[part_of[group]] += counts[group]
-        return np.flatnonzero(part_of[group_of] == fold)
+            return (1 / self.folds,) * self.folds
+        return self.test_fraction, 1 - self.test_fraction
+
+
+@lru_cache(maxsize=8)  # each fold asks, and a blend asks for its inner folds many times
+def _parts_of_groups(
+    strata: tuple[int, ...], group_of: tuple[int, ...], shares: tuple[float, ...], seed: int
+) -> Array:
+    """Give each group, in random order, to the part that lacks its classes most."""
+    counts = np.zeros((max(group_of) + 1, max(strata) + 1))
+    np.add.at(counts, (group_of, strata), 1)
+    counts /= np.maximum(counts.sum(axis=0), 1)
+    filled = np.zeros((len(shares), counts.shape[1]))
+    part_of = np.empty(len(counts), dtype=int)
+    for group in stream("split", seed).permutation(len(counts)):
+        fullness = filled @ counts[group] / np.array(shares)
+        part_of[group] = np.lexsort((filled.sum(axis=1), fullness))[0]
+        filled[part_of[group]] += counts[group]
+    return part_of
 
 
 def _shuffled_by_stratum(strata: Array, random: np.random.RandomState) -> Array:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+import scipy  # which loads each of its parts, slowly, on first use
 
 from hybrid.errors import InputError
 from hybrid.notices import notify
@@ -362,7 +362,7 @@ def mean_precision(tested: Tested) -> tuple[Array, Array]:
 
 def reliability(tested: Tested) -> tuple[Array, Array]:
     """The mean predicted probability and the observed share, in each bin that holds any."""
-    predicted = expit(tested.scores[:, tested.scored_classes]).ravel()
+    predicted = scipy.special.expit(tested.scores[:, tested.scored_classes]).ravel()
     observed = (tested.targets[:, None] == tested.scored_classes).ravel()
     bins = np.minimum((predicted * _BINS).astype(int), _BINS - 1)
     _, place, counts = np.unique(bins, return_inverse=True, return_counts=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr, expit, logit
+import scipy  # which loads each of its parts, slowly, on first use
 
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
@@ -108,11 +108,11 @@ class _LabelReadOut(ReadOut):
 
     def columns(self, outputs: Array) -> dict[str, Any]:
         chosen = ["; ".join(map(str, self.names[odds > 0])) for odds in outputs]
-        return {"labels": chosen, **self.named("p", expit(outputs))}
+        return {"labels": chosen, **self.named("p", scipy.special.expit(outputs))}
 
     def in_words(self, outputs: Array) -> str:
         chosen = ", ".join(map(str, self.names[outputs > 0])) or "no label"
-        return f"{chosen}; p({self.favoured(outputs)}) = {expit(outputs.max()):.3f}"
+        return f"{chosen}; p({self.favoured(outputs)}) = {scipy.special.expit(outputs.max()):.3f}"
 
     def favoured(self, outputs: Array) -> str:
         return str(self.names[outputs.argmax()])
@@ -255,7 +255,9 @@ class Multilabel(Task):
     def chance_loss(self, targets: Array) -> float:
         counts = self.class_counts(targets)
         known = counts.sum(axis=1, keepdims=True)
-        return float((known * entr(counts / np.maximum(known, 1))).sum() / known.sum())
+        return float(
+            (known * scipy.special.entr(counts / np.maximum(known, 1))).sum() / known.sum()
+        )
 
     # What the user sees
 
@@ -303,7 +305,7 @@ class Multilabel(Task):
             return scores
         given.check_scale()
         if given.are_probabilities:
-            return logit(scores.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
+            return scipy.special.logit(scores.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
         return scores
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from hybrid.checks.seen import unseen_rows
 from hybrid.checks.targets import check_errors_can_be_averaged
 from hybrid.errors import InputError, listing
-from hybrid.estimators import BagEstimator
 from hybrid.notices import collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.tasks import Metric, Task, task_named
+from hybrid.trained import TrainedModel
 from hybrid.types import Array, PathLike
 from sweeps.apply.prediction import load_for, loaded, screened
 from sweeps.console import aligned, printable
@@ -37,11 +37,11 @@ class _Predictions(NamedTuple):
 
 
 def evaluate(
-    model: PathLike | BagEstimator,
+    model: PathLike | TrainedModel,
     data: Any,
     *,
     by: str | None = None,
-    against: PathLike | BagEstimator | None = None,
+    against: PathLike | TrainedModel | None = None,
     margin: float | None = None,
     data_dir: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
@@ -53,13 +53,13 @@ def evaluate(
 
     Parameters
     ----------
-    model : path or BagEstimator
+    model : path or fitted estimator
         A model file that `fit` wrote, or a fitted estimator.
     data : path, str or DataFrame
         The bags and their targets, in any form that `hybrid.load_dataset` reads.
     by : str, optional
         A column of the data. The bags with each of its values are also scored apart.
-    against : path or BagEstimator, optional
+    against : path or fitted estimator, optional
         A second model of the same task, to compare with on the same bags.
     margin : float, optional
         The largest difference that counts as equivalent, in the unit in which the main metric is
@@ -110,11 +110,11 @@ def evaluate(
     }
 
 
-def _output_names(estimator: BagEstimator) -> list[str]:
+def _output_names(estimator: TrainedModel) -> list[str]:
     return list(map(str, getattr(estimator, "classes_", ())))
 
 
-def _classes(estimators: list[BagEstimator], read_options: dict[str, Any]) -> list[str]:
+def _classes(estimators: list[TrainedModel], read_options: dict[str, Any]) -> list[str]:
     """The classes that the targets are to be read as, if the models' common task has any."""
     task, other = estimators[0].task_, estimators[-1].task_
     if other.name != task.name:
@@ -130,7 +130,7 @@ def _classes(estimators: list[BagEstimator], read_options: dict[str, Any]) -> li
 
 
 def _predict(
-    estimators: list[BagEstimator], datasets: list[Dataset], read_options: dict[str, Any]
+    estimators: list[TrainedModel], datasets: list[Dataset], read_options: dict[str, Any]
 ) -> tuple[_Predictions, Array]:
     """Each model's predictions, in the first one's order of outputs, and the rows to score."""
     first, names = datasets[0], _output_names(estimators[0])
@@ -183,7 +183,7 @@ def _labelled_rows(data: Dataset) -> Array:
 
 
 def _new_to(
-    estimator: BagEstimator, title: str, data: Dataset, rows: Array, drop_overlap: bool
+    estimator: TrainedModel, title: str, data: Dataset, rows: Array, drop_overlap: bool
 ) -> Array:
     """Those of `rows` that the model was not trained on."""
     if isinstance(estimator.marks_, str):

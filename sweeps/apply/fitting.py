@@ -7,13 +7,13 @@ import pandas as pd
 
 from hybrid.errors import InputError, listing
 from hybrid.estimators import BagEstimator
-from hybrid.estimators.saving import marks_path
 from hybrid.learners import registry
 from hybrid.loading import load_dataset
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import PATH_OPTIONS
+from hybrid.trained import marks_path
 from hybrid.training.stored import StoredSettings
 from hybrid.types import PathLike
 from sweeps.apply.outputs import check_output

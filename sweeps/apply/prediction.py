@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 
 from hybrid.checks.shift import Screening, notify_of_withheld
-from hybrid.estimators import BagEstimator
 from hybrid.loading import load
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import PATH_OPTIONS
 from hybrid.reading.recipe import Recipe
+from hybrid.trained import TrainedModel
 from hybrid.types import Array, PathLike
 from sweeps.apply.outputs import check_output, write_csv
 
 
 def predict(
-    model: PathLike | BagEstimator,
+    model: PathLike | TrainedModel,
     data: Any,
     out: PathLike | None = None,
     *,
@@ -75,7 +75,7 @@ def predict(
 
 
 def screened(
-    estimator: BagEstimator, data: Dataset, options: Mapping[str, Any], effect: str
+    estimator: TrainedModel, data: Dataset, options: Mapping[str, Any], effect: str
 ) -> Screening:
     """`effect` is what happens to the bags that are withheld."""
     if estimator.familiar_ is None:
@@ -89,7 +89,7 @@ def screened(
 
 
 def predictions(
-    estimator: BagEstimator, bag_ids: Sequence[str], outputs: Array, screening: Screening
+    estimator: TrainedModel, bag_ids: Sequence[str], outputs: Array, screening: Screening
 ) -> pd.DataFrame:
     frame = pd.DataFrame(estimator.read_out.columns(outputs))
     if (is_withheld := screening.withheld != "").any():
@@ -99,7 +99,7 @@ def predictions(
     return frame.assign(novelty=screening.novelty.round(3), withheld=screening.withheld)
 
 
-def _instance_scores(estimator: BagEstimator, data: Dataset, screening: Screening) -> pd.DataFrame:
+def _instance_scores(estimator: TrainedModel, data: Dataset, screening: Screening) -> pd.DataFrame:
     scores, owners = estimator.screened_instance_scores(data.bags, screening), data.bags.owners
     place = {
         "bag": np.array(data.bag_ids, dtype=object)[owners],
@@ -127,12 +127,12 @@ def with_user_columns(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     return ours.join(theirs)
 
 
-def loaded(model: PathLike | BagEstimator) -> BagEstimator:
-    return model if isinstance(model, BagEstimator) else BagEstimator.load(model)
+def loaded(model: PathLike | TrainedModel) -> TrainedModel:
+    return model if isinstance(model, TrainedModel) else TrainedModel.load(model)
 
 
 def load_for(
-    estimator: BagEstimator,
+    estimator: TrainedModel,
     data: Any,
     data_dir: PathLike | None,
     options: Mapping[str, Any],

@@ -25,8 +25,8 @@ Grid = dict[str, Any]
 _AIM = 0.9  # of the time that is left
 _PROBE_SHARE, _PROBE_SECONDS = 0.01, (0.5, 10.0)  # of the budget for each probe, and its bounds
 _RAY_SECONDS, _CLOSING_SECONDS = 12.0, 2.0
-# Runs of all splits: so many come before further settings do, and there are never more than so many.
-_ENOUGH_RUNS, _MOST_RUNS = 10, 1000
+_ENOUGH_RUNS = 10  # of all splits, after which further settings come first
+_MOST_RUNS = 1000
 
 
 def seconds_in(budget: str | float) -> float:

@@ -40,13 +40,7 @@ def _selu(x: Any) -> Any:
     return if_above(x, 0, SELU_SCALE * x, below), if_above(x, 0, SELU_SCALE, below + limit)
 
 
-@compiled
-def _sigmoid(x: Any) -> Any:
-    value = 1 / (1 + exp(minimum(80, 0 - x)))
-    return value, value * (1 - value)
-
-
-ACTIVATIONS = {"tanh": _tanh, "relu": _relu, "gelu": _gelu, "selu": _selu, "sigmoid": _sigmoid}
+ACTIVATIONS = {"tanh": _tanh, "relu": _relu, "gelu": _gelu, "selu": _selu}
 
 
 @compiled

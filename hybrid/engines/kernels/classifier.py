@@ -11,13 +11,14 @@ from hybrid.engines.kernels.inputs import Block, first_layer
 from hybrid.engines.kernels.jit import compiled
 from hybrid.engines.kernels.layers import dense, drop_out, transpose_into
 from hybrid.engines.kernels.layout import Columns, Parameters, filled_matrix, join_bias, split_bias
-from hybrid.engines.kernels.poolings import POOLINGS
+from hybrid.engines.kernels.poolings import CONTENT_AND_GATE, POOLINGS
 from hybrid.engines.member import ScaledBags
 from hybrid.networks import vae
 from hybrid.networks.layers import Weights
 from hybrid.types import Array
 
 _FIRST = ("instance", "instance.0")  # the first layer's name, in either network
+_GATE_LAYERS = ("pooling.attention", "pooling.gate")
 _WITHOUT_BIAS = ("pooling.score", "pooling.prototypes")
 
 
@@ -28,12 +29,16 @@ def pack_weights(weights: Weights, columns: Columns, dtype: str) -> Parameters:
         if part == "weight" and not name.startswith(vae.PREFIX):
             joined = join_bias(weights, name)
             matrices[name] = columns.arrange(joined) if name in _FIRST else joined
+    if _GATE_LAYERS[0] in matrices:
+        matrices[CONTENT_AND_GATE] = np.vstack([matrices.pop(name) for name in _GATE_LAYERS])
     return Parameters(matrices, dtype)
 
 
 def unpack_weights(parameters: Parameters, columns: Columns) -> Weights:
     matrices = parameters.matrices()
     weights = {"empty": matrices.pop("empty")[0]}
+    if CONTENT_AND_GATE in matrices:
+        matrices |= zip(_GATE_LAYERS, np.split(matrices.pop(CONTENT_AND_GATE), 2), strict=True)
     for name, joined in matrices.items():
         if name in _WITHOUT_BIAS:
             weights[f"{name}.weight"] = joined.T.copy()

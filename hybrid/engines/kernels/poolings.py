@@ -8,17 +8,28 @@ from collections.abc import Callable
 from typing import Any
 
 from hybrid.engines.kernels import long_bags, reductions
-from hybrid.engines.kernels.activations import ACTIVATIONS, activated
-from hybrid.engines.kernels.elementwise import copy, multiply
-from hybrid.engines.kernels.functions import exp, log
+from hybrid.engines.kernels.activations import activated
+from hybrid.engines.kernels.elementwise import copy
+from hybrid.engines.kernels.functions import exp, expm1, log
 from hybrid.engines.kernels.graph import Graph, Node
 from hybrid.engines.kernels.instructions import LANES
 from hybrid.engines.kernels.jit import compiled
 from hybrid.engines.kernels.layers import dense, fork, transpose_into
 from hybrid.engines.kernels.prediction import SMALLEST_SIZE
-from hybrid.engines.kernels.simd import filled, fma, if_above, lane_sum, load, maximum, store
+from hybrid.engines.kernels.simd import (
+    filled,
+    fma,
+    if_above,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    store,
+)
 from hybrid.types import Array
 
+CONTENT_AND_GATE = "pooling.both"  # attention's two layers, which read the same, as one
+_GATE_LIMIT = 40  # of both exponents, whose product must fit in float32
 _MEAN = reductions.mean, reductions.mean_backward
 _LARGEST = reductions.largest, reductions.largest_backward
 _LOG_MEAN_EXP = reductions.log_mean_exp, reductions.log_mean_exp_backward
@@ -81,14 +92,38 @@ def pnorm(graph: Graph, h: Node, offsets: Array, out: Node) -> None:
     activated(graph, out, _exp)
 
 
+@compiled
+def _gate(out: Any, both: Any) -> None:
+    """tanh(a)·σ(b), with a in the first half of the rows of `both`. It leaves the slopes there."""
+    units = len(out)
+    for row in range(units):
+        for k in range(0, out.shape[1], LANES):
+            a, b = load(both, row, k), load(both, units + row, k)
+            # With t = e^(2a) − 1 and u = 1 + e^(−b), tanh(a) = t / (t + 2) and σ(b) = 1 / u.
+            t = expm1(minimum(_GATE_LIMIT, maximum(-_GATE_LIMIT, a + a)))
+            u = 1 + exp(minimum(_GATE_LIMIT, 0 - b))
+            inverse = 1 / ((t + 2) * u)  # one division serves both
+            content, gate, gated = t * u * inverse, (t + 2) * inverse, t * inverse
+            store(out, row, k, gated)
+            store(both, row, k, fma(0 - gated, content, gate))
+            store(both, units + row, k, fma(0 - gated, gate, gated))
+
+
+@compiled
+def _gate_backward(d_both: Any, d_out: Any, slopes: Any) -> None:
+    units = len(d_out)
+    for row in range(units):
+        for k in range(0, d_out.shape[1], LANES):
+            error = load(d_out, row, k)
+            store(d_both, row, k, error * load(slopes, row, k))
+            store(d_both, units + row, k, error * load(slopes, units + row, k))
+
+
 def attention(graph: Graph, h: Node, offsets: Array, out: Node) -> None:
-    for_content, for_gate = fork(graph, h), fork(graph, h)
-    content = activated(graph, dense(graph, "pooling.attention", for_content), ACTIVATIONS["tanh"])
-    gate = activated(graph, dense(graph, "pooling.gate", for_gate), ACTIVATIONS["sigmoid"])
-    gated = graph.node(*gate.value.shape)
-    graph.forward(multiply, gated.value, content.value, gate.value)
-    graph.backward(multiply, content.gradient, gated.gradient, gate.value)
-    graph.backward(multiply, gate.gradient, gated.gradient, content.value)
+    both = dense(graph, CONTENT_AND_GATE, fork(graph, h))
+    gated = graph.node(len(both.value) // 2, both.value.shape[1])
+    graph.forward(_gate, gated.value, both.value)
+    graph.backward(_gate_backward, both.gradient, gated.gradient, both.value)
     scores = dense(graph, "pooling.score", gated, bias=False)
     shares = graph.kept.columns(len(scores.value), int(offsets[-1]))
     graph.forward(reductions.softmax, shares, scores.value, offsets)
@@ -97,9 +132,9 @@ def attention(graph: Graph, h: Node, offsets: Array, out: Node) -> None:
     else:
         forward, backward = reductions.attend, reductions.attend_backward
         h = _by_instance(graph, h, offsets)
-    both = out.value, h.value, offsets
-    graph.forward(forward, *both, shares)
-    graph.backward(backward, h.gradient, out.gradient, *both, scores.gradient, shares)
+    values = out.value, h.value, offsets
+    graph.forward(forward, *values, shares)
+    graph.backward(backward, h.gradient, out.gradient, *values, scores.gradient, shares)
 
 
 @compiled

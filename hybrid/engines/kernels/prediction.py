@@ -6,7 +6,7 @@ These functions are the twins of the modules in `architectures` and `poolings`.
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from scipy.special import expit, ndtr
+import scipy  # which loads each of its parts, slowly, on first use
 
 from hybrid.networks.poolings import head_units
 from hybrid.samples.bags import Bags
@@ -20,7 +20,7 @@ SMALLEST_SIZE = 1e-12  # of a unit under "pnorm"
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "relu": lambda x: np.maximum(x, 0),
-    "gelu": lambda x: x * ndtr(x),
+    "gelu": lambda x: x * scipy.special.ndtr(x),
     "selu": lambda x: SELU_SCALE * np.where(x > 0, x, SELU_ALPHA * np.expm1(np.minimum(x, 0))),
 }
 
@@ -92,7 +92,8 @@ def _log_mean_exp(h: Array, bags: Bags, power: float) -> Array:
 
 def _attended(weights: dict[str, Array], h: Array, bags: Bags) -> Array:
     content, gate = _dense(weights, "pooling.attention", h), _dense(weights, "pooling.gate", h)
-    scores = ((np.tanh(content) * expit(gate)) @ weights["pooling.score.weight"]).astype(float)
+    sigmoid = 0.5 + 0.5 * np.tanh(0.5 * gate)  # which is several times as fast as SciPy's
+    scores = ((np.tanh(content) * sigmoid) @ weights["pooling.score.weight"]).astype(float)
     terms = np.exp(scores - bags.reduce(np.maximum, scores)[bags.owners])
     totals = bags.reduce(np.add, terms)
     return np.hstack(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hybrid.engines.member import Member
     from hybrid.engines.reads import Reads
 
-_CPU_STACK_BYTES = 64 * 2**20  # larger stacks only fall out of the cache
+_CPU_STACK_BYTES = 200 * 2**20  # larger stacks are no faster
 # These act before the engine or around it, so the members of a stack may differ in them.
 _OUTSIDE = {"class_weight", "ensemble", "calibration", "patience", "learning_rate"}
 _LINEAR_SCALINGS = ("none", "standard", "uniform")

@@ -14,12 +14,12 @@ from hybrid.engines.engine import Trained
 from hybrid.engines.member import CLASSIFIER
 from hybrid.engines.torch import devices
 from hybrid.engines.torch.inputs import Inputs, Taken
-from hybrid.engines.torch.stack import Stack, mapped
+from hybrid.engines.torch.stack import Stack
 from hybrid.errors import InputError
 from hybrid.networks import architectures, vae
 from hybrid.networks.architectures import new_classifier, running
-from hybrid.networks.batches import Blocks, as_tensor, in_blocks, padded_rows
-from hybrid.networks.classifiers import Classifier, PaddedNetwork
+from hybrid.networks.batches import Blocks, as_tensor, in_blocks
+from hybrid.networks.classifiers import Classifier
 from hybrid.networks.layers import Weights, load_weights, set_dtype
 from hybrid.progress import tracked
 from hybrid.samples.bags import Bags
@@ -78,7 +78,7 @@ def last_layers(
     for parts in tracked("Predicting", rounds, len(rounds)):
         each = list(map(taken, parts))
         blocks = inputs.sparse_blocks(each[0]) if is_sparse else inputs.blocks(each)
-        by_round.append(stack.map(logits, with_padded_bags(classifier, blocks)))
+        by_round.append(stack.map(logits, blocks))
     by_member = torch.cat(by_round, dim=1).cpu().double().numpy()
     # Bags that only filled a round up are dropped.
     widths = [tensor.shape[1] for tensor in by_round]
@@ -99,16 +99,6 @@ def _rows_at_once(members: int, inputs: Inputs, settings: Settings) -> int:
     width, depth = architectures.named(settings["network"]).rough_size(settings)
     row_bytes = 4 * members * (3 * inputs.source.features + 8 * width * depth)
     return max(devices.free_bytes(inputs.compute.device) // 4, _LEAST_BYTES) // row_bytes
-
-
-def with_padded_bags(classifier: Classifier, blocks: Blocks) -> Blocks:
-    """Apply `prepared` to a stack's bags, so that members who share them share the result too."""
-    if not isinstance(classifier, PaddedNetwork):
-        return blocks
-    padded = mapped(
-        lambda *parts: tuple(padded_rows(*parts)), blocks.x, blocks.places, blocks.masks
-    )
-    return blocks._replace(padded_x=padded)
 
 
 def mixed_precision(compute: Compute) -> AbstractContextManager[Any]:

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from hybrid.engines.torch.cohort import cohort_of
+from hybrid.networks.architectures import named
 from hybrid.networks.batches import SLACK, Blocks, as_tensor, laid_out, side_by_side
+from hybrid.networks.products import Shared, wide_product
 from hybrid.samples.bags import Bags
 from hybrid.samples.scaling import CLIP, MOST_OFFSET, Scaler, ranks_of_knots
 from hybrid.training.job import Compute
@@ -37,11 +40,13 @@ class Unscaled(NamedTuple):
     centre: Tensor  # [1, feature]
     spread: Tensor
     rows: Tensor | None  # the member's own, if `values` has other members' too
+    is_shared: bool  # by the members of a stack
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         scaled = weight / self.spread.mT
         is_mixed = torch.is_autocast_enabled("cuda") and self.values.is_cuda
-        product = (self.values if is_mixed else self.values.to(weight.dtype)) @ scaled
+        values = self.values if is_mixed else self.values.to(weight.dtype)
+        product = wide_product(values, scaled.mT) if self.is_shared else values @ scaled
         # Nothing after this line sees another member's rows, which may be this one's test bags.
         product = product if self.rows is None else product.index_select(0, self.rows)
         return product - self.centre @ scaled
@@ -53,6 +58,7 @@ class Inputs:
     ) -> None:
         """The members have these scalers, which are of one kind."""
         self.source, self.compute, self.scaler = source, compute, scalers[0]
+        self.members, self.is_padded = len(scalers), not named(settings["network"]).is_ragged
         self.cohort = cohort_of(source, compute.device)
         if len({scaler.identity for scaler in scalers}) == 1:
             scalers = scalers[:1]
@@ -83,7 +89,17 @@ class Inputs:
         `streamed` is as for `Cohort.instances`. A batch that `is_kept` serves many steps.
         """
         x = self._instances([entry.rows for entry in taken], streamed, is_kept)
-        return self._without_instances(taken, slack)._replace(x=x)
+        blocks = self._without_instances(taken, slack)._replace(x=x)
+        if not self.is_padded:
+            return blocks
+        members, padded = max(len(x), len(blocks.order)), x
+        if blocks.places is not None:
+            numbers = self.tensor(np.arange(len(x))[:, None])
+            padded = functional.pad(x, (0, 0, 0, 1))[numbers, blocks.places]
+        shared = Shared(padded) if members == 1 < self.members else None
+        if shared and is_kept and padded.is_cpu and not (is_used := padded[0].any(0)).all():
+            shared = Shared(padded[..., is_used], is_used.nonzero().T)
+        return blocks._replace(padded_x=padded, shared=shared)
 
     def sparse_blocks(self, taken: Taken) -> Blocks:
         """Give a lone member's bags, whose instances stay sparse."""
@@ -99,7 +115,10 @@ class Inputs:
         key = [array.tobytes() for array in sizes]
         if self._layout is None or self._layout[0] != key:
             distinct = sizes[:1] if len(set(key)) == 1 else sizes
-            self._layout = key, laid_out(distinct, self.compute.dtype, self.compute.device, slack)
+            self._layout = (
+                key,
+                laid_out(distinct, self.compute.dtype, self.compute.device, slack / self.members),
+            )
         whole_sizes = side_by_side([self.source.sizes[entry.bags] for entry in taken])
         return self._layout[1]._replace(whole_sizes=self.tensor(whole_sizes.astype(float)))
 
@@ -113,13 +132,15 @@ class Inputs:
                 values = self._in_dtype(self.cohort.instances(leaf, [np.flatnonzero(is_used)]))
                 place = is_used.cumsum() - 1
                 own = side_by_side([place[of_member] for of_member in rows])
-                return Unscaled(values, self.centre, self.spread, self.tensor(own))
+                return Unscaled(values, self.centre, self.spread, self.tensor(own), is_shared=True)
 
         values = self.cohort.instances(leaf, rows, streamed)
         if has_gaps:
             values = torch.where(values.isnan(), self.mean, self._in_dtype(values))
-        if self.scales_weights and not (is_kept and len(values) >= len(self.centre)):
-            return Unscaled(values, self.centre, self.spread, None)
+        is_shared = len(values) < self.members
+        if self.scales_weights and (is_shared or not is_kept):
+            values = self._in_dtype(values) if is_kept else values
+            return Unscaled(values, self.centre, self.spread, None, is_shared)
         return self._scaled(self._in_dtype(values))
 
     def _in_dtype(self, values: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from hybrid.engines.batching import rate_factor
 from hybrid.engines.member import CLASSIFIER, Member
 from hybrid.engines.reads import Reads
 from hybrid.engines.torch.graphs import Replayed
-from hybrid.engines.torch.inference import last_layers, mixed_precision, with_padded_bags
+from hybrid.engines.torch.inference import last_layers, mixed_precision
 from hybrid.engines.torch.inputs import Inputs, Taken
 from hybrid.engines.torch.stack import Stack
 from hybrid.errors import InputError
@@ -165,7 +165,7 @@ class TorchRun:
         place = self.member_numbers, self.inputs.tensor(numbers)
         labels, label_weights, labelled, unlabelled = (table[place] for table in self.targets)
         return Batch(
-            with_padded_bags(self.classifier, blocks),
+            blocks,
             labels,
             label_weights,
             labelled,

@@ -49,7 +49,7 @@ class Stack:
         The first axis of every tensor among the inputs is as `inputs.py` describes.
         """
         if self.count == 1:
-            return function(*of_one_member(inputs))[None]
+            return function(*_of_one_member(inputs))[None]
 
         def alone(parameters: dict[str, Tensor], *own: Any) -> Tensor:
             return torch.func.functional_call(self._whole, parameters, (function, *own))
@@ -67,15 +67,8 @@ class Stack:
         }
 
 
-def of_one_member(inputs: Any) -> Any:
+def _of_one_member(inputs: Any) -> Any:
     return tree_map_only(Tensor, lambda tensor: tensor[0], inputs)
-
-
-def mapped(function: Callable[..., Any], *inputs: Any) -> Any:
-    """Apply a function with no weights to each member's inputs, or once if all share them."""
-    if any(map(_is_each_member_s, tree_flatten(inputs)[0])):
-        return _over_members(function, *inputs)
-    return tree_map_only(Tensor, lambda tensor: tensor[None], function(*of_one_member(inputs)))
 
 
 def _is_each_member_s(leaf: Any) -> bool:

@@ -93,6 +93,7 @@ def with_sample_size(job: Job) -> Job:
 
 def fit_members(job: Job, compute: Compute) -> list[Member]:
     # Loaded before the threads start, which could meet in a half-loaded module.
+    import scipy.optimize  # noqa: F401
     import sklearn.ensemble
     import sklearn.svm  # noqa: F401
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
 
 from hybrid.learners.calibration import (
     Validated,
@@ -87,7 +86,9 @@ def _ridge_path(
     means: _Means, rows: Array, job: Job, penalties: Sequence[float], is_uniform: bool
 ) -> list[tuple[Array, Array]]:
     """Fit the weights and the bias at each penalty. Each search starts where the last ended."""
-    import torch  # slow to import, and predictions don't need it
+    # Slow to import, and predictions don't need them.
+    import torch
+    from scipy.optimize import minimize
 
     task, x = job.task, means.matrix[rows].astype(np.float64)
     _, centre, spread = means.moments(rows)

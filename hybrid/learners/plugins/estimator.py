@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from hybrid.errors import InputError
 from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
@@ -139,6 +136,8 @@ def _check_methods(estimator: Any, job: Job) -> None:
         raise InputError(
             f"{made}. It must return an estimator with fit, and with {' or '.join(wanted)}."
         )
+    from sklearn.base import BaseEstimator, is_classifier  # slow to import
+
     if (
         not job.task.has_classes
         and isinstance(estimator, BaseEstimator)
@@ -161,6 +160,9 @@ def _new_estimator(settings: Settings, seed: int) -> Any:
 
 
 def _weight_argument(estimator: Any, plugin: Plugin) -> str:
+    from sklearn.pipeline import Pipeline  # slow to import
+    from sklearn.utils.validation import has_fit_parameter
+
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return f"{name}__{_weight_argument(last, plugin)}"

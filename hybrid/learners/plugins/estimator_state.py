@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.tree._tree import Tree
 
 from hybrid.errors import InputError, listing
 from hybrid.learners.plugins.user_code import HashedPickle
@@ -25,7 +24,7 @@ from hybrid.training.plugin import Plugin
 from hybrid.types import Array
 
 # skops trusts scikit-learn's estimators, but not these, whose indices it doesn't check.
-_CHECKED_HERE = [f"{kind.__module__}.{kind.__name__}" for kind in (Tree, sparse.csr_matrix)]
+_CHECKED_HERE = ["sklearn.tree._tree.Tree", f"{sparse.csr_matrix.__module__}.csr_matrix"]
 
 
 def parts_of(estimator: Any, root: str = "estimator") -> list[tuple[str, Any]]:
@@ -178,6 +177,8 @@ def _code_of(function: Any) -> Any:
 
 def _checked(estimator: Any) -> Any:
     """Refuse trees and sparse matrices with stray indices, which compiled code would follow."""
+    from sklearn.tree._tree import Tree  # slow to import
+
     for _, part in parts_of(estimator):
         if sparse.issparse(part):
             sparse.csr_matrix.check_format(part)

@@ -9,8 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bs4 import UnicodeDammit
-
 from hybrid.errors import InputError
 from hybrid.samples.limits import MAX_TEXT_BYTES
 
@@ -19,6 +17,8 @@ _BLOCK = 2**26
 
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or Windows-1252, compressed or not, with every line ending as \\n."""
+    from bs4 import UnicodeDammit  # slow to import, and only text needs it
+
     content = _read_bytes(path) or b" "
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from hybrid.errors import InputError
-from hybrid.estimators import BagEstimator
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.options import PATH_OPTIONS
+from hybrid.trained import TrainedModel
 from hybrid.types import PathLike
 from sweeps.apply.explanation import page
 from sweeps.apply.explanation.files import FIXED, Files
@@ -21,7 +21,7 @@ from sweeps.apply.prediction import load_for, loaded, predictions, screened
 
 
 def explain(
-    model: PathLike | BagEstimator,
+    model: PathLike | TrainedModel,
     data: Any,
     out: PathLike,
     *,
@@ -39,7 +39,7 @@ def explain(
 
     Parameters
     ----------
-    model : path or BagEstimator
+    model : path or fitted estimator
         A model file that `fit` wrote, or a fitted estimator.
     data : path, str or DataFrame
         The bags, in any form that `hybrid.load_dataset` reads. They need no targets.

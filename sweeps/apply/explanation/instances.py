@@ -10,13 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hybrid.estimators import BagEstimator
 from hybrid.reading.coordinates import Coordinates
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.source import FILE_COLUMN
 from hybrid.samples.bags import counted
 from hybrid.storage.atomic import PARTIAL, writing
 from hybrid.tasks.presentation import Evidence, ReadOut
+from hybrid.trained import TrainedModel
 from hybrid.types import Array
 from sweeps.apply.explanation.places import Place, Places
 from sweeps.apply.prediction import with_user_columns
@@ -44,7 +44,7 @@ class Explained:
 
 
 def explained_bags(
-    estimator: BagEstimator, data: Dataset, places: Places, withheld: Array
+    estimator: TrainedModel, data: Dataset, places: Places, withheld: Array
 ) -> Iterator[Explained]:
     """Each bag with its instances' scores. `withheld` says why a bag gets none, if it does."""
     words = estimator.read_out
@@ -80,7 +80,7 @@ def explained_bags(
 
 
 def _outputs_by_bag(
-    estimator: BagEstimator, data: Dataset
+    estimator: TrainedModel, data: Dataset
 ) -> Iterator[tuple[Array, Array, Array | None]]:
     """Each bag's outputs, those of each of its instances alone, and any attention."""
     model = estimator.model_

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 
-from hybrid.estimators import BagEstimator
 from hybrid.reading.source import FILE_COLUMN
 from hybrid.tasks.presentation import Evidence
+from hybrid.trained import TrainedModel
 from sweeps.apply.explanation.instances import Explained
 
 _TOP = 5
@@ -65,7 +65,7 @@ def _listing(bag: Explained, evidence: Evidence) -> Listing:
     return Listing(evidence.claim, list(cells), list(map(list, zip(*cells.values(), strict=True))))
 
 
-def html(entries: list[Entry], estimator: BagEstimator) -> str:
+def html(entries: list[Entry], estimator: TrainedModel) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )

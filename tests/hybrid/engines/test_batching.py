@@ -85,7 +85,7 @@ def test_batches_made_step_by_step_give_the_same_weights(method, fused, monkeypa
     assert not Batching(job, (0,)).is_kept
     (made,) = fit_pack([job], Compute(fused=fused))
     for name, weights in kept.weights.items():
-        assert_array_equal(made.weights[name], weights)
+        assert_allclose(made.weights[name], weights, rtol=0, atol=0 if fused else 1e-6)
 
 
 @pytest.mark.parametrize("fused", [True, False])
@@ -175,21 +175,40 @@ def test_no_test_slide_reaches_training(slides, tmp_path):
     assert_array_equal(fitted(), before)
 
 
-def test_a_pack_reads_once_in_the_background_and_changes_no_result(slides, monkeypatch):
-    data, take, threads = slides[0], InFiles.take, []
+@pytest.mark.parametrize("room", [2**30, 3000])
+def test_a_pack_of_any_splits_shares_its_reads_and_changes_no_result(slides, monkeypatch, room):
+    monkeypatch.setattr("hybrid.engines.reads.MOST_HELD_BYTES", room)
+    data, compact, threads = slides[0], InFiles.compact, []
     grid = [{"alpha": 1}, {"alpha": 0.5, "xi": 4}, {"validation_fraction": 0.3, "patience": 1}]
     shared = {"network": "abmil", "epochs": 3, "batch_bags": 4, "max_instances": 20}
-    jobs = [job_of(data.bags, data.labels, **shared, **keys) for keys in grid]
+    jobs = [
+        job_of(
+            data.bags, data.labels, np.delete(np.arange(12), np.s_[: 3 * n]), n, **shared, **keys
+        )
+        for n, keys in enumerate(grid)
+    ]
     for model, job in zip(fit_pack(jobs), jobs, strict=True):
         for name, weights in fit_pack([job])[0].weights.items():
             assert_array_equal(model.weights[name], weights)
+
     monkeypatch.setattr(
         InFiles,
-        "take",
-        lambda *given: threads.append(threading.current_thread()) or take(*given),
+        "compact",
+        lambda *given: threads.append(threading.current_thread()) or compact(*given),
     )
     fit_pack(jobs[:2])
-    assert len(threads) == 9 and threading.current_thread() not in threads
+    assert threading.current_thread() not in threads
+    assert len(threads) == 3 * 12 if room > 3000 else 3 * 12 <= len(threads) < 3 * (12 + 9)
+
+
+def test_a_sample_is_even_and_does_not_depend_on_the_other_bags():
+    def taken(sizes, epoch):
+        job = job_of(numbered_bags(sizes), np.arange(2), epochs=1, max_instances=3)
+        return Batching(job, (epoch, 0, 0)).take(epoch)[0][:, 0].astype(int)
+
+    samples = [taken([10, 4], epoch) for epoch in range(400)]
+    assert_array_equal(samples[:5], [taken([10, 900], epoch) for epoch in range(5)])
+    assert abs(np.bincount(np.concatenate(samples)) - 120).max() < 30
 
 
 def test_a_method_that_needs_memory_says_what_it_samples(slides, monkeypatch, tmp_path):

@@ -1,6 +1,9 @@
 """The commands `inspect`, `fit` and `predict`."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ from numpy.testing import assert_allclose
 import sweeps
 from hybrid import BagClassifier, InputError, load_dataset
 from sweeps.cli import main
-from tests.catalogue import long_frame
+from tests.catalogue import long_frame, witness_bags
 from tests.stores import fill
 
 FRAME = long_frame(classes=("=no", "yes"))
@@ -175,3 +178,16 @@ def test_bad_input_exits_with_2_and_harms_nothing(command, message, capsys):
     assert cli(command) == 2
     assert message in capsys.readouterr().err
     assert len(pd.read_csv("bags.csv")) == len(FRAME)
+
+
+def test_predicting_with_the_default_model_loads_none_of_the_slow_libraries(tmp_path):
+    arrays, labels = witness_bags(24)
+    BagClassifier().fit(arrays, labels).save(tmp_path / "model")
+    np.save(tmp_path / "bag.npy", arrays[0])
+    code = (
+        "import sys, sweeps; sweeps.predict('model', 'bag.npy'); "
+        "print({'torch', 'sklearn', 'numba', 'scipy.optimize'} & set(sys.modules))"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(sweeps.__file__).parents[1])}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    assert printed.strip() == b"set()"
