@@ -160,7 +160,7 @@ def test_predictions_in_many_rounds_are_those_in_one(card, monkeypatch):
 
 def test_running_out_of_memory_halves_the_stack_and_then_the_data_held(card, monkeypatch):
     stacks, (bags, labels) = card(10**9), varied_bags()
-    jobs = varied_jobs(bags, labels, **SAMPLED | {"batch_bags": 6})
+    jobs = varied_jobs(bags, labels, **SAMPLED | {"batch_bags": 8})
     expected, descend, most = fit_pack(jobs, KERNELS), TorchRun._descend, {"members": 2, "bags": 16}
 
     def fragile(run, *inputs):
@@ -182,7 +182,7 @@ def test_running_out_of_memory_halves_the_stack_and_then_the_data_held(card, mon
 def test_sampled_steps_read_nothing_back_from_the_device(card):
     """Tensors on the meta device have no values, so any synchronisation raises."""
     card(10**9)
-    jobs = varied_jobs(*varied_bags(has_gaps=True), **SAMPLED | {"batch_bags": 6})
+    jobs = varied_jobs(*varied_bags(has_gaps=True), **SAMPLED | {"batch_bags": 8})
     run = TorchRun([member_for(job.visible(), Compute("meta")) for job in jobs])
     run.advance(3)
     assert all(tensor.grad.is_meta for tensor in run.stack.parameters.values())

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info
 
 import sweeps
 from hybrid import InputError, load_dataset
+from hybrid.learners import registry
 from hybrid.learners.classic import linear
 from hybrid.training.learner import fit_pack
 from hybrid.training.model import logits_of
@@ -84,14 +85,12 @@ def test_a_probe_scales_its_timing_up_to_the_whole_trial(monkeypatch):
         tried.append(probe._estimate(trial))
         return 3 * tried[-1] + (trial.settings.method == "bag_trees")
 
-    network, trees = (
-        job_of(data.bags, data.labels, method=m).settings for m in ("abmil", "bag_trees")
-    )
+    network, trees = (registry.resolve({"method": name}) for name in ("hdgm", "bag_trees"))
     real = Probe(data, np.arange(100), 0.05, network)
     assert real.seconds(network) > real.slowness * 0.05 > 0
     monkeypatch.setattr(Probe, "_timed", timed)
-    probe = Probe(data, np.arange(100), 0.05, network)
-    assert max(tried) <= 0.05
+    probe = Probe(data, np.arange(100), 0.01, network)
+    assert max(tried) <= 0.01 < probe._estimate(probe._whole(network))
     for settings, extra in ((network, 0), (trees, 1)):
         whole = probe._estimate(probe._whole(settings))
         assert probe.seconds(settings) == pytest.approx(3 * whole + extra)
@@ -142,7 +141,7 @@ def test_settings_of_one_split_share_work_and_stay_what_they_are_alone(monkeypat
 
 
 THREADS = """
-import os, joblib, numpy, pyarrow, sklearn.ensemble, threadpoolctl, torch
+import joblib, numpy, pyarrow, ray, sklearn.ensemble, threadpoolctl, torch
 import hybrid
 
 @hybrid.register_estimator("counting")
@@ -150,8 +149,8 @@ class Counting:
     def fit(self, bags, y):
         pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
         counts = {*pools, torch.get_num_threads(), pyarrow.cpu_count(), joblib.cpu_count()}
-        assert len(pools) >= 2 and counts == {1}, (pools, counts)
-        assert not __import__("ray").get_gpu_ids()
+        if ray.is_initialized():  # and not in the driver's rehearsal
+            assert len(pools) >= 2 and counts == {1} and not ray.get_gpu_ids(), (pools, counts)
         return self
 
     def predict_proba(self, bags):
