@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from hybrid.checks.loaded import checked
-from hybrid.errors import InputError, inside, suggestion
-from hybrid.notices import collected
+from hybrid.errors import InputError, inside, listing, suggestion
+from hybrid.notices import collected, notify
 from hybrid.reading.built_in import benchmarks, digits
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.formats import open_source
 from hybrid.reading.given_splits import with_given_splits
 from hybrid.reading.infer import infer_recipe
-from hybrid.reading.options import PATH_OPTIONS, ReadOptions
+from hybrid.reading.options import ReadOptions, with_paths
 from hybrid.reading.read import read
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.source import Source
@@ -73,44 +73,50 @@ def load(
     like: Recipe | None = None,
     has_target: bool = True,
     reads_values: bool = True,
+    parts_metadata: bool = False,
 ) -> Dataset:
     """`load_dataset`, or the same for new data, which is read `like` a model's training data.
 
-    Without `reads_values`, only the headers are read of a folder that stays on disk.
+    Without `reads_values`, only the headers are read of a folder that stays on disk. With
+    `parts_metadata`, which is for settings that pick inputs, or with further inputs, a table's
+    columns with one value in each bag are the covariates unless others are named.
     """
-    options = {
-        option: os.fspath(value)
-        if option in PATH_OPTIONS and isinstance(value, os.PathLike)
-        else value
-        for option, value in options.items()
-    }
-    with collected(pass_on=True) as notices:
-        hints = Recipe.of(options, like, has_target)
+
+    def loaded(hints: Recipe) -> Dataset:
         if not isinstance(source, str | os.PathLike):
-            data = _finished(_read(source, hints), reads_values)
-        elif isinstance(source, str) and is_built_in(source):
-            data = _finished(_built_in(source.lower(), data_dir, hints), reads_values)
-        else:
-            place, shown = _located(source), without_query(source)
-            try:
-                with inside(shown):
-                    data = _finished(_read(place, hints), reads_values)
-            except OSError as error:
-                remedy = "the address and the credentials" if is_address(source) else "the file"
-                raise InputError(f"{shown} can't be read: {error}. Check {remedy}.") from None
+            return _finished(_read(source, hints), reads_values)
+        if isinstance(source, str) and is_built_in(source):
+            return _finished(_built_in(source.lower(), data_dir, hints), reads_values)
+        place, shown = _located(source), without_query(source)
+        try:
+            with inside(shown):
+                return _finished(_read(place, hints), reads_values)
+        except OSError as error:
+            remedy = "the address and the credentials" if is_address(source) else "the file"
+            raise InputError(f"{shown} can't be read: {error}. Check {remedy}.") from None
+
+    with collected(pass_on=True) as notices:
+        data = loaded(hints := Recipe.of(with_paths(options, os.fspath), like, has_target))
+        metadata = data.recipe.metadata
+        if metadata and (parts_metadata or hints.inputs) and not hints.covariates:
+            notify(f"The covariates are {listing(metadata)}, which have one value in each bag.")
+            chosen = [name for name in hints.feature_columns if name not in metadata]
+            data = loaded(hints.amended(covariates=metadata, feature_columns=chosen))
         data.recipe.notify_of_other_units()
     return data.with_notices(notices)
 
 
 def _read(place: Any, hints: Recipe) -> Dataset:
     source = open_source(place, hints)
+    for name, options in hints.input_entries.items():
+        with inside(f"the input {name}"):
+            other, its_hints = _located(options["path"]), hints.for_input(name)
+            source.inputs[name] = open_source(other, its_hints), its_hints
     return read(source, infer_recipe(source, hints))
 
 
 def _finished(data: Dataset, reads_values: bool) -> Dataset:
-    if reads_values:
-        data = data.with_numbers(data.bags.numbers.read_through())
-    return with_given_splits(checked(data))
+    return with_given_splits(checked(data.read_through() if reads_values else data))
 
 
 def _located(source: PathLike) -> Path | Bucket:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from hybrid.checks.screening import screen
 from hybrid.checks.seen import Marks
 from hybrid.checks.shift import Familiar, Screening
 from hybrid.errors import InputError
@@ -17,18 +18,23 @@ from hybrid.learners import registry
 from hybrid.learners.plugins import catalogue
 from hybrid.networks.options import BUILT_IN_NETWORKS
 from hybrid.notices import collected, notify
+from hybrid.reading.in_memory import samples_of
+from hybrid.reading.recipe import Recipe
 from hybrid.samples import Bags, Node, Numbers, views
-from hybrid.samples.arrays import bags_of
 from hybrid.samples.bags import counted
-from hybrid.samples.schema import Schema
+from hybrid.samples.inputs import MAIN, is_flat, lead_of
+from hybrid.samples.levels import is_nested
+from hybrid.samples.schema import Schema, matched_inputs
 from hybrid.seeds import stream
 from hybrid.storage import model_file
 from hybrid.tasks import Task, task_named
 from hybrid.tasks.presentation import ReadOut
+from hybrid.training.blend import Blend
 from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import NAMED_BY
 from hybrid.training.settings import Settings
 from hybrid.training.stored import PLUGIN_CHECKSUM
+from hybrid.training.viewed import Viewed, of_instances
 from hybrid.types import Array
 
 BagList = Node | Iterable[Any]
@@ -49,14 +55,18 @@ class TrainedModel:
     cautions_: list[str]  # of its training data
     target_scale_: tuple[float, float]
     prior_: Array  # [output]: what a bag gets whose prediction is withheld
-    familiar_: Familiar | None
+    familiar_: dict[str, Familiar] | None  # by the input
     # Or why a loaded model's file of marks can't be read, which only matters to `evaluate`.
     marks_: Marks | str | None
 
     @property
     def features(self) -> Numbers:
-        """The columns that the model takes, with no rows."""
-        return views.instances(self.schema_.blank()).numbers
+        """The columns of the model's leading input, with no rows."""
+        return views.instances(lead_of(self.schema_.blank())[1]).numbers
+
+    def recipe(self, outputs: Iterable[Any] = ()) -> Recipe:
+        """How its training data was read, which new data is read like."""
+        return Recipe.of_a_model(self.recipe_, self.schema_.blank(), outputs or self.output_names)
 
     @property
     def output_names(self) -> list[Any]:
@@ -68,11 +78,12 @@ class TrainedModel:
         names, threshold = np.array(self.output_names), self.model_.threshold
         return self.task_.read_out(names, threshold, *self.target_scale_)
 
-    def flat_bags(self, X: BagList) -> Bags:
-        """New bags as the model takes them: matched with its schema by name, and flat."""
+    def matched(self, X: BagList) -> Node:
+        """New samples as the model takes them: matched with its schema by name."""
         self._require_fitted()
-        samples = X if isinstance(X, Node) else bags_of(X, self.features)
-        return views.instances(self.schema_.matched(samples))
+        if not isinstance(X, Node):
+            X, _ = samples_of(X, self.schema_.blank(), self.recipe())
+        return matched_inputs(self.schema_, X)
 
     def screen(self, X: BagList, allow_shift: bool = False) -> Screening:
         """Say how unlike the training bags each bag is. If they all are, raise InputError.
@@ -89,16 +100,18 @@ class TrainedModel:
             Its `novelty` [bag] is above 1 for a bag that is too far off. Its `withheld` [bag] is
             the reason why a bag gets no prediction, or "".
         """
-        return self._screening(self.flat_bags(X), allow_shift)
+        return self.screening_of(self.matched(X), allow_shift)
 
-    def _screening(self, bags: Bags, allow_shift: bool = False) -> Screening:
+    def screening_of(
+        self, samples: Node, allow_shift: bool = False, lacking: Mapping[str, Array] | None = None
+    ) -> Screening:
+        """`screen` for the result of `matched`. `lacking` is a data set's."""
         if self.familiar_ is None:
-            return Screening(np.full(len(bags), np.nan), np.full(len(bags), "", dtype=object))
-        names = self.features.names or [str(place + 1) for place in range(bags.features)]
-        return self.familiar_.screen(bags, names, allow_shift or self.allow_shift)
+            return Screening(np.full(len(samples), np.nan), np.full(len(samples), "", dtype=object))
+        return screen(self.familiar_, samples, allow_shift or self.allow_shift, lacking)
 
-    def screened_outputs(self, bags: Bags, screening: Screening) -> Array:
-        """`outputs` for the result of `flat_bags`, which has been screened."""
+    def screened_outputs(self, bags: Node, screening: Screening) -> Array:
+        """`outputs` for the result of `matched`, which has been screened."""
         with np.errstate(all="ignore"):
             (outputs,) = logits_of([self.model_], bags)
         if any(screening.withheld):
@@ -118,18 +131,51 @@ class TrainedModel:
             return scores[:, 1]
         return scores if self.task_.has_classes or self.task_.outputs > 1 else scores[:, 0]
 
-    def screened_instance_scores(self, bags: Bags, screening: Screening) -> Array:
-        """`instance_scores` end to end, for the result of `flat_bags`, which has been screened."""
-        outputs = map(self.model_.part_instance_logits, counted(bags.parts(), len(bags)))
+    @property
+    def has_instances(self) -> bool:
+        """Whether its leading input is one bag of instances, each of which it can score."""
+        node = lead_of(self.schema_.blank())[1]
+        return isinstance(node, Bags) and not is_nested(node)
+
+    def of_instances(self, samples: Node) -> tuple[Model, Bags]:
+        """Return the model of the leading input's instances, and those of matched samples."""
+        if not self.has_instances:
+            raise InputError(
+                "this model takes nested data or covariates, and no one bag of instances. The "
+                "command explain scores each part of a sample."
+            )
+        viewed = of_instances(self.model_, lead_of(samples)[0])
+        assert viewed is not None
+        model = viewed.model
+        if viewed.usual is not None and self.task_.cuts_on_training:  # risks have no common zero
+            model = Blend(
+                parts=[model], shares=np.ones(1), bias=self.model_.threshold - viewed.usual
+            )
+        return model, viewed.view.of(samples)
+
+    def screened_instance_scores(self, samples: Node, screening: Screening) -> Array:
+        """`instance_scores` end to end, for the result of `matched`, which has been screened."""
+        model, bags = self.of_instances(samples)
+        outputs = map(model.part_instance_logits, counted(bags.parts(), len(bags)))
         return blanked(self.scores_from(np.concatenate(list(outputs))), bags, screening)
 
     def _probe(self) -> Array:
         """Its outputs for made-up bags, which show whether an edit to a plug-in matters."""
-        values = np.zeros((3, 5, self.features.width))
-        if familiar := self.familiar_:
-            noise = stream("probe").randn(3, 5, len(familiar.columns))
-            values[..., familiar.columns] = familiar.centre + familiar.spread * abs(noise) / 2
-        return self.model_.logits(Bags.of(np.concatenate(values, dtype=np.float32), np.full(3, 5)))
+        blank = self.schema_.blank()
+        if is_flat(blank):
+            return _probed(self.model_, self.features.width, (self.familiar_ or {}).get(MAIN))
+        parts = [term for term in self.model_.terms if isinstance(term, Viewed)]
+        return np.array(
+            [
+                _probed(
+                    part.model,
+                    part.view.of(blank).features,
+                    (self.familiar_ or {}).get(part.view.input),
+                )
+                for part in parts
+                if part.view.kind == "instances"  # which is all that a plug-in is ever given
+            ]
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -191,6 +237,14 @@ class TrainedModel:
             missing = np.full((6, self.features.width), np.nan, np.float32)
             outputs = self.model_.logits(Bags.of(missing, np.full(2, 3)))
             model_file.require(outputs.shape == (2, task.outputs) and np.isfinite(outputs).all())
+
+
+def _probed(model: Model, features: int, familiar: Familiar | None) -> Array:
+    values = np.zeros((3, 5, features))
+    if familiar:
+        noise = stream("probe").randn(3, 5, len(familiar.columns))
+        values[..., familiar.columns] = familiar.centre + familiar.spread * abs(noise) / 2
+    return model.logits(Bags.of(np.concatenate(values, dtype=np.float32), np.full(3, 5)))
 
 
 def _marks_beside(model: object, checksum: str | None) -> Marks | str | None:

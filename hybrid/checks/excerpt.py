@@ -26,13 +26,19 @@ class Excerpt:
     bags: Bags
 
     @classmethod
-    def of(cls, bags: Bags, strata: Array, among: Array | None = None) -> Self:
-        """Draw from the bags `among`, or from all. Rare strata come first."""
+    def of(
+        cls, bags: Bags, strata: Array, among: Array | None = None, columns: Array | None = None
+    ) -> Self:
+        """Draw from the bags `among`, or from all. Rare strata come first.
+
+        Only the features `columns` count, if they are given.
+        """
         rows = np.arange(len(bags)) if among is None else among
         rows = stream("checks").permutation(rows[bags.sizes[rows] > 0])
-        columns = bags.numbers.checked_columns()
+        checked = bags.numbers.checked_columns()
+        columns = checked if columns is None else np.intersect1d(checked, columns)
         if len(rows) > _FEWEST_BAGS:
-            fitting = _VALUES // int(bags.sizes[rows].mean() * len(columns))
+            fitting = _VALUES // int(bags.sizes[rows].mean() * max(len(columns), 1))
             kinds = np.unique(strata[rows], return_inverse=True)[1]
             most = size_cap(np.bincount(kinds), int(np.clip(fitting, _FEWEST_BAGS, _BAGS)))
             rows = rows[first_of_each(kinds, max(most, 2))]

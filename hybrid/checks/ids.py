@@ -1,17 +1,15 @@
 """Numbers that name bags. As features they give away the order in which bags were collected."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from hybrid.checks.excerpt import Excerpt
 from hybrid.checks.trust import to_leave_out
 from hybrid.reading.dataset import Dataset
+from hybrid.reading.tables.names import is_like_an_id
 from hybrid.types import Array
 
 _FEWEST_BAGS = 20
-_LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|idx|no|nr|accession|barcode|mrn)$)|[a-z]I[Dd]$")
 _TIES_BY_CHANCE = 5  # a measurement that should have this many, and has none, is no measurement
 _REASON = "like an id of the bags"
 
@@ -29,7 +27,7 @@ def without_ids(data: Dataset, excerpt: Excerpt) -> Dataset:
     like_ids = [
         names[column]
         for column, x in zip(suspects, values.T, strict=True)
-        if _LIKE_AN_ID.search(names[column]) or _counts(x) or _runs(x) or _runs(x[by_id])
+        if is_like_an_id(names[column]) or _counts(x) or _runs(x) or _runs(x[by_id])
     ]
     return data.without_features(to_leave_out(like_ids, _REASON, data.recipe), _REASON)
 

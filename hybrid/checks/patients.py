@@ -19,6 +19,7 @@ from hybrid.checks.trust import to_leave_out
 from hybrid.notices import notify
 from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
+from hybrid.reading.ids import tcga_patients
 from hybrid.reading.tables import names
 from hybrid.spelling import MISSING, key
 from hybrid.tasks.task import UNLABELLED
@@ -26,7 +27,6 @@ from hybrid.types import Array
 
 Sources = dict[str, Array]  # each bag's text, by the name of the column or the source in words
 _BARCODES = "the TCGA barcodes in the ids"
-_BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
 _PART = r"[\W_]*(?:\d++|[^\W\d_]++)"  # digits or letters, with what comes before them
 _SEPARATOR = re.compile(r"[\W_]+")
 _MOST_PARTS = 8
@@ -42,19 +42,13 @@ def with_patients_grouped(data: Dataset, sketches: Array | None) -> Dataset:
     sources = sources_of(data)
     accepted = _known(sources, data)
     accepted |= _by_structure(data, sketches, sources, accepted)
-    for name, error in data.unread.items():
-        if name not in accepted:
-            raise error
     if not accepted:
         patients = data.bag_ids if data.bags_are_patients else _groups_as_patients(data)
         return replace(data, patients=patients)
     features = [name for name in data.column_names if name in accepted and not data.recipe.like]
     main = min(accepted, key=lambda name: _numbers(accepted[name]).max())
-    left_out = data.recipe.left_out | dict.fromkeys(data.unread, _REASON)
-    recipe = data.recipe.amended(
-        patients=main, largest_patient=_largest(accepted[main]), left_out=left_out
-    )
-    data = replace(data, recipe=recipe, patients=tuple(accepted[main]), unread={})
+    recipe = data.recipe.amended(patients=main, largest_patient=_largest(accepted[main]))
+    data = replace(data, recipe=recipe, patients=tuple(accepted[main]))
     if not _wants_no_groups(data):
         data = data.without_features(to_leave_out(features, _REASON, data.recipe), _REASON)
     for name in [main] if _wants_no_groups(data) else accepted:
@@ -80,9 +74,9 @@ def _columns(data: Dataset) -> Iterator[tuple[str, Array]]:
 
 
 def _parts_of_ids(ids: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
-    if _BARCODE.search(" ".join(ids)):  # whose other parts are the hospital and the kind of sample
-        barcodes = map(_BARCODE.search, ids)
-        yield _BARCODES, [f"TCGA-{code[1]}-{code[2]}".upper() if code else "" for code in barcodes]
+    # A barcode's other parts are the hospital and the kind of sample.
+    if any(barcodes := tcga_patients(ids)):
+        yield _BARCODES, barcodes
         return
     for count in range(1, _MOST_PARTS + 1):
         start = re.compile(f"(?:{_PART}){{{count}}}+(?={_PART})")

@@ -68,6 +68,7 @@ class Familiar(Storable, kind="familiar"):
     usual_reach: float = 0.0
     usual_sizes: Array | float = 0.0  # [column]: nine in ten training bags have a larger `size`
     profile: float = 0.0  # how well a training bag's means correlate with `centre`
+    allows_blanks: bool = False  # bags whose numbers are all missing
 
     @classmethod
     def of(cls, bags: Bags, rows: Array, excerpt: Excerpt) -> Self:
@@ -105,7 +106,7 @@ class Familiar(Storable, kind="familiar"):
         blocks = np.array_split(rows, len(rows) * len(self.columns) // _BLOCK_VALUES + 1)
         for block in blocks:
             measures = self._measured(ranges := bags.ranges(block, self.columns))
-            if not self.has_empty_bags:
+            if not (self.has_empty_bags or self.allows_blanks):
                 blank = block[np.isnan(ranges.mean).all(axis=1)]
                 withheld[blank] = far[blank] = _BLANK
             wildness = measures.reach / self.value_limits

@@ -33,6 +33,9 @@ _FOLLOW_UP = re.compile(
     rf"surviv|followup|(?:{_UNIT})to(?:death|event|last|relapse|recur|progress)"
     rf"|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|fu)(?:{_UNIT})$|^(?:{_UNIT})(?:os|pfs|dfs|fu)$"
 )
+_OTHER_ENDPOINT = re.compile(
+    f"{_FOLLOW_UP.pattern}|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|vital)(?:status|event)?$"
+)
 _DURATION = re.compile(
     f"{_UNIT}|duration|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|fu|tt[edpr])[dmwy]?o?$"
 )
@@ -49,7 +52,25 @@ def without_labels(data: Dataset, excerpt: Excerpt) -> Dataset:
     if data.label_may_be_last and len(names) > 1 and _last_is_the_label(data, excerpt):
         reason = "equal to the label"
         data = data.without_features(to_leave_out(names[-1:], reason, data.recipe), reason)
-    return data.without_features(like_truth, _REASON)
+    if data.recipe.structure:  # JSON often repeats its label at other paths
+        reason = "a copy of the target"
+        copies = [names[column] for column in excerpt.columns[_exact_copies(data, excerpt)]]
+        data = data.without_features(to_leave_out(copies, reason, data.recipe), reason)
+    return data.without_features(
+        [name for name in like_truth if name in data.column_names], _REASON
+    )
+
+
+def _exact_copies(data: Dataset, excerpt: Excerpt) -> Array:
+    labels, numbers, _ = data.task.secrets(data.labels[excerpt.rows])
+    is_copy = np.zeros(len(excerpt.columns), bool)
+    for classes in labels.T:
+        is_copy |= _copies(excerpt, classes)
+    if numbers is not None:
+        is_copy |= excerpt.is_of_whole_bags & (
+            _rank_correlations(excerpt.ranges.high, numbers) > _SAME
+        )
+    return is_copy
 
 
 def _last_is_the_label(data: Dataset, excerpt: Excerpt) -> bool:
@@ -71,6 +92,9 @@ def check_telling_columns(data: Dataset, excerpt: Excerpt) -> None:
     labels, numbers, told = data.task.secrets(data.labels[excerpt.rows])
     # Beside features that vary within bags, one that doesn't was written down for the bag.
     is_of_bag = excerpt.is_of_whole_bags & ~excerpt.is_of_whole_bags.all()
+    names = np.array(data.column_names, dtype=object)[excerpt.columns]
+    is_of_bag |= np.isin(names, data.recipe.covariates)
+    is_category = np.isin(names, data.recipe.categories) & excerpt.is_of_whole_bags
     faults, strong = dict[int, str](), np.zeros(len(excerpt.columns), bool)
 
     def blame(features: Array, fault: str) -> None:
@@ -83,6 +107,7 @@ def check_telling_columns(data: Dataset, excerpt: Excerpt) -> None:
         blame(_copies(excerpt, classes), f"equals {told}")
         blame(deciding & (is_of_bag | _is_blurred_copy(excerpt, classes)), f"all but equals {told}")
         blame(_untidy_copies(excerpt, classes, is_of_bag), f"all but equals {told}")
+        blame(_finer_labels(excerpt, classes, is_category), f"all but gives {told}")
         blame(_dummies(excerpt, classes), f"marks one class of {told}")
         blame(_telling_gaps(excerpt, classes), f"gives {told} away by where it is missing")
         blame(_instance_labels(data, excerpt, classes), "looks like the labels of the instances")
@@ -92,7 +117,6 @@ def check_telling_columns(data: Dataset, excerpt: Excerpt) -> None:
         is_copy = excerpt.is_of_whole_bags & (closeness > np.where(is_of_bag, _CLOSER, _SAME))
         blame(is_copy, "has nearly the same order as the target")
         blame(_are_steps(excerpt, numbers), "is the target rounded, or cut into steps")
-    names = np.array(data.column_names, dtype=object)[excerpt.columns]
     for place, fault in sorted(faults.items()):
         stop_unless_trusted(
             names[place], f"{fault}, which flatters every score", _REMEDY, data.recipe
@@ -176,6 +200,17 @@ def _untidy_copies(excerpt: Excerpt, labels: Array, is_of_bag: Array) -> Array:
     return np.asarray(is_copy)
 
 
+def _finer_labels(excerpt: Excerpt, labels: Array, is_category: Array) -> Array:
+    """Mark the categories whose levels each lie within one class, as subtypes do."""
+    rows, tells = np.flatnonzero(labels >= 0), np.zeros_like(is_category)
+    for place in np.flatnonzero(is_category & (4 * excerpt.levels <= len(rows))):
+        # Each level fits its first bag for free.
+        repeats = pd.Index(values := excerpt.ranges.low[rows, place]).duplicated()
+        is_beyond_chance = _log_orders(labels[rows][repeats]) > math.log(2000 * is_category.sum())
+        tells[place] = is_beyond_chance and _errors_as_a_code(values, labels[rows]).max() <= _NEARLY
+    return tells
+
+
 def _dummies(excerpt: Excerpt, labels: Array) -> Array:
     """Mark the features that tell one class from all others, as one-hot columns do."""
     is_dummy, counts = np.zeros(len(excerpt.columns), bool), np.bincount(labels[labels >= 0])
@@ -248,6 +283,10 @@ def _rank_correlations(values: Array, numbers: Array) -> Array:
 
 def check_no_time_is_a_feature(data: Dataset, excerpt: Excerpt) -> None:
     """The time of follow-up is known only afterwards, and it is shorter where there is an event."""
+    for name in data.recipe.covariates if data.recipe.time_column else ():
+        if name in data.column_names and _OTHER_ENDPOINT.search(key(name)):
+            fault = "is named like another endpoint, which is known only after the follow-up"
+            stop_unless_trusted(name, fault, _REMEDY, data.recipe)
     if len(data.classes) != 2:
         return
     label = data.recipe.label or ""

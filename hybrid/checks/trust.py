@@ -13,6 +13,8 @@ def stop_unless_trusted(
 
     Only `where` may name a bag, as models keep cautions.
     """
+    if key(column) in map(key, options.covariates):
+        remedy = "Correct it, or take it out of `covariates`"
     if key(column) not in map(key, options.trust_columns):
         raise InputError(
             f"the column {column!r} {fault}{where}. {remedy}. If it is right as it is, list it in "

@@ -10,6 +10,7 @@ from hybrid.errors import InputError, listing
 from hybrid.notices import notify
 from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
+from hybrid.samples.levels import level_of
 from hybrid.types import Array
 
 _LIKE_A_CODE = re.compile(r"-?9{2,}(\.9+)?|-?(1e\+\d+|32767|32768|65535)")
@@ -28,11 +29,24 @@ def check_finite(data: Dataset) -> None:
             f"{names[place[1]]!r} is infinite or above 3e38. Give a finite number, or leave it "
             "empty."
         )
-    if (missing := bags.numbers.missing()).any():
+
+
+def notify_of_gaps(data: Dataset) -> None:
+    """The data has one input."""
+    if data.tree is None:
+        fields = [(data.column_names, data.bags.numbers)]
+    else:
+        every = (columns for level in level_of(data.tree).walk() for columns in level.columns)
+        fields = [(columns.names, columns.leaf) for columns in every if not columns.are_counts]
+    gaps = {
+        names[column]: int(missing[column])
+        for names, missing in ((names, leaf.missing()) for names, leaf in fields)
+        for column in np.flatnonzero(missing)
+    }
+    if gaps:
         notify(
-            f"{quantity(missing.sum(), 'value is', 'values are')} missing, in "
-            f"{listing((names[c] for c in np.flatnonzero(missing)), 5)}. Each is imputed with its "
-            "feature's mean over the training bags."
+            f"{quantity(sum(gaps.values()), 'value is', 'values are')} missing, in "
+            f"{listing(gaps, 5)}. Each is imputed with its feature's mean over the training bags."
         )
 
 

@@ -1,5 +1,6 @@
 """The trainer that all engines share: a pack of jobs in, trained networks out."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -25,8 +26,7 @@ from hybrid.training.model import Model
 from hybrid.types import Array
 
 VALIDATION_INTERVAL = 10
-# The most that a run goes through between two reports of its progress.
-_REPORTED_VALUES, _REPORTED_STEPS = 10**9, 250
+_REPORTED_SECONDS = 0.25  # a run takes ever more steps between two reports, until they take this
 _MOST_IN_TURNS = 16  # runs that share their reads; each holds a batch
 
 
@@ -113,10 +113,7 @@ class _Training:
         interval = self.batching.count if first.settings["epochs"] else VALIDATION_INTERVAL
         validates = any(len(member.validation_rows) for member in run.members)
         self.interval = interval if validates else self.batching.steps
-        per_step = self.batching.instances * self.batching.source.features // self.batching.count
-        self.stride = min(
-            _REPORTED_VALUES // (per_step * len(run.members) + 1) + 1, _REPORTED_STEPS
-        )
+        self.stride = 8
 
     @property
     def epochs_done(self) -> float:
@@ -136,7 +133,10 @@ class _Training:
         before = self.counted
         next_check = min((self.done // self.interval + 1) * self.interval, self.batching.steps)
         steps = min(most or self.stride, next_check - self.done)
+        started = time.monotonic()
         self.run.advance(steps)
+        if steps == self.stride and time.monotonic() - started < _REPORTED_SECONDS:
+            self.stride *= 4
         self.done += steps
         if self.done == next_check and any(len(stop.rows) for stop in self.early_stops):
             layers = self.run.last_layers([stop.rows for stop in self.early_stops])

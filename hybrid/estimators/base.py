@@ -10,22 +10,25 @@ import pandas as pd
 from sklearn.utils.validation import check_random_state
 
 from hybrid.checks.excerpt import Excerpt
+from hybrid.checks.screening import familiar_inputs
 from hybrid.checks.seen import Marks
-from hybrid.checks.shift import Familiar, Screening, notify_of_withheld
+from hybrid.checks.shift import Screening, notify_of_withheld
 from hybrid.errors import InputError, listing
 from hybrid.estimators.saving import SavedEstimator
+from hybrid.learners.fusion import fit_samples, flat_jobs
 from hybrid.notices import collected
 from hybrid.reading.dataset import Dataset
-from hybrid.samples import Bags, Node, views
-from hybrid.samples.arrays import bags_of
+from hybrid.reading.in_memory import samples_of
+from hybrid.reading.recipe import Recipe
+from hybrid.samples import Node, views
 from hybrid.samples.bags import counted
+from hybrid.samples.inputs import is_flat, lead_of, only
 from hybrid.samples.schema import schema_of
 from hybrid.splits import Split
 from hybrid.tasks import Task
 from hybrid.tasks.targets import Targets, vector
 from hybrid.trained import BagList, blanked
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import fit_pack
 from hybrid.training.model import logits_of
 from hybrid.types import Array
 
@@ -62,6 +65,8 @@ class BagEstimator(SavedEstimator):
         X : list of arrays [instance, feature]
             One for each bag. They may also be sparse arrays, or DataFrames, whose columns are then
             matched by name. A data set's `bags` can stand for the list. NaN is a missing value.
+            A bag may also be a dictionary of inputs and covariates, or of nested data, and a data
+            set's `samples` can stand for those. docs/inputs.md has examples.
         y : array [bag], or as the class's own description says
             The targets. None or NaN marks an unlabelled bag.
         groups : array [bag], optional
@@ -74,17 +79,16 @@ class BagEstimator(SavedEstimator):
         self
         """
         self._settings()  # so that a wrong argument shows before any data is converted
-        X = X if isinstance(X, Node) else list(X)
+        X = X if isinstance(X, Node | Mapping) else list(X)
         if not len(X):
             raise InputError("there are no instances. Give a list of 2-D arrays, one a bag.")
+        X, recipe = (X, Recipe()) if isinstance(X, Node) else samples_of(X, None, Recipe())
         task, targets = self._targets(y, len(X))
         if groups is not None:
             groups = pd.factorize(vector(groups, len(X), "groups"), use_na_sentinel=False)[0]
         weights = None if sample_weight is None else _checked_weights(sample_weight, task, targets)
-        self._fit(
-            X if isinstance(X, Node) else bags_of(X), task, targets, cast(Array, groups), weights
-        )
-        self.recipe_, self.cautions_ = {"task": task.name}, []
+        self._fit(X, task, targets, cast(Array, groups), weights)
+        self.recipe_, self.cautions_ = recipe.for_a_model() | {"task": task.name}, []
         if "label_columns" in task.options:
             self.recipe_["label_columns"] = list(map(str, targets.names))
         return self
@@ -154,15 +158,17 @@ class BagEstimator(SavedEstimator):
             weights = of_classes if weights is None else of_classes * weights
         rows = np.arange(len(samples)) if split is None else split.train
         rows = rows if weights is None else rows[weights[rows] > 0]
-        schema, seed = schema_of(samples, rows), _seed(self.random_state)
-        bags = views.instances(schema.matched(samples))
-        job = Job(
-            self._settings(), bags, targets.values, rows, task, seed, self.init, groups, weights
-        )
+        settings, seed = self._settings(), _seed(self.random_state)
+        samples = only(samples, settings["use"])
+        schema = schema_of(samples, rows)
+        samples = schema.matched(samples)
+        bags = views.instances(lead_of(samples)[1])
+        job = Job(settings, bags, targets.values, rows, task, seed, self.init, groups, weights)
+        job = job if is_flat(samples) else replace(job, samples=samples)
         job = job if split is None else replace(job, validation=split.validation)
         self._check_job(job, will_save)
-        (model,) = fit_pack([job], Compute.checked(self.device))
-        if model.diverged or not np.isfinite(logits_of([model], bags, rows[:10])[0]).all():
+        (model,) = fit_samples([job], Compute.checked(self.device))
+        if model.diverged or not np.isfinite(logits_of([model], samples, rows[:10])[0]).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
         self.model_, self.task_, self.schema_ = model, task, schema
         self.settings_ = job.settings.named
@@ -173,7 +179,7 @@ class BagEstimator(SavedEstimator):
         self.prior_ = task.prior(known) + (model.threshold if task.cuts_on_training else 0)
         seen = np.union1d(job.visible().rows, job.validation)
         excerpt = Excerpt.of(bags, task.strata(job.labels), seen)
-        self.familiar_ = Familiar.of(bags, seen, excerpt)
+        self.familiar_ = familiar_inputs(samples, seen, task.strata(job.labels))
         self.marks_ = Marks.of(bags, seen, excerpt, data)
 
     def _check_job(self, job: Job, will_save: bool) -> None:
@@ -185,8 +191,9 @@ class BagEstimator(SavedEstimator):
         if will_save and learner.needs_instances(settings):
             self._check_may_keep_instances(settings.method)
         with collected(pass_on=True):
-            learner.check_job(job.visible())
-        learner.rehearse(job, will_save)
+            for flat in flat_jobs(job):
+                flat.settings.learner.check_job(flat.visible())
+                flat.settings.learner.rehearse(flat, will_save)
 
     @classmethod
     def _unfitted(cls, task: Task, parameters: dict[str, Any], path: object) -> Any:
@@ -218,7 +225,7 @@ class BagEstimator(SavedEstimator):
         array [bag, output]
             The classes' logits, each label's log-odds, a number or a risk.
         """
-        bags = self.flat_bags(X)
+        bags = self.matched(X)
         screening = self._screened(bags, "get the training bags' average as their prediction")
         return self.screened_outputs(bags, screening)
 
@@ -253,9 +260,9 @@ class BagEstimator(SavedEstimator):
         score = task.score(task.main_metric, outputs[known], targets[known])
         return math.nan if score is None else score
 
-    def _screened(self, bags: Bags, effect: str) -> Screening:
+    def _screened(self, bags: Node, effect: str) -> Screening:
         """With a notice of the bags that are withheld."""
-        if any((screening := self._screening(bags)).withheld):
+        if any((screening := self.screening_of(bags)).withheld):
             notify_of_withheld(screening, [f"number {n + 1}" for n in range(len(bags))], effect)
         return screening
 
@@ -271,9 +278,10 @@ class BagEstimator(SavedEstimator):
         list of arrays [instance], or [instance, class] for more than two classes or for labels
             One for each bag. A bag that `screen` withholds gets NaN.
         """
-        bags = self.flat_bags(X)
-        screening = self._screened(bags, "get no instance scores")
-        return np.split(self.screened_instance_scores(bags, screening), bags.offsets[1:-1])
+        samples = self.matched(X)
+        ends = self.of_instances(samples)[1].offsets[1:-1]
+        screening = self._screened(samples, "get no instance scores")
+        return np.split(self.screened_instance_scores(samples, screening), ends)
 
     def attention_weights(self, X: BagList) -> list[Array]:
         """How much each instance counts in its bag. It needs a model with attention.
@@ -287,10 +295,11 @@ class BagEstimator(SavedEstimator):
         list of arrays [instance]
             One for each bag, which sums to 1. A bag that `screen` withholds gets NaN.
         """
-        bags, weights = self.flat_bags(X), []
-        screening = self._screened(bags, "get no attention weights")
+        samples, weights = self.matched(X), []
+        model, bags = self.of_instances(samples)
+        screening = self._screened(samples, "get no attention weights")
         for part in counted(bags.parts(), len(bags)):
-            if (attention := self.model_.attention(part)) is None:
+            if (attention := model.attention(part)) is None:
                 raise InputError(
                     'this model has no attention. Use abmil, or pooling = "attention".'
                 )

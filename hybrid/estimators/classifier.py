@@ -176,7 +176,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         -------
         array [bag], which is higher for a more unusual bag
         """
-        model, parts = self._vae(), self.flat_bags(X).parts()
+        model, parts = self._vae(), self.of_instances(self.matched(X))[1].parts()
         return np.concatenate([model.anomaly_scores(part.in_memory()) for part in parts])
 
     def _as_given(self, instances: Array) -> Array:
@@ -192,7 +192,9 @@ class BagClassifier(ClassifierMixin, BagEstimator):
 
     def _vae(self) -> GenerativeNetwork:
         check_is_fitted(self)
-        model = self.model_.parts[0] if isinstance(self.model_, Blend) else self.model_
+        model = self.of_instances(self.schema_.blank())[0]
+        while isinstance(model, Blend):
+            model = model.parts[0]
         if not isinstance(model, GenerativeNetwork):
             raise InputError(
                 "this model has no VAE. Use hybrid_vae, separate_vae or semi_supervised."

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -28,6 +29,21 @@ class Validated:
 
     model: Model
     held_out: Array  # [bag, output] over all of the job's bags; NaN where there is no such score
+
+
+@runtime_checkable
+class Validating(Protocol):
+    """A learner whose training cross-validates anyway."""
+
+    def validated(self, job: Job, compute: Compute) -> Validated: ...
+
+
+def validated(job: Job, compute: Compute) -> Validated:
+    """Train any method, with held-out scores. Most need a model for each fold to give those."""
+    if isinstance(job.settings.learner, Validating):
+        return job.settings.learner.validated(job, compute)
+    (fit,) = fold_fits(job, job.settings, compute)
+    return fit()
 
 
 def calibration_folds(job: Job) -> list[Split]:
@@ -84,6 +100,36 @@ def calibrated_loss(held_out: Array, job: Job) -> float:
     return (job.task.validation_loss(outputs, job.labels[rows]) or 0.0) if len(rows) else 0.0
 
 
+def gain_of(held_out: Array, job: Job) -> float:
+    """Return how far the calibrated loss of held-out scores is below that of guessing."""
+    return max(calibrated_loss(0 * held_out, job) - calibrated_loss(held_out, job), 1e-9)
+
+
+def held_out_of(blend: Blend, parts: list[Validated], job: Job) -> Array:
+    """Return the held-out scores of the `calibrated_blend` of these parts."""
+    scores = telling(np.stack([part.held_out for part in parts], axis=-1), job)
+    return np.asarray(np.vecdot(scores, blend.shares) + blend.bias)
+
+
+def calibrated(part: Validated, job: Job) -> Validated:
+    blend = calibrated_blend([part], job)
+    return Validated(blend, held_out_of(blend, [part], job))
+
+
+def mean_threshold(held_out: Array, job: Job) -> float:
+    """A bag is called positive if its probability is above the held-out bags' mean.
+
+    For calibrated scores that cut has the best balanced accuracy, and it is far steadier than the
+    best cut of a few bags. Weights are meant to move the decisions, so with them it is one half.
+    """
+    is_weighted = np.ptp(job.bag_weights()[job.labelled_rows]) > 0
+    logits = held_out[np.isfinite(held_out).all(axis=1)]
+    if not (job.task.targets_are_classes and job.outputs == 2) or is_weighted or not len(logits):
+        return 0.0
+    negative, positive = np.logaddexp.reduce(log_softmax(logits), axis=0)
+    return float(positive - negative)
+
+
 def fitted_temperature(held_out: Array, job: Job) -> float:
     """Find the divisor of a classifier's held-out logits that gives the least cross-entropy."""
     from scipy.optimize import minimize_scalar  # slow to import, and predictions don't need it
@@ -119,12 +165,12 @@ def _weights(scores: Array, job: Job, prior: Array) -> Weights:
     return job.task.blend_weights(held_out, prior)
 
 
-def network_fits(
+def fold_fits(
     job: Job, settings: Settings, compute: Compute, as_one_pack: bool = True
 ) -> list[Callable[[], Validated]]:
-    """Give the fits whose `ensemble` has a network for each fold: one for all, or one for each.
+    """Give the fits whose `ensemble` has a model for each fold: one for all, or one for each.
 
-    In one pack, the networks form a stack or share their reads.
+    In one pack, networks form a stack or share their reads.
     """
     settings = settings.with_values(class_weight=job.settings["class_weight"])
     folds = calibration_folds(job) or [Split(job.rows, job.rows[:0])]
@@ -136,13 +182,13 @@ def network_fits(
             )
             for n in numbers
         ]
-        networks, held_out = fit_pack(jobs, compute), no_scores(job)
-        for network, number in zip(networks, numbers, strict=True):
+        models, held_out = fit_pack(jobs, compute), no_scores(job)
+        for model, number in zip(models, numbers, strict=True):
             if len(test := folds[number].test):
                 # Risks have no zero of their own, so they are taken from the training median.
-                centre = network.threshold if job.task.cuts_on_training else 0.0
-                held_out[test] = logits_of([network], job.bags, test)[0] - centre
-        return Validated(average(networks, job.outputs), held_out)
+                centre = model.threshold if job.task.cuts_on_training else 0.0
+                held_out[test] = logits_of([model], job.bags, test)[0] - centre
+        return Validated(average(models, job.outputs), held_out)
 
     every = range(len(folds))
     return [partial(fit, every)] if as_one_pack else [partial(fit, [number]) for number in every]

@@ -9,16 +9,20 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hybrid.errors import InputError
+from hybrid.learners.fusion import fit_samples, flat_jobs
 from hybrid.options import Options, whole
 from hybrid.progress import tracked
+from hybrid.samples.inputs import ALL
+from hybrid.samples.nodes import Node
 from hybrid.seeds import derive_seed
 from hybrid.splits import Split
 from hybrid.tasks import TASKS, Task
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import LabelOptions, Learner, SharingOptions, fit_pack
+from hybrid.training.learner import LabelOptions, Learner, SharingOptions
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
+from hybrid.training.viewed import ViewKind
 from hybrid.types import Array
 
 Outcome = tuple[Array, Array]  # the logits and the labels of one inner split's held-out bags
@@ -49,7 +53,9 @@ class Nested(Learner):
             raise InputError("the method 'nested' needs candidates: a list of settings.")
         named, defaults = dict(selection.named), dict(selection.info.defaults)
         if (weight := named.pop("class_weight")) != defaults.pop("class_weight"):
-            candidates = [_weighted(candidate, weight) for candidate in candidates]
+            candidates = [_with(candidate, class_weight=weight) for candidate in candidates]
+        if named["use"] != ALL:
+            candidates = [_with(candidate, use=named["use"]) for candidate in candidates]
         infos = tuple(candidate.info for candidate in candidates)
         plugins = {name: about for info in infos for name, about in info.plugins.items()}
         return Settings(
@@ -66,7 +72,8 @@ class Nested(Learner):
 
     def rehearse(self, job: Job, saving: bool = False) -> None:
         for candidate in job.settings.candidates:
-            candidate.learner.rehearse(replace(job, settings=candidate), saving)
+            for flat in flat_jobs(replace(job, settings=candidate)):
+                flat.settings.learner.rehearse(flat, saving)
 
     def check_task(self, settings: Settings, task: Task) -> None:
         for candidate in settings.candidates:
@@ -74,7 +81,11 @@ class Nested(Learner):
 
     def check_job(self, job: Job) -> None:
         for candidate in job.settings.candidates:
-            candidate.learner.check_job(replace(job, settings=candidate))
+            for flat in flat_jobs(replace(job, settings=candidate)):
+                flat.settings.learner.check_job(flat)
+
+    def views(self, settings: Settings, node: Node) -> tuple[ViewKind, ...]:
+        return ()
 
     def uses_device(self, settings: Settings) -> bool:
         return any(candidate.learner.uses_device(candidate) for candidate in settings.candidates)
@@ -95,8 +106,8 @@ class Nested(Learner):
         )
 
 
-def _weighted(settings: Settings, weight: str) -> Settings:
-    values = settings.named | {"candidates": settings.candidates, "class_weight": weight}
+def _with(settings: Settings, **changes: Any) -> Settings:
+    values = settings.named | {"candidates": settings.candidates, **changes}
     return settings.learner.settings(**values)
 
 
@@ -127,7 +138,7 @@ def _select(job: Job, compute: Compute) -> Model:
                 outcomes[number].append(outcome)
         ranked.sort(key=lambda number: _shortfall(job.task, outcomes[number]))
     chosen, held_out = settings.candidates[ranked[0]], outcomes[ranked[0]]
-    (model,) = fit_pack([replace(job, settings=chosen)], compute)
+    (model,) = fit_samples([replace(job, settings=chosen)], compute)
     main = job.task.main_metric
     model.diagnostics["chosen"] = chosen.text
     model.diagnostics[f"inner_{main.key}"] = _mean(partial(job.task.score, main), held_out)
@@ -137,7 +148,7 @@ def _select(job: Job, compute: Compute) -> Model:
 
 def _try(job: Job, numbers: list[int], split: Split, compute: Compute) -> list[Outcome]:
     jobs = [replace(job, settings=job.settings.candidates[n], rows=split.train) for n in numbers]
-    by_candidate = logits_of(fit_pack(jobs, compute), job.bags, split.test)
+    by_candidate = logits_of(fit_samples(jobs, compute), job.source, split.test)
     return [(logits, job.labels[split.test]) for logits in by_candidate]
 
 

@@ -19,7 +19,7 @@ from hybrid.notices import notify
 from hybrid.options import Options, unknown_key
 from hybrid.training.learner import Learner
 from hybrid.training.settings import Settings
-from hybrid.training.stored import PLUGIN_CHECKSUM
+from hybrid.training.stored import LAYOUT, PLUGIN_CHECKSUM
 
 _RETIRED = {"auto": "auto2"}
 
@@ -118,6 +118,8 @@ def type_of(key: str, values: Mapping[str, Any]) -> type | None:
 def resolve(values: Mapping[str, Any]) -> Settings:
     """Validate the values. A key that only other methods or plug-ins read is dropped."""
     values = dict(values)
+    if layout := values.pop(LAYOUT, None):  # of a stored network
+        return resolve(values).with_values(**{LAYOUT: layout})
     candidates = values.pop("candidates", ())
     if isinstance(candidates, str) or not isinstance(candidates, Sequence):
         raise InputError(f"candidates must be a list of settings, not {candidates!r}.")

@@ -41,6 +41,13 @@ class Classifier(nn.Module):
         """Weigh padded, embedded instances as [bag, instance], if this network has attention."""
 
 
+def dropout_draws(streams: Streams, rate: float, units: int, bags: int) -> Draws:
+    """Draw the factors "keep", [bag, unit]."""
+    if not rate:
+        return {}
+    return {"keep": ((streams.uniform("dropout", units, bags) >= rate) / (1 - rate)).T}
+
+
 class PoolingNetwork(Classifier):
     """Embeds the instances, pools each bag with dropout, and gives the result to a head.
 
@@ -59,10 +66,7 @@ class PoolingNetwork(Classifier):
         """Map the pooled bags [bag, unit] and their sizes before sampling to [bag, output]."""
 
     def draw(self, streams: Streams, bags: int) -> Draws:
-        if not self.dropout:
-            return {}
-        kept = streams.uniform("dropout", len(self.empty), bags) >= self.dropout
-        return {"keep": (kept / (1 - self.dropout)).T}
+        return dropout_draws(streams, self.dropout, len(self.empty), bags)
 
     def decide(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
         pooled = bags.join(list(map(self.pooling, bags.pad(h), bags.masks)))

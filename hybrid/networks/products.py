@@ -56,7 +56,7 @@ class OneProduct(TorchFunctionMode):
     ) -> Any:
         if function is not functional.linear or kwargs or id(args[0]) not in self.numbers:
             return function(*args, **kwargs or {})
-        x, weight, bias = (*args, None)[:3]
+        x, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
         if weight.ndim != 2 or not torch._C._functorch.is_batchedtensor(weight):
             return function(*args)
         if weight not in self.products:

@@ -40,7 +40,8 @@ def rehearse(job: Job) -> Behaviour:
     """Find how the job's module behaves. Raise InputError if it would give wrong results."""
     settings = job.settings
     if not architectures.has_padded_module(settings):
-        return Behaviour()
+        # vmap can't part a batch's rows by their values, as the levels of a tree need.
+        return Behaviour(stackable=not architectures.named(settings["network"]).reads_trees)
     is_pooling = settings.plugin is not None and settings.plugin.kind == "pooling"
     # Where its real inputs may never be negative, it may rely on that.
     if is_pooling:

@@ -48,7 +48,7 @@ class BagRows:
         return self.annotation(self.table.named(name, f"`{option}`")).texts
 
     def numbers(self, name: str, option: str, is_time: bool = False) -> Array:
-        column = self._column(name, option)
+        column = self.column(name, option)
         values, wrong = numbers.parse_column(
             column, 0, numbers.decimal_mark(column, [0], self.decimal)
         )
@@ -71,7 +71,7 @@ class BagRows:
         return values
 
     def flags(self, name: str, option: str, meaning: str) -> Array:
-        column = self._column(name, option)
+        column = self.column(name, option)
         codes, written = pd.factorize(column.texts(0))
         words = np.array([spelling(text).casefold() for text in written])
         if len(wrong := np.flatnonzero(~np.isin(words, list(_FLAGS))[codes])):
@@ -81,7 +81,7 @@ class BagRows:
             )
         return np.asarray(np.array([_FLAGS[word] for word in words])[codes])
 
-    def _column(self, name: str, option: str) -> Table:
+    def column(self, name: str, option: str) -> Table:
         """A table of that column alone, in the rows that speak of a bag."""
         return self.table.part(
             self.table.named(name, f"`{option}`"), np.flatnonzero(self.bag_of_row >= 0)

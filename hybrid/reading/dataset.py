@@ -12,10 +12,12 @@ import pandas as pd
 
 from hybrid.errors import InputError, inside, listing, suggestion
 from hybrid.notices import Notice, notify
-from hybrid.reading.recipe import Recipe
+from hybrid.reading.recipe import A_COVARIATE, Recipe
 from hybrid.reading.source import Annotation, MatrixFiles
 from hybrid.reading.tables import names
-from hybrid.samples import Bags, Node, Numbers, views
+from hybrid.samples import Bags, Node, views
+from hybrid.samples.inputs import MAIN, in_order, inputs_of, is_flat, joined, lead_of
+from hybrid.samples.levels import is_nested, level_of
 from hybrid.spelling import key
 from hybrid.splits import GivenSplits, SplitPlan
 from hybrid.tasks import Task
@@ -31,6 +33,9 @@ class Dataset:
     ----------
     bags : Bags
         A sequence with one array [instance, feature] for each bag. A folder on disk stays there.
+        It holds the main source alone, with a column for each level of a category.
+    samples : Node
+        All inputs, with the covariates and any nesting. An estimator takes it in place of `bags`.
     y : array, [bag] or [bag, label]
         The targets as an estimator takes them.
     groups : array of int, [bag], or None
@@ -61,25 +66,47 @@ class Dataset:
     # Each instance's text in the columns that are no features. Kept only when a model reads.
     instance_columns: pd.DataFrame | None = None
     instance_labels: Array | None = None  # [instance], where the truth is known; never trained on
+    # In a model's new data, the bags that a further input has nothing for, by its name.
+    lacking: dict[str, Array] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     credit: str = ""
 
     # What reading leaves to the checks.
     doubts: Sequence[Doubt] = ()
-    # Columns of text with one value a bag, each with the error that it is unless it names patients.
-    unread: dict[str, InputError] = field(default_factory=dict)
     label_may_be_last: bool = False  # among the features, as this format's files often have it
 
     @cached_property
-    def bags(self) -> Bags:
-        return views.instances(self.samples)
+    def inputs(self) -> dict[str, Bags]:
+        """Each input as flat bags."""
+        nodes = inputs_of(self.samples)
+        return {name: views.instances(nodes[name]) for name in in_order(nodes)}
 
-    def with_numbers(self, numbers: Numbers) -> "Dataset":
-        """The same bags, with another leaf for their instances."""
-        if numbers is self.bags.child:
+    @property
+    def bags(self) -> Bags:
+        return next(iter(self.inputs.values()))
+
+    @property
+    def tree(self) -> Node | None:
+        """The samples, if they are more than `bags`."""
+        return None if is_flat(self.samples) else self.samples
+
+    @property
+    def is_read(self) -> bool:
+        return all(bags.numbers.is_read for bags in self.inputs.values())
+
+    def with_input(self, name: str, node: Node) -> "Dataset":
+        if node is (inputs := inputs_of(self.samples))[name]:
             return self
-        return replace(self, samples=Bags(numbers, self.bags.sizes))
+        return replace(self, samples=joined(inputs | {name: node}))
+
+    def read_through(self) -> "Dataset":
+        """The same data, once every value on disk has been seen and found sound."""
+        data = self
+        for name, bags in self.inputs.items():
+            if (numbers := bags.numbers.read_through()) is not bags.numbers:
+                data = data.with_input(name, Bags(numbers, bags.sizes))
+        return data
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -106,7 +133,12 @@ class Dataset:
         digest = hashlib.sha256(json.dumps(heading).encode())
         targets = np.nan_to_num(self.labels + 0.0, nan=np.inf)  # one NaN, and one 0
         groups = np.empty(0) if self.groups is None else self.groups
-        parts = self.bags.content.view(np.int64), self.bags.sizes, targets.view(np.int64), groups
+        parts: tuple[Array, ...] = (*_content(self.bags), targets.view(np.int64), groups)
+        if self.tree is not None:
+            digest.update(json.dumps([*self.inputs]).encode())
+            parts += tuple(
+                part for node in inputs_of(self.tree).values() for part in _content(node)
+            )
         for numbers in parts:
             digest.update(np.ascontiguousarray(numbers, "<i8").data)
         return digest.hexdigest()
@@ -176,7 +208,7 @@ class Dataset:
         return texts
 
     def without_features(self, columns: Sequence[str], reason: str) -> "Dataset":
-        """`reason` completes "it is …"."""
+        """This is for flat bags. `reason` completes "it is …"."""
         if not columns:
             return self
         kept = [place for place, name in enumerate(self.column_names) if name not in columns]
@@ -192,8 +224,8 @@ class Dataset:
             features=[places[place] for place in kept],
             left_out=self.recipe.left_out | dict.fromkeys(columns, reason),
         )
-        fewer = self.with_numbers(self.bags.numbers.with_columns(np.array(kept)))
-        return replace(fewer, recipe=recipe)
+        fewer = Bags(self.bags.numbers.with_columns(np.array(kept)), self.bags.sizes)
+        return replace(self, samples=fewer, recipe=recipe)
 
     def without_targets(self, bags: Array) -> "Dataset":
         """So that these bags are not scored."""
@@ -233,26 +265,57 @@ class Dataset:
             "warnings": list(self.notices),
             "cautions": list(self.cautions),
             "splits": self.splits and self.splits.to_json(),
-            "checksum": self.fingerprint if self.bags.numbers.is_read else None,
+            "checksum": self.fingerprint if self.is_read else None,
             **self.bags.numbers.facts(),
             "credit": self.credit,
+        } | ({} if self.tree is None else {"inputs": self._inputs()})
+
+    def _inputs(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: {
+                "instances": len(bags.child),
+                "features": bags.features,
+                "is_nested": is_nested(inputs_of(self.samples)[name]),
+                "are_slides": name == MAIN and self.stored is not None,
+                **bags.numbers.facts(),
+            }
+            for name, bags in self.inputs.items()
         }
 
     def _roles(self) -> dict[str, Any]:
         recipe, roles = self.recipe, dict[str, Any]()
+        left_out = {name: why for name, why in recipe.left_out.items() if why != A_COVARIATE}
         if recipe.bag is not None:
             roles = {"bag": recipe.bag, "label": recipe.label, "group": recipe.group}
-            roles |= {"features": self.column_names, "left_out": recipe.left_out}
+            fields = views.coded(lead_of(self.samples)[1].take(np.empty(0, int))).numbers.names
+            roles |= {"features": list(fields or self.column_names), "left_out": left_out}
         if recipe.labels_name and recipe.label:
             roles["label"] = f"{recipe.label} in {recipe.labels_name}"
         if recipe.labels_group is not None:
             roles["group"] = f"{recipe.group} in {recipe.labels_name}"
         of_target = recipe.model_dump(include=set(self.task.column_options) - {"label_column"})
         more = {
-            "left_out": recipe.left_out,
+            "left_out": left_out,
+            "covariates": recipe.covariates,
+            "categories": [name for name in recipe.categories if name not in left_out],
+            "metadata": recipe.metadata,
             "target": {option: name for option, name in of_target.items() if name},
             "labels": recipe.all_labels,
             "joined_on": recipe.joined_on,
             "patients": recipe.patients,
         }
         return roles | {role: value for role, value in more.items() if value}
+
+
+def _content(node: Node) -> list[Array]:
+    """Return whole numbers that stand for an input's values and its nesting."""
+    if isinstance(node, Bags) and is_flat(node):
+        return [node.content.view(np.int64), node.sizes]
+    return [
+        part
+        for level in level_of(node).walk()
+        for part in (
+            *(c.leaf.digests(np.array([level.rows])).view(np.int64) for c in level.columns),
+            *(sizes for sizes, _ in level.lists),
+        )
+    ]

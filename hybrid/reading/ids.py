@@ -9,6 +9,7 @@ import numpy as np
 from hybrid.types import Array
 
 _ENDING = re.compile(r"\.[a-z][a-z0-9]{0,6}$", re.IGNORECASE)
+_BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
 _FILE_ENDINGS = ".svs .tif .tiff .ndpi .mrxs .scn .czi .png .jpg .jpeg .h5 .hdf5 .pt .pth .npy .csv"
 
 
@@ -48,3 +49,15 @@ def bags_named(written: Array, bag_ids: Sequence[str]) -> Array:
     """The number of the bag that each written id names, or −1."""
     matches = find_ids(list(written), zip(bag_ids, range(len(bag_ids)), strict=True))
     return np.array([numbers[0] if numbers else -1 for numbers in matches])
+
+
+def tcga_patients(ids: Iterable[str]) -> list[str]:
+    """The patient's barcode that each id holds, or ""."""
+    return [f"TCGA-{m[1]}-{m[2]}".upper() if m else "" for m in map(_BARCODE.search, ids)]
+
+
+def bare(name: str) -> str:
+    """A file's name without its folder, and without an ending such as .svs."""
+    name = re.split(r"[/\\]", name)[-1]
+    ending = _ENDING.search(name)
+    return name[: ending.start()] if ending and ending[0].lower() in _FILE_ENDINGS.split() else name

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hybrid.errors import InputError, listing
-from hybrid.notices import notify
+from hybrid.errors import listing
+from hybrid.notices import collected, notify
 from hybrid.reading.bag_rows import BagRows
+from hybrid.reading.objects import categories_of
 from hybrid.reading.other_columns import other_columns
 from hybrid.reading.recipe import Recipe
-from hybrid.reading.source import Annotation, Instances
+from hybrid.reading.source import Annotation, CellTable, Instances, ObjectTable
 from hybrid.reading.tables import numbers
 from hybrid.reading.tables.table import HEAD, Table
 from hybrid.samples.limits import SPARSE_SHARE, check_size
@@ -26,8 +27,6 @@ class LongTable(NamedTuple):
     instances: Instances
     rows: BagRows
     columns: dict[str, Annotation]  # that may say something of whole bags
-    # Columns of text with one value a bag, each with the error that it is unless it names patients.
-    unread: dict[str, InputError]
 
 
 def read_long_table(table: Table, recipe: Recipe) -> LongTable:
@@ -36,39 +35,41 @@ def read_long_table(table: Table, recipe: Recipe) -> LongTable:
     owners, bag_ids = table.bags_by(table.named(recipe.bag, "`bag_column`"))
     first_rows = np.unique(owners, return_index=True)[1][owners]
     are_chosen = bool(recipe.feature_columns or (recipe.like and table.has_header))
-    features, columns, origins, of_bags, unread = [], [], [], [], {}
+    of_codes = {n for name in recipe.categories for n in table.matching(name) if table.has_header}
+    features, columns, origins, of_bags, levels = [], [], [], [], {}
     for place in recipe.features:
-        values, wrong = numbers.parse_column(table, place, recipe.decimal_mark)
-        try:
+        if place in of_codes:
+            values, levels[table.names[place]] = _coded(table.texts(place))
+            may_name_patients = _is_of_bags(table, place, first_rows)
+        else:
+            values, wrong = numbers.parse_column(table, place, recipe.decimal_mark)
             numbers.check_column(table, place, values, wrong, owners, bag_ids)
-        except InputError as error:
-            if (
-                are_chosen
-                or recipe.like
-                or not (len(wrong) and _is_of_bags(table, place, first_rows))
-            ):
-                raise
-            unread[table.names[place]] = error
-            of_bags.append(place)
-            continue
-        if not are_chosen and _may_number_bags(values, first_rows):
+            may_name_patients = not are_chosen and _may_number_bags(values, first_rows)
+        if may_name_patients:
             of_bags.append(place)
         origin = _origin(values, bool(recipe.like and recipe.like.has_origin))
         features.append(table.names[place])
         origins.append(0.0 if origin is None else origin[0])
         columns.append(_compact(as_float32(values, origin)))
-    if not features:
-        raise next(iter(unread.values()))
-    values, is_filled = _without_blank_rows(_side_by_side(columns), table)
+    values, is_filled = np.empty((len(owners), 0)), np.ones(len(owners), bool)
+    if isinstance(table, ObjectTable):
+        values = table.objects
+    elif isinstance(table, CellTable):
+        in_matrix = [table.matrix_names[place] for place in recipe.matrix_features or ()]
+        values = _beside_the_matrix(table, recipe.matrix_features or [], columns)
+        features, origins = [*in_matrix, *features], [0.0] * len(in_matrix) + origins
+    elif columns:
+        values, is_filled = _without_blank_rows(_side_by_side(columns), table)
     unused = sorted(set(range(len(table.names))) - set(recipe.features))
     left_out = [n for n in unused if table.names[n] in recipe.left_out]
     asked = {
         *map(key, [*recipe.ignore_columns, *(recipe.like.other_columns if recipe.like else ())])
     }
+    measured = [name for name in _measurements(table, recipe) if key(name) not in asked]
     of_bags += [
         n
         for n in unused
-        if table.names[n] != recipe.bag
+        if table.names[n] not in (recipe.bag, *measured)
         and (
             n not in left_out
             or _is_wanted(table.names[n], asked, recipe)
@@ -81,6 +82,7 @@ def read_long_table(table: Table, recipe: Recipe) -> LongTable:
         bag_ids,
         names=features if table.has_header else None,
         origin=np.array(origins) if any(origins) else None,
+        levels=levels,
         other_columns=other_columns(table, left_out, recipe)[is_filled] if recipe.like else None,
     )
     about_bags = {
@@ -88,9 +90,38 @@ def read_long_table(table: Table, recipe: Recipe) -> LongTable:
         for n in of_bags
         if table.names[n] and table.holds_scalars(n)
     }
-    return LongTable(
-        instances, BagRows(table, owners, bag_ids, recipe.decimal_mark), about_bags, unread
+    return LongTable(instances, BagRows(table, owners, bag_ids, recipe.decimal_mark), about_bags)
+
+
+def _measurements(table: Table, recipe: Recipe) -> list[str]:
+    """List the features of JSON that have fractions, and so can't name patients."""
+    if not isinstance(table, ObjectTable):
+        return []
+    named = {*recipe.other_columns, *recipe.categories}
+    with collected():
+        heads = {
+            name: numbers.parse_column(table.head(place), 0, None)[0]
+            for place, name in enumerate(table.names)
+        }
+    return [name for name, head in heads.items() if name not in named and (head % 1 > 0).any()]
+
+
+def _coded(texts: Array) -> tuple[Array, list[str]]:
+    """Return each cell's place among the levels, or NaN, and those levels."""
+    categories = categories_of(texts)
+    return np.where(categories.codes < 0, np.nan, categories.codes), list(categories.levels)
+
+
+def _beside_the_matrix(table: CellTable, places: list[int], columns: list[Any]) -> Any:
+    matrix = (
+        table.matrix if places == list(range(table.matrix.shape[1])) else table.matrix[:, places]
     )
+    if not columns:
+        return matrix
+    if sparse.issparse(matrix):
+        return sparse.hstack([matrix, *map(sparse.csr_array, columns)], "csr", np.float32)
+    dense = (column.toarray() if sparse.issparse(column) else column for column in columns)
+    return np.hstack([matrix, *dense], dtype=np.float32)
 
 
 def _is_wanted(name: str, asked: set[str], recipe: Recipe) -> bool:

@@ -1,24 +1,36 @@
 """The reading options. Each one's flag, key, argument and row in the manual come from here."""
 
+import os
+import re
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from hybrid.errors import InputError, listing
 from hybrid.options import Options
+from hybrid.samples.inputs import ALL, COVARIATES, MAIN
 from hybrid.spelling import key
 from hybrid.tasks import DEFAULT_TASK, TASKS, Task, task_type
 
-PATH_OPTIONS = ("labels", "file_table", "split_files")  # those that name files
+_PATH_OPTIONS = ("labels", "file_table", "split_files")  # beside `inputs`
 SPLIT_OPTIONS = ("split_column", "split_files", "leave_out")
 TARGET_OPTIONS = tuple(dict.fromkeys(option for task in TASKS for option in task.options))
 
+# What a further input may set for itself.
+_OF_AN_INPUT = (
+    *("path", "bag_column", "features_key", "sheet", "decimal"),
+    *("feature_columns", "ignore_columns", "categories"),
+)
 _TASK_NAMES = ", ".join(task.name for task in TASKS)
 
 
-def _option(default: Any, placeholder: str, allowed: str, about: str | None) -> Any:
-    """`placeholder` stands for its value in a command's help. Without `about` it has no flag."""
-    extra: Any = {"placeholder": placeholder}
+def _option(default: Any, placeholder: str, allowed: str, about: str | None, **flag: Any) -> Any:
+    """`placeholder` stands for its value in a command's help. Without `about` it has no flag.
+
+    The `flag` may have a `name` of its own, and `repeats` if each use adds a value.
+    """
+    extra: Any = {"placeholder": placeholder, **flag}
     return Field(default, description=allowed, title=about, json_schema_extra=extra)
 
 
@@ -51,7 +63,23 @@ class ReadOptions(Options):
     group_column: str | None = _name("the column of groups that no split cuts, or none")
     ignore_columns: list[str] = _names("columns that are not features, separated by commas")
     feature_columns: list[str] = _names("the only columns to train on, separated by commas")
-    labels: str | None = _path("a second table that gives each bag's label")
+    labels: str | list[str] | None = _option(
+        None,
+        "FILE",
+        "a path, or a list of paths",
+        "a second table that gives each bag's label or covariates; may be repeated",
+        repeats=True,
+    )
+    covariates: list[str] = _names("columns with one value for each bag, such as age and stage")
+    categories: list[str] = _names("columns whose values are codes, and not quantities")
+    inputs: dict[str, str | dict[str, Any]] = _option(
+        {},
+        "NAME=PATH",
+        'a table of names and paths, such as { conch = "conch" }',
+        "a further source for the same bags, such as another encoder's folder; may be repeated",
+        name="input",
+        repeats=True,
+    )
     positive_class: str | int | None = _name("the positive one of two classes")
     sheet: str | None = _name("the sheet to read from a workbook")
     decimal: Literal[".", ","] | None = _option(
@@ -60,7 +88,9 @@ class ReadOptions(Options):
     classes: list[str | int] = _names("keep only the bags of these classes, separated by commas")
     file_column: str | None = _name("with a folder: the column that names files")
     file_table: str | None = _path("a table that joins files to the patients of --labels")
-    features_key: str | None = _name("the array's name in .h5 and .pt files")
+    features_key: str | None = _name(
+        "the array's name in .h5 and .pt files, or a layer or a key of obsm in AnnData"
+    )
     split_column: str | None = _name("a column of train/val/test or of fold numbers")
     split_files: str | None = _path("a file, a folder or a pattern of split files", "PATH")
     leave_out: str | None = _name(
@@ -117,6 +147,32 @@ class ReadOptions(Options):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_the_inputs(self) -> Self:
+        for name, entry in self.input_entries.items():
+            if name in (MAIN, COVARIATES, ALL) or not re.fullmatch(r"\w[\w.-]*", name):
+                raise InputError(
+                    f"an input can't be called {name!r}. Give it a name of letters and digits, "
+                    f"other than {MAIN}, {COVARIATES} and {ALL}."
+                )
+            if entry.keys() - set(_OF_AN_INPUT) or not isinstance(entry.get("path"), str):
+                raise InputError(
+                    f"the input {name} needs a path, and may have {listing(_OF_AN_INPUT[1:])}. "
+                    f"It has {listing(entry)}."
+                )
+        if len(set(map(key, self.covariates))) < len(self.covariates):
+            raise InputError(f"`covariates`, {listing(self.covariates)}, name a column twice.")
+        return self
+
+    @property
+    def input_entries(self) -> dict[str, dict[str, Any]]:
+        """Each further input's path, with any options of its own."""
+        return {n: e if isinstance(e, dict) else {"path": e} for n, e in self.inputs.items()}
+
+    @property
+    def label_paths(self) -> list[str]:
+        return [self.labels] if isinstance(self.labels, str) else self.labels or []
+
     @property
     def task_type(self) -> type[Task]:
         return DEFAULT_TASK if self.task is None else task_type(self.task)
@@ -144,3 +200,25 @@ class ReadOptions(Options):
 
 def _first_task_with(option: str) -> type[Task]:
     return next(task for task in TASKS if option in task.options)
+
+
+def with_paths(options: Mapping[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """Convert each path among reading options, which need not be valid yet."""
+
+    def converted(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(converted, value))
+        if isinstance(value, Mapping) and "path" in value:
+            return {**value, "path": converted(value["path"])}
+        return convert(value) if isinstance(value, str | os.PathLike) else value
+
+    changed = {option: converted(options[option]) for option in _PATH_OPTIONS if option in options}
+    if isinstance(inputs := options.get("inputs"), Mapping):
+        changed["inputs"] = {name: converted(entry) for name, entry in inputs.items()}
+    return {**options, **changed}
+
+
+def paths_in(options: Mapping[str, Any]) -> list[Any]:
+    paths: list[Any] = []
+    with_paths(options, paths.append)
+    return paths

@@ -1,25 +1,26 @@
 """From a source and its recipe to a data set. Nothing here guesses what a column is for."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from hybrid.errors import InputError, inside, listing
-from hybrid.notices import notify
+from hybrid.notices import about, notify
+from hybrid.plurals import quantity
 from hybrid.reading.bag_rows import FORMAT_S_LABEL, BagRows
+from hybrid.reading.covariates import read_covariates
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.ids import bags_named
+from hybrid.reading.further_inputs import members_of
+from hybrid.reading.ids import bags_named, bare
 from hybrid.reading.long_table import read_long_table
+from hybrid.reading.nodes import node_of
 from hybrid.reading.recipe import Recipe
-from hybrid.reading.source import FILE_COLUMN, Annotation, Instances, MatrixFiles, Source
+from hybrid.reading.source import FILE_COLUMN, Annotation, Instances, Source
 from hybrid.reading.tables.table import Table
-from hybrid.samples import Bags, Dense, Numbers, limits
-from hybrid.samples.files.leaf import InFiles
-from hybrid.samples.origin import as_float32, origin_of
-from hybrid.samples.sparse import Sparse
+from hybrid.samples import Node
+from hybrid.samples.inputs import COVARIATES, MAIN, joined
 from hybrid.spelling import MISSING
 from hybrid.tasks.class_names import rows_of_classes
 from hybrid.tasks.targets import Targets
@@ -36,7 +37,8 @@ class _Parts:
     columns: dict[str, Annotation] = field(default_factory=dict)
     groups: Annotation | None = None
     files: Annotation | None = None
-    unread: dict[str, InputError] = field(default_factory=dict)
+    tables: list[BagRows] = field(default_factory=list)  # that may hold covariates
+    inputs: dict[str, Instances] = field(default_factory=dict)  # the further ones
 
     def renumber(self, numbers: Array, bag_ids: list[str]) -> None:
         self.instances = self.instances.renumbered(numbers, bag_ids)
@@ -44,49 +46,59 @@ class _Parts:
         self.columns = {name: column.renumbered(numbers) for name, column in self.columns.items()}
         self.groups = self.groups and self.groups.renumbered(numbers)
         self.files = self.files and self.files.renumbered(numbers)
+        self.tables = [rows.renumbered(numbers, bag_ids) for rows in self.tables]
+        self.inputs = {n: other.renumbered(numbers, bag_ids) for n, other in self.inputs.items()}
+
+    def keep(self, is_kept: Array) -> None:
+        bag_ids = np.array(self.instances.bag_ids, object)[is_kept].tolist()
+        self.renumber(np.where(is_kept, np.cumsum(is_kept) - 1, -1), bag_ids)
 
 
 def read(source: Source, recipe: Recipe, credit: str = "") -> Dataset:
     """Of a folder that stays on disk, only the headers are read."""
     parts = _parts_of(source.content, recipe)
-    in_labels = (
-        nullcontext()
-        if recipe.labels_name is None
-        else inside(f"the table of labels {recipe.labels_name}")
-    )
-    with in_labels:
+    with _in_labels(recipe):
         if source.label_table:
             _add_label_table(parts, source.label_table, recipe)
         if recipe.classes:
             _keep_classes(parts, recipe)
+    lacking = _add_inputs(parts, source, recipe)
+    with _in_labels(recipe):
         targets = _targets(parts, recipe)
     instances = parts.instances
-    bags = _bags(instances, recipe, None if isinstance(source.content, Table) else recipe.features)
-    if parts.unread:
-        assert isinstance(source.content, Table) and recipe.features
-        names = source.content.names
-        recipe = recipe.amended(
-            features=[n for n in recipe.features if names[n] not in parts.unread]
-        )
+    inputs: dict[str, Node] = {MAIN: node_of(instances, recipe)} if recipe.uses_bags else {}
+    for name, other in parts.inputs.items():
+        with inside(f"the input {name}"):
+            inputs[name] = node_of(other, recipe.input_recipes[name])
+    if recipe.covariates:
+        are_beside = source.label_table and all(map(source.label_table.matching, recipe.covariates))
+        with _in_labels(recipe) if are_beside else nullcontext():
+            inputs[COVARIATES] = read_covariates(parts.tables, recipe)
+    lead = instances if recipe.uses_bags else parts.inputs.get(min(parts.inputs, default=""))
     groups, group_names = _groups(parts.groups, instances.bag_ids)
     return Dataset(
-        bags,
+        joined(inputs),
         tuple(instances.bag_ids),
         recipe.task_type.with_outputs(targets.names),
         targets.values,
         tuple(targets.names),
-        recipe,
+        recipe.amended(features=None) if recipe.structure or recipe.matrix_key else recipe,
         groups=groups,
         group_names=group_names,
         columns={name: column.distinct() for name, column in parts.columns.items()},
         files=parts.files,
-        stored=instances.stored,
-        instance_columns=_instance_columns(instances, recipe),
+        stored=lead.stored if lead else None,
+        instance_columns=_instance_columns(instances, recipe) if recipe.uses_bags else None,
+        lacking=lacking,
         doubts=targets.doubts,
-        unread=parts.unread,
         label_may_be_last=instances.label_may_be_last,
         credit=credit,
     )
+
+
+def _in_labels(recipe: Recipe) -> AbstractContextManager[None]:
+    name = recipe.labels_name
+    return nullcontext() if name is None else inside(f"the table of labels {name}")
 
 
 def _parts_of(content: Table | Instances, recipe: Recipe) -> _Parts:
@@ -98,9 +110,9 @@ def _parts_of(content: Table | Instances, recipe: Recipe) -> _Parts:
         if content.labels is None:
             return _Parts(content)
         return _Parts(content, BagRows.of_labels(content.labels, content.bag_ids), FORMAT_S_LABEL)
-    instances, rows, columns, unread = read_long_table(content, recipe)
+    instances, rows, columns = read_long_table(content, recipe)
     groups = columns[recipe.group] if recipe.group and recipe.labels_group is None else None
-    return _Parts(instances, rows, recipe.label, columns, groups, unread=unread)
+    return _Parts(instances, rows, recipe.label, columns, groups, tables=[rows])
 
 
 def _add_label_table(parts: _Parts, table: Table, recipe: Recipe) -> None:
@@ -117,7 +129,7 @@ def _add_label_table(parts: _Parts, table: Table, recipe: Recipe) -> None:
             f"{recipe.labels_name} labels {len(absent):,} bags that are not in the data: "
             f"{listing(absent, 5)}."
         )
-    parts.rows, parts.label = rows, recipe.label
+    parts.rows, parts.label, parts.tables = rows, recipe.label, [rows, *parts.tables]
     for place, name in enumerate(table.names):
         if name and table.holds_scalars(place):
             parts.columns[name] = rows.annotation(place)
@@ -153,7 +165,42 @@ def _keep_classes(parts: _Parts, recipe: Recipe) -> None:
     parts.rows = replace(rows, bag_of_row=bag_of_row)
     if not (is_kept := for_it > against).all():
         notify(f"{(~is_kept).sum():,} bags of other classes, or of none, are left out.")
-        parts.renumber(np.where(is_kept, np.cumsum(is_kept) - 1, -1), bag_ids[is_kept].tolist())
+        parts.keep(is_kept)
+
+
+def _add_inputs(parts: _Parts, source: Source, recipe: Recipe) -> dict[str, Array]:
+    """Leave out the bags that lack a further input. In a model's new data, mark them instead."""
+    bag_ids, lacking, files = parts.instances.bag_ids, {}, []
+    if source.inputs and recipe.labels_bag is not None:  # these include another stain's files
+        assert source.label_table and recipe.labels_key is not None
+        owners = pd.Index(bag_ids).get_indexer(source.label_table.texts(recipe.labels_bag))
+        listed = zip(source.label_table.texts(recipe.labels_key), owners.tolist(), strict=True)
+        files = [(form, bag) for name, bag in listed if bag >= 0 for form in (name, bare(name))]
+        files += (
+            zip(parts.files.texts, parts.files.owners.tolist(), strict=True) if parts.files else ()
+        )
+    for name, (other, _) in source.inputs.items():
+        with inside(f"the input {name}"), about(f"The input {name}"):
+            instances = _parts_of(other.content, recipe.input_recipes[name]).instances
+            groups = parts.groups and parts.groups.distinct()
+            members = members_of(
+                bag_ids, files, groups, instances.bag_ids, recipe.input_recipes[name]
+            )
+        parts.inputs[name] = instances.gathered(members, bag_ids)
+        if (lacks := np.array([not of_bag for of_bag in members])).any():
+            lacking[name] = lacks
+    if recipe.like or not lacking:
+        return lacking
+    for name, lacks in lacking.items():
+        notify(
+            f"{quantity(lacks.sum(), 'bag lacks', 'bags lack')} the input {name}: "
+            f"{listing(np.array(bag_ids)[lacks], 3)}. Such bags are left out, whatever a "
+            "setting uses."
+        )
+    if not (is_kept := ~np.any(list(lacking.values()), axis=0)).any():
+        raise InputError(f"no bag has all of the inputs {listing(source.inputs)}. Give fewer.")
+    parts.keep(is_kept)
+    return {}
 
 
 def _targets(parts: _Parts, recipe: Recipe) -> Targets:
@@ -173,44 +220,6 @@ def _targets(parts: _Parts, recipe: Recipe) -> Targets:
         absent = f"there is no column {before!r}, and " if before else ""
         raise InputError(f"{absent}no column looks like the target. Name it with `label_column`.")
     return task.read(parts.rows, recipe.target_options | {"label_column": parts.label}, trained)
-
-
-def _bags(instances: Instances, recipe: Recipe, features: list[int] | None) -> Bags:
-    """`features` are the columns to keep, if not all."""
-    of_constants = bool(recipe.like and recipe.like.has_origin)
-    if instances.stored:
-        bags = _from_files(instances.stored, of_constants)
-        is_small = len(bags.child) * bags.features <= limits.RESIDENT_VALUES
-    else:
-        sizes = np.bincount(instances.owners, minlength=len(instances.bag_ids))
-        bags, is_small = Bags(_from_values(instances, of_constants), sizes), False
-    leaf = replace(bags.numbers, names=tuple(instances.names) if instances.names else None)
-    if is_small or recipe.in_memory:
-        limits.check_size(len(leaf), leaf.width)
-        leaf = leaf.in_memory()
-    return Bags(leaf if features is None else leaf.with_columns(np.array(features)), bags.sizes)
-
-
-def _from_files(stored: MatrixFiles, of_constants: bool) -> Bags:
-    filled = tuple(file for files in stored.files for file in files if file.header.rows)
-    sizes = np.array([sum(file.header.rows for file in files) for files in stored.files], np.int64)
-    leaf = InFiles(stored.folder, filled, stored.width, stored.key)
-    exact = leaf.exact_rows()
-    return Bags(leaf if exact is None else leaf.moved_to(origin_of(exact, of_constants)), sizes)
-
-
-def _from_values(instances: Instances, of_constants: bool) -> Numbers:
-    values, owners = instances.values, instances.owners
-    order = np.argsort(owners, kind="stable") if (np.diff(owners) < 0).any() else slice(None)
-    if sparse.issparse(values):
-        if instances.origin is None:
-            return Sparse.of_exact(values[order], of_constants)
-        return Sparse.of(values[order], origin=instances.origin)
-    limits.check_size(*values.shape)
-    origin = origin_of(values, of_constants)
-    return Dense(
-        as_float32(values, origin)[order], origin=instances.origin if origin is None else origin
-    )
 
 
 def _instance_columns(instances: Instances, recipe: Recipe) -> pd.DataFrame | None:

@@ -5,16 +5,21 @@ from typing import Any, Self
 
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
+from hybrid.reading.objects import pruned
 from hybrid.reading.options import ReadOptions
-from hybrid.samples import Numbers
+from hybrid.samples import Bags, Categories, Node, Numbers, Record
+from hybrid.samples.inputs import COVARIATES, MAIN, inputs_of
 
 # Paths, splits and the texts of cells stay with the data.
 _KEPT_BY_A_MODEL = {
     *("bag", "label", "group", "features", "table_width", "left_out", "first_index"),
     *("merges_files", "patients", "largest_patient", "task", "classes"),
+    *("structure", "required_keys", "merges_objects", "matrix_key"),
 }
 # Why the column that was guessed to be the label is left out.
 REPLACED_LABEL, UNUSED_LABEL = "replaced by the table of labels", "named like a label"
+A_COVARIATE, NOT_NAMED = "a covariate", "not named as a feature"
+IGNORED = "ignored on request"
 
 
 class Recipe(ReadOptions):
@@ -31,6 +36,13 @@ class Recipe(ReadOptions):
     first_index: int | None = None  # of sparse text
     all_labels: list[str] = []  # noqa: RUF012 (of a file that declares several)
 
+    structure: dict[str, Any] | None = None  # of JSON, as `objects.py` describes it
+    required_keys: list[str] = []  # noqa: RUF012 (the paths that every object there has)
+    merges_objects: bool = False  # a bag holds several of them
+    matrix_key: str | None = None  # of AnnData
+    matrix_features: list[int] | None = None  # its columns in use; `features` are those of obs
+    input_recipes: dict[str, "Recipe"] = {}  # noqa: RUF012 (of the further inputs)
+
     labels_name: str | None = None  # of the table of labels
     labels_key: int | None = None  # the place of its column that names the bags or the files
     labels_bag: int | None = None  # and of the one by which files are merged into bags
@@ -40,11 +52,13 @@ class Recipe(ReadOptions):
 
     patients: str | None = None  # where the checks have found their names
     largest_patient: int = 0  # in bags
+    metadata: list[str] = []  # noqa: RUF012 (the features that have one value in each bag)
 
     # Of new data for a model.
     like: "Recipe | None" = None  # its training data's
     has_target: bool = True
     # What `like` has from the model's schema and its task.
+    uses_bags: bool = True  # if not, the main source only names the bags
     feature_names: list[str] = []  # noqa: RUF012
     width: int = 0
     has_origin: bool = False
@@ -65,20 +79,46 @@ class Recipe(ReadOptions):
             rivals = next((r for r in given.task_type.rival_options if option in r), (option,))
             if option != "label_column" and not any(map(values.get, rivals)):
                 values[option] = getattr(like, option)
+        if like is not None:
+            if absent := [name for name in like.input_recipes if name not in given.inputs]:
+                raise InputError(
+                    f"the model needs the input {listing(absent)}. Give it with `inputs`."
+                )
+            values |= like.model_dump(include={"covariates", "categories", "uses_bags"})
+            values["inputs"] = {name: given.inputs[name] for name in like.input_recipes}
         recipe = cls.parse(values | {"like": like, "has_target": has_target})
         recipe.task_type.check_options(recipe.target_options, has_target)
         return recipe
 
     @classmethod
-    def of_a_model(cls, kept: Mapping[str, Any], features: Numbers, outputs: Iterable[Any]) -> Self:
-        """From `for_a_model`, the columns that the model takes, and its classes or labels."""
+    def of_a_model(cls, kept: Mapping[str, Any], samples: Node, outputs: Iterable[Any]) -> Self:
+        """From `for_a_model`, samples like those that the model takes, and its outputs' names."""
+        kept, inputs = dict(kept), inputs_of(samples)
+        main, covariates = (fields_of(inputs.pop(name, None)) for name in (MAIN, COVARIATES))
+        kept["input_recipes"] = {
+            name: cls.of_a_model(kept.get("input_recipes", {}).get(name, {}), node, ())
+            for name, node in inputs.items()
+        }
+        of_table = {} if kept.get("structure") else main
+        numbers = of_table.pop("", None)
+        if isinstance(numbers, Numbers):
+            kept |= {"width": numbers.width, "has_origin": numbers.origin is not None}
+            kept["feature_names"] = list(numbers.names or ())
+        kept["feature_names"] = [*kept.get("feature_names", ()), *of_table]
+        named = (of_table | covariates).items()
         return cls(
             **kept,
-            feature_names=list(features.names or ()),
-            width=features.width,
-            has_origin=features.origin is not None,
+            uses_bags=MAIN in inputs_of(samples),
+            covariates=list(covariates),
+            categories=[name for name, node in named if isinstance(node, Categories)],
             output_names=list(map(str, outputs)),
         )
+
+    def for_input(self, name: str) -> Self:
+        """The hints for a further input, which has no target."""
+        options = self.model_dump(include={"decimal", "in_memory", "trust_columns"})
+        options |= {key: value for key, value in self.input_entries[name].items() if key != "path"}
+        return self.of(options, self.like and self.like.input_recipes[name], has_target=False)
 
     def amended(self, **values: Any) -> Self:
         return self.model_copy(update=values)
@@ -123,6 +163,10 @@ class Recipe(ReadOptions):
         """What a model keeps of it."""
         kept = _KEPT_BY_A_MODEL | set(self.task_type.column_options) - {"label_column"}
         values = self.model_dump(include=kept, exclude_defaults=True)
+        if self.structure:  # without what the checks have left out
+            values["structure"] = pruned(self.structure, self.left_out)
+        if self.input_recipes:
+            values["input_recipes"] = {n: r.for_a_model() for n, r in self.input_recipes.items()}
         return values | {"task": self.task_type.name}
 
     def as_options(self) -> dict[str, Any]:
@@ -134,9 +178,21 @@ class Recipe(ReadOptions):
             settled["decimal"] = self.decimal_mark
         if not self.feature_columns:
             # To ignore a guessed label would pass that guess on to another column.
-            settled["ignore_columns"] = [
+            by_role = REPLACED_LABEL, UNUSED_LABEL, A_COVARIATE, NOT_NAMED
+            unused = [name for name, why in self.left_out.items() if name and why not in by_role]
+            of_others = [
                 name
-                for name, reason in self.left_out.items()
-                if name and reason not in (REPLACED_LABEL, UNUSED_LABEL)
+                for name in self.ignore_columns
+                if any(name in other.ignore_columns for other in self.input_recipes.values())
             ]
+            settled["ignore_columns"] = list(dict.fromkeys([*unused, *of_others]))
         return options | {option: value for option, value in settled.items() if value}
+
+
+def fields_of(node: Node | None) -> dict[str, Node]:
+    """Return what each instance has. A table's columns of numbers are one field with no name."""
+    if isinstance(node, Bags):
+        return fields_of(node.child)
+    if isinstance(node, Record):
+        return dict(node.fields)
+    return {} if node is None else {"": node}

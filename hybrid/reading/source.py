@@ -8,10 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from hybrid.errors import InputError
+from hybrid.reading.recipe import Recipe
 from hybrid.reading.tables.table import Table
 from hybrid.samples.files.leaf import BagFile
 from hybrid.samples.files.location import Folder
 from hybrid.samples.limits import check_size
+from hybrid.samples.spans import Spans
 from hybrid.types import Array
 
 FILE_COLUMN = "file"  # of an instance, where a bag has several files
@@ -68,6 +70,8 @@ class Instances:
     other_columns: pd.DataFrame | None = None  # that are no features, with the rows of `values`
     label_may_be_last: bool = False  # among the columns, as this format's files often have it
     first_index: int | None = None  # of sparse text
+    # Of each column of categories, whose values are places in this list.
+    levels: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of_rows(cls, values: Any, ids: Array, labels: Array | None, **more: Any) -> Self:
@@ -130,12 +134,42 @@ class Instances:
             self, values=values, owners=owners, bag_ids=bag_ids, stored=stored, other_columns=others
         )
 
+    def gathered(self, members: list[list[int]], bag_ids: list[str]) -> "Instances":
+        """As other bags, each of which joins its `members` among these. They may share some."""
+        every = np.array([member for of_bag in members for member in of_bag], int)
+        spans = Spans.end_to_end(np.bincount(self.owners, minlength=len(self.bag_ids)))[every]
+        rows = np.argsort(self.owners, kind="stable")[spans.rows()]
+        owners = np.repeat(np.repeat(np.arange(len(members)), list(map(len, members))), spans.sizes)
+        stored = self.stored and replace(
+            self.stored,
+            files=tuple(sum((self.stored.files[m] for m in of_bag), ()) for of_bag in members),
+        )
+        changes = {"values": self.values[rows], "owners": owners, "bag_ids": bag_ids}
+        return replace(self, **changes, stored=stored, labels=None, other_columns=None)
+
+
+@dataclass(kw_only=True)
+class CellTable(Table):
+    """AnnData's table obs, with a matrix of the same rows."""
+
+    matrix: Any
+    matrix_names: list[str]
+    matrix_key: str
+
+
+@dataclass(kw_only=True)
+class ObjectTable(Table):
+    """Objects from JSON. The columns are their single values, and their numbers."""
+
+    objects: Array  # [object, 2]: each one, and where the file has it
+
 
 @dataclass
 class Source:
     content: Table | Instances
-    labels: tuple[Folder, str] | None = None  # where its table of labels is
+    labels: list[tuple[Folder, str]] = field(default_factory=list)  # where its tables of labels are
     is_workbook: bool = False
+    inputs: dict[str, tuple["Source", Recipe]] = field(default_factory=dict)  # with their hints
     # Decoded by `infer_recipe`, as what is known of the columns helps to find the header.
     label_table: Table | None = field(default=None, init=False)
 

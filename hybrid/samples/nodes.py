@@ -44,7 +44,7 @@ class Categories(Node):
 
     def with_levels(self, levels: tuple[str, ...]) -> "Categories":
         """A value that is not among `levels` becomes a missing one."""
-        codes = np.append(pd.Index(levels).get_indexer(self.levels), MISSING_CODE)
+        codes = np.append(pd.Index(levels, object).get_indexer(self.levels), MISSING_CODE)
         return Categories(codes[self.codes], levels)
 
 

@@ -3,12 +3,17 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
 from hybrid.errors import InputError, inside, listing
+from hybrid.notices import notify
+from hybrid.plurals import quantity
 from hybrid.samples.bags import Bags
+from hybrid.samples.inputs import COVARIATES, MAIN, Inputs, inputs_of
+from hybrid.samples.levels import below
 from hybrid.samples.nodes import MISSING_CODE, Categories, Node, Record
 from hybrid.samples.numbers import Dense, Numbers
 from hybrid.spelling import key
@@ -38,7 +43,9 @@ def schema_of(node: Node, rows: Array | None = None) -> Schema:
         return CategoriesSchema(tuple(node.levels[code] for code in codes if code != MISSING_CODE))
     if isinstance(node, Record):
         fields = {name: schema_of(field, rows) for name, field in node.features.items()}
-        return RecordSchema(fields, dict(node.roles))
+        return (InputsSchema if isinstance(node, Inputs) else RecordSchema)(
+            fields, dict(node.roles)
+        )
     assert isinstance(node, Bags)
     is_flat = isinstance(node.child, Numbers)  # whose rows may be too many to list
     return BagsSchema(schema_of(node.child, None if is_flat else node.spans(rows).rows()))
@@ -96,12 +103,25 @@ class RecordSchema(Schema, kind="record_schema"):
             )
         fields = {}
         for name, schema in self.fields.items():
-            with inside(name):
+            with inside(name) if name else nullcontext():
                 fields[name] = schema.matched(node.fields[name])
         return Record(fields)
 
     def blank(self) -> Record:
         return Record({name: schema.blank() for name, schema in self.fields.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class InputsSchema(RecordSchema, kind="inputs_schema"):
+    def matched(self, node: Node) -> Inputs:
+        given = inputs_of(node)
+        if absent := [name for name in self.fields if name not in given]:
+            option = "`covariates`" if absent == [COVARIATES] else "`inputs`"
+            raise InputError(f"the model needs the input {listing(absent)}. Give it with {option}.")
+        return Inputs(super().matched(Record(given)).fields)
+
+    def blank(self) -> Inputs:
+        return Inputs(super().blank().fields)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +136,41 @@ class BagsSchema(Schema, kind="bags_schema"):
 
     def blank(self) -> Bags:
         return Bags(self.child.blank(), np.empty(0, np.int64))
+
+
+def unseen_levels(schema: Schema, node: Node, path: str = "") -> dict[str, Counter[str]]:
+    """Count, by its path, each level of matching data that the schema doesn't know."""
+    if isinstance(schema, RecordSchema) and isinstance(node, Record):
+        # The names of the usual inputs are no part of a column's name.
+        paths = {
+            k: "" if isinstance(node, Inputs) and k in (MAIN, COVARIATES) else below(path, k)
+            for k in schema.fields
+        }
+        each = (unseen_levels(s, node.fields[k], paths[k]) for k, s in schema.fields.items())
+        return {at: counts for of_field in each for at, counts in of_field.items()}
+    if isinstance(schema, BagsSchema) and isinstance(node, Bags):
+        return unseen_levels(schema.child, node.child, path)
+    if isinstance(schema, CategoriesSchema) and isinstance(node, Categories):
+        counts = np.bincount(node.codes[node.codes != MISSING_CODE], minlength=len(node.levels))
+        unseen = Counter(dict(zip(node.levels, counts.tolist(), strict=True)))
+        unseen = +Counter({level: unseen[level] for level in unseen.keys() - set(schema.levels)})
+        return {path: unseen} if unseen else {}
+    return {}
+
+
+def matched_inputs(schema: Schema, samples: Node) -> Node:
+    """Match new samples, which may have more inputs than the schema, and count unseen levels."""
+    inputs = inputs_of(samples)
+    samples = Inputs(inputs) if isinstance(schema, InputsSchema) else inputs.get(MAIN, samples)
+    matched = schema.matched(samples)
+    for path, counts in unseen_levels(schema, samples).items():
+        notify(
+            f"{quantity(counts.total(), 'value')} of {path!r} had a level that no training bag had "
+            f"({listing((level for level, _ in counts.most_common()), 3)}). Such a value counts as "
+            "missing.",
+            is_caution=True,
+        )
+    return matched
 
 
 def _places(wanted: Sequence[str], given: Sequence[str]) -> Array:

@@ -85,7 +85,8 @@ def average(parts: list[Model], outputs: int) -> Model:
         return parts[0]
     diagnostics = {
         name: float(np.mean([part.diagnostics[name] for part in parts]))
-        for name in parts[0].diagnostics
+        for name, value in parts[0].diagnostics.items()
+        if isinstance(value, float) and all(name in part.diagnostics for part in parts)
     }
     shares = np.full(len(parts), 1 / len(parts))
     return Blend(parts=parts, shares=shares, bias=np.zeros(outputs), diagnostics=diagnostics)

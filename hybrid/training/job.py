@@ -8,6 +8,7 @@ import numpy as np
 
 from hybrid.errors import InputError, listing
 from hybrid.samples.bags import Bags
+from hybrid.samples.nodes import Node
 from hybrid.seeds import stream
 from hybrid.splits import Split, Splits
 from hybrid.splits.plan import no_bags
@@ -60,7 +61,13 @@ class Job:
     groups: Array | None = None  # [bag]
     weights: Array | None = None  # [bag], positive; they multiply those of class_weight
     validation: Array = field(default_factory=no_bags)  # for early stopping and the threshold
+    samples: Node | None = None  # if they are more than `bags`, which is then one view of them
     shared: dict[Hashable, Any] | None = None  # with other jobs, as `once` keeps it
+
+    @property
+    def source(self) -> Node:
+        """What the job's model predicts from."""
+        return self.bags if self.samples is None else self.samples
 
     @property
     def outputs(self) -> int:

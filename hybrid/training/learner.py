@@ -7,10 +7,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, cast
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from hybrid.errors import InputError
 from hybrid.options import Options, whole
+from hybrid.samples.inputs import ALL, in_order
+from hybrid.samples.nodes import Node
 from hybrid.tasks import Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
@@ -18,9 +20,18 @@ from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
 from hybrid.training.size import FLOPS, DataSize
 from hybrid.training.stored import PLUGIN_CHECKSUM, MethodInfo
+from hybrid.training.viewed import ViewKind
 
 
 class LabelOptions(Options):
+    """What every method is shown of the data."""
+
+    use: str = Field(
+        ALL,
+        pattern=r"^[^+]+(\+[^+]+)*$",
+        description='names of inputs joined by +, such as "bags+covariates"',
+        title='The [inputs](inputs.md) to train on, joined by `+`, such as `"bags+covariates"`.',
+    )
     labelled_fraction: float = Field(
         1.0,
         gt=0,
@@ -33,6 +44,11 @@ class LabelOptions(Options):
         description="none or balanced",
         title='With `"balanced"`, every class weighs the same in the loss.',
     )
+
+    @field_validator("use")
+    @classmethod
+    def _in_one_spelling(cls, use: str) -> str:
+        return "+".join(in_order(name.strip() for name in use.split("+")))
 
 
 class SampleOptions(Options):
@@ -65,6 +81,7 @@ class Learner(ABC):
     option_groups: ClassVar[tuple[type[Options], ...]] = (LabelOptions,)
     diagnostics: ClassVar[dict[str, type]] = {}  # result columns that its models fill
     uses_unlabelled: ClassVar[bool] = False
+    suits_tables: ClassVar[bool] = False  # if not, covariates beside bags get a linear model
     # Names of the work that it leaves in `Job.shared`, and takes from there.
     shared_work: ClassVar[frozenset[str]] = frozenset()
     term_weight: ClassVar[str | None] = None  # the setting that weighs its generative term
@@ -98,6 +115,10 @@ class Learner(ABC):
         """Raise InputError if these settings can't learn that task."""
         if settings.values.get("class_weight", "none") != "none" and not task.has_classes:
             raise InputError(f"{task.name} has no classes to weigh. Remove class_weight.")
+
+    def views(self, settings: Settings, node: Node) -> tuple[ViewKind, ...]:
+        """Name the views of an input that it trains on. With none, it gets the samples whole."""
+        return ("instances",)
 
     def uses_device(self, settings: Settings) -> bool:
         """Tell whether it trains anything on the `Compute`'s device."""
@@ -179,29 +200,34 @@ def _info(learner: Learner, plugin: Plugin | None, network: str | None) -> Metho
 
 
 def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]:
-    """Train every job. Every method is trained through this function."""
+    """Train every job on its flat bags. Every method is trained through this function."""
     learners = [cast(Learner, job.settings.learner) for job in jobs]
     by_trainer = defaultdict(list)
     for number, learner in enumerate(learners):
         by_trainer[learner.trainer_key].append(number)
     models: dict[int, Model] = {}
-    visible = _sharing([job.visible() for job in jobs])
+    visible = sharing([job.visible() for job in jobs])
     for numbers in by_trainer.values():
         learner = learners[numbers[0]]
         fitted = learner.fit([visible[n] for n in numbers], compute or Compute())
         models.update(zip(numbers, fitted, strict=True))
     for number, job in enumerate(jobs):
-        if len(rows := job.labelled_rows if job.task.cuts_on_training else job.validation):
-            (outputs,) = logits_of([models[number]], job.bags, rows)
-            models[number].threshold = job.task.threshold([(outputs, job.labels[rows])])
+        set_threshold(models[number], job)
     return [models[number] for number in range(len(jobs))]
 
 
-def _sharing(jobs: list[Job]) -> list[Job]:
+def set_threshold(model: Model, job: Job) -> None:
+    """Fit it on the job's validation bags, or on its training bags if the task wants that."""
+    if len(rows := job.labelled_rows if job.task.cuts_on_training else job.validation):
+        (outputs,) = logits_of([model], job.source, rows)
+        model.threshold = job.task.threshold([(outputs, job.labels[rows])])
+
+
+def sharing(jobs: list[Job]) -> list[Job]:
     """Let the jobs on the same training bags share what more than one of them would work out."""
     sharers = defaultdict(list)
     for number, job in enumerate(jobs):
-        if job.settings.learner.shared_work:
+        if job.settings.learner.shared_work and job.shared is None:
             sharers[job.identity].append(number)
     for numbers in sharers.values():
         shared: dict[Hashable, Any] = {}

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from hybrid.samples.bags import Bags, counted
+from hybrid.samples.nodes import Node
 from hybrid.storage.kinds import Storable
 from hybrid.types import Array
 
 # From models, a source and some of its bags to each model's logits. Equal ones serve together.
-Predictor = Callable[[Sequence[Any], Bags, Array], list[Array]]
+Predictor = Callable[[Sequence[Any], Any, Array], list[Array]]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -71,11 +72,11 @@ class Model(Storable, ABC):
         return None
 
 
-def logits_of(models: Sequence[Model], source: Bags, bags: Array | None = None) -> list[Array]:
+def logits_of(models: Sequence[Model], source: Node, bags: Array | None = None) -> list[Array]:
     """Compute each model's logits for these bags or all, which are read only once."""
     bags = np.arange(len(source)) if bags is None else bags
     by_predictor, logits = defaultdict(list), dict[Model, Array]()
-    for term in (term for model in models for term in model.terms):
+    for term in dict.fromkeys(term for model in models for term in model.terms):
         by_predictor[term.predictor].append(term)
     for predictor, terms in by_predictor.items():
         logits.update(zip(terms, predictor(terms, source, bags), strict=True))

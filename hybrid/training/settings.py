@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
+from hybrid.samples.inputs import ALL
 from hybrid.storage.kinds import Storable
 from hybrid.tasks import Task
 from hybrid.training.plugin import Plugin
@@ -22,6 +23,8 @@ class Method(Protocol):
     def uses_unlabelled(self) -> bool: ...
     @property
     def shared_work(self) -> frozenset[str]: ...
+    @property
+    def suits_tables(self) -> bool: ...
     def uses_device(self, settings: "Settings") -> bool: ...
     def needs_dense_bags(self, settings: "Settings") -> bool: ...
     def needs_instances(self, settings: "Settings") -> bool: ...
@@ -51,6 +54,10 @@ class Settings(StoredSettings, Storable, kind="settings"):
     def uses_unlabelled(self) -> bool:
         by_candidate = (candidate.uses_unlabelled for candidate in self.candidates)
         return self.learner.uses_unlabelled or any(by_candidate)
+
+    @property
+    def picks_inputs(self) -> bool:
+        return any(settings["use"] != ALL for settings in (self, *self.candidates))
 
     @property
     def needs_dense_bags(self) -> bool:

@@ -151,7 +151,7 @@ def _predict(
                 f"the models' classes differ: {listing(names)} against {listing(order)}."
             )
         columns = [order.index(name) for name in names] or slice(None)
-        outputs.append(estimator.screened_outputs(dataset.bags, screening)[:, columns])
+        outputs.append(estimator.screened_outputs(dataset.samples, screening)[:, columns])
         thresholds.append(estimator.model_.threshold * (1 if order == names else -1))
         read_alike = order == names or first.task.targets_are_classes
         if read_alike and not np.array_equal(dataset.labels, first.labels, equal_nan=True):

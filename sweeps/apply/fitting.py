@@ -8,11 +8,12 @@ import pandas as pd
 from hybrid.errors import InputError, listing
 from hybrid.estimators import BagEstimator
 from hybrid.learners import registry
-from hybrid.loading import load_dataset
+from hybrid.loading import load
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import PATH_OPTIONS
+from hybrid.reading.options import paths_in
+from hybrid.samples.inputs import ALL
 from hybrid.trained import marks_path
 from hybrid.training.stored import StoredSettings
 from hybrid.types import PathLike
@@ -68,10 +69,12 @@ def fit(
     """
     given = dict(settings or {})
     for path in (out, marks_path(out)):
-        check_output(path, data, *map(read_options.get, PATH_OPTIONS), *plugins)
+        check_output(path, data, *paths_in(read_options), *plugins)
     load_plugins(*plugins)
-    dataset = load_dataset(data, data_dir, **read_options)
     results = load_results(sweep) if sweep else None
+    uses = [given, *(results.values.values() if results else ())]
+    picks_inputs = any(values.get("use", ALL) != ALL for values in uses)
+    dataset = load(data, data_dir, read_options, parts_metadata=picks_inputs)
     if results and results.task.name != dataset.task.name:
         raise InputError(
             f"the study in {sweep} is for {results.task.name}, but the data is read for "

@@ -8,6 +8,7 @@ import tomli_w
 from hybrid.errors import listing
 from hybrid.loading import load
 from hybrid.notices import collected
+from hybrid.reading.options import with_paths
 from hybrid.samples.files.location import without_query
 from sweeps.console import printable, with_flags
 
@@ -35,7 +36,7 @@ def inspect(
     """
     with collected():  # the notices are part of the result
         dataset = load(data, data_dir, read_options, reads_values=False)
-    entry = dataset.recipe.as_options()
+    entry = with_paths(dataset.recipe.as_options(), without_query)
     if isinstance(data, str | os.PathLike):
         entry = {"path": without_query(os.fspath(data))} | entry
     return dataset.summary() | {"recipe": entry}
@@ -63,6 +64,17 @@ def describe(summary: dict[str, Any]) -> str:
         "splits": summary["splits"]
         and f"{len(summary['splits']['names'])} {summary['splits']['origin']}",
         "feature columns": listing(columns.get("features", [])),
+        "categories": listing(columns.get("categories", [])),
+        "covariates": listing(columns.get("covariates", [])),
+        "constant in bags": "metadata" in columns
+        and f"{listing(columns['metadata'])}, which "
+        + (
+            "stay among the bags' features"
+            if "covariates" in columns
+            else 'use = "bags" leaves out'
+        ),
+        "inputs": len(inputs := summary.get("inputs", {})) > 1
+        and ", ".join(f"{name} ({of['features']:,} features)" for name, of in inputs.items()),
         "left out": ", ".join(f"{n!r} ({why})" for n, why in columns.get("left_out", {}).items()),
         "checksum": (summary["checksum"] or "")[:16],
         "storage": summary["on_disk"]
@@ -91,6 +103,9 @@ def _as_toml(entry: dict[str, Any]) -> list[str]:
     def written(value: Any) -> str:
         if isinstance(value, list):
             return f"[{', '.join(map(written, value))}]"
+        if isinstance(value, dict):
+            pairs = (f"{written(key)} = {written(item)}" for key, item in value.items())
+            return f"{{ {', '.join(pairs)} }}"
         text = tomli_w.dumps({"": value}).partition(" = ")[2].strip()
         return "".join(sign if sign.isprintable() else f"\\U{ord(sign):08x}" for sign in text)
 

@@ -12,8 +12,7 @@ from hybrid.loading import load
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import PATH_OPTIONS
-from hybrid.reading.recipe import Recipe
+from hybrid.reading.options import paths_in
 from hybrid.trained import TrainedModel
 from hybrid.types import Array, PathLike
 from sweeps.apply.outputs import check_output, write_csv
@@ -57,7 +56,7 @@ def predict(
             path,
             data,
             model,
-            *map(read_options.get, PATH_OPTIONS),
+            *paths_in(read_options),
             *plugins,
             out if path is instance_scores else None,
         )
@@ -65,12 +64,12 @@ def predict(
     estimator = loaded(model)
     dataset = load_for(estimator, data, data_dir, read_options)
     screening = screened(estimator, dataset, read_options, "get no prediction")
-    outputs = estimator.screened_outputs(dataset.bags, screening)
+    outputs = estimator.screened_outputs(dataset.samples, screening)
     frame = predictions(estimator, dataset.bag_ids, outputs, screening)
-    if out:
-        write_csv(frame, out)
     if instance_scores:
         write_csv(_instance_scores(estimator, dataset, screening), instance_scores)
+    if out:
+        write_csv(frame, out)
     return frame
 
 
@@ -83,7 +82,9 @@ def screened(
             "This model is from a release that kept no summary of its training bags, so new bags "
             "are not checked against them. Fit it again to have that."
         )
-    screening = estimator.screen(data.bags, options.get("allow_shift", False))
+    screening = estimator.screening_of(
+        data.samples, options.get("allow_shift", False), data.lacking
+    )
     notify_of_withheld(screening, data.bag_ids, effect)
     return screening
 
@@ -100,7 +101,7 @@ def predictions(
 
 
 def _instance_scores(estimator: TrainedModel, data: Dataset, screening: Screening) -> pd.DataFrame:
-    scores, owners = estimator.screened_instance_scores(data.bags, screening), data.bags.owners
+    scores, owners = estimator.screened_instance_scores(data.samples, screening), data.bags.owners
     place = {
         "bag": np.array(data.bag_ids, dtype=object)[owners],
         "instance": np.arange(len(scores)) - data.bags.offsets[owners] + 1,
@@ -143,12 +144,10 @@ def load_for(
 
     `classes` asks for the targets, and is empty for a task without any. `also` asks for a column.
     """
-    like = Recipe.of_a_model(
-        estimator.recipe_, estimator.features, classes or estimator.output_names
-    )
+    like = estimator.recipe(classes or ())
     if also:
         like = like.amended(left_out=like.left_out | {also: "asked for"})
     dataset = load(data, data_dir, options, like=like, has_target=classes is not None)
     for caution in estimator.cautions_:
         notify(f"In the model's training: {caution}", is_caution=True)
-    return replace(dataset, samples=estimator.flat_bags(dataset.samples))
+    return replace(dataset, samples=estimator.matched(dataset.samples))

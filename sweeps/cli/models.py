@@ -6,6 +6,7 @@ from typing import Any
 
 import sweeps
 from hybrid.errors import InputError
+from hybrid.samples.inputs import MAIN, inputs_of
 from sweeps.cli import shared
 from sweeps.console import printable, with_flags
 
@@ -58,7 +59,9 @@ def _fit(arguments: Namespace) -> None:
     options = _options(arguments, "sweep", "seed", "device")
     model = sweeps.fit(arguments.data, arguments.out, settings, **options)
     about = model.read_out.about
-    print(f"Wrote {arguments.out}: {model.method} on {model.n_features_in_} features; {about}.")
+    inputs = list(inputs_of(model.schema_.blank()))
+    taken = f"{model.n_features_in_} features" if inputs == [MAIN] else "+".join(inputs)
+    print(f"Wrote {arguments.out}: {model.method} on {taken}; {about}.")
 
 
 def _add_predict(parser: ArgumentParser) -> None:

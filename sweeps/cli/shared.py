@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from pydantic.fields import FieldInfo
 
+from hybrid.errors import InputError, listing
 from hybrid.reading.options import ReadOptions
 
 COMPLETE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -45,14 +46,19 @@ def add_reading(parser: ArgumentParser) -> None:
         "reading data", "Columns with usual names are found by themselves."
     )
     for key, field in flagged_options().items():
-        kind: dict[str, Any] = {"metavar": _placeholder(field)}
-        if field.default is True:
+        flag = cast(dict[str, Any], field.json_schema_extra)
+        kind: dict[str, Any] = {"metavar": flag["placeholder"]}
+        if flag.get("repeats"):
+            kind["action"] = "append"
+        elif field.default is True:
             kind = {"action": BooleanOptionalAction}
         elif field.default is False:
             kind = {"action": "store_const", "const": True}
         elif isinstance(field.default, int | float):
             kind["type"] = type(field.default)
-        group.add_argument(f"--{key.replace('_', '-')}", help=field.title, **kind)
+        group.add_argument(
+            f"--{flag.get('name', key).replace('_', '-')}", dest=key, help=field.title, **kind
+        )
 
 
 def flagged_options() -> dict[str, FieldInfo]:
@@ -60,16 +66,24 @@ def flagged_options() -> dict[str, FieldInfo]:
     return {key: field for key, field in ReadOptions.model_fields.items() if field.title}
 
 
-def _placeholder(field: FieldInfo) -> str:
-    return cast(dict[str, str], field.json_schema_extra)["placeholder"]
-
-
 def read_options(arguments: Namespace) -> dict[str, Any]:
     return {
-        key: value.split(",") if isinstance(field.default, list) else value
+        key: _value_of(value, field)
         for key, field in flagged_options().items()
         if (value := getattr(arguments, key)) is not None
     }
+
+
+def _value_of(given: Any, field: FieldInfo) -> Any:
+    if isinstance(field.default, dict):
+        pairs = [text.partition("=") for text in given]
+        named = {name: path for name, _, path in pairs if name and path}
+        if len(named) < len(pairs):
+            raise InputError(f"--input takes NAME=PATH, with each name once, not {listing(given)}.")
+        return named
+    if isinstance(given, list):
+        return given if len(given) > 1 else given[0]
+    return given.split(",") if isinstance(field.default, list) else given
 
 
 def picked(arguments: Namespace, *keys: str) -> dict[str, Any]:

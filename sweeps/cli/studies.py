@@ -68,7 +68,12 @@ def add_run_options(parser: ArgumentParser) -> None:
         metavar="DATA",
         help="if STUDY is data, also test every model on this cohort",
     )
-    parser.add_argument("--external-labels", metavar="FILE", help="that cohort's table of labels")
+    parser.add_argument(
+        "--external-labels",
+        action="append",
+        metavar="FILE",
+        help="that cohort's table of labels; may be repeated",
+    )
     shared.add_plugins(parser)
     shared.add_reading(parser)
 
@@ -95,7 +100,9 @@ def _run(arguments: Namespace) -> int:
     if arguments.external:
         options["external"] = {"path": arguments.external}
         if arguments.external_labels:
-            options["external"]["labels"] = arguments.external_labels
+            options["external"]["labels"] = (
+                tables if len(tables := arguments.external_labels) > 1 else tables[0]
+            )
         options["external"]["name"] = "external"
     outcome = sweeps.run(arguments.study, arguments.out, **options)
     if arguments.dry_run:

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from hybrid.errors import InputError
+from hybrid.learners.fusion import fit_samples
 from hybrid.reading.dataset import Dataset
-from hybrid.samples.bags import Bags
+from hybrid.samples.inputs import used
+from hybrid.samples.nodes import Node
 from hybrid.splits import Place, Split
 from hybrid.training.job import Compute, Job
-from hybrid.training.learner import fit_pack
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.types import Array
@@ -49,10 +50,10 @@ def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
     keys = [ModelKey(pack.cells[trial.cell].settings, trial.place) for trial in pack.trials]
     jobs = {key: cohort.job(*key, splits[key.place]) for key in keys}
     compute = context.compute if pack.uses_device else Compute()
-    models = dict(zip(jobs, fit_pack(list(jobs.values()), compute), strict=True))
+    models = dict(zip(jobs, fit_samples(list(jobs.values()), compute), strict=True))
     described = {n: _described(cell, cohort, context.schema) for n, cell in pack.cells.items()}
     tested_on = {cohort.name, *(cell.dataset for cell in pack.cells.values())}
-    logits = {name: _stored_logits(models, cohort.sets[name].bags) for name in tested_on}
+    logits = {name: _stored_logits(models, cohort.sets[name].samples) for name in tested_on}
     rows = []
     for trial, key in zip(pack.trials, keys, strict=True):
         name = pack.cells[trial.cell].dataset
@@ -96,6 +97,7 @@ def _described(cell: Cell[Settings], cohort: Cohort, schema: pa.Schema) -> dict[
         if value is not None
     }
     return values | {
+        "use": "+".join(used(cell.settings["use"], cohort.data.inputs)),
         "settings": cell.settings.text,
         "card": cell.settings.info.model_dump_json(),
         "dataset": cell.dataset,
@@ -104,7 +106,7 @@ def _described(cell: Cell[Settings], cohort: Cohort, schema: pa.Schema) -> dict[
     }
 
 
-def _stored_logits(models: Mapping[ModelKey, Model], bags: Bags) -> dict[ModelKey, Array]:
+def _stored_logits(models: Mapping[ModelKey, Model], bags: Node) -> dict[ModelKey, Array]:
     """Round the logits as the store does, so that a reader can reproduce every metric."""
     with np.errstate(all="ignore"):
         exact = logits_of(list(models.values()), bags)

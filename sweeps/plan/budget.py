@@ -96,7 +96,7 @@ def sized(
     chosen = with_more(chosen, most_runs(chosen, _ENOUGH_RUNS), range(len(first), len(every)))
     runs = most_runs(chosen, _MOST_RUNS)
 
-    left_out = [every[number].info.title for number in of_first if number not in chosen]
+    left_out = dict.fromkeys(every[n].info.title for n in of_first if n not in chosen)
     notify(
         f"The budget allows {quantity(len(chosen), 'setting')} with "
         f"{quantity(runs * folds, 'trial')} each, which should take about "
@@ -116,8 +116,9 @@ def _by_priority(usual: Sequence[Grid], more: Sequence[Grid]) -> tuple[list[Grid
     first, further = [], []
     for grid in usual:
         each = _one_by_one(grid)
-        # A plug-in's grid lists methods, which are all needed for its comparison.
-        first += each if isinstance(grid["method"], list) else [each.pop(len(each) // 2)]
+        # A grid that lists methods or inputs needs them all for its comparison.
+        compares = isinstance(grid["method"], list) or isinstance(grid.get("use"), list)
+        first += each if compares else [each.pop(len(each) // 2)]
         further += [single for single in each if single not in first]
     for single in (single for grid in more for single in _one_by_one(grid)):
         if resolve(single) not in map(resolve, first + further):

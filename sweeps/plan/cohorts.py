@@ -2,28 +2,33 @@
 
 import hashlib
 import os
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from hybrid.checks.excerpt import Excerpt
+from hybrid.checks.screening import familiar_inputs, screen
 from hybrid.checks.seen import Marks, unseen_rows
-from hybrid.checks.shift import Familiar, notify_of_withheld
+from hybrid.checks.shift import notify_of_withheld
 from hybrid.checks.targets import check_errors_can_be_averaged
 from hybrid.errors import InputError, inside, listing
-from hybrid.loading import load, load_dataset
+from hybrid.loading import load
 from hybrid.notices import about, collected, notify
+from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.recipe import Recipe
-from hybrid.samples.schema import schema_of
+from hybrid.samples.inputs import Inputs, inputs_of, is_flat
+from hybrid.samples.schema import matched_inputs, schema_of, unseen_levels
 from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
 from hybrid.training.job import Job
 from hybrid.training.settings import Settings
 from hybrid.types import Array
 from sweeps.plan.sources import DataSource
 
-_SPLITS_LOOKED_AT = 100
+_SPLITS_LOOKED_AT, _SPLITS_COUNTED = 100, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +46,11 @@ class Cohort:
 
     @property
     def resident_bytes(self) -> int:
-        return sum(data.bags.numbers.resident_bytes for data in self.sets.values())
+        return sum(
+            bags.numbers.resident_bytes
+            for data in self.sets.values()
+            for bags in data.inputs.values()
+        )
 
     def checksum(self, name: str) -> str:
         """An external set's scores also depend on the data that was trained on."""
@@ -71,6 +80,7 @@ class Cohort:
             place.init,
             data.groups,
             validation=split.validation,
+            samples=data.tree,
         )
 
     def summaries(self) -> dict[str, dict[str, Any]]:
@@ -88,11 +98,12 @@ def load_cohort(
     drawn: Splits,
     data_dir: str | os.PathLike[str] | None,
     data: Dataset | None = None,
-    uses_unlabelled: bool = False,
+    settings: Sequence[Settings] = (),
 ) -> Cohort:
-    """`data` saves reading it again. `uses_unlabelled` says that a method trains on such bags."""
+    """`data` saves reading it again. `settings` are those that will train on it."""
+    picks_inputs = any(setting.picks_inputs for setting in settings)
     with about(source.name):
-        data = data or load_dataset(source.source, data_dir, **source.options)
+        data = data or load(source.source, data_dir, source.options, parts_metadata=picks_inputs)
         plan = replace(data.splits, inits=drawn.inits) if data.splits else drawn
         with inside(source.name), collected(pass_on=True) as notices:
             data.require_targets()
@@ -102,6 +113,8 @@ def load_cohort(
             (_notify_of_untested_classes if data.classes else _notify_of_lacking_labels)(
                 data, splits
             )
+            _notify_of_unseen_levels(data, splits)
+    uses_unlabelled = any(setting.uses_unlabelled for setting in settings)
     rows = data.splits.bags if data.splits else np.arange(len(data.bags))
     rows = rows if uses_unlabelled else rows[data.task.known(data.labels[rows])]
     external = {
@@ -115,13 +128,11 @@ def _load_external(
 ) -> Dataset:
     """Bags that must not be scored lose their targets. `rows` are those of `trained` in use."""
     features = trained.bags.features
-    like = Recipe.of_a_model(
-        trained.recipe.for_a_model(), trained.bags.numbers, trained.output_names
-    )
+    like = Recipe.of_a_model(trained.recipe.for_a_model(), trained.samples, trained.output_names)
     with about(source.name):
         data = load(source.source, data_dir, source.options, like=like)
         with inside(source.name), collected(pass_on=True) as notices:
-            if data.bags.features != features:
+            if trained.tree is None and data.bags.features != features:
                 raise InputError(
                     f"it has {data.bags.features} features, but the training data has {features}. "
                     "Give both the same features."
@@ -130,7 +141,7 @@ def _load_external(
                 raise InputError(
                     "no bag has a label. Give this set its own `labels` or `label_column`."
                 )
-            data = replace(data, samples=schema_of(trained.samples).matched(data.samples))
+            data = replace(data, samples=matched_inputs(schema_of(trained.samples), data.samples))
             scored = _scored_rows(data, trained, rows)
     return data.without_targets(np.setdiff1d(np.arange(len(data.bags)), scored)).with_notices(
         notices
@@ -138,9 +149,12 @@ def _load_external(
 
 
 def _scored_rows(data: Dataset, trained: Dataset, rows: Array) -> Array:
-    excerpt = Excerpt.of(trained.bags, trained.task.strata(trained.labels), rows)
-    familiar = Familiar.of(trained.bags, rows, excerpt)
-    screening = familiar.screen(data.bags, trained.column_names, data.recipe.allow_shift)
+    strata = trained.task.strata(trained.labels)
+    excerpt, familiar = (
+        Excerpt.of(trained.bags, strata, rows),
+        familiar_inputs(trained.samples, rows, strata),
+    )
+    screening = screen(familiar, data.samples, data.recipe.allow_shift, data.lacking)
     notify_of_withheld(screening, data.bag_ids, "are not scored")
     scored = screening.rows_to_score(np.flatnonzero(data.task.known(data.labels)))
     marks = Marks.of(trained.bags, rows, excerpt, trained)
@@ -156,6 +170,23 @@ def _checked_splits(cohort: Cohort, repeats: int) -> list[Split]:
     for place, split in splits.items():
         cohort.data.check_training(split.train, cohort.split_name(place))
     return list(splits.values())
+
+
+def _notify_of_unseen_levels(data: Dataset, splits: list[Split]) -> None:
+    trees = {name: node for name, node in inputs_of(data.samples).items() if not is_flat(node)}
+    counts, samples = Counter[str](), Inputs(trees) if trees else None
+    for split in splits[:_SPLITS_COUNTED] if samples else ():
+        assert samples is not None
+        for path, levels in unseen_levels(
+            schema_of(samples, split.train), samples.take(split.test)
+        ).items():
+            counts[path] += levels.total()
+    if counts:
+        notify(
+            f"In the first {quantity(len(splits[:_SPLITS_COUNTED]), 'test set')}, "
+            f"{quantity(counts.total(), 'value')} of {listing(counts, 3)} had a level that the "
+            "training bags lacked. Such a value counts as missing."
+        )
 
 
 def _notify_of_lacking_labels(data: Dataset, splits: list[Split]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hybrid.errors import listing
+from hybrid.learners import fusion
 from hybrid.learners.registry import resolve
 from hybrid.loading import load_dataset
 from hybrid.networks import architectures
@@ -17,6 +18,8 @@ from hybrid.notices import about, collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.samples.files.location import without_query
+from hybrid.samples.inputs import COVARIATES, MAIN, inputs_of
+from hybrid.samples.levels import is_nested
 from hybrid.training.plugin import NAMED_BY
 from hybrid.training.size import DataSize
 from sweeps import console
@@ -27,7 +30,8 @@ _STRAY_SHARE = 0.25
 _MANY_VALUES = 2**22
 _LONGEST_BLEND = 300  # estimated seconds of one trial
 _ALPHAS = [0.25, 0.5, 0.75]
-_FOR_SLIDES = "abmil"
+_FOR_SLIDES, _FOR_NESTED = "abmil", "hmil"
+_FOR_COVARIATES = ("bag_linear", "bag_trees", "auto2")
 _BATCHING = ("epochs", "min_steps", "batch_bags", "max_instances", "schedule")
 
 
@@ -60,7 +64,7 @@ def default_study(
             )
     data = replace(data, notices=(), cautions=()).with_notices(notices)
     slides, grids = _are_slides(data), _usual_grids(data)
-    if {"method": "auto2"} not in grids:
+    if all(grid["method"] != "auto2" for grid in grids):
         notify(
             f"auto2 is left out, as each of its trials would take about "
             f"{console.duration(_blend_seconds(data))}. A `budget` adds it if there is time."
@@ -70,7 +74,7 @@ def default_study(
         grid = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
         if slides and plugin.kind != "estimator":
             grid |= {key: architectures.named(_FOR_SLIDES).preset[key] for key in _BATCHING}
-        grids.append(grid)
+        grids.append(_on_the_bags(grid, data))
     return {
         "name": Path(without_query(source)).name,
         **({"plugins": list(plugins)} if plugins else {}),
@@ -106,6 +110,8 @@ def _are_slides(data: Dataset) -> bool:
 
 def _networks(data: Dataset) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the grid of the plain network, and the keys that put a generative term on it."""
+    if is_nested(inputs_of(data.samples)[MAIN]):
+        return {"method": _FOR_NESTED}, {"network": _FOR_NESTED}
     if _are_slides(data):
         return {"method": _FOR_SLIDES}, {"network": _FOR_SLIDES}
     return {"method": "discriminative"}, {}
@@ -118,7 +124,7 @@ def _usual_grids(data: Dataset) -> list[dict[str, Any]]:
     grids = [plain]
     if data.task.has_classes:
         grids.append({"method": "hdgm", **on_it} | ({"alpha": _ALPHAS} if is_quick else {}))
-    if on_it:
+    if on_it or len(data.inputs) > 1:
         grids.append({"method": "bag_linear"})
     if data.task.has_classic_methods:
         grids.append({"method": "bag_trees"})
@@ -126,26 +132,40 @@ def _usual_grids(data: Dataset) -> list[dict[str, Any]]:
         grids.append({"method": "auto2"})
     if is_quick:
         grids.append({"method": "hybrid_vae", "nu": [_even_nu(data), 10 * _even_nu(data)]})
-    return grids
+    return [_with_inputs(grid, data) for grid in grids]
+
+
+def _on_the_bags(grid: dict[str, Any], data: Dataset) -> dict[str, Any]:
+    return grid | {"use": MAIN} if len(data.inputs) > 1 else grid
+
+
+def _with_inputs(grid: dict[str, Any], data: Dataset) -> dict[str, Any]:
+    """Try each input alone, and all together. A network would cost five fits for each of those."""
+    names = list(data.inputs)
+    if len(names) > 1 and grid["method"] in _FOR_COVARIATES:
+        return grid | {"use": [*names, "+".join(names)]}
+    of_bags = [name for name in names if name != COVARIATES]
+    if len(of_bags) > 1 and grid == _networks(data)[0]:
+        return grid | {"use": of_bags}
+    return _on_the_bags(grid, data)
 
 
 def further_grids(data: Dataset) -> list[dict[str, Any]]:
     """Return what a budget adds to the usual grids if there is time."""
     (plain, on_it), usual = _networks(data), _usual_grids(data)
     grids: list[dict[str, Any]] = [{"method": "auto2"}, {"method": "bag_linear"}]
+    if data.task.has_classes and plain["method"] != _FOR_NESTED:
+        grids.append({"method": "hybrid_vae", **on_it, "nu": 10 * _even_nu(data)})
     if data.task.has_classes:
-        grids += [
-            {"method": "hybrid_vae", **on_it, "nu": 10 * _even_nu(data)},
-            {"method": "hdgm", **on_it, "alpha": [0.75, 0.25, 0.9, 0.1]},
-        ]
+        grids.append({"method": "hdgm", **on_it, "alpha": [0.75, 0.25, 0.9, 0.1]})
     width = resolve(plain)["xi"]
     grids.append(plain | {"xi": [width // 2, 2 * width]})
-    return [grid for grid in grids if grid not in usual]
+    return [grid for grid in (_with_inputs(grid, data) for grid in grids) if grid not in usual]
 
 
 def _blend_seconds(data: Dataset) -> float:
-    blend = resolve({"method": "auto2"})
-    return blend.learner.seconds(blend, DataSize.of(data.bags, data.task))
+    sizes = {name: DataSize.of(bags, data.task) for name, bags in data.inputs.items()}
+    return fusion.seconds(resolve({"method": "auto2"}), sizes)
 
 
 def _even_nu(data: Dataset) -> float:

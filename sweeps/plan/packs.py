@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hybrid.engines.reads import MOST_HELD_BYTES
+from hybrid.learners import fusion
+from hybrid.samples.inputs import MAIN
 from hybrid.samples.limits import Footprint
 from hybrid.splits import Place
 from hybrid.tasks import task_of
@@ -46,9 +48,15 @@ def plan_packs(
 
     They are cut from all of the study's trials, so a resumed run meets the same packs again.
     """
-    sizes = {name: _size_of(summary) for name, summary in manifest.datasets.items()}
-    seconds = [c.settings.learner.seconds(c.settings, sizes[c.dataset]) for c in cells]
-    memory = [c.settings.learner.peak_bytes(c.settings, sizes[c.dataset]) for c in cells]
+    sizes = {name: _sizes_of(summary) for name, summary in manifest.datasets.items()}
+    reread = {name: sum(s.footprint.reread for s in each.values()) for name, each in sizes.items()}
+    seconds = [fusion.seconds(cell.settings, sizes[cell.dataset]) for cell in cells]
+    memory = [
+        max(
+            cell.settings.learner.peak_bytes(cell.settings, s) for s in sizes[cell.dataset].values()
+        )
+        for cell in cells
+    ]
     on_device = [gpu and c.settings.learner.uses_device(c.settings) for c in cells]
     units = _units(manifest, cells, on_device)
     if size:  # which the user wants kept
@@ -62,7 +70,7 @@ def plan_packs(
         first, load_of_unit = unit[0][0], sum(seconds[model[0].cell] for model in unit)
         dataset, uses_device = cells[first.cell].dataset, on_device[first.cell]
         # Trials with the same initialisation take the same samples of bags that are on disk.
-        shares_reads = sizes[dataset].footprint.reread > 0 and not uses_device
+        shares_reads = reread[dataset] > 0 and not uses_device
         key = dataset, uses_device, first.place.init if shares_reads else None
         most, target = (
             (_MOST_ON_DEVICE, _SECONDS_ON_DEVICE) if uses_device else (MOST_TRIALS, usual_seconds)
@@ -84,17 +92,21 @@ def plan_packs(
             dataset, uses_device = cells[trained[0]].dataset, on_device[trained[0]]
             needed = WORKER_BYTES + uses_device * _DEVICE_BYTES + max(memory[n] for n in trained)
             if len({model[0].place for model in missing}) > 1:
-                needed += min(4 * sizes[dataset].footprint.reread, MOST_HELD_BYTES)
+                needed += min(4 * reread[dataset], MOST_HELD_BYTES)
             in_pack = {trial.cell: cells[trial.cell] for trial in trials}
             duration = sum(seconds[cell] for cell in trained)
             packs.append(Pack(dataset, trials, in_pack, duration, needed, uses_device))
     return sorted(packs, key=lambda pack: -pack.seconds)
 
 
-def _size_of(summary: Mapping[str, Any]) -> DataSize:
-    instances, features, task = summary["instances"], summary["features"], task_of(summary)
-    footprint = Footprint.of(instances, features, summary["on_disk"], summary["nonzeros"])
-    return DataSize(instances, features, task.outputs, summary["bags"], footprint, task)
+def _sizes_of(summary: Mapping[str, Any]) -> dict[str, DataSize]:
+    """Return each input's size."""
+    task, sizes = task_of(summary), {}
+    for name, facts in summary.get("inputs", {MAIN: summary}).items():
+        instances, features = facts["instances"], facts["features"]
+        footprint = Footprint.of(instances, features, facts["on_disk"], facts["nonzeros"])
+        sizes[name] = DataSize(instances, features, task.outputs, summary["bags"], footprint, task)
+    return sizes
 
 
 def _units(

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.core.event import install_timer
 
+from hybrid.learners import fusion
 from hybrid.numerics import first_of_each
 from hybrid.reading.dataset import Dataset
+from hybrid.samples.inputs import MAIN
 from hybrid.samples.limits import Footprint
 from hybrid.seeds import stream
 from hybrid.training.job import Job
@@ -40,8 +42,15 @@ class Probe:
         self.slowness = self._correction(network)[0]  # of its arithmetic, against the estimates
 
     def seconds(self, settings: Settings) -> float:
+        """The leading input is timed, and any others follow from their estimates."""
         factor, extra = self._correction(settings)
-        return max(factor * self._estimate(self._whole(settings), is_copy=False) + extra, 1e-3)
+        of_lead = max(factor * self._estimate(self._whole(settings), is_copy=False) + extra, 1e-3)
+        sizes = {n: DataSize.of(bags, self.data.task) for n, bags in self.data.inputs.items()}
+        return (
+            of_lead
+            * fusion.seconds(settings, sizes)
+            / settings.learner.seconds(settings, sizes[MAIN])
+        )
 
     def _whole(self, settings: Settings) -> _Trial:
         return _Trial(settings, self.training, int(self.data.bags.sizes.max()))

@@ -7,7 +7,7 @@ from typing import Any
 
 from hybrid.errors import InputError, inside
 from hybrid.loading import is_built_in
-from hybrid.reading.options import PATH_OPTIONS, SPLIT_OPTIONS, ReadOptions
+from hybrid.reading.options import SPLIT_OPTIONS, ReadOptions, with_paths
 from hybrid.samples.files.location import is_address, without_query
 
 # What an external set takes from its data set. Its columns are found as a model would find them.
@@ -45,8 +45,7 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
     if inherited is not None and (external or options.keys() & set(SPLIT_OPTIONS)):
         raise InputError("an external set is tested whole, so it has no splits or external sets.")
     ReadOptions.parse(options := (inherited or {}) | options)
-    for key in options.keys() & set(PATH_OPTIONS):
-        options[key] = str(folder / Path(options[key]).expanduser())
+    options = with_paths(options, lambda path: _within(folder, path))
     handed_on = {key: options[key] for key in _INHERITED if key in options}
     with inside("external"):
         listed = external if isinstance(external, list) else [external]
@@ -57,6 +56,10 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
     return DataSource(name or name_of(located), located, options, others)
 
 
+def _within(folder: Path, path: str) -> str:
+    return path if is_address(path) else str(folder / Path(path).expanduser())
+
+
 def name_of(source: str | os.PathLike[str]) -> str:
     """What a data set is called unless it is named."""
     return Path(Path(without_query(source)).name.removesuffix(".gz").removesuffix(".zip")).stem
@@ -64,11 +67,12 @@ def name_of(source: str | os.PathLike[str]) -> str:
 
 def with_absolute_paths(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        grids = {k: v for k, v in value.items() if k == "grid"}  # whose `datasets` are names
-        return {k: with_absolute_paths(item, k) for k, item in value.items()} | grids
+        kept = {k: v for k, v in value.items() if k in ("grid", "inputs")}  # where keys are names
+        value = {k: with_absolute_paths(item, k) for k, item in value.items()} | kept
+        return with_paths(value, lambda path: _within(Path.cwd(), path))
     if isinstance(value, list):
         return [with_absolute_paths(item, key) for item in value]
-    is_path = key in ("plugins", *PATH_OPTIONS) or (
+    is_path = key == "plugins" or (
         key in ("datasets", "path", "external")
         and not (is_built_in(str(value)) or is_address(value))
     )

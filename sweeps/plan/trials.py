@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hybrid.errors import InputError, inside
+from hybrid.learners.fusion import flat_jobs
 from hybrid.notices import about, collected, notify
 from hybrid.reading.dataset import Dataset
 from hybrid.training.settings import Settings
@@ -34,10 +35,7 @@ def resolve(
     shared = SharedBags()
     for source in study.sources:
         every = [cell.settings for cell in study.cells if cell.dataset == source.name]
-        uses_unlabelled = any(settings.uses_unlabelled for settings in every)
-        cohort = load_cohort(
-            source, study.splits, data_dir, loaded.get(source.name), uses_unlabelled
-        )
+        cohort = load_cohort(source, study.splits, data_dir, loaded.get(source.name), every)
         with about(source.name), collected(pass_on=True) as notices:
             shared.add(source.name, cohort.data)
             _check_methods(cohort, every)
@@ -89,13 +87,17 @@ def _with_any_limit(cell: Cell[Settings], data: Dataset) -> Cell[Settings]:
 
     Its trials get other ids, so that they never stand in for those on the same data held whole.
     """
-    footprint, values = data.bags.numbers.footprint, len(data.bags.child) * data.bags.features
-    limit = min(footprint.most_copied, footprint.most_dense)
-    is_limited = values > limit and any(
+    limits = [
+        limit
+        for bags in data.inputs.values()
+        if (limit := min(bags.numbers.footprint.most_copied, bags.numbers.footprint.most_dense))
+        < len(bags.child) * bags.features
+    ]
+    is_limited = limits and any(
         settings.needs_dense_bags or "sampled_instances" in settings.learner.diagnostics
         for settings in (cell.settings, *cell.settings.candidates)
     )
-    return replace(cell, identity=f"{cell.settings.identity}<{limit}") if is_limited else cell
+    return replace(cell, identity=f"{cell.settings.identity}<{min(limits)}") if is_limited else cell
 
 
 def _with_the_task_s_margin(report: ReportOptions, cohorts: Mapping[str, Cohort]) -> ReportOptions:
@@ -123,7 +125,8 @@ def _check_methods(cohort: Cohort, every: Sequence[Settings]) -> None:
             jobs[sees] = cohort.job(settings, place, split).visible()
         with inside(cohort.name):
             settings.learner.check_task(settings, cohort.data.task)
-            settings.learner.check_job(replace(jobs[sees], settings=settings))
+            for flat in flat_jobs(replace(jobs[sees], settings=settings)):
+                flat.settings.learner.check_job(flat)
 
 
 def rehearse_plugins(study: Study, cohorts: Mapping[str, Cohort]) -> None:
@@ -140,4 +143,5 @@ def rehearse_plugins(study: Study, cohorts: Mapping[str, Cohort]) -> None:
                 seen.add(values)
                 cohort = cohorts[cell.dataset]
                 place = cohort.plan.places(1)[0]
-                settings.learner.rehearse(cohort.job(settings, place, cohort.split(place)))
+                for flat in flat_jobs(cohort.job(settings, place, cohort.split(place))):
+                    flat.settings.learner.rehearse(flat)

@@ -13,6 +13,7 @@ from hybrid.types import Array
 from sweeps.report.baselines import baselines, references
 from sweeps.report.evidence import Pair, StoredScores, family_level, judged
 from sweeps.report.groups import UnknownGroupsError
+from sweeps.report.inputs import compared_inputs
 from sweeps.report.results import CELL, Results
 from sweeps.report.sharing import SharedUnits, shared_units
 from sweeps.report.summary import highest, rivals_of, summarise
@@ -31,6 +32,7 @@ _COLUMNS = {  # that each kind of table has, even with no rows
     "overall": ["dataset", *_PAIR, *_JUDGED],
     "rivals": ["dataset", *_PAIR, *_JUDGED, "is_reference"],
     "terms": ["dataset", "method", *_JUDGED],
+    "inputs": ["dataset", "use", "against", "methods", *_JUDGED],
     "weights": ["dataset", "method", "key", "among", "weight", "in_headline", *_JUDGED],
 }
 
@@ -76,6 +78,11 @@ class Analysis:
     def terms(self, metric: Metric) -> pd.DataFrame:
         """Each generative term against its twins."""
         return self._table("terms", metric)
+
+    @cached_property
+    def inputs(self) -> pd.DataFrame:
+        """Some inputs against others, each with its best method, by the main metric."""
+        return self._table("inputs", self.main)
 
     @cached_property
     def weights(self) -> pd.DataFrame:
@@ -222,6 +229,9 @@ class Analysis:
             level = self._add_pairs(scores, evidence, metric)
             if metric == self.main:
                 self._evidence[dataset] = evidence
+                self._add(
+                    "inputs", metric, compared_inputs(scores, evidence, metric), dataset=dataset
+                )
                 terms = self.terms_on[dataset] = terms_of(scores, evidence, level)
             if terms:
                 self._add_terms(scores, evidence, metric, terms)

@@ -12,12 +12,14 @@ from sweeps.report import cautions, findings
 from sweeps.report.analysis import Analysis
 from sweeps.report.baselines import twins
 from sweeps.report.evidence import of_trained_models
+from sweeps.report.input_findings import of_inputs
 from sweeps.report.outlook import to_decide
 from sweeps.report.summary import rivals_of
 from sweeps.report.wording import both_claims, confidence, difference, joined, some, span
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR
 
 MOST_SENTENCES = 5
+_MOST_OF_INPUTS = 3
 _MOST_DATA_SETS = 4  # whose best scores fit in a sentence
 
 
@@ -53,6 +55,12 @@ def answer(analysis: Analysis) -> Answer:
     else:
         closing = [_Sentence(text, _Need.IF_THERE_IS_ROOM) for text in terms]
         sentences = [*best, *_step_for_the_best(analysis), *external, *closing, *of_external_terms]
+    of_uses = list(of_inputs(analysis))
+    leading = [text for text, is_main in of_uses if is_main][:_MOST_OF_INPUTS] or [
+        text for text, _ in of_uses[:1]
+    ]
+    others = [_Sentence(text, _Need.IF_THERE_IS_ROOM) for text, _ in of_uses if text not in leading]
+    sentences = [*map(_Sentence, leading), *sentences, *others]
     kept = sorted(sentences, key=lambda sentence: sentence.need)[:MOST_SENTENCES]
     return Answer(
         [sentence.text for sentence in sentences if sentence in kept],

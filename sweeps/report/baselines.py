@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from hybrid.samples.inputs import COVARIATES
 from hybrid.training.stored import canonical
 from sweeps.report.results import Results
 
@@ -9,7 +10,18 @@ from sweeps.report.results import Results
 def twins(results: Results, settings: Iterable[str]) -> dict[str, str]:
     """The twin without the generative term of each setting, where that is among `settings` too."""
     twin_of = {text: canonical(results.settings[text].twin or {}) for text in settings}
-    return {text: twin for text, twin in twin_of.items() if twin in twin_of}
+    return {
+        text: twin
+        for text, twin in twin_of.items()
+        if twin in twin_of and _has_a_term(results, text)
+    }
+
+
+def _has_a_term(results: Results, text: str) -> bool:
+    """The covariates alone get a linear model, whatever the method."""
+    return (
+        bool(results.settings[text].info.weight) and results.values[text].get("use") != COVARIATES
+    )
 
 
 def missing_twins(results: Results) -> dict[str, list[str]]:
@@ -18,7 +30,7 @@ def missing_twins(results: Results) -> dict[str, list[str]]:
     for dataset in results.cells["dataset"].unique():
         settings = results.settings_on(dataset)
         paired = twins(results, settings)
-        alone = [t for t in settings if results.settings[t].info.weight and t not in paired]
+        alone = [t for t in settings if _has_a_term(results, t) and t not in paired]
         if alone and dataset not in results.external:
             missing[dataset] = alone
     return missing

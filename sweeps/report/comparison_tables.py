@@ -73,6 +73,17 @@ def of_rivals(analysis: Analysis) -> Iterator[Table]:
         yield Table("rivals", caption, pd.DataFrame(shown), data, folded=True)
 
 
+def of_inputs(analysis: Analysis) -> Iterator[Table]:
+    if len(data := analysis.inputs):
+        shown = {"Inputs": list(data["use"]), "Against": list(data["against"])}
+        shown |= _judged(analysis, analysis.main, data) | {"Methods": list(data["methods"])}
+        caption = (
+            "The best method on some inputs against the best on others, with intervals that allow "
+            f"for both having been picked: differences in {in_units(analysis.main)}"
+        )
+        yield Table("inputs", caption, pd.DataFrame(shown), data)
+
+
 def of_terms(analysis: Analysis) -> Iterator[Table]:
     for metric in (analysis.main, analysis.results.loss_metric):
         if len(data := analysis.terms(metric)):

@@ -78,6 +78,7 @@ def _differences(analysis: Analysis, figures: bool) -> Iterator[Block]:
             "other bags, and only that is a reason to choose a method. The plots and the column "
             "Verdict are about the methods."
         )
+    yield from comparison_tables.of_inputs(analysis)
     yield from comparison_tables.of_terms(analysis)
     if figures and len(analysis.terms(main)):
         from sweeps.report import interval_figures

@@ -27,7 +27,7 @@ _NETWORK: dict[str, tuple[str, ...] | None] = {
     **dict.fromkeys(("xi", "heads", "depth", "pool_power", "dropout"), _ANY),
     **dict.fromkeys(("steps", "epochs", "min_steps", "learning_rate", "weight_decay"), _ANY),
     **dict.fromkeys(("batch_instances", "batch_bags", "max_instances"), _ANY),
-    **dict.fromkeys(("scaling", "labelled_fraction", "class_weight"), _ANY),
+    **dict.fromkeys(("use", "scaling", "labelled_fraction", "class_weight"), _ANY),
     **dict.fromkeys(("validation_fraction", "patience", "ensemble", "calibration"), _ANY),
 }
 _VAE = _NETWORK | dict.fromkeys(("beta", "hidden", "latent"), _ANY)

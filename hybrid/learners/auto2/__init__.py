@@ -1,22 +1,26 @@
 """`auto2`: several kinds of model, which held-out training bags choose among and blend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from hybrid.learners.auto2 import members
 from hybrid.learners.auto2.weighing import blend_of
-from hybrid.learners.calibration import FOLDS, check_calibration
+from hybrid.learners.calibration import FOLDS, Validated, check_calibration
 from hybrid.learners.classic.linear import LINEAR, BagLinear
 from hybrid.learners.classic.trees import TREES, BagTrees
 from hybrid.learners.in_memory import sample_size
 from hybrid.notices import notify
 from hybrid.progress import tracked
+from hybrid.samples.levels import is_nested
 from hybrid.samples.limits import UNLIMITED
+from hybrid.samples.nodes import Node
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions, Learner, SampleOptions, SharingOptions
 from hybrid.training.model import Model
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
+from hybrid.training.viewed import ViewKind
 
 
 class Auto2(Learner):
@@ -27,11 +31,26 @@ class Auto2(Learner):
     )
     option_groups = (SharingOptions, SampleOptions, LabelOptions)
     diagnostics: ClassVar = {"members": str, "sampled_instances": float}
+    suits_tables = True
     shared_work = frozenset([LINEAR, TREES])
 
     def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        sized = tracked("Training", map(members.with_sample_size, jobs), len(jobs))
-        return [blend_of(members.fit_members(job, compute), job, sample_size(job)) for job in sized]
+        # Copies, because a job that shares the model sets a threshold of its own.
+        return [
+            replace(self.validated(j, compute).model) for j in tracked("Training", jobs, len(jobs))
+        ]
+
+    def validated(self, job: Job, compute: Compute) -> Validated:
+        def fit() -> Validated:
+            sized = members.with_sample_size(job)
+            return blend_of(members.fit_members(sized, compute), sized, sample_size(sized))
+
+        return job.once(
+            (self.name, job.settings["keep_instances"], job.settings["max_instances"]), fit
+        )
+
+    def views(self, settings: Settings, node: Node) -> tuple[ViewKind, ...]:
+        return ("instances", "summaries") if is_nested(node) else ("instances",)
 
     def check_job(self, job: Job) -> None:
         check_calibration(job)

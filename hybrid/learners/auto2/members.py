@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.learners.calibration import FOLDS, Validated, ensemble, network_fits
+from hybrid.learners.calibration import FOLDS, Validated, ensemble, fold_fits
 from hybrid.learners.classic.centroids import validated_centroid_machines
 from hybrid.learners.classic.linear import validated_linear
 from hybrid.learners.classic.matching import validated_machines
@@ -136,7 +136,7 @@ def _plans(job: Job, sample: Job, compute: Compute, as_one_pack: bool) -> list[_
             is_sampled, adapted = name != "abmil", _adapted(settings, scaling, narrowing)
             if is_sampled:
                 adapted = in_batches(adapted, _size_of_a_fold(sample))
-            fits = network_fits(sample if is_sampled else job, adapted, compute, as_one_pack)
+            fits = fold_fits(sample if is_sampled else job, adapted, compute, as_one_pack)
             plans.append(_Plan(name, [*fits], is_sampled))
     return plans
 

@@ -1,16 +1,37 @@
 """What the classic methods share."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
+
 from hybrid.errors import InputError
-from hybrid.learners.calibration import check_calibration
+from hybrid.learners.calibration import Validated, calibrated, check_calibration
+from hybrid.samples.levels import is_nested
+from hybrid.samples.nodes import Node
 from hybrid.tasks import Task
-from hybrid.training.job import Job
+from hybrid.training.job import Compute, Job
 from hybrid.training.learner import Learner
+from hybrid.training.model import Model
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
+from hybrid.training.viewed import ViewKind
 
 
 class SummaryLearner(Learner):
     """Such a method sees only each bag's row of summaries, so a folder can stay on disk."""
+
+    suits_tables = True
+
+    @abstractmethod
+    def uncalibrated(self, job: Job) -> Validated: ...
+
+    def validated(self, job: Job, compute: Compute) -> Validated:
+        return calibrated(self.uncalibrated(job), job)
+
+    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
+        return [self.validated(job, compute).model for job in jobs]
+
+    def views(self, settings: Settings, node: Node) -> tuple[ViewKind, ...]:
+        return ("instances", "summaries") if is_nested(node) else ("instances",)
 
     def check_job(self, job: Job) -> None:
         check_calibration(job)

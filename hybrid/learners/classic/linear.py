@@ -9,7 +9,6 @@ from scipy import sparse
 
 from hybrid.learners.calibration import (
     Validated,
-    calibrated_blend,
     calibrated_loss,
     calibration_folds,
     no_scores,
@@ -22,7 +21,7 @@ from hybrid.samples.scaling import Scaler
 from hybrid.samples.spans import Spans
 from hybrid.samples.views import summaries
 from hybrid.tasks.task import OWN_LOSS
-from hybrid.training.job import Compute, Job
+from hybrid.training.job import Job
 from hybrid.training.model import Model
 from hybrid.training.settings import Settings
 from hybrid.training.size import FLOPS, READ_VALUES, DataSize
@@ -130,8 +129,8 @@ class BagLinear(SummaryLearner):
     )
     shared_work = frozenset([LINEAR])
 
-    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        return [calibrated_blend([validated_linear(job)], job) for job in jobs]
+    def uncalibrated(self, job: Job) -> Validated:
+        return validated_linear(job)
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         step = 3e-4 + 40 * size.bags * size.features * size.outputs / FLOPS

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hybrid.learners.calibration import Validated, calibrated_blend, calibration_folds, no_scores
+from hybrid.learners.calibration import Validated, calibration_folds, no_scores
 from hybrid.learners.classic.base import SummaryLearner, check_has_classic_form
 from hybrid.options import Options, whole
 from hybrid.progress import tracked
@@ -18,7 +18,7 @@ from hybrid.samples.scaling import Scaler
 from hybrid.samples.views import summaries
 from hybrid.seeds import derive_seed
 from hybrid.tasks import Task
-from hybrid.training.job import Compute, Job
+from hybrid.training.job import Job
 from hybrid.training.learner import LabelOptions
 from hybrid.training.model import Model
 from hybrid.training.settings import Settings
@@ -184,8 +184,8 @@ class BagTrees(SummaryLearner):
     option_groups = (TreeOptions, LabelOptions)
     shared_work = frozenset([TREES])
 
-    def fit(self, jobs: Sequence[Job], compute: Compute) -> list[Model]:
-        return [calibrated_blend([validated_forest(j, j.settings["trees"])], j) for j in jobs]
+    def uncalibrated(self, job: Job) -> Validated:
+        return validated_forest(job, job.settings["trees"])
 
     def check_task(self, settings: Settings, task: Task) -> None:
         check_has_classic_form(self.name, task)

@@ -13,7 +13,7 @@ from hybrid.learners.calibration import (
     FOLDS,
     check_calibration,
     fitted_temperature,
-    network_fits,
+    fold_fits,
 )
 from hybrid.learners.plugins import catalogue
 from hybrid.networks import architectures, poolings
@@ -27,6 +27,8 @@ from hybrid.networks.options import (
 )
 from hybrid.notices import notify
 from hybrid.options import Options
+from hybrid.samples.levels import is_nested
+from hybrid.samples.nodes import Node
 from hybrid.tasks.task import OWN_LOSS, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions, Learner, SampleOptions
@@ -35,6 +37,7 @@ from hybrid.training.plugin import Kind, Plugin
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
 from hybrid.training.stored import MethodInfo
+from hybrid.training.viewed import ViewKind
 
 _TRAINING_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
 
@@ -79,13 +82,25 @@ class NetworkLearner(Learner):
                 "auto2, which calibrates itself."
             )
 
+    def views(self, settings: Settings, node: Node) -> tuple[ViewKind, ...]:
+        if not self.architecture(settings["network"]).reads_trees or not is_nested(node):
+            return ("instances",)
+        if self.objective.has_vae or settings["max_instances"]:
+            raise InputError(
+                f"on nested data, the network {settings['network']} takes each sample whole, and "
+                "has no instances for a VAE to model or for max_instances to sample. Use it alone "
+                "or with hdgm, and without max_instances."
+            )
+        return ("outline",)
+
     def uses_device(self, settings: Settings) -> bool:
         return True
 
     def needs_dense_bags(self, settings: Settings) -> bool:
         """A ragged network only multiplies the instances by its first weights."""
-        is_ragged = self.architecture(settings["network"]).is_ragged
-        return not is_ragged or self.objective.has_vae or settings["scaling"] == "rank"
+        architecture = self.architecture(settings["network"])
+        only_multiplies = architecture.is_ragged and not architecture.reads_trees
+        return not only_multiplies or self.objective.has_vae or settings["scaling"] == "rank"
 
     def check_job(self, job: Job) -> None:
         batching = Batching(job, (job.seed, job.init, 0))
@@ -157,7 +172,7 @@ def _is_tempered(settings: Settings) -> bool:
 
 def _temper(model: Model, job: Job, compute: Compute) -> None:
     """Divide the logits by a temperature (Guo and others 2017), fitted on folds of the job."""
-    (fit,) = network_fits(job, job.settings.with_values(calibration="none"), compute)
+    (fit,) = fold_fits(job, job.settings.with_values(calibration="none"), compute)
     temperature = fitted_temperature(fit().held_out, job)
     for network in model.inner_models or [model]:
         assert isinstance(network, Network)

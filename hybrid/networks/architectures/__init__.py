@@ -33,8 +33,10 @@ class Architecture:
     preset: Mapping[str, Any] = field(default_factory=dict)  # its own defaults, for any setting
     # The width and the number of dense layers that would cost about as much for each instance.
     rough_size: Callable[[Settings], tuple[int, int]] = lambda settings: (64, 1)
-    # If true, `build` gives a `classifiers.PoolingNetwork`, which needs no padded or dense bags.
+    # If true, `build` gives a `classifiers.Classifier` of unpadded bags, as a `PoolingNetwork` is.
     is_ragged: bool = False
+    # If true, it takes a tree as its `views.outline`, whose layout is among its settings.
+    reads_trees: bool = False
     revision: int = 0  # raise it when the same settings would train another model
 
     @property
@@ -85,11 +87,11 @@ def subject_of(settings: Settings) -> str:
 def new_classifier(settings: Settings, features: int, outputs: int) -> "Classifier":
     """Build the network, within `running`. Its `Dense` layers are zeros until they are drawn."""
     from hybrid.networks.adapters import PaddedModule
-    from hybrid.networks.classifiers import PaddedNetwork, PoolingNetwork
+    from hybrid.networks.classifiers import Classifier, PaddedNetwork
 
     architecture = named(settings["network"])
     module = architecture.build(settings, features, outputs)
     if not architecture.is_ragged:
         return PaddedNetwork(PaddedModule(module, subject_of(settings), features, outputs))
-    assert isinstance(module, PoolingNetwork)
+    assert isinstance(module, Classifier)
     return module

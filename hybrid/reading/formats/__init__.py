@@ -7,7 +7,15 @@ from typing import Any
 import pandas as pd
 
 from hybrid.errors import InputError
-from hybrid.reading.formats import arff, bag_files, benchmark_folder, matlab, svm
+from hybrid.reading.formats import (
+    anndata_cells,
+    arff,
+    bag_files,
+    benchmark_folder,
+    json_objects,
+    matlab,
+    svm,
+)
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.source import Instances, Source
 from hybrid.reading.tables.files import is_workbook, read_table
@@ -18,6 +26,8 @@ from hybrid.samples.files.location import Bucket, Folder, LocalFolder
 # By the file's ending. Any other file is a table: delimited text, xlsx or Parquet.
 FORMATS: dict[str, Callable[[Path, Recipe], Table | Instances]] = {
     ".arff": arff.decode,
+    ".h5ad": anndata_cells.decode,
+    **dict.fromkeys(json_objects.SUFFIXES, json_objects.decode),
     ".mat": matlab.decode,
     ".svm": svm.decode,
     **dict.fromkeys(matrices.SUFFIXES, bag_files.decode_one),
@@ -33,7 +43,8 @@ _REFUSED = {
 def open_source(place: Any, hints: Recipe) -> Source:
     """`place` is a path, a bucket or a DataFrame."""
     # To form the bags that a model was trained on, a table of files is enough.
-    labels = _located(hints.labels or (None if hints.reads_label else hints.file_table))
+    of_files = [hints.file_table] if hints.file_table and not hints.reads_label else []
+    labels = list(map(_located, hints.label_paths or of_files))
     if isinstance(place, pd.DataFrame):
         return Source(from_frame(place), labels)
     if isinstance(place, Bucket):
@@ -47,20 +58,18 @@ def open_source(place: Any, hints: Recipe) -> Source:
     return Source(_decoded(place, hints), labels, is_workbook(place))
 
 
-def _located(labels: str | None) -> tuple[Folder, str] | None:
-    if labels is None:
-        return None
+def _located(labels: str) -> tuple[Folder, str]:
     if not Path(labels).exists():
         raise InputError(f"there is no table of labels at {labels}. Check the path.")
     return LocalFolder(Path(labels).absolute().parent), Path(labels).name
 
 
-def _open_folder(folder: Folder, hints: Recipe, labels: tuple[Folder, str] | None) -> Source:
+def _open_folder(folder: Folder, hints: Recipe, labels: list[tuple[Folder, str]]) -> Source:
     files = bag_files.visible_files(folder, hints)
     instances = bag_files.decode(folder, files, hints)
-    wants_labels = not labels and hints.label_column != "none" and hints.reads_label
-    if wants_labels and (name := bag_files.label_table_among(files)):
-        labels = folder, name
+    wants_labels = (hints.label_column != "none" and hints.reads_label) or hints.covariates
+    if not labels and wants_labels and (name := bag_files.label_table_among(files)):
+        labels = [(folder, name)]
     return Source(instances, labels)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,12 @@ import pandas as pd
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import collected, notify
 from hybrid.progress import tracked
+from hybrid.reading.options import paths_in
 from hybrid.reading.other_columns import as_written, with_implied_types
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.source import FILE_COLUMN, Instances, MatrixFiles
 from hybrid.reading.tables import numbers
+from hybrid.reading.tables.cells import holds_words
 from hybrid.reading.tables.files import read_table
 from hybrid.reading.tables.table import Table
 from hybrid.samples.files import matrices
@@ -32,7 +35,7 @@ def visible_files(folder: Folder, hints: Recipe) -> list[str]:
     files = sorted(name for name in folder.names() if not name.startswith((".", "~$")))
     if not isinstance(folder, LocalFolder):
         return files
-    named = {Path(p).resolve() for p in (hints.labels, hints.file_table, hints.split_files) if p}
+    named = {Path(p).resolve() for p in paths_in(hints.model_dump(exclude={"like"}))}
     return [name for name in files if (folder.path / name).resolve() not in named]
 
 
@@ -85,8 +88,9 @@ def _bag_ids(names: Iterable[str]) -> list[str]:
 
 
 def _read_text_bags(folder: Folder, names: list[str], hints: Recipe) -> Instances:
-    ids, arrays, beside, instances, header = _bag_ids(names), [], [], 0, None
+    ids, arrays, beside, instances, header = _bag_ids(names), list[Array](), [], 0, None
     first_with, numbered = dict[str, str](), list[str]()
+    levels: dict[str, dict[str, int]] = {}  # the code of each text, in each column of categories
     for name, bag in tracked("Reading bags", zip(names, ids, strict=True), len(names)):
         with (
             inside(name),
@@ -94,7 +98,9 @@ def _read_text_bags(folder: Folder, names: list[str], hints: Recipe) -> Instance
             folder.local(name, folder.stamp(name)) as (path, _),
         ):
             table = _below_numbered_header(written := read_table(path))
-            values, header, unused = _text_bag(table, bag, hints, header)
+            if not arrays and table.has_header:
+                levels = {name: {} for name in _categories(table, hints)}
+            values, header, unused = _text_bag(table, bag, hints, header, levels)
         if table is not written:
             numbered.append(name)
         arrays.append(values)
@@ -111,7 +117,19 @@ def _read_text_bags(folder: Folder, names: list[str], hints: Recipe) -> Instance
         every_other = with_implied_types(written_in_all, hints.decimal, table.delimiter)
         every_other = every_other.rename(columns={FILE_COLUMN: f"own_{FILE_COLUMN}"})
         every_other[FILE_COLUMN] = np.repeat(ids, list(map(len, arrays)))
-    return Instances.of_bags(arrays, ids, None, names=header, other_columns=every_other)
+    written_levels = {name: list(codes) for name, codes in levels.items()}
+    return Instances.of_bags(
+        arrays, ids, None, names=header, other_columns=every_other, levels=written_levels
+    )
+
+
+def _categories(table: Table, hints: Recipe) -> list[str]:
+    """The first file says which columns hold words."""
+    return [
+        name
+        for place, name in enumerate(table.names)
+        if name and (name in hints.categories or (not hints.like and holds_words(table, place)))
+    ]
 
 
 def _notify_of_files(first_with: dict[str, str], numbered: list[str], files: int) -> None:
@@ -129,7 +147,11 @@ def _notify_of_files(first_with: dict[str, str], numbered: list[str], files: int
 
 
 def _text_bag(
-    table: Table, bag: str, hints: Recipe, header: list[str] | None
+    table: Table,
+    bag: str,
+    hints: Recipe,
+    header: list[str] | None,
+    levels: dict[str, dict[str, int]],
 ) -> tuple[Array, list[str] | None, list[int]]:
     """The values in the order of `header`, that header, and the columns that are no features."""
     places = {name: place for place, name in enumerate(table.names) if name}  # an index has none
@@ -145,9 +167,14 @@ def _text_bag(
         for name, n in places.items()
         if name not in ignored and name in (hints.feature_columns or places)
     ]
-    decimal, columns = numbers.decimal_mark(table, used, hints.decimal), []
+    decimal, columns = numbers.decimal_mark(table, used, hints.decimal), list[Any]()
     owners = np.zeros(len(table.rows), int)
     for name in header or places:
+        if (codes := levels.get(name)) is not None:
+            columns.append(
+                [codes.setdefault(text, len(codes)) for text in table.texts(places[name])]
+            )
+            continue
         values, wrong = numbers.parse_column(table, places[name], decimal)
         if places[name] in used:
             numbers.check_column(table, places[name], values, wrong, owners, [bag])

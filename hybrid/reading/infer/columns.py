@@ -9,15 +9,21 @@ import pandas as pd
 from hybrid.errors import InputError, listing
 from hybrid.notices import collected, notify
 from hybrid.reading.infer.roles import asked_for, column_for
-from hybrid.reading.recipe import REPLACED_LABEL, UNUSED_LABEL, Recipe
-from hybrid.reading.tables import names, numbers
+from hybrid.reading.recipe import (
+    A_COVARIATE,
+    IGNORED,
+    NOT_NAMED,
+    REPLACED_LABEL,
+    UNUSED_LABEL,
+    Recipe,
+)
+from hybrid.reading.source import CellTable
+from hybrid.reading.tables import cells, names, numbers
 from hybrid.reading.tables.table import HEAD, Table
 from hybrid.spelling import key
 from hybrid.types import Array
 
 _MOST_GUESSED_CLASSES = 20
-_FEWEST_RISING = 20  # rows
-_FEWEST_RUNNING = 8  # rows; fewer consecutive numbers may be chance
 _OF_SPLITS = "named like a split"
 
 
@@ -27,9 +33,13 @@ class _Roles(NamedTuple):
     group: int | None
 
 
-def with_columns_inferred(table: Table, hints: Recipe, has_label_table: bool) -> Recipe:
-    hints = hints.amended(**table.conventions)
-    chosen = _chosen_features(table, hints)
+def with_roles_inferred(
+    table: Table, hints: Recipe, chosen: list[int], has_label_table: bool
+) -> tuple[Recipe, list[int]]:
+    """Find the bag, the label, the group and what is no feature. Also return the other columns.
+
+    The columns `chosen` are known to be features.
+    """
     reserved = _reserved(table, hints, chosen, has_label_table)
     # With a table of labels, the named group may be there.
     group = hints.group_column
@@ -42,33 +52,55 @@ def with_columns_inferred(table: Table, hints: Recipe, has_label_table: bool) ->
     if reserved.get(roles.bag) == "of the target":
         raise InputError(f"{table.names[roles.bag]!r} can't be both the bag and the target.")
     left_out = {n: reason for n, reason in sorted(reserved.items()) if n not in roles}
-
-    def leave_out(column: int, reason: str) -> None:
-        left_out[column] = reason
-        remedy = " Set `split_column` to use it, or list it in `feature_columns`."
-        text = f"Column {table.names[column]!r} is left out: it is {reason}."
-        notify(text + remedy if reason == _OF_SPLITS else text)
-
     if roles.label is not None and (has_label_table or not hints.needs_a_label):
-        leave_out(roles.label, REPLACED_LABEL if has_label_table else UNUSED_LABEL)
+        reason = REPLACED_LABEL if has_label_table else UNUSED_LABEL
+        left_out[roles.label] = announced(table.names[roles.label], reason)
         roles = roles._replace(label=None)
     others = [n for n in range(len(table.names)) if n not in roles and n not in left_out]
     for column in others if group_is_elsewhere and not chosen else ():
         if names.is_group(table.names[column]):
-            leave_out(column, "named like a group")
-    others = [n for n in others if n not in left_out and n not in chosen]
+            left_out[column] = announced(table.names[column], "named like a group")
+    bag, label, group = (None if n is None else table.names[n] for n in roles)
+    recipe = hints.amended(
+        bag=bag,
+        label=label,
+        group=group,
+        features=[],
+        table_width=len(table.names),
+        left_out={table.names[n]: reason for n, reason in left_out.items()},
+    )
+    return recipe, [n for n in others if n not in left_out and n not in chosen]
+
+
+def announced(column: str, reason: str) -> str:
+    """Say why a column is left out, and return that reason."""
+    remedies = {
+        _OF_SPLITS: " Set `split_column` to use it, or list it in `feature_columns`.",
+        cells.AN_ID: " To train on it, list it in `categories`.",
+    }
+    notify(f"Column {column!r} is left out: it is {reason}.{remedies.get(reason, '')}")
+    return reason
+
+
+def with_columns_inferred(table: Table, hints: Recipe, has_label_table: bool) -> Recipe:
+    hints = hints.amended(**table.conventions)
+    chosen = _chosen_features(table, hints)
+    recipe, others = with_roles_inferred(table, hints, chosen, has_label_table)
+    if not hints.uses_bags:
+        return recipe
+    bag, label, left_out = recipe.bag, recipe.label, dict[int, str]()
     mark = numbers.decimal_mark(table, chosen or others, hints.decimal)
-    judge = _Judge(table, mark, table.bags_by(roles.bag)[0])
+    judge = _Judge(table, mark, table.bags_by(table.named(str(bag), "`bag_column`"))[0])
+    codes = [n for name in hints.categories for n in table.matching(name) if table.has_header]
     if chosen:
         left_out |= dict.fromkeys(others, "not among the features")
         if hints.like:
             _refuse_new_features(table, others, hints.like, judge)
     else:
         for column in others:
-            if reason := judge.why_no_feature(column):
-                leave_out(column, reason)
+            if column not in codes and (reason := judge.why_no_feature(column)):
+                left_out[column] = announced(table.names[column], reason)
     features = chosen or [n for n in others if n not in left_out]
-    bag, label, group = (None if n is None else table.names[n] for n in roles)
     if (like := hints.like) and not chosen:  # the table or the model has no names to match
         has_its_label = label == like.label or like.label not in table.names
         is_laid_out_alike = (len(table.names), bag) == (like.table_width, like.bag)
@@ -90,20 +122,58 @@ def with_columns_inferred(table: Table, hints: Recipe, has_label_table: bool) ->
             f"and {label!r} is the one that is predicted. To predict them all, set `task` to "
             "multilabel."
         )
-    return hints.amended(
-        bag=bag,
-        label=label,
-        group=group,
-        features=features,
-        table_width=len(table.names),
-        left_out={table.names[n]: reason for n, reason in left_out.items()},
+    recipe = recipe.amended(
+        left_out=recipe.left_out | {table.names[n]: reason for n, reason in left_out.items()},
         decimal_mark=mark,
         all_labels=table.labels,
+    )
+    return _with_features(table, recipe, features)
+
+
+def with_cells_inferred(table: CellTable, hints: Recipe, has_label_table: bool) -> Recipe:
+    """The matrix holds the features. A column of obs is one too only if it is named."""
+    places, like = {name: place for place, name in enumerate(table.matrix_names)}, hints.like
+    wanted = (like.feature_names if like else hints.feature_columns) if hints.uses_bags else []
+    if like and not wanted and hints.uses_bags:  # whose features have no names
+        wanted = table.matrix_names
+    if absent := [name for name in wanted if name not in places and not table.matching(name)]:
+        raise InputError(
+            f"the features {listing(absent)} are missing. {table.matrix_key} has "
+            f"{listing(places, 3)}, and obs has {listing(table.names)}. Check `features_key`."
+        )
+    chosen = [table.named(name, "a feature") for name in wanted if name not in places]
+    ignored = dict.fromkeys(filter(places.__contains__, hints.ignore_columns), IGNORED)
+    of_obs = [name for name in hints.ignore_columns if name not in ignored]
+    recipe, others = with_roles_inferred(
+        table, hints.amended(ignore_columns=of_obs), chosen, has_label_table
+    )
+    in_matrix = [name for name in wanted if name in places] or places
+    recipe = recipe.amended(
+        ignore_columns=hints.ignore_columns,
+        left_out=recipe.left_out | ignored | {table.names[n]: NOT_NAMED for n in others},
+        matrix_key=table.matrix_key,
+        matrix_features=[places[name] for name in in_matrix if name not in ignored],
+    )
+    return _with_features(table, recipe, chosen)
+
+
+def _with_features(table: Table, recipe: Recipe, features: list[int]) -> Recipe:
+    """Find the categories among them, and put those last."""
+    codes = [n for name in recipe.categories for n in table.matching(name) if table.has_header]
+    words = [
+        n for n in features if n not in codes and not recipe.like and cells.holds_words(table, n)
+    ]
+    if words:
+        shown = listing((table.names[n] for n in words), 5)
+        notify(f"Columns of text are read as categories: {shown}.")
+    return recipe.amended(
+        features=sorted(features, key=lambda n: n in codes or n in words),
+        categories=[*recipe.categories, *(table.names[n] for n in words)],
     )
 
 
 def _chosen_features(table: Table, hints: Recipe) -> list[int]:
-    wanted = hints.feature_columns
+    wanted = hints.feature_columns if hints.uses_bags else []
     if hints.like and table.has_header:
         wanted = hints.like.feature_names or wanted
     if absent := [name for name in wanted if not table.matching(name)]:
@@ -126,7 +196,16 @@ def _reserved(
                 reserved[table.matching(name)[0]] = "no feature of the model"
     for name in hints.ignore_columns:
         columns = table.matching(name) or [table.named(name, "`ignore_columns`")]
-        reserved |= dict.fromkeys(columns, "ignored on request")
+        reserved |= dict.fromkeys(columns, IGNORED)
+    # A column that names the patients stays the group, even if it is a covariate too.
+    for name in hints.covariates if table.has_header else ():
+        reserved |= dict.fromkeys(
+            () if names.is_patient(name) else table.matching(name), A_COVARIATE
+        )
+    if twice := [table.names[n] for n in features if reserved.get(n) == A_COVARIATE]:
+        raise InputError(
+            f"{listing(twice)} is in both `covariates` and `feature_columns`. Keep one."
+        )
     labels = {table.named(name, "a label") for name in table.labels}
     reserved |= dict.fromkeys(labels - set(features), "a label")
     of_splits = names.split_columns(hints.split_column, table.names) if hints.split_column else []
@@ -193,7 +272,7 @@ class _Judge:
     """Tells features from ids, row numbers and remarks, by a column's name and its cells."""
 
     def __init__(self, table: Table, decimal: str | None, owners: Array) -> None:
-        self.table, self.decimal = table, decimal
+        self.table, self.decimal, self.owners = table, decimal, owners
         self.places_in_bags = pd.Series(owners).groupby(owners).cumcount().to_numpy()
 
     def why_no_feature(self, column: int) -> str | None:
@@ -209,16 +288,26 @@ class _Judge:
         if not name and not len(wrong) and np.isnan(values).all():
             return "empty"
         if name in names.REMARKS and np.isnan(values).all():
-            return "free text"
+            return cells.FREE_TEXT
         if len(wrong) > len(values) / 2:
             texts = pd.Series(self.table.texts(column))
             # Text that starts like a number is more likely a measurement with a unit than a name.
             are_names = texts.is_unique and not texts.str.fullmatch(r"\W*[\d.,\s]+\D*").all()
             is_id = name in names.INSTANCE_ID or (are_names and len(values) > 1)
-            return "an instance id" if is_id else None
+            if is_id:
+                return "an instance id"
+        if len(wrong) and self.table.holds_scalars(column):
+            texts = self.table.texts(column)
+            reason = cells.why_no_category(texts, self.owners)
+            names_bags = reason == cells.AN_ID and cells.name_bags(texts, self.owners)
+            return reason if cells.are_words(texts) or names_bags else None
         if len(wrong) or not (values == np.floor(values)).all() or np.isinf(values).any():
             return None
-        return "an instance id" if name in names.INSTANCE_ID else self._how_it_runs(values)
+        return (
+            "an instance id"
+            if name in names.INSTANCE_ID
+            else cells.how_it_runs(values, self.places_in_bags)
+        )
 
     def _starts_as_a_feature(self, column: int) -> bool:
         """The first rows settle it for nearly every column, which is then parsed only once."""
@@ -228,18 +317,6 @@ class _Judge:
             return not len(wrong)
         follows_bags = (values - self.places_in_bags[:HEAD] == values[0]).all()
         return not follows_bags and len(set(values.tolist())) < len(values)
-
-    def _how_it_runs(self, values: Array) -> str | None:
-        count, places = len(values), self.places_in_bags
-        if count < _FEWEST_RUNNING:
-            return None
-        if np.ptp(values) == count - 1 and len(np.unique(values)) == count:
-            return "a running row number"
-        if count >= _FEWEST_RISING and (values[1:] > values[:-1]).all():
-            return "a number that rises with every row"
-        if values[0] in (0, 1) and (values - places == values[0]).all() and places.max() > 1:
-            return "a running number within each bag"
-        return None
 
 
 def _refuse_new_features(table: Table, unused: list[int], like: Recipe, judge: _Judge) -> None:

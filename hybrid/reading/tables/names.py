@@ -36,6 +36,7 @@ REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes"
 SLIDE = _with_suffixes("slide wsi")
 AXES = ("x", "y")
 SPLIT = frozenset({"split", "splits", "fold", "folds", "cvfold", "foldid", "partition", "subset"})
+_LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|idx|no|nr|accession|barcode|mrn)$)|[a-z]I[Dd]$")
 
 
 def is_group(name: str) -> bool:
@@ -62,3 +63,7 @@ def split_columns(name: str, among: list[str]) -> list[str]:
         if re.fullmatch(rf"{re.escape(wanted)}\d+", key(column))
         or fnmatch.fnmatch(column.lower(), name.lower())
     ]
+
+
+def is_like_an_id(name: str) -> bool:
+    return bool(_LIKE_AN_ID.search(name))

@@ -108,7 +108,7 @@ def check_column(
         raise InputError(
             f"{cell(table, column, wrong[0])}, which is not a number (bag "
             f"{bag_ids[owners[wrong[0]]]!r}). Correct it, empty it if it is missing, or leave the "
-            "column out with `ignore_columns`."
+            "column out with `ignore_columns`. If it holds codes, list it in `categories`."
         )
     if len(huge := np.flatnonzero(np.abs(values) > _LARGEST)):
         raise InputError(

@@ -29,6 +29,7 @@ class Table:
     # What the format itself says: reading options that the user has not set, and its labels.
     conventions: dict[str, Any] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)
+    joined_rows: dict[int, Array] = field(default_factory=dict)  # of another file's columns
     _bags: dict[int, tuple[Array, list[str]]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -66,10 +67,8 @@ class Table:
 
     def part(self, column: int, rows: Array) -> "Table":
         """One column in these rows, as a table."""
-        cells = self.columns[column].take(rows)
-        return Table(
-            [self.names[column]], [cells], self.rows[rows], self.has_header, self.delimiter
-        )
+        cells, counted = self.columns[column].take(rows), self.joined_rows.get(column, self.rows)
+        return Table([self.names[column]], [cells], counted[rows], self.has_header, self.delimiter)
 
     def head(self, column: int) -> "Table":
         return Table([self.names[column]], [self.columns[column][:HEAD]], self.rows[:HEAD])

@@ -15,11 +15,11 @@ from hybrid.samples.limits import MAX_TEXT_BYTES
 _BLOCK = 2**26
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int | None = None) -> str:
     """UTF-8, UTF-16 or Windows-1252, compressed or not, with every line ending as \\n."""
     from bs4 import UnicodeDammit  # slow to import, and only text needs it
 
-    content = _read_bytes(path) or b" "
+    content = _read_bytes(path, most_bytes or MAX_TEXT_BYTES) or b" "
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(
@@ -31,22 +31,20 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_bytes(path: Path) -> bytes:
+def _read_bytes(path: Path, most: int) -> bytes:
     try:
         with ExitStack() as files:
             source = _opened(path, files)
-            if _stated_size(path) > MAX_TEXT_BYTES:
-                raise _too_long()
-            content = b"".join(
-                islice(iter(partial(source.read, _BLOCK), b""), MAX_TEXT_BYTES // _BLOCK)
-            )
+            if _stated_size(path) > most:
+                raise _too_long(most)
+            content = b"".join(islice(iter(partial(source.read, _BLOCK), b""), most // _BLOCK))
             is_longer = bool(source.read(1))
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError):
         raise InputError(
             "the compressed file is cut short, damaged or locked. Copy it again."
         ) from None
     if is_longer:
-        raise _too_long()
+        raise _too_long(most)
     return content
 
 
@@ -58,9 +56,9 @@ def _stated_size(path: Path) -> int:
         return max(member.file_size for member in archive.infolist())
 
 
-def _too_long() -> InputError:
+def _too_long(most: int) -> InputError:
     return InputError(
-        f"it holds over {MAX_TEXT_BYTES // 2**30} GiB of text, which is the limit. "
+        f"it holds over {most // 2**30} GiB of text, which is the limit. "
         "Save it as Parquet, or as one .npy file per bag."
     )
 

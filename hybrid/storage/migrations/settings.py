@@ -5,7 +5,7 @@ from typing import Any
 
 Named = dict[str, Any]
 
-_LABELS = {"labelled_fraction": 1.0, "class_weight": "none"}
+_LABELS = {"use": "all", "labelled_fraction": 1.0, "class_weight": "none"}
 _IN_MEMORY = {"keep_instances": False, "max_instances": 0, **_LABELS}
 _SHAPE = {
     "xi": 10,
@@ -62,6 +62,7 @@ _OTHERS: dict[str, Named] = {
         "inner_repeats": 1,
         "halving": 1,
         "keep_instances": False,
+        "use": "all",
         "labelled_fraction": 1.0,
     },
     **{

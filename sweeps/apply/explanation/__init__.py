@@ -1,20 +1,21 @@
 """Where a model looked: a row for each instance, a picture for each bag, and a page of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, listing
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
-from hybrid.reading.options import PATH_OPTIONS
+from hybrid.reading.options import paths_in
 from hybrid.trained import TrainedModel
 from hybrid.types import PathLike
 from sweeps.apply.explanation import page
 from sweeps.apply.explanation.files import FIXED, Files
-from sweeps.apply.explanation.instances import InstanceFile, explained_bags
+from sweeps.apply.explanation.instances import InstanceFile, explained_bags, in_words
+from sweeps.apply.explanation.paths import MOST_PARTS, Paths, explained_paths, has_paths
 from sweeps.apply.explanation.places import Places
 from sweeps.apply.outputs import check_output, write_csv
 from sweeps.apply.prediction import load_for, loaded, predictions, screened
@@ -36,6 +37,7 @@ def explain(
 
     The folder gets ``instances.parquet`` with a row for each instance, ``predictions.csv`` with a
     row for each bag, a picture for each slide, GeoJSON where there are coordinates, and a page.
+    With nested data, covariates or several inputs, ``paths.parquet`` scores each part of a sample.
 
     Parameters
     ----------
@@ -67,23 +69,29 @@ def explain(
     folder = Path(out)
     _check_arguments(folder, data, microns_per_pixel)
     for name in FIXED:
-        check_output(folder / name, data, model, *map(read_options.get, PATH_OPTIONS))
+        check_output(folder / name, data, model, *paths_in(read_options))
     load_plugins(*plugins)
     estimator = loaded(model)
     dataset = load_for(estimator, data, data_dir, read_options)
-    places = Places(dataset, coords)
-    slides = places.checked_slides()
+    places = Places(dataset, coords) if estimator.has_instances else None
+    slides = places.checked_slides() if places else []
     screening = screened(estimator, dataset, read_options, "get no prediction")
-    entries, outputs = [], []
+    outputs, withheld = estimator.screened_outputs(dataset.samples, screening), screening.withheld
+    entries = [
+        page.Entry(name, in_words(estimator.read_out, of_bag, reason))
+        for name, of_bag, reason in zip(dataset.bag_ids, outputs, withheld, strict=True)
+    ]
     with Files(folder, slides if pictures else ()) as files:
-        instances = InstanceFile(files.path("instances.parquet"))
-        for bag in explained_bags(estimator, dataset, places, screening.withheld):
-            instances.add(bag.instances)
-            links = files.add(bag, microns_per_pixel) if pictures else []
-            entries.append(page.entry(bag, links))
-            outputs.append(bag.outputs)
-        instances.finish()
-        table = predictions(estimator, dataset.bag_ids, np.stack(outputs), screening)
+        if places:
+            instances = InstanceFile(files.path("instances.parquet"))
+            bags = explained_bags(estimator, dataset, places, outputs, withheld)
+            for entry, bag in zip(entries, bags, strict=True):
+                instances.add(bag.instances)
+                entry.add_instances(bag, files.add(bag, microns_per_pixel) if pictures else [])
+            instances.finish()
+        if has_paths(estimator):
+            _write_paths(files, entries, explained_paths(estimator, dataset, outputs, withheld))
+        table = predictions(estimator, dataset.bag_ids, outputs, screening)
         write_csv(table, files.path("predictions.csv"))
         files.write("index.html", page.html(entries, estimator).encode())
     if files.lacks_scale:
@@ -92,6 +100,18 @@ def explain(
             "slides' `microns_per_pixel`."
         )
     return folder / "index.html"
+
+
+def _write_paths(files: Files, entries: list[page.Entry], every: Iterable[Paths]) -> None:
+    tables, cut = [], []
+    for entry, paths in zip(entries, every, strict=True):
+        tables.append(paths.table)
+        entry.add_paths(paths)
+        if not paths.is_whole:
+            cut.append(entry.name)
+    files.write("paths.parquet", pd.concat(tables).to_parquet(index=False))
+    if cut:
+        notify(f"{listing(cut, 3)} have over {MOST_PARTS:,} parts, so only outer ones are scored.")
 
 
 def _check_arguments(folder: Path, data: Any, microns_per_pixel: float | None) -> None:

@@ -10,7 +10,7 @@ from sweeps.apply.explanation import page
 from sweeps.apply.explanation.instances import Explained
 from sweeps.apply.explanation.pictures import geojson, picture
 
-FIXED = ("index.html", "predictions.csv", "instances.parquet")
+FIXED = ("index.html", "predictions.csv", "instances.parquet", "paths.parquet")
 _LONGEST_STEM = 200  # in bytes
 
 

@@ -44,19 +44,22 @@ class Explained:
 
 
 def explained_bags(
-    estimator: TrainedModel, data: Dataset, places: Places, withheld: Array
+    estimator: TrainedModel, data: Dataset, places: Places, every_output: Array, withheld: Array
 ) -> Iterator[Explained]:
     """Each bag with its instances' scores. `withheld` says why a bag gets none, if it does."""
     words = estimator.read_out
-    for bag, (outputs, alone, attention) in enumerate(_outputs_by_bag(estimator, data)):
-        size, slides = len(alone), places.of(bag)
-        prediction, scores = words.in_words(outputs), words.instance_columns(outputs, alone)
+    for bag, (alone, attention) in enumerate(_outputs_by_bag(estimator, data)):
+        outputs, size, slides = every_output[bag], len(alone), places.of(bag)
+        prediction, scores = (
+            in_words(words, outputs, withheld[bag]),
+            words.instance_columns(outputs, alone),
+        )
         if attention is not None:
             scores["attention"] = attention
         evidence = words.evidence(outputs, alone) if size else []
         drawn = [place for place in slides if len(place.rows)]
         if withheld[bag]:
-            prediction, evidence, drawn = f"no prediction, as {withheld[bag]}", [], []
+            evidence, drawn = [], []
             scores = {name: np.full_like(values, np.nan) for name, values in scores.items()}
         columns = {
             "bag": pd.array([data.bag_ids[bag]] * size, "string"),
@@ -79,16 +82,18 @@ def explained_bags(
         )
 
 
-def _outputs_by_bag(
-    estimator: TrainedModel, data: Dataset
-) -> Iterator[tuple[Array, Array, Array | None]]:
-    """Each bag's outputs, those of each of its instances alone, and any attention."""
-    model = estimator.model_
-    for part in counted(data.bags.parts(), len(data.bags), "Explaining"):
+def in_words(read_out: ReadOut, outputs: Array, withheld: str) -> str:
+    return f"no prediction, as {withheld}" if withheld else read_out.in_words(outputs)
+
+
+def _outputs_by_bag(estimator: TrainedModel, data: Dataset) -> Iterator[tuple[Array, Array | None]]:
+    """For each bag, the outputs of each of its instances alone, and any attention."""
+    model, bags = estimator.of_instances(data.samples)
+    for part in counted(bags.parts(), len(bags), "Explaining"):
         alone, attention = model.part_instance_logits(part), model.attention(part)
-        for outputs, start, size in zip(model.logits(part), part.offsets, part.sizes, strict=False):
+        for start, size in zip(part.offsets, part.sizes, strict=False):
             rows = slice(start, start + size)
-            yield outputs, alone[rows], None if attention is None else attention[rows]
+            yield alone[rows], None if attention is None else attention[rows]
 
 
 def _place_columns(places: list[Place], size: int, several: bool) -> dict[str, Array]:

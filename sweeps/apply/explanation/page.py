@@ -1,5 +1,6 @@
 """The index page: each bag's prediction, the instances that speak most for it, and its pictures."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from hybrid.reading.source import FILE_COLUMN
 from hybrid.tasks.presentation import Evidence
 from hybrid.trained import TrainedModel
 from sweeps.apply.explanation.instances import Explained
+from sweeps.apply.explanation.paths import Paths, has_paths
 
 _TOP = 5
 _MOST_USER_COLUMNS = 3
@@ -27,19 +29,30 @@ class Listing(NamedTuple):
     rows: list[list[str]]
 
 
-class Entry(NamedTuple):
+@dataclass
+class Entry:
     name: str
     prediction: str
-    size: int
-    has_attention: bool
-    listings: list[Listing]
-    links: list[Link]
+    size: int = 0
+    has_attention: bool = False
+    listings: list[Listing] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
 
+    def add_instances(self, bag: Explained, links: list[Link]) -> None:
+        self.size, self.has_attention, self.links = (
+            len(bag.instances),
+            "attention" in bag.instances,
+            links,
+        )
+        self.listings += [_listing(bag, evidence) for evidence in bag.evidence]
 
-def entry(bag: Explained, links: list[Link]) -> Entry:
-    listings = [_listing(bag, evidence) for evidence in bag.evidence]
-    has_attention = "attention" in bag.instances
-    return Entry(bag.name, bag.prediction, len(bag.instances), has_attention, listings, links)
+    def add_paths(self, paths: Paths) -> None:
+        for evidence in paths.evidence:
+            top = paths.table.iloc[np.argsort(-evidence.strength, kind="stable")[:_TOP]]
+            rows = [
+                [path, f"{score:+.3g}"] for path, score in top[["path", evidence.column]].to_numpy()
+            ]
+            self.listings.append(Listing(evidence.claim, ["path", evidence.column], rows))
 
 
 def _listing(bag: Explained, evidence: Evidence) -> Listing:
@@ -73,5 +86,7 @@ def html(entries: list[Entry], estimator: TrainedModel) -> str:
         entries=entries,
         method=estimator.settings_["method"],
         has_attention=entries[0].has_attention,
+        has_instances=estimator.has_instances,
+        has_paths=has_paths(estimator),
         favours=estimator.read_out.favours,
     )

@@ -63,7 +63,8 @@ def make_trainable() -> Any:
             cohort = self.cohort
             try:
                 for name in cohort.sets.keys() - self.reachable:
-                    cohort.sets[name].bags.numbers.check_access()
+                    for bags in cohort.sets[name].inputs.values():
+                        bags.numbers.check_access()
                     self.reachable.add(name)
             except InputError as error:
                 return f"{error}. Make it readable at that place"

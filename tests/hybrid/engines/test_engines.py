@@ -184,7 +184,7 @@ def test_members_on_the_same_bags_share_them_and_train_as_they_do_alone():
 
     data = awkward_bags()
     stack = TorchRun(members())
-    assert len(stack.batches[0].bags.x) == 1
+    assert len(stack.batches[0].bags.x.values) == 1
     stack.advance(8)
     for number, member in enumerate(members()):
         assert_same(stack.weights(number), trained(TorchRun([member]), 8), atol=1e-11)

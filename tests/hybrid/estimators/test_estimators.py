@@ -104,7 +104,7 @@ def test_early_stopping_keeps_the_weights_from_before_overfitting():
 def test_an_ensemble_averages_different_networks():
     model = BagClassifier(ensemble=3, steps=50).fit(BAGS, LABELS)
     parts = np.array(
-        [np.diff(part.logits(model.flat_bags(BAGS)))[:, 0] for part in model.model_.parts]
+        [np.diff(part.logits(model.matched(BAGS)))[:, 0] for part in model.model_.parts]
     )
     assert_allclose(model.decision_function(BAGS), parts.mean(axis=0))
     assert parts.std(axis=0).mean() > 0.05
@@ -148,7 +148,7 @@ def test_data_frames_are_matched_by_column_name():
         ({}, LABELS[:5], "60 bags"),
         ({}, LABELS * 0, "only one class"),
         ({"class_weight": {7: 1}}, LABELS, "class_weight"),
-        ({"device": "tpu"}, LABELS, "can't use the device"),
+        ({"device": "tpu"}, LABELS, "must be cpu, cuda or mps"),
         ({"learning_rate": 1e30, "activation": "relu"}, LABELS, "diverged"),
     ],
 )

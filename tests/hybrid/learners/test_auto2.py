@@ -53,7 +53,7 @@ def test_mostly_zero_features_are_also_scaled_alike_which_keeps_their_zeros():
     job = small_job()
     rare = Bags.of(job.bags.instances * (job.bags.instances > 1.5), job.bags.sizes)
     for case, networks in ((job, 1), (replace(job, bags=rare), 2)):
-        plans = members._plans(case, case, Compute())
+        plans = members._plans(case, case, Compute(), as_one_pack=False)
         assert [plan.name for plan in plans].count("network") == networks
     scaled = Scaler.fit("uniform", rare, job.rows).transform(rare).instances
     assert_allclose(scaled, rare.instances / np.sqrt(np.mean(rare.instances**2)), rtol=1e-5)

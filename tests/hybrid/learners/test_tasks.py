@@ -13,6 +13,7 @@ from sksurv.util import Surv
 from hybrid import BagClassifier, BagRegressor, BagSurvival, InputError, load_dataset
 from hybrid.engines.member import Member
 from hybrid.engines.torch.run import TorchRun
+from hybrid.engines.torch.stack import _of_one_member
 from hybrid.learners.registry import resolve
 from hybrid.notices import Notice
 from hybrid.samples.bags import Bags
@@ -123,6 +124,7 @@ def test_an_objective_on_several_labels_is_the_mean_of_the_two_class_objectives(
     def loss(job, logits, terms):
         objective = job.settings.learner.objective(job.settings, job.task)
         (batch,) = TorchRun([Member(job, objective, 0, Compute(dtype="float64"))]).batches
+        batch = _of_one_member(batch)
         trained = terms[:, job.bags.spans(job.rows).rows()]
         return objective.loss(logits[job.rows], batch, {"noise": 0}, lambda *_: trained).item()
 

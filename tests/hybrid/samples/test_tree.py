@@ -29,17 +29,25 @@ def patients(stages=("II", "I", None)):
 
 def test_each_instance_gets_its_ancestors_fields_and_no_field_with_another_role():
     bags = views.instances(patients())
-    assert bags.numbers.names == ("age.1", "stage.I", "stage.II", "slide.x.a", "slide.x.b")
-    assert bags.sizes.tolist() == [2, 0, 1]
-    assert bags.instances.tolist() == [[50, 0, 1, 1, 2], [50, 0, 1, 3, 4], [70, 0, 0, 5, 6]]
+    names = "age", "stage=I", "stage=II", "slide.x.a", "slide.x.b", "slide=present"
+    assert bags.numbers.names == names and bags.sizes.tolist() == [2, 1, 1]
+    assert_array_equal(bags[0], [[50, 0, 1, 1, 2, 1], [50, 0, 1, 3, 4, 1]])
+    assert_array_equal([*bags[1], *bags[2]], [[60, 1, 0, NAN, NAN, 0], [70, 0, 0, 5, 6, 1]])
+
+
+def test_nested_summaries_go_from_the_inside_out():
+    tree = Bags(Bags(numbers([1, 2, 6]), np.array([1, 2])), np.array([2]))
+    inner = np.array([[np.log(2), 1, 1, 1], [np.log(3), 4, 6, 2]])
+    expected = [np.log(3), *inner.mean(axis=0), *inner.max(axis=0)]
+    assert_allclose(views.nested_summaries(tree).instances, [expected], rtol=1e-6)
 
 
 def test_bags_of_bags_and_bags_side_by_side_are_flattened():
     atoms = Bags(numbers([1, 2, 3]), np.array([1, 2, 0]))
     tree = Record({"p": Bags(atoms, np.array([2, 1])), "q": Bags(numbers([8, 9]), np.ones(2, int))})
     first, second = views.instances(tree)
-    assert_array_equal(first, [[1, NAN], [2, NAN], [3, NAN], [NAN, 8]])
-    assert_array_equal(second, [[NAN, 9]])
+    assert_array_equal(first, [[1, 1, NAN, 0], [2, 1, NAN, 0], [3, 1, NAN, 0], [NAN, 0, 8, 1]])
+    assert_array_equal(second, [[NAN, 0, 9, 1]])
 
 
 def test_taking_rows_of_a_tree_takes_those_of_its_view():
@@ -61,7 +69,7 @@ def test_a_schema_has_the_training_rows_levels_and_matches_by_name():
     swapped = Bags(Record({"x": numbers([[2, 1], [4, 3], [6, 5]], "b", "a")}), np.array([2, 0, 1]))
     shuffled = Record({"slide": swapped, "stage": new.fields["stage"], "age": new.fields["age"]})
     for tree in (new, shuffled):
-        instances = views.instances(schema.matched(tree)).instances
+        instances = views.instances(schema.matched(tree)).instances[[0, 1, 3], :5]
         assert instances.tolist() == [[50, 0, 0, 1, 2], [50, 0, 0, 3, 4], [70, 0, 1, 5, 6]]
 
 

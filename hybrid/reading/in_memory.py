@@ -1,0 +1,144 @@
+"""The samples that an estimator is given: arrays, DataFrames or dictionaries, one for each bag."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hybrid.errors import InputError, inside, listing
+from hybrid.reading.infer.structure import with_structure_surveyed
+from hybrid.reading.objects import Values, categories_of, numbers_of, tree_of, with_places
+from hybrid.reading.recipe import Recipe, fields_of
+from hybrid.reading.tables import cells
+from hybrid.samples import Bags, Categories, Node, Numbers, Record
+from hybrid.samples.arrays import bags_of
+from hybrid.samples.inputs import COVARIATES, MAIN, inputs_of, joined
+from hybrid.types import Array
+
+
+def samples_of(X: Iterable[Any], like: Node | None, recipe: Recipe) -> tuple[Node, Recipe]:
+    """Return the samples, and the recipe with their structure if they are nested.
+
+    For a fitted model, `like` are samples of its schema, and `recipe` is its own.
+    """
+    if isinstance(X, Mapping):
+        raise InputError(
+            "X is a dictionary. Give a list with an entry for each bag, such as "
+            '{"bags": array, "age": 61}.'
+        )
+    X, trained = list(X), {} if like is None else inputs_of(like)
+    if not X or not all(isinstance(sample, Mapping) for sample in X):
+        return _bags(X, trained.get(MAIN)), recipe
+    names = list(dict.fromkeys(key for x in X for key, value in x.items() if _is_a_bag(value)))
+    if not names and (not trained or MAIN in trained):
+        return _nested(X, recipe, is_new=bool(trained))
+    inputs: dict[str, Node] = {}
+    for name in names:
+        if not trained or name in trained:
+            if lacking := [number for number, x in enumerate(X) if x.get(name) is None]:
+                raise InputError(f"the bags {listing(lacking, 3)} lack {name!r}. Leave them out.")
+            with inside(name):
+                inputs[name] = _bags([x[name] for x in X], trained.get(name))
+    table = pd.DataFrame([{key: x[key] for key in x if key not in names} for x in X])
+    if not trained and len(table.columns):
+        inputs[COVARIATES] = _covariates(table, None)
+    elif COVARIATES in trained:
+        inputs[COVARIATES] = _covariates(table, fields_of(trained[COVARIATES]))
+    return joined(inputs), recipe
+
+
+def _is_a_bag(value: Any) -> bool:
+    return (isinstance(value, np.ndarray | pd.DataFrame) and value.ndim == 2) or sparse.issparse(
+        value
+    )
+
+
+def _texts(column: pd.Series) -> Array:
+    return np.asarray(column.astype("string").fillna(""), dtype=object)
+
+
+def _holds_categories(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    texts = _texts(column)
+    return cells.are_words(texts) and not set(texts) <= {"", "True", "False"}
+
+
+def _bags(X: list[Any], like: Node | None) -> Bags:
+    """A DataFrame's columns of text are categories."""
+    trained, frames = fields_of(like), [bag for bag in X if isinstance(bag, pd.DataFrame)]
+    numbers = trained.get("")
+    of_numbers = numbers if isinstance(numbers, Numbers) else None
+    words = [name for name, node in trained.items() if isinstance(node, Categories)]
+    if len(frames) < len(X) or not frames:
+        return bags_of(X, of_numbers)
+    frames = [frame.rename(columns=str) for frame in frames]
+    sizes = np.array(list(map(len, frames)), np.int64)
+
+    def column(name: str) -> pd.Series:
+        if lacking := [number for number, frame in enumerate(frames) if name not in frame]:
+            raise InputError(f"bag {lacking[0]} lacks the column {name!r}. Add it.")
+        return pd.concat([frame[name] for frame in frames])
+
+    if like is None:
+        others = dict.fromkeys(
+            n for f in frames for n in f.select_dtypes(exclude=["number", "bool"])
+        )
+        words = [name for name in others if _holds_categories(column(name))]
+        for name in words:
+            if reason := cells.why_no_category(
+                _texts(column(name)), np.repeat(np.arange(len(sizes)), sizes)
+            ):
+                raise InputError(f"the column {name!r} is {reason}. Drop it from the DataFrames.")
+    if not words:
+        return bags_of(X, of_numbers)
+    fields: dict[str, Node] = {name: categories_of(_texts(column(name))) for name in words}
+    if len(frames[0].columns) > len(words):
+        measured = bags_of([frame.drop(columns=words) for frame in frames], of_numbers)
+        fields = {"": measured.child} | fields
+    return Bags(Record(fields), sizes)
+
+
+def _covariates(table: pd.DataFrame, trained: Mapping[str, Node] | None) -> Record:
+    fields: dict[str, Node] = {}
+    for name in table if trained is None else trained:
+        if name not in table:
+            raise InputError(
+                f"no bag has the covariate {name!r}. Add it, with None where it is missing."
+            )
+        if (
+            _holds_categories(table[name])
+            if trained is None
+            else isinstance(trained[name], Categories)
+        ):
+            fields[str(name)] = categories_of(_texts(table[name]))
+            continue
+        try:
+            values = table[name].astype("Float64").to_numpy(float, na_value=np.nan)
+        except (TypeError, ValueError):
+            values = np.full(len(table), np.inf)
+        if np.isinf(values).any():
+            raise InputError(
+                f"the covariate {name!r} must hold finite numbers, or else words. Correct it, or "
+                "give None where it is missing."
+            )
+        fields[str(name)] = numbers_of(values[:, None], of_constants=trained is not None)
+    return Record(fields)
+
+
+def _nested(X: Sequence[Any], recipe: Recipe, is_new: bool) -> tuple[Node, Recipe]:
+    try:
+        plain = json.loads(json.dumps(X, default=lambda value: value.tolist()))
+    except (AttributeError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"the dictionaries must hold only what JSON can: {error}.") from None
+    values = Values.of(with_places(plain, "sample", range(len(plain))))
+    if not is_new:
+        recipe = with_structure_surveyed(values, recipe)
+    elif recipe.structure is None:
+        raise InputError("the model was not trained on dictionaries. Give it data like its own.")
+    return tree_of(values, recipe.structure, recipe.required_keys if is_new else None), recipe
