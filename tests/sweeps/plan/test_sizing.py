@@ -171,7 +171,7 @@ def test_on_ray_every_library_has_one_thread_and_only_networks_wait_for_the_card
     # For this device Ray is told of one card. The workers find that it isn't there.
     status = sweeps.run(study, tmp_path / "o", workers=2, device="mps", pack_size=1)
     rows = rows_of(tmp_path / "o")
-    assert list(rows["method"]) == ["counting"] * 6 and "GPU" not in rows["hardware"][0]
+    assert list(rows["method"]) == ["counting"] * 6 and "GPU" not in rows["hardware"].iloc[0]
     assert status.left == 6 and "can't use the device 'mps'" in str(status)
 
 
