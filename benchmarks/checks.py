@@ -24,14 +24,14 @@ TABLES = (
 )
 # Both times come from one process, so a change in the machine's speed cancels out.
 INSPECT = """
-import sys, time, hybrid.loading, sweeps.cli
+import sys, time, hybrid.loading, sweeps.__main__
 def timed(*arguments, checked=hybrid.loading.checked):
     started = time.perf_counter()
     data = checked(*arguments)
     print(time.perf_counter() - started, flush=True)
     return data
 hybrid.loading.checked = timed
-sys.exit(sweeps.cli.command())
+sys.exit(sweeps.__main__.command())
 """
 
 

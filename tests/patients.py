@@ -49,3 +49,13 @@ def write_json(path, samples):
     is_lines = path.suffix == ".jsonl"
     path.write_text("\n".join(map(json.dumps, samples)) if is_lines else json.dumps(samples))
     return path
+
+
+def as_dictionaries(**arguments):
+    bags, about = patients(**arguments)
+    rows = about[["age", "stage"]].to_dict("records")
+    return [row | {"bags": bag} for row, bag in zip(rows, bags, strict=True)], about["label"]
+
+
+def unlabelled(samples):
+    return [{"groups": s["groups"]} for s in samples], [s["label"] for s in samples]

@@ -18,6 +18,7 @@ from hybrid.networks import architectures
 from hybrid.samples.arrays import bags_of
 from hybrid.training import learner
 from tests.catalogue import OTHER_TASKS, long_frame, target_bags, witness_bags
+from tests.patients import as_dictionaries, inner_lists, unlabelled
 from tests.stores import fill, rows_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -111,6 +112,17 @@ def test_a_model_of_any_task_gives_its_old_outputs_also_once_it_is_saved_again(
     BagEstimator.load(path).save(tmp_path / "again")
     for model in map(BagEstimator.load, (path, tmp_path / "again")):
         assert_allclose(model.outputs(bags), expected, rtol=1e-5, atol=1e-4)
+
+
+def test_models_of_covariates_and_of_nested_samples_give_their_old_outputs(other_defaults):
+    folder = FIXTURES / "release-0.3.0/trees"
+    fresh = {
+        "covariates": as_dictionaries(count=4, seed=1),
+        "nested": unlabelled(inner_lists(4, 1)),
+    }
+    for kind, expected in json.loads((folder / "outputs.json").read_text()).items():
+        model = BagEstimator.load(folder / f"{kind}.model")
+        assert_allclose(model.outputs(fresh[kind][0]), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("task", OTHER_TASKS)

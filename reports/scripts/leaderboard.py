@@ -56,6 +56,36 @@ def standings_blocks() -> Iterator[Block]:
     yield by_method(caption, "cpu_seconds", METHODS)
 
 
+def inputs_blocks() -> Iterator[Block]:
+    rows = pd.read_csv(FOLDER / "inputs.csv", dtype=str).replace({"use": {"all": "bags"}})
+    scores, verdicts = rows[rows["against"].isna()], rows.dropna(subset="against")
+    yield Heading("Covariates, single cells and nested JSON")
+    yield Text(
+        "These rows come from one run of python -m benchmarks.inputs scores, on the published "
+        "folds of KIRC and on two repeats of five folds of the others. The covariates are age and "
+        "stage for KIRC, and age and sex for the glomeruli. The inner lists are made up. The "
+        "defaults of hmil were chosen by cross-validation inside one training set each of "
+        "Mutagenesis and Hepatitis. Those bags are tested here too, so its figures on these two "
+        "are somewhat optimistic."
+    )
+    methods = [m for m in (LEADER, "hmil", *METHODS[1:]) if m in set(scores["method"])]
+    keys = ["dataset", "metric", "use"]
+    wide = scores.pivot(index=keys, columns="method", values="score")
+    order = list(scores["dataset"].unique())
+    wide = (
+        wide[methods]
+        .fillna("–")
+        .reset_index()
+        .sort_values("dataset", key=lambda names: names.map(order.index), kind="stable")
+    )
+    yield table(
+        "The mean test score.", ["Data", "Metric", "Inputs", *methods], wide.to_numpy().tolist()
+    )
+    caption = "The better method with both inputs against the better one with only one of them."
+    shown = verdicts[["dataset", "against", "score"]].to_numpy().tolist()
+    yield table(caption, ["Data", "Against", "Difference, with its 95% interval"], shown)
+
+
 def blocks() -> Iterator[Block]:
     results, survey = load_results(FOLDER / "leaderboard"), PUBLISHED["survey"]
     sets = survey["sets"]
@@ -81,6 +111,7 @@ def blocks() -> Iterator[Block]:
     )
     columns = ["Method", *sets, "Mean"]
     yield from standings_blocks()
+    yield from inputs_blocks()
     yield Heading("Beside published results")
     yield Text(
         "These are AUCs in % by 10×10-fold cross-validation. miles, mind and set_kernel keep "

@@ -4,7 +4,6 @@ A subcommand imports what it needs only as it executes, because torch and Ray ta
 """
 
 import argparse
-import gc
 import os
 import signal
 import sys
@@ -44,17 +43,6 @@ def build_parser() -> argparse.ArgumentParser:
         add_arguments(subparser)
         subparser.set_defaults(execute=execute, flags=flags_of(subparser))
     return parser
-
-
-def command() -> int:
-    """Run `main` in a process that does nothing else."""
-    # Libraries make millions of objects as they load, and searching those for garbage, again and
-    # again and once more at the end, takes a quarter of a short command's time.
-    gc.set_threshold(200_000)
-    try:
-        return main()
-    finally:
-        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

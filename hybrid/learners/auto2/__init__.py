@@ -73,7 +73,7 @@ class Auto2(Learner):
         held = _sampled(settings, size)
         fold, held_fold = (whole.of_share(1 - 1 / FOLDS) for whole in (size, held))
         networks = sum(
-            network.learner.seconds(network, fold)
+            network.learner.seconds(members.for_short_bags(network, fold), fold)
             if name == "abmil"
             else network.learner.seconds(members.in_batches(network, held_fold), held_fold)
             for name, network in members.networks_for(size.task).items()

@@ -29,7 +29,7 @@ _MOSTLY_ZERO = 0.8
 _FOREST_BYTES, _NETWORK_BYTES, _REFERENCE_BYTES = 8e6, 7e6, 8e6
 _FEWEST_TREES, _FEWEST_LEAVES, _NARROWEST, _FEWEST_REFERENCES = 100, 8, 8, 100
 
-_MOST_TREES = 300
+_MOST_TREES, _WHOLE_EPOCHS = 300, 10
 _MOST_BATCHES, _BATCH_BAGS, _BATCH_INSTANCES = 5, 100, 3000  # the last two at least
 _LEEWAY = 1.1  # so that a fold with a few more instances gets no further batch
 # A change to the defaults that these leave out needs a new `version` of auto2.
@@ -63,6 +63,13 @@ def in_batches(settings: Settings, size: DataSize) -> Settings:
         return settings
     most = min(math.ceil(_LEEWAY * size.instances / count), settings["batch_instances"])
     return settings.with_values(batch_instances=most)
+
+
+def for_short_bags(attention: Settings, size: DataSize) -> Settings:
+    """Take fewer epochs where each of them shows nearly every instance, and not only a sample."""
+    if 2 * size.instances > attention["max_instances"] * size.bags:
+        return attention
+    return attention.with_values(epochs=min(attention["epochs"], _WHOLE_EPOCHS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +143,8 @@ def _plans(job: Job, sample: Job, compute: Compute, as_one_pack: bool) -> list[_
             is_sampled, adapted = name != "abmil", _adapted(settings, scaling, narrowing)
             if is_sampled:
                 adapted = in_batches(adapted, _size_of_a_fold(sample))
+            else:
+                adapted = for_short_bags(adapted, _size_of_a_fold(job))
             fits = fold_fits(sample if is_sampled else job, adapted, compute, as_one_pack)
             plans.append(_Plan(name, [*fits], is_sampled))
     return plans

@@ -14,17 +14,7 @@ from hybrid.learners.registry import resolve
 from hybrid.training.job import Job
 from hybrid.training.model import logits_of
 from tests.catalogue import METHODS, quick_settings
-from tests.patients import inner_lists, patient_table, patients
-
-
-def as_dictionaries(**arguments):
-    bags, about = patients(**arguments)
-    rows = about[["age", "stage"]].to_dict("records")
-    return [row | {"bags": bag} for row, bag in zip(rows, bags, strict=True)], about["label"]
-
-
-def unlabelled(samples):
-    return [{"groups": s["groups"]} for s in samples], [s["label"] for s in samples]
+from tests.patients import as_dictionaries, inner_lists, patient_table, patients, unlabelled
 
 
 @pytest.mark.parametrize("method", METHODS)
