@@ -48,4 +48,4 @@ def test_only_the_tasks_and_their_estimators_name_a_task():
 @pytest.mark.parametrize("kind", ["Sparse", "InFiles"])
 def test_only_reading_names_a_kind_of_storage(kind):
     naming = {name for name, tree in sources("hybrid/samples/").items() if kind in names_in(tree)}
-    assert naming == {"hybrid/reading/read.py"}
+    assert naming and all(name.startswith("hybrid/reading/") for name in naming)

@@ -19,9 +19,7 @@ def twins(results: Results, settings: Iterable[str]) -> dict[str, str]:
 
 def _has_a_term(results: Results, text: str) -> bool:
     """The covariates alone get a linear model, whatever the method."""
-    return (
-        bool(results.settings[text].info.weight) and results.values[text].get("use") != COVARIATES
-    )
+    return bool(results.settings[text].info.weight) and results.values[text]["use"] != COVARIATES
 
 
 def missing_twins(results: Results) -> dict[str, list[str]]:

@@ -32,7 +32,7 @@ def questions(results: Results, dataset: str) -> list[Question]:
     scored = results.finished_on(dataset).dropna(subset=results.main_metric.column)
     by_use: dict[tuple[str, ...], dict[str, str]] = {}
     for text in filter(set(scored["settings"]).__contains__, results.settings_on(dataset)):
-        use = results.values[text].get("use", ALL)
+        use = results.values[text]["use"]
         names = tuple(in_order(inputs if use == ALL else use.split("+")))
         by_use.setdefault(names, {})[canonical(_but_for_use(results.settings[text].named))] = text
     asked = []

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid import InputError, load_dataset
+from hybrid import load_dataset
 from tests.cohorts import as_grouped, folder, grouped, lookalikes, noise_bags, sets_of, table
 
 RANDOM = np.random.default_rng(0)
@@ -94,9 +94,9 @@ def test_turning_groups_off_is_a_caution():
     assert data.groups is None and "come from 36 patients" in data.cautions[0]
 
 
-def test_other_text_is_still_no_feature():
-    with pytest.raises(InputError, match="'stain' holds"):
-        load_dataset(table(BAGS, label=LABELS, stain=np.where(PATIENTS % 3, "he", "ihc")))
+def test_text_that_names_no_patients_is_a_category():
+    data = load_dataset(table(BAGS, label=LABELS, stain=np.where(PATIENTS % 3, "he", "ihc")))
+    assert data.groups is None and data.feature_names[-2:] == ("stain=he", "stain=ihc")
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,9 @@ def test_halving_spends_more_splits_on_fewer_candidates():
 
 @pytest.mark.parametrize(("halving", "fits"), [(1, 4 * 4 + 1), (2, 4 * 2 + 2 * 2 + 1)])
 def test_nested_selection_picks_the_setting_that_learns(halving, fits, monkeypatch):
-    jobs, fit_pack = [], nested.fit_pack
+    jobs, fit = [], nested.fit_samples
     monkeypatch.setattr(
-        nested, "fit_pack", lambda pack, compute: jobs.extend(pack) or fit_pack(pack, compute)
+        nested, "fit_samples", lambda pack, compute: jobs.extend(pack) or fit(pack, compute)
     )
     candidates = [{"steps": steps} for steps in (1, 2, 600, 3)]
     model = BagClassifier("nested", candidates=candidates, inner_folds=4, halving=halving).fit(

@@ -63,6 +63,7 @@ VALUES = {
     "nu": [10.0],
     "keep_instances": [True],
     "min_steps": [9],
+    "use": ["bags"],
 }
 
 
@@ -93,7 +94,7 @@ def cases():
     for method, learner in METHODS.items():
         engines = [True, False] if isinstance(learner, NetworkLearner) else [True]
         # Classes have no choice of loss, and of all methods only auto2 can do without instances.
-        fixed = {"loss"}
+        fixed = {"loss", "use"}  # test_fusion.py has data with several inputs
         if method != "auto2":
             fixed.add("keep_instances")
         if isinstance(learner, ArchitectureLearner):

@@ -15,6 +15,7 @@ from hybrid.reading.options import ReadOptions
 from hybrid.reading.read import read
 from hybrid.reading.recipe import Recipe
 from sweeps.cli import build_parser, main
+from sweeps.cli.shared import read_options
 from sweeps.plan.study import load_study
 from tests.catalogue import long_frame, target_frame
 from tests.slides import write_slides
@@ -134,12 +135,14 @@ def test_a_model_of_one_of_an_arff_file_s_labels_is_scored_on_that_label(tmp_pat
 def test_every_option_is_a_flag_that_gives_its_value():
     for option, field in ReadOptions.model_fields.items():
         if field.title:
-            flag = ["--" + option.replace("_", "-")]
-            is_switch = isinstance(field.default, bool)
-            parsed = build_parser().parse_args(
-                ["inspect", "x", *flag, *([] if is_switch else ["v"])]
-            )
-            assert getattr(parsed, option) == (True if is_switch else "v")
+            words = ["--" + option.replace("_", "-"), "v"]
+            expected = ["v"] if isinstance(field.default, list) else "v"
+            if isinstance(field.default, bool):
+                words, expected = words[:1], True
+            if option == "inputs":
+                words, expected = ["--input", "a=b=c", "--input", "d=e"], {"a": "b=c", "d": "e"}
+            parsed = build_parser().parse_args(["inspect", "x", *words])
+            assert read_options(parsed) == {option: expected}
 
 
 def test_one_data_set_has_one_checksum_dense_sparse_and_on_disk(tmp_path, on_disk):

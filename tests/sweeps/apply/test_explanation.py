@@ -90,9 +90,9 @@ def test_attention_weighs_only_the_instances_on_the_side_of_the_decision():
     outputs = np.array([0, 1.5])  # below the threshold of 2
     evidence = read_out.evidence(outputs, np.c_[np.zeros(5), scores])
     table = pd.DataFrame({"row": range(5), "score": scores, "attention": attention})
-    (listing,) = page.entry(
-        Explained("b", outputs, "", read_out, evidence, table, [], []), []
-    ).listings
+    entry = page.Entry("b", "")
+    entry.add_instances(Explained("b", outputs, "", read_out, evidence, table, [], []), [])
+    (listing,) = entry.listings
     assert listing.claim == "the class “no”"
     assert [row[0] for row in listing.rows] == ["4", "3", "2", "1", "0"]
 

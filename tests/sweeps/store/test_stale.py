@@ -133,6 +133,7 @@ def test_a_row_names_every_setting():
     assert named == {
         "method": "bag_trees",
         "trees": 300,
+        "use": "all",
         "labelled_fraction": 1,
         "class_weight": "none",
     }
