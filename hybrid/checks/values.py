@@ -63,10 +63,13 @@ def check_wild_values(data: Dataset, excerpt: Excerpt) -> None:
     ranges, names = data.bags.ranges(np.arange(len(data.bags)), suspects), data.column_names
     for column, lows, highs in zip(suspects, ranges.low.T, ranges.high.T, strict=True):
         origin = 0.0 if data.bags.numbers.origin is None else data.bags.numbers.origin[column]
-        values = np.unique(np.r_[lows, highs].astype(np.float64))
-        if (wild := _wild(values[~np.isnan(values)], origin)) is not None:
-            bag = int(np.argmax((lows == wild) | (highs == wild)))
-            instance = np.argmax(data.bags.take(np.array([bag])).instances[:, column] == wild)
+        if (wild := _wild(np.r_[lows, highs], origin)) is None:
+            continue
+        bag = int(np.argmax((lows == wild) | (highs == wild)))
+        in_bag = data.bags.take(np.array([bag])).instances[:, column]
+        # The extremes of large bags lie close together, with the usual values in the gap.
+        if _wild(np.r_[lows, highs, in_bag], origin) is not None:
+            instance = np.argmax(in_bag == wild)
             stop_unless_trusted(
                 names[column],
                 "has a wild value, which buries the differences between its other values",
@@ -78,7 +81,8 @@ def check_wild_values(data: Dataset, excerpt: Excerpt) -> None:
 
 
 def _wild(values: Array, origin: float) -> float | None:
-    """Find one of a few sorted, distinct values that a wide gap parts from a compact rest."""
+    """Find one of a few distinct values that a wide gap parts from a compact rest."""
+    values = np.unique(values[~np.isnan(values)]).astype(np.float64)
     for below in range(_MOST_WILD + 1):
         for above in range(not below, _MOST_WILD + 1 - below):
             if len(rest := values[below : len(values) - above]) < 2:

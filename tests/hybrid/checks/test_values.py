@@ -78,3 +78,10 @@ def test_heavy_tails_and_rare_counts_are_not_wild(seed):
     counts = np.ceil(random.lognormal(0, 2, shape)) * (random.random(shape) < 0.1)
     bags = np.concatenate([counts, random.standard_t(2, shape), random.lognormal(size=shape)], 2)
     assert not load_dataset(table(bags, label=LABELS)).notices
+
+
+def test_zero_is_not_wild_where_large_bags_all_peak_alike():
+    random = np.random.default_rng(0)
+    bags = random.random((60, 2000, 40)) * (random.random((60, 2000, 40)) < 0.05)
+    bags[..., :20] *= random.random((60, 2000, 20)) < 0.3
+    assert not load_dataset(table(bags, label=LABELS)).notices
