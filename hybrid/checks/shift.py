@@ -106,9 +106,9 @@ class Familiar(Storable, kind="familiar"):
         blocks = np.array_split(rows, len(rows) * len(self.columns) // _BLOCK_VALUES + 1)
         for block in blocks:
             measures = self._measured(ranges := bags.ranges(block, self.columns))
+            is_blank = np.isnan(ranges.mean).all(axis=1)
             if not (self.has_empty_bags or self.allows_blanks):
-                blank = block[np.isnan(ranges.mean).all(axis=1)]
-                withheld[blank] = far[blank] = _BLANK
+                withheld[block[is_blank]] = far[block[is_blank]] = _BLANK
             wildness = measures.reach / self.value_limits
             distance = measures.distance / self.distance_limit
             novelty[block] = np.maximum(wildness.max(axis=1), distance)
@@ -116,14 +116,14 @@ class Familiar(Storable, kind="familiar"):
                 name = names[self.columns[wildness[place].argmax()]]
                 wild = f"its feature {name!r} has a value far beyond any in training"
                 far[block[place]] = _FAR if distance[place] > 1 else wild
-            thinned.append([measure[:: len(blocks)] for measure in measures])
+            thinned.append([measure[~is_blank][:: len(blocks)] for measure in measures])
         cohort = _Measures(*map(np.concatenate, zip(*thinned, strict=True)))
         if 2 * (count := int((novelty > 1).sum())) > len(rows):
             reason = far[np.argmax(novelty > 1)]
             verb = "is" if count == 1 else "are"
             fault = f"{count:,} of the {len(rows):,} {verb} too far off; of the first, {reason}"
         else:
-            fault = self._fault_of_cohort(cohort, names)
+            fault = self._fault_of_cohort(cohort, names) if len(cohort.means) else ""
         if fault and not allows_shift:
             raise InputError(
                 f"these bags are unlike those that were trained on: {fault}. Check that they have "

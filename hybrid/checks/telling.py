@@ -30,12 +30,11 @@ _REMEDY = "Leave it out with `ignore_columns`"
 
 _UNIT = "time|days?|weeks?|months?|years?"
 _FOLLOW_UP = re.compile(
-    rf"surviv|followup|(?:{_UNIT})to(?:death|event|last|relapse|recur|progress)"
+    rf"surviv(?!in)|followup|(?:{_UNIT})to(?:death|event|last|relapse|recur|progress)"
     rf"|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|fu)(?:{_UNIT})$|^(?:{_UNIT})(?:os|pfs|dfs|fu)$"
 )
-_OTHER_ENDPOINT = re.compile(
-    f"{_FOLLOW_UP.pattern}|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|vital)(?:status|event)?$"
-)
+_ENDPOINTS = "os|pfs|dfs|rfs|dss|pfi|dfi|efs|vital"
+_OTHER_ENDPOINT = re.compile(f"{_FOLLOW_UP.pattern}|^(?:{_ENDPOINTS})(?:status|event)$")
 _DURATION = re.compile(
     f"{_UNIT}|duration|^(?:os|pfs|dfs|rfs|dss|pfi|dfi|efs|fu|tt[edpr])[dmwy]?o?$"
 )
@@ -283,15 +282,18 @@ def _rank_correlations(values: Array, numbers: Array) -> Array:
 
 def check_no_time_is_a_feature(data: Dataset, excerpt: Excerpt) -> None:
     """The time of follow-up is known only afterwards, and it is shorter where there is an event."""
-    for name in data.recipe.covariates if data.recipe.time_column else ():
-        if name in data.column_names and _OTHER_ENDPOINT.search(key(name)):
+    names = data.column_names
+    for column in excerpt.columns[excerpt.is_of_whole_bags] if data.recipe.time_column else ():
+        # Among measurements, a bare EFS is a gene, and Os is an element.
+        is_bare = (name := names[column]) in data.recipe.covariates
+        if _OTHER_ENDPOINT.search(key(name)) or (is_bare and re.fullmatch(_ENDPOINTS, key(name))):
             fault = "is named like another endpoint, which is known only after the follow-up"
             stop_unless_trusted(name, fault, _REMEDY, data.recipe)
     if len(data.classes) != 2:
         return
     label = data.recipe.label or ""
     is_outcome = bool(_OUTCOME.search(" ".join([label, *data.classes]).casefold()))
-    labels, names = data.labels[excerpt.rows], data.column_names
+    labels = data.labels[excerpt.rows]
     may_be_time = (
         excerpt.is_of_whole_bags & (excerpt.levels >= _FEWEST_TIMES) & (excerpt.ends[0] >= 0)
     )

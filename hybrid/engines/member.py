@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hybrid.conversion import copy_converted
 from hybrid.engines.batching import Batching
 from hybrid.networks import vae
 from hybrid.networks.architectures import has_padded_module, new_classifier, running
@@ -15,7 +16,6 @@ from hybrid.networks.classifiers import Classifier
 from hybrid.networks.layers import Weights, drawn_weights, set_dtype
 from hybrid.networks.objectives import Objective
 from hybrid.networks.rehearsal import rehearse
-from hybrid.numerics import copy_converted
 from hybrid.samples.bags import Bags
 from hybrid.samples.scaling import Scaler
 from hybrid.seeds import derive_seed, stream

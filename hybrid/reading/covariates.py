@@ -11,17 +11,19 @@ from hybrid.reading.recipe import Recipe
 from hybrid.reading.tables import cells
 from hybrid.samples import Categories, Node, Record
 from hybrid.samples.nodes import MISSING_CODE
-from hybrid.spelling import key
+from hybrid.spelling import key, spelling
 from hybrid.types import Array
 
 _FEWEST_IDS = 20
 
 
 def read_covariates(tables: Sequence[BagRows], recipe: Recipe) -> Record:
-    """Each comes from the first of the tables that has it. A bag with no row there lacks it."""
+    """Each comes from the first of the tables that has it, and the others must agree."""
     fields: dict[str, Node] = {}
     for name in recipe.covariates:
-        rows = next(rows for rows in tables if rows.table.matching(name))
+        rows, *others = (rows for rows in tables if rows.table.matching(name))
+        for other in others:
+            _check_agreement(name, rows, other)
         if key(name) in map(key, recipe.categories):
             each = categories_of(rows.texts(name, "covariates"))
             values = _of_bags(np.where(each.codes < 0, np.nan, each.codes), rows, name)
@@ -29,13 +31,27 @@ def read_covariates(tables: Sequence[BagRows], recipe: Recipe) -> Record:
                 np.nan_to_num(values, nan=MISSING_CODE).astype(int), each.levels
             )
             if not recipe.like:
-                _check_levels(len(np.unique(values)), int((values >= 0).sum()), name)
+                check_levels(len(np.unique(values)), int((values >= 0).sum()), name, "`covariates`")
         else:
             values = _of_bags(_numbers(rows, name), rows, name)
             fields[name] = numbers_of(values[:, None], of_constants=recipe.like is not None)
         if np.isnan(values).all() and not recipe.like:
             raise InputError(f"no bag has a value of {name!r}. Take it out of `covariates`.")
     return Record(fields)
+
+
+def _check_agreement(name: str, of_labels: BagRows, of_data: BagRows) -> None:
+    def by_bag(rows: BagRows) -> dict[int, str]:
+        cells = dict(zip(rows.owners.tolist(), rows.texts(name, "covariates"), strict=True))
+        return {bag: spelling(text) for bag, text in cells.items() if spelling(text)}
+
+    given = by_bag(of_labels)
+    for bag, text in by_bag(of_data).items():
+        if given.get(bag, text) != text:
+            raise InputError(
+                f"bag {of_data.bag_ids[bag]!r} has {given[bag]!r} as its {name!r} in the table of "
+                f"labels, and {text!r} in the data. Correct one, or rename one of the columns."
+            )
 
 
 def _numbers(rows: BagRows, name: str) -> Array:
@@ -63,9 +79,9 @@ def _of_bags(values: Array, rows: BagRows, name: str) -> Array:
     return of_bags
 
 
-def _check_levels(levels: int, bags: int, name: str) -> None:
+def check_levels(levels: int, bags: int, name: str, where: str) -> None:
     if levels > min(max(bags / 2, _FEWEST_IDS), cells.MOST_LEVELS):
         raise InputError(
             f"the covariate {name!r} has {levels:,} different texts in {bags:,} bags, like an id "
-            "or free text. Merge them into fewer levels, or take it out of `covariates`."
+            f"or free text. Merge them into fewer levels, or take it out of {where}."
         )

@@ -9,10 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from hybrid.errors import InputError, inside, listing
+from hybrid.reading.covariates import check_levels
 from hybrid.reading.infer.structure import with_structure_surveyed
 from hybrid.reading.objects import Values, categories_of, numbers_of, tree_of, with_places
 from hybrid.reading.recipe import Recipe, fields_of
 from hybrid.reading.tables import cells
+from hybrid.reading.tables.names import is_label
 from hybrid.samples import Bags, Categories, Node, Numbers, Record
 from hybrid.samples.arrays import bags_of
 from hybrid.samples.inputs import COVARIATES, MAIN, inputs_of, joined
@@ -35,13 +37,15 @@ def samples_of(X: Iterable[Any], like: Node | None, recipe: Recipe) -> tuple[Nod
     names = list(dict.fromkeys(key for x in X for key, value in x.items() if _is_a_bag(value)))
     if not names and (not trained or MAIN in trained):
         return _nested(X, recipe, is_new=bool(trained))
+    names += dict.fromkeys(key for x in X for key, value in x.items() if _is_a_vector(value))
     inputs: dict[str, Node] = {}
     for name in names:
         if not trained or name in trained:
             if lacking := [number for number, x in enumerate(X) if x.get(name) is None]:
                 raise InputError(f"the bags {listing(lacking, 3)} lack {name!r}. Leave them out.")
             with inside(name):
-                inputs[name] = _bags([x[name] for x in X], trained.get(name))
+                each = [x[name][None] if _is_a_vector(x[name]) else x[name] for x in X]
+                inputs[name] = _bags(each, trained.get(name))
     table = pd.DataFrame([{key: x[key] for key in x if key not in names} for x in X])
     if not trained and len(table.columns):
         inputs[COVARIATES] = _covariates(table, None)
@@ -54,6 +58,11 @@ def _is_a_bag(value: Any) -> bool:
     return (isinstance(value, np.ndarray | pd.DataFrame) and value.ndim == 2) or sparse.issparse(
         value
     )
+
+
+def _is_a_vector(value: Any) -> bool:
+    """It is an input of one instance."""
+    return isinstance(value, np.ndarray) and value.ndim == 1
 
 
 def _texts(column: pd.Series) -> Array:
@@ -98,6 +107,8 @@ def _bags(X: list[Any], like: Node | None) -> Bags:
     if not words:
         return bags_of(X, of_numbers)
     fields: dict[str, Node] = {name: categories_of(_texts(column(name))) for name in words}
+    if numbers is not None and len(frames[0].columns) == len(words):
+        raise InputError("bag 0 has no columns of numbers, unlike the training bags. Add them.")
     if len(frames[0].columns) > len(words):
         measured = bags_of([frame.drop(columns=words) for frame in frames], of_numbers)
         fields = {"": measured.child} | fields
@@ -111,12 +122,21 @@ def _covariates(table: pd.DataFrame, trained: Mapping[str, Node] | None) -> Reco
             raise InputError(
                 f"no bag has the covariate {name!r}. Add it, with None where it is missing."
             )
+        if not table[name].map(pd.api.types.is_scalar).all():
+            raise InputError(
+                f"{name!r} holds lists or dictionaries. Give a covariate one value, and an input "
+                "a NumPy array or a DataFrame."
+            )
+        if trained is None and (is_label(str(name)) or name == "y"):
+            raise InputError(f"{name!r} would be a covariate. Take the label out of X.")
         if (
             _holds_categories(table[name])
             if trained is None
             else isinstance(trained[name], Categories)
         ):
-            fields[str(name)] = categories_of(_texts(table[name]))
+            fields[str(name)] = codes = categories_of(_texts(table[name]))
+            if trained is None:
+                check_levels(len(codes.levels), int((codes.codes >= 0).sum()), name, "X")
             continue
         try:
             values = table[name].astype("Float64").to_numpy(float, na_value=np.nan)
@@ -124,8 +144,8 @@ def _covariates(table: pd.DataFrame, trained: Mapping[str, Node] | None) -> Reco
             values = np.full(len(table), np.inf)
         if np.isinf(values).any():
             raise InputError(
-                f"the covariate {name!r} must hold finite numbers, or else words. Correct it, or "
-                "give None where it is missing."
+                f"the covariate {name!r} must hold finite numbers, or else words. Correct it, "
+                "give None where it is missing, or start each code with a letter."
             )
         fields[str(name)] = numbers_of(values[:, None], of_constants=trained is not None)
     return Record(fields)
@@ -140,5 +160,8 @@ def _nested(X: Sequence[Any], recipe: Recipe, is_new: bool) -> tuple[Node, Recip
     if not is_new:
         recipe = with_structure_surveyed(values, recipe)
     elif recipe.structure is None:
-        raise InputError("the model was not trained on dictionaries. Give it data like its own.")
+        raise InputError(
+            "these dictionaries hold no matrix, and the model was not trained on nested data. Give "
+            "each bag as a NumPy array or a DataFrame."
+        )
     return tree_of(values, recipe.structure, recipe.required_keys if is_new else None), recipe

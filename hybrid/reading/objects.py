@@ -24,6 +24,7 @@ from hybrid.types import Array
 NUMBER, CATEGORY, TEXT = "number", "category", "text"
 MOST_DEPTH, MOST_PATHS = 16, 1000
 TEXT_WIDTH = 512
+_SODIUM = "Na"
 _SCALARS = (str, int, float, bool)
 _IN_WORDS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
 _FEWEST_TO_MISS = 5  # objects, none of which has a key that all had in training
@@ -129,7 +130,8 @@ def as_text(cell: Any) -> str:
 def categories_of(texts: Array) -> Categories:
     """A number is one level however it is written, and a mark such as NA is a missing value."""
     codes, written = pd.factorize(texts)
-    return Categories.of(spelling(text) or None for text in written).take(codes)
+    levels = (text if text == _SODIUM else spelling(text) or None for text in written)
+    return Categories.of(levels).take(codes)
 
 
 def numbers_of(values: Array, of_constants: bool) -> Dense:

@@ -152,6 +152,12 @@ class Recipe(ReadOptions):
                 "says what a bag is.",
                 is_caution=True,
             )
+        if like.matrix_key and self.matrix_key not in (None, like.matrix_key):
+            notify(
+                f"The features here are {self.matrix_key}, and in training they were "
+                f"{like.matrix_key}. Remove `features_key` unless the two are of one kind.",
+                is_caution=True,
+            )
         if like.classes and not self.classes and not self.task_type.targets_are_classes:
             notify(
                 f"Only bags of {listing(like.classes)} were trained on, and here all bags are "

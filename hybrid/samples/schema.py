@@ -1,6 +1,6 @@
 """A tree of samples without its data. A model keeps it, and matches new data with it by name."""
 
-from abc import ABC, abstractmethod
+from abc import ABC, ABCMeta, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -60,7 +60,7 @@ class NumbersSchema(Schema, kind="numbers_schema"):
     def matched(self, node: Node) -> Numbers:
         """Columns are matched by their places unless both sides have names."""
         if not isinstance(node, Numbers):
-            raise _other_kind(node, "Numbers")
+            raise _other_kind(node, Numbers)
         if self.names and node.names and tuple(self.names) != node.names:
             node = node.with_columns(_places(self.names, node.names))
         if node.width != self.width:
@@ -81,7 +81,7 @@ class CategoriesSchema(Schema, kind="categories_schema"):
 
     def matched(self, node: Node) -> Categories:
         if not isinstance(node, Categories):
-            raise _other_kind(node, "Categories")
+            raise _other_kind(node, Categories)
         return node.with_levels(tuple(self.levels))
 
     def blank(self) -> Categories:
@@ -95,7 +95,7 @@ class RecordSchema(Schema, kind="record_schema"):
 
     def matched(self, node: Node) -> Record:
         if not isinstance(node, Record):
-            raise _other_kind(node, "Record")
+            raise _other_kind(node, Record)
         if absent := [name for name in self.fields if name not in node.fields]:
             raise InputError(
                 f"the fields {listing(absent)} are missing. There are {listing(node.fields)}. Add "
@@ -130,7 +130,7 @@ class BagsSchema(Schema, kind="bags_schema"):
 
     def matched(self, node: Node) -> Bags:
         if not isinstance(node, Bags):
-            raise _other_kind(node, "Bags")
+            raise _other_kind(node, Bags)
         child = self.child.matched(node.child)
         return node if child is node.child else Bags(child, node.sizes)
 
@@ -193,9 +193,10 @@ def _places(wanted: Sequence[str], given: Sequence[str]) -> Array:
     return np.array(places)
 
 
-def _other_kind(node: Node, wanted: str) -> InputError:
-    given = Numbers if isinstance(node, Numbers) else type(node)
+def _other_kind(node: Node, wanted: ABCMeta) -> InputError:
+    kinds = {Numbers: "numbers", Categories: "words", Record: "named fields", Bags: "lists"}
+    given = next(words for kind, words in kinds.items() if isinstance(node, kind))
     return InputError(
-        f"the model was trained on {wanted} here, not on {given.__name__}. Give it the "
-        "same structure."
+        f"the model was trained on {kinds[wanted]} here, not on {given}. Give it the same "
+        "columns and structure."
     )

@@ -21,6 +21,7 @@ from sweeps import console
 from sweeps.plan.default_study import further_grids
 
 Grid = dict[str, Any]
+Comparison = list[Grid]  # settings that are only of use together, each as a grid
 
 _AIM = 0.9  # of the time that is left
 _PROBE_SHARE, _PROBE_SECONDS = 0.01, (0.5, 10.0)  # of the budget for each probe, and its bounds
@@ -56,20 +57,21 @@ def sized(
     from sweeps.plan.probe import Probe  # importing numba takes a moment
 
     first, further = _by_priority(study["grid"], further_grids(data))
-    every = [resolve(grid) for grid in (*first, *further)]
+    every = [list(map(resolve, comparison)) for comparison in (*first, *further)]
     splits = data.splits or Splits.parse(study["splits"])
     allowed = float(np.clip(_PROBE_SHARE * budget, *_PROBE_SECONDS))
     with collected():  # the study gives any notices again
         place, strata = splits.places(1)[0], data.task.strata(data.labels)
         training = splits.split(strata, place.split_seed, place.fold, data.groups).train
-        probe = Probe(data, training, allowed, every[0])
-        seconds = np.array(list(map(probe.seconds, tracked("Timing", every, len(every)))))
+        probe = Probe(data, training, allowed, every[0][0])
+        each = [list(map(probe.seconds, some)) for some in tracked("Timing", every, len(every))]
+    seconds, slowest = np.array(list(map(sum, each))), np.array(list(map(max, each)))
     fixed = _CLOSING_SECONDS + (_RAY_SECONDS * probe.slowness if workers else 0)
     spent, folds = time.monotonic() - began, len(splits.places(1))
 
     def duration(chosen: Array, runs: int) -> float:
         """The longest trials go first, so only they can leave the other workers idle."""
-        cores, longest = max(workers, 1), seconds[chosen].max()
+        cores, longest = max(workers, 1), slowest[chosen].max()
         even = runs * folds * seconds[chosen].sum() / cores
         return float(fixed + max(even, longest * math.ceil(runs * folds / cores)))
 
@@ -96,9 +98,10 @@ def sized(
     chosen = with_more(chosen, most_runs(chosen, _ENOUGH_RUNS), range(len(first), len(every)))
     runs = most_runs(chosen, _MOST_RUNS)
 
-    left_out = dict.fromkeys(every[n].info.title for n in of_first if n not in chosen)
+    grids = [grid for number in chosen for grid in [*first, *further][number]]
+    left_out = dict.fromkeys(every[n][0].info.title for n in of_first if n not in chosen)
     notify(
-        f"The budget allows {quantity(len(chosen), 'setting')} with "
+        f"The budget allows {quantity(len(grids), 'setting')} with "
         f"{quantity(runs * folds, 'trial')} each, which should take about "
         f"{console.duration(spent + duration(chosen, runs))} in all."
         + (f" There is no time for {', '.join(left_out)}." if left_out else "")
@@ -107,23 +110,31 @@ def sized(
         **study,
         "description": description(budget),
         "splits": study["splits"] | {"inits" if data.splits else "repeats": runs},
-        "grid": [[*first, *further][number] for number in chosen],
+        "grid": grids,
     }
 
 
-def _by_priority(usual: Sequence[Grid], more: Sequence[Grid]) -> tuple[list[Grid], list[Grid]]:
-    """Give each setting a grid. The middle one of each usual grid comes first."""
+def _by_priority(
+    usual: Sequence[Grid], more: Sequence[Grid]
+) -> tuple[list[Comparison], list[Comparison]]:
+    """The middle one of each usual grid comes first."""
     first, further = [], []
     for grid in usual:
-        each = _one_by_one(grid)
-        # A grid that lists methods or inputs needs them all for its comparison.
-        compares = isinstance(grid["method"], list) or isinstance(grid.get("use"), list)
-        first += each if compares else [each.pop(len(each) // 2)]
-        further += [single for single in each if single not in first]
-    for single in (single for grid in more for single in _one_by_one(grid)):
-        if resolve(single) not in map(resolve, first + further):
-            further.append(single)
+        each = _comparisons(grid)
+        first.append(each.pop(len(each) // 2))
+        further += each
+    for comparison in (comparison for grid in more for comparison in _comparisons(grid)):
+        known = [resolve(grid) for other in first + further for grid in other]
+        if new := [grid for grid in comparison if resolve(grid) not in known]:
+            further.append(new)
     return first, further
+
+
+def _comparisons(grid: Grid) -> list[Comparison]:
+    """A grid that lists methods or inputs needs them all."""
+    compared = {key: grid[key] for key in ("method", "use") if key in grid}
+    rest = {key: value for key, value in grid.items() if key not in compared}
+    return [_one_by_one(compared | single) for single in _one_by_one(rest)]
 
 
 def _one_by_one(grid: Grid) -> list[Grid]:

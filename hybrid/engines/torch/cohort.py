@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hybrid.conversion import copy_converted
 from hybrid.engines.torch import devices
 from hybrid.errors import InputError
 from hybrid.networks.batches import on_device
-from hybrid.numerics import copy_converted
 from hybrid.progress import tracked
 from hybrid.samples.bags import Bags
 from hybrid.samples.numbers import Numbers

@@ -229,6 +229,11 @@ def _roles(table: Table, asked: dict[str, str | None], reserved: set[int]) -> _R
     taken: list[int | None] = [*reserved]
     taken += [n for name in asked.values() if name for n in table.matching(name)]
     bag = column_for("bag", table, asked["bag"], taken)
+    if bag is None and (other := column_for("bag", table, None, ())) is not None:
+        raise InputError(
+            f"{table.names[other]!r} seems to name the bags, but another option takes it. Remove "
+            "it there, or name the bags' column with `bag_column`."
+        )
     if bag is None:
         raise InputError(
             f"no column says which bag a row belongs to. The columns are {listing(table.names)}. "

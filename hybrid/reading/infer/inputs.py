@@ -3,11 +3,13 @@
 import numpy as np
 
 from hybrid.errors import InputError, listing, suggestion
+from hybrid.notices import notify
 from hybrid.reading.ids import tcga_patients
+from hybrid.reading.infer.columns import announced
 from hybrid.reading.infer.labels import id_column, ids_in
-from hybrid.reading.recipe import Recipe
+from hybrid.reading.recipe import UNUSED_LABEL, Recipe
 from hybrid.reading.source import CellTable, Source
-from hybrid.reading.tables import cells
+from hybrid.reading.tables import cells, names
 from hybrid.reading.tables.table import Table
 from hybrid.spelling import key
 
@@ -40,6 +42,8 @@ def with_covariates_inferred(source: Source, recipe: Recipe) -> Recipe:
         column = table.named(name, "`covariates`")
         if key(name) not in codes and not recipe.like and cells.holds_words(table, column):
             words.append(name)
+    if words:
+        notify(f"Covariates of text are read as categories: {listing(words, 5)}.")
     return recipe.amended(categories=[*recipe.categories, *words])
 
 
@@ -55,7 +59,15 @@ def hints_for_input(other: Source, hints: Recipe, main: Source, recipe: Recipe) 
         categories=[*hints.categories, *codes],
         merges_objects=True,
     )
-    if not isinstance(table, Table) or hints.bag_column:
+    if not isinstance(table, Table):
+        return hints
+    # It has no label to guess, and a column such as `activity` may well be a measurement.
+    labels_too = [name for name in table.names if names.is_label(name) and not hints.like]
+    for name in labels_too:
+        if key(name) not in map(key, hints.ignore_columns):
+            announced(name, UNUSED_LABEL)
+    hints = hints.amended(label_column="none", ignore_columns=[*hints.ignore_columns, *labels_too])
+    if hints.bag_column:
         return hints
     ids = ids_in(main, recipe)
     known = {*ids, *tcga_patients(ids)}

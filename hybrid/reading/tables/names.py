@@ -47,6 +47,11 @@ def is_patient(name: str) -> bool:
     return key(name) in GROUP[1]
 
 
+def is_label(name: str) -> bool:
+    """The last tier's names may be those of measurements too."""
+    return key(name) in LABEL[0] | LABEL[1]
+
+
 def is_split(name: str) -> bool:
     """Such as split, fold or fold_3."""
     return key(name).rstrip("0123456789") in SPLIT

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from hybrid.conversion import copy_converted
 from hybrid.errors import InputError
-from hybrid.numerics import copy_converted
 from hybrid.progress import tracked
 from hybrid.samples import limits
 from hybrid.samples.digests import joined_digests

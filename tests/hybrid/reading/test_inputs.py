@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sweeps
-from hybrid import InputError, load_dataset
+from hybrid import BagClassifier, InputError, load_dataset
 from hybrid.samples.inputs import inputs_of
 from sweeps.apply.inspection import describe
 from tests.cohorts import noise_bags, table
@@ -194,3 +194,74 @@ def test_a_further_input_is_checked_like_the_main_one(tmp_path):
         load_dataset(frame, inputs={"other": other})
     data = load_dataset(frame, inputs={"other": other}, ignore_columns=["leak"])
     assert data.inputs["other"].numbers.names == ("f0",)
+
+
+def test_an_input_keeps_a_measurement_that_is_named_like_a_label(tmp_path):
+    labels, assay = np.arange(30) % 2, table(noise_bags(30, 1, 1, seed=1))
+    assay.assign(activity=assay["f0"] ** 2, target=labels).to_csv(tmp_path / "a.csv", index=False)
+    data = load_dataset(table(noise_bags(30), label=labels), inputs={"a": tmp_path / "a.csv"})
+    assert list(data.inputs["a"].numbers.names) == ["f0", "activity"]
+    assert any("'target' is left out" in notice for notice in data.notices)
+
+
+@pytest.mark.parametrize("is_further", [False, True])
+def test_another_endpoint_is_no_feature_but_a_gene_of_such_a_name_is(is_further, tmp_path):
+    random = np.random.default_rng(0)
+    target = {"os_time": random.exponential(size=30), "os_event": np.arange(30) % 2}
+
+    def loaded(*names):
+        columns, options = {name: random.random(30) for name in names}, {}
+        if is_further:
+            table(noise_bags(30, 1, seed=1), **columns).to_csv(tmp_path / "a.csv", index=False)
+            columns, options = {}, {"inputs": {"a": tmp_path / "a.csv"}}
+        rows = table(noise_bags(30), **target, **columns)
+        return load_dataset(rows, time_column="os_time", event_column="os_event", **options)
+
+    assert "EFS" in loaded("EFS", "survivin").inputs["a" if is_further else "bags"].numbers.names
+    with pytest.raises(InputError, match="'pfs_time' is named like another endpoint"):
+        loaded("pfs_time")
+
+
+def test_a_covariate_that_two_tables_give_differently_is_refused(tmp_path):
+    ages, options = np.arange(30) % 7 + 60, {"labels": tmp_path / "a.csv", "covariates": ["age"]}
+    about = table(noise_bags(30, 1), label=np.arange(30) % 2, age=ages)[["bag", "label", "age"]]
+    about.to_csv(options["labels"], index=False)
+    assert "covariates" in load_dataset(table(noise_bags(30), age=ages * 1.0), **options).inputs
+    with pytest.raises(InputError, match="'s0' has '60' as its 'age' in the table of labels, and"):
+        load_dataset(table(noise_bags(30), age=ages + 1), **options)
+
+
+def test_sodium_is_a_level():
+    rows = table(noise_bags(30), label=np.arange(30) % 2).assign(element=["Na", "K", "NA"] * 50)
+    assert sorted(load_dataset(rows).samples.child.fields["element"].levels) == ["K", "Na"]
+
+
+def test_a_vector_in_a_dictionary_is_an_input():
+    labels, vectors = np.arange(40) % 2, noise_bags(40, 1, seed=1)
+    scores = []
+    for rna in (vectors, vectors[:, 0]):
+        X = [{"bags": b, "rna": r + n} for b, r, n in zip(noise_bags(40), rna, labels, strict=True)]
+        scores.append(BagClassifier("bag_linear").fit(X, labels).decision_function(X))
+    assert (scores[0] == scores[1]).all() and scores[0][1::2].mean() > scores[0][::2].mean() + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("label", lambda n: n % 2, "Take the label out"),
+        ("name", lambda n: f"p{n}", "like an id"),
+        ("doses", lambda n: [n, 1], "holds lists"),
+    ],
+)
+def test_what_is_no_covariate_is_refused_in_a_dictionary(name, value, message):
+    X = [{"bags": bag, name: value(n)} for n, bag in enumerate(noise_bags(40))]
+    with pytest.raises(InputError, match=message):
+        BagClassifier("bag_linear").fit(X, np.arange(40) % 2)
+
+
+def test_most_new_bags_may_lack_their_covariates():
+    labels = np.arange(40) % 2
+    X = [{"bags": bag, "age": 50 + n % 9 + 5 * labels[n]} for n, bag in enumerate(noise_bags(40))]
+    model = BagClassifier("bag_linear").fit(X, labels)
+    blank = [*X[:3], *(x | {"age": None} for x in X[3:])]
+    assert model.decision_function(blank)[:3] == pytest.approx(model.decision_function(X)[:3])

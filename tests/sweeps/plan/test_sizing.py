@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from sweeps.plan.probe import Probe
 from sweeps.plan.study import load_study
 from sweeps.plan.trials import resolve
 from tests.catalogue import awkward_bags, job_of
+from tests.cohorts import noise_bags, table
 from tests.slides import write_slides
 from tests.stores import rows_of
 
@@ -180,3 +182,13 @@ def test_the_limit_on_threads_is_given_back():
     with one_thread():
         assert os.environ["LOKY_MAX_CPU_COUNT"] == "1"
     assert (threadpool_info(), dict(os.environ)) == before
+
+
+@pytest.mark.parametrize("seconds", [30, 50, 80, 300])
+def test_a_budget_takes_a_method_on_all_inputs_or_on_none(seconds, known_speed, tmp_path):
+    rows = table(noise_bags(40), label=np.arange(40) % 2, age=np.arange(40) % 7)
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    study, data = default_study(tmp_path / "a.csv", None, {"covariates": ["age"]}, [])
+    grids = budget.sized(study, data, seconds, 0, budget.time.monotonic())["grid"]
+    counts = Counter(g["method"] for g in grids if g["method"] in ("bag_linear", "bag_trees"))
+    assert set(counts.values()) == {3}
