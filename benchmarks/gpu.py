@@ -17,8 +17,8 @@ import numpy as np
 import torch
 
 import sweeps
-from benchmarks.abmil import scaled_bags, usual
 from benchmarks.measure import ROOT, print_header, print_row
+from benchmarks.networks import scaled_bags, usual
 from hybrid import Dataset, Splits, load_dataset
 from hybrid.engines.torch import devices
 from hybrid.engines.torch.cohort import cohort_of
@@ -90,7 +90,7 @@ def time_slides(data: Dataset, models: int, computes: dict[str, Compute]) -> Non
     jobs, folds = trials(data, models, method="abmil")
     print(f"\nLoading the slides took {timed(cohort_of, data.bags, device)[0]:.0f} s.")
     their_bags = scaled_bags(data, folds[0], device)
-    theirs, scores = timed(usual, data, folds[0], 0, their_bags)
+    theirs, scores = timed(usual, data, folds[0], 0, "abmil", their_bags)
     their_bags.clear()
     area = 100 * roc_auc(scores, data.labels[folds[0].test] == 1)
     print(f"torchmil's ABMIL took {theirs:.0f} s for one model, with an AUC of {area:.1f}.")

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from hybrid.errors import InputError
     from hybrid.estimators import BagClassifier, BagRegressor, BagSurvival
     from hybrid.loading import load_dataset
+    from hybrid.networks.output import Output
     from hybrid.notices import Notice
     from hybrid.plugins import (
         load_plugins,
         register_estimator,
         register_network,
         register_pooling,
+        register_term,
     )
     from hybrid.reading.dataset import Dataset
     from hybrid.samples.bags import Bags
@@ -29,12 +31,14 @@ _HOMES = {
     "Dataset": "reading.dataset",
     "InputError": "errors",
     "Notice": "notices",
+    "Output": "networks.output",
     "Splits": "splits",
     "load_dataset": "loading",
     "load_plugins": "plugins",
     "register_estimator": "plugins",
     "register_network": "plugins",
     "register_pooling": "plugins",
+    "register_term": "plugins",
 }
 __all__ = list(_HOMES)
 

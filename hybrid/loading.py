@@ -27,6 +27,7 @@ _DIGITS = re.compile(r"digits(?:-(\d))?")
 BUILT_IN = ("digits", *benchmarks.NAMES)
 _FOR_BUILT_IN = {
     "split_files",
+    "coords",
     "drop_overlap",
     "group_copies",
     "in_memory",

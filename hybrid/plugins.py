@@ -1,10 +1,10 @@
-"""How a user's code becomes a plug-in: three decorators, and a loader for files."""
+"""How a user's code becomes a plug-in: four decorators, and a loader for files."""
 
 import inspect
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import module_from_spec, spec_from_file_location
@@ -13,16 +13,26 @@ from typing import Any, TypeVar
 
 from hybrid.errors import InputError, inside
 from hybrid.learners import registry
+from hybrid.learners.networks.base import NO_TERM
 from hybrid.learners.plugins.catalogue import ENTRIES, Entry
 from hybrid.learners.plugins.user_code import is_users_file
 from hybrid.networks import poolings
-from hybrid.networks.options import BUILT_IN_NETWORKS
+from hybrid.networks.options import BUILT_IN_NETWORKS, RESERVED_NETWORKS
 from hybrid.training.plugin import GIVEN, Kind, Plugin, users_code
-from hybrid.training.stored import PLUGIN_CHECKSUM
+from hybrid.training.stored import PLUGIN_CHECKSUM, TERM, TERM_CHECKSUM
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
-_RESERVED = ("method", "candidates", "init", "device", "allow_shift", PLUGIN_CHECKSUM)
+_RESERVED = (
+    "method",
+    "candidates",
+    "init",
+    "device",
+    "allow_shift",
+    PLUGIN_CHECKSUM,
+    TERM,
+    TERM_CHECKSUM,
+)
 _neighbours: set[str] = set()  # the modules that the latest load imported from beside its files
 _loading: ContextVar[object | None] = ContextVar("loading", default=None)
 
@@ -58,9 +68,29 @@ def register_network(name: str) -> Callable[[Factory], Factory]:
     callable
         A decorator that registers `factory(features, outputs, ...)` and returns it unchanged. The
         factory makes a torch module that maps `x` [bag, instance, features] and a boolean `mask`
-        [bag, instance] to logits [bag, outputs]. Its further parameters become settings.
+        [bag, instance] to logits [bag, outputs], or to an `Output`. The module may also take
+        `coords`, `covariates` and `targets`. The factory's further parameters become settings. It
+        may also make a model of torchmil, or be the class of one.
     """
     return _decorator("network", name)
+
+
+def register_term(name: str) -> Callable[[Factory], Factory]:
+    """Make a function known as a term, which can be added to any network's loss.
+
+    Parameters
+    ----------
+    name : str
+        The name by which a study selects it, as the value of `term`.
+
+    Returns
+    -------
+    callable
+        A decorator that registers `term(output, targets, ...)` and returns it unchanged. It gets
+        the network's `Output` and the targets [bag, ...] of a batch, and returns one number. Its
+        further parameters become settings.
+    """
+    return _decorator("term", name)
 
 
 def register_estimator(name: str) -> Callable[[Factory], Factory]:
@@ -104,10 +134,11 @@ def _decorator(kind: Kind, name: str) -> Callable[[Factory], Factory]:
 
 
 def _check_name(new: Entry) -> None:
-    built_in = {
+    built_in: dict[Kind, Collection[str]] = {
         "pooling": poolings.names(),
-        "network": BUILT_IN_NETWORKS,
-        "estimator": list(registry.built_in()),
+        "network": RESERVED_NETWORKS,
+        "term": [NO_TERM],
+        "estimator": registry.built_in().keys() - (set(BUILT_IN_NETWORKS) - set(RESERVED_NETWORKS)),
     }
     if new.name in built_in[new.kind]:
         raise InputError(f"the name {new.name!r} is taken by a built-in one. Choose another.")
@@ -164,8 +195,8 @@ def load_plugins(*files: str | os.PathLike[str]) -> list[Plugin]:
                 entry.imported = tuple(_neighbours - known)
             if not new:
                 raise InputError(
-                    f"{path} registers no plug-in. Put @hybrid.register_pooling, register_network "
-                    "or register_estimator above a class or a function."
+                    f"{path} registers no plug-in. Put @hybrid.register_pooling, register_network, "
+                    "register_term or register_estimator above a class or a function."
                 )
     finally:
         _loading.reset(token)

@@ -5,6 +5,7 @@ It loads and predicts without scikit-learn, whose import takes longer than most 
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,13 +17,13 @@ from hybrid.checks.shift import Familiar, Screening
 from hybrid.errors import InputError
 from hybrid.learners import registry
 from hybrid.learners.plugins import catalogue
-from hybrid.networks.options import BUILT_IN_NETWORKS
+from hybrid.networks.options import RESERVED_NETWORKS
 from hybrid.notices import collected, notify
 from hybrid.reading.in_memory import samples_of
 from hybrid.reading.recipe import Recipe
 from hybrid.samples import Bags, Node, Numbers, views
 from hybrid.samples.bags import counted
-from hybrid.samples.inputs import MAIN, is_flat, lead_of
+from hybrid.samples.inputs import MAIN, lead_of
 from hybrid.samples.levels import is_nested
 from hybrid.samples.schema import Schema, matched_inputs
 from hybrid.seeds import stream
@@ -132,6 +133,10 @@ class TrainedModel:
         return scores if self.task_.has_classes or self.task_.outputs > 1 else scores[:, 0]
 
     @property
+    def needs_coords(self) -> bool:
+        return any(isinstance(term, Viewed) and term.view.has_coords for term in self.model_.terms)
+
+    @property
     def has_instances(self) -> bool:
         """Whether its leading input is one bag of instances, each of which it can score."""
         node = lead_of(self.schema_.blank())[1]
@@ -162,14 +167,14 @@ class TrainedModel:
     def _probe(self) -> Array:
         """Its outputs for made-up bags, which show whether an edit to a plug-in matters."""
         blank = self.schema_.blank()
-        if is_flat(blank):
-            return _probed(self.model_, self.features.width, (self.familiar_ or {}).get(MAIN))
+        if not any(isinstance(term, Viewed) for term in self.model_.terms):
+            return _probed(self.model_, views.instances(blank), (self.familiar_ or {}).get(MAIN))
         parts = [term for term in self.model_.terms if isinstance(term, Viewed)]
         return np.array(
             [
                 _probed(
                     part.model,
-                    part.view.of(blank).features,
+                    part.view.of(blank),
                     (self.familiar_ or {}).get(part.view.input),
                 )
                 for part in parts
@@ -239,12 +244,13 @@ class TrainedModel:
             model_file.require(outputs.shape == (2, task.outputs) and np.isfinite(outputs).all())
 
 
-def _probed(model: Model, features: int, familiar: Familiar | None) -> Array:
-    values = np.zeros((3, 5, features))
+def _probed(model: Model, blank: Bags, familiar: Familiar | None) -> Array:
+    values = np.zeros((3, 5, blank.features))
     if familiar:
         noise = stream("probe").randn(3, 5, len(familiar.columns))
         values[..., familiar.columns] = familiar.centre + familiar.spread * abs(noise) / 2
-    return model.logits(Bags.of(np.concatenate(values, dtype=np.float32), np.full(3, 5)))
+    bags = Bags.of(np.concatenate(values, dtype=np.float32), np.full(3, 5))
+    return model.logits(bags.with_blank_context({k: v.shape[1] for k, v in blank.context.items()}))
 
 
 def _marks_beside(model: object, checksum: str | None) -> Marks | str | None:
@@ -270,12 +276,14 @@ def stored_settings(values: Mapping[str, Any]) -> Settings:
     if PLUGIN_CHECKSUM in values:
         named = [(kind, values[key]) for kind, key in NAMED_BY.items() if key in values]
         if not any(catalogue.find(kind, name) for kind, name in named):
-            kind, name = [(kind, name) for kind, name in named if name not in BUILT_IN_NETWORKS][-1]
+            kind, name = [(kind, name) for kind, name in named if name not in RESERVED_NETWORKS][-1]
             raise InputError(
                 f"this model needs the plug-in {kind} {name!r}, whose code it does not hold. Give "
                 "the file that registers it with `plugins`; in Python, call hybrid.load_plugins."
             )
-    settings = registry.resolve(values)
+    # A built-in network stays one, even if a plug-in has taken its name by now.
+    with nullcontext() if PLUGIN_CHECKSUM in values else catalogue.hidden():
+        settings = registry.resolve(values)
     notify_of_edits(values, settings)
     return settings
 

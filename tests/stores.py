@@ -15,7 +15,8 @@ import sweeps
 FAULTS = Path(__file__).with_name("faults")
 COMMAND = [sys.executable, "-m", "sweeps"]
 NUMBERS = ["dataset", "settings", "split_seed", "fold", "status", "train_ce", "test_ce", "test_auc"]
-VARYING = ["seconds", "cpu_seconds", "worker", "hardware", "versions"]  # between like runs
+# These differ between like runs.
+VARYING = ["seconds", "cpu_seconds", "training_seconds", "worker", "hardware", "versions"]
 
 
 def small_study(repeats=6, **grid):

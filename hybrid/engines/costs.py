@@ -12,7 +12,7 @@ def seconds(
     settings: Settings, has_vae: bool, size: DataSize, slowdown: float = 1, step_overhead: float = 0
 ) -> float:
     """Estimate a trial's time in an engine whose steps on kept batches are that much slower."""
-    width, depth = architectures.named(settings["network"]).rough_size(settings)
+    width, depth = architectures.of(settings).rough_size(settings)
     size = _as_read(settings, size)
     per_instance = 4 * width * (size.features + 30 + (depth - 1) * width)
     passes = 1  # over a batch's values
@@ -33,7 +33,7 @@ def seconds(
 
 def member_bytes(settings: Settings, has_vae: bool, size: DataSize) -> int:
     """Estimate the memory of one member: its data, and all of its activations in one batch."""
-    width, depth = architectures.named(settings["network"]).rough_size(settings)
+    width, depth = architectures.of(settings).rough_size(settings)
     size = _as_read(settings, size)
     values = 8 * width * depth
     if has_vae:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
+from hybrid.samples.bags import Bags
 from hybrid.samples.numbers import Numbers
 from hybrid.samples.scaling import Scaler
 from hybrid.training.job import Compute
@@ -81,7 +82,7 @@ class Engine(ABC):
         return work(items)
 
     @abstractmethod
-    def predict(self, network: Trained, scaled: Iterable[Numbers], sizes: Array) -> Array:
+    def predict(self, network: Trained, scaled: Iterable[Numbers], bags: Bags) -> Array:
         """Compute the last layer, [bag, output], from the pieces of the bags' scaled instances."""
 
     @abstractmethod

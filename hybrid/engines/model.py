@@ -22,7 +22,7 @@ from hybrid.types import Array
 if TYPE_CHECKING:
     from hybrid.engines.torch.inference import VaeModule
 
-_CHUNK = 20_000  # instances evaluated at once
+_CHUNK, _CHUNK_BAGS = 20_000, 4096  # the most instances and bags that are evaluated at once
 _MIN_SIZE_SPREAD = 0.1
 
 
@@ -64,6 +64,10 @@ class Network(Model, kind="network"):
     def features(self) -> int:
         return len(self.scaler.mean)
 
+    @property
+    def parameters(self) -> int:
+        return sum(weight.size for weight in self.weights.values())
+
     def is_sound(self) -> bool:
         """Our layers start from random weights, so a matrix that ends in zeros has been wiped."""
         if has_padded_module(self.settings):
@@ -73,8 +77,11 @@ class Network(Model, kind="network"):
         return all(matrix.any() and (is_decayed or matrix[-1].any()) for matrix in matrices)
 
     def logits(self, bags: Bags) -> Array:
-        engine, chunks = engine_for(Work(self.settings)), counted(bags.chunks(_CHUNK), len(bags))
-        last_layer = [engine.predict(self, self._scaled(chunk), chunk.sizes) for chunk in chunks]
+        engine, chunks = (
+            engine_for(Work(self.settings)),
+            counted(bags.chunks(_CHUNK, _CHUNK_BAGS), len(bags)),
+        )
+        last_layer = [engine.predict(self, self._scaled(chunk), chunk) for chunk in chunks]
         return self.shift + self.scale * np.concatenate(last_layer)
 
     def _scaled(self, bags: Bags) -> Iterator[Numbers]:
@@ -87,7 +94,7 @@ class Network(Model, kind="network"):
     def attention(self, part: Bags) -> Array | None:
         from hybrid.engines.torch import inference  # importing torch takes seconds
 
-        return inference.attention(self, self._scaled(part), part.sizes)
+        return inference.attention(self, self._scaled(part), part)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -23,6 +23,7 @@ from hybrid.seeds import derive_seed
 from hybrid.training.blend import average
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model
+from hybrid.training.size import DataSize
 from hybrid.types import Array
 
 VALIDATION_INTERVAL = 10
@@ -47,9 +48,23 @@ def fit(
         for stacks in _groups(every):
             members = [member for stack in stacks for member in stack]
             train = partial(_train, stacks, advance=advance)
+            started = time.perf_counter()
             models = _engine_of(members[0]).within_memory(train, members, compute.device)
+            _share_out(time.perf_counter() - started, members, models)
             trained.update(zip(members, models, strict=True))
-    return [average([trained[m] for m in members], members[0].job.outputs) for members in ensembles]
+    results = []
+    for members in ensembles:
+        results.append(average([trained[member] for member in members], members[0].job.outputs))
+        results[-1].seconds = sum(trained[member].seconds for member in members)
+    return results
+
+
+def _share_out(seconds: float, members: list[Member], models: list[Model]) -> None:
+    """Members of one stack cost the same. Others that train in turns go by their estimates."""
+    size = DataSize.of(members[0].job.bags, members[0].job.task)
+    costs = [_engine_of(m).cost(m.settings, m.objective.has_vae, size) for m in members]
+    for model, cost in zip(models, costs, strict=True):
+        model.seconds = seconds * cost / sum(costs)
 
 
 def _engine_of(member: Member) -> Engine:
@@ -185,7 +200,7 @@ class _EarlyStop:
 def _model_of(member: Member, weights: Weights, steps: int, on_device: OnDevice | None) -> Model:
     job, diagnostics = member.job, {"steps_trained": float(steps)}
     fields: dict[str, Any] = {
-        "settings": member.settings,
+        "settings": member.settings.without_term(),
         "scaler": member.scaler,
         "weights": weights,
         "outputs": job.outputs,

@@ -20,6 +20,7 @@ _DEFAULTS = {
     **{key: field.default for key, field in registry.fields().items()},
     "class_weight": None,
     "candidates": (),
+    "term": None,
     **_RUNNING,
 }
 
@@ -48,10 +49,9 @@ class SettingsAsArguments(BaseEstimator):
         return _DEFAULTS | registry.preset_of(vars(self)) | self._plugin_defaults()
 
     def _plugin_defaults(self) -> dict[str, Any]:
-        for kind, key in NAMED_BY.items():
-            if entry := catalogue.ENTRIES.get((kind, str(vars(self).get(key)))):
-                return entry.current().defaults
-        return {}
+        named = ((kind, str(vars(self).get(key))) for kind, key in NAMED_BY.items())
+        entries = filter(None, map(catalogue.ENTRIES.get, named))
+        return {key: value for entry in entries for key, value in entry.current().defaults.items()}
 
     def _given(self) -> dict[str, Any]:
         arguments = {"method", *_DEFAULTS, *self._passed, *self._plugin_defaults()}
@@ -118,7 +118,7 @@ class SettingsAsArguments(BaseEstimator):
         values = {
             key: value.item() if isinstance(value, np.generic) else value
             for key, value in self._given().items()
-            if key not in _RUNNING
+            if key not in _RUNNING and (key != "term" or value is not None)
         }
         if isinstance(values.get("class_weight", ""), Mapping | None):
             del values["class_weight"]

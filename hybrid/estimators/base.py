@@ -15,10 +15,11 @@ from hybrid.checks.seen import Marks
 from hybrid.checks.shift import Screening, notify_of_withheld
 from hybrid.errors import InputError, listing
 from hybrid.estimators.saving import SavedEstimator
-from hybrid.learners.fusion import fit_samples, flat_jobs
+from hybrid.learners.fusion import fit_samples, flat_jobs, needs_coords
 from hybrid.notices import collected
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.in_memory import samples_of
+from hybrid.reading.places import with_coords
 from hybrid.reading.recipe import Recipe
 from hybrid.samples import Node, views
 from hybrid.samples.bags import counted
@@ -130,6 +131,8 @@ class BagEstimator(SavedEstimator):
             labels = np.where(data.task.known(data.labels), present.searchsorted(data.labels), -1)
             targets = Targets(labels, [data.classes[number] for number in present])
         task = data.task.with_outputs(targets.names)
+        if needs_coords(self._settings(), data.bags.features, task.outputs):
+            data = with_coords(data)
         self._fit(data.samples, task, targets, data.groups, None, split, data, will_save)
         self.recipe_, self.cautions_ = data.recipe.for_a_model(), list(data.cautions)
         return self

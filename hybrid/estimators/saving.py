@@ -13,7 +13,7 @@ from hybrid.estimators.arguments import SettingsAsArguments
 from hybrid.notices import notify
 from hybrid.storage import model_file
 from hybrid.trained import TrainedModel, marks_path
-from hybrid.training.stored import PLUGIN_CHECKSUM
+from hybrid.training.stored import PLUGIN_CHECKSUM, TERM_CHECKSUM
 
 
 class SavedEstimator(TrainedModel, SettingsAsArguments):
@@ -63,7 +63,8 @@ class SavedEstimator(TrainedModel, SettingsAsArguments):
     def _stored_parameters(self) -> dict[str, Any]:
         """Every setting, so that no later default changes what they mean."""
         given, named = self._given(), dict(self.settings_)
-        named.pop(PLUGIN_CHECKSUM, None)
+        for checksum in (PLUGIN_CHECKSUM, TERM_CHECKSUM):
+            named.pop(checksum, None)
         parameters = given | named | {"device": "cpu", "allow_shift": False}
         parameters |= {key: given[key] for key in given.keys() & {"keep_instances"}}
         weights = self.class_weight

@@ -57,6 +57,15 @@ def _views_of(job: Job) -> list[View]:
     """A job on flat bags needs none, and neither does one that passes its samples on."""
     inputs = inputs_of(job.source)
     names = used(job.settings["use"], inputs)
+    of_bags = [name for name in names if name != COVARIATES]
+    if of_bags and (
+        wanted := _learner(job).context_wanted(job.settings, job.bags.features, job.outputs)
+    ):
+        each = (View.fitted(job.visible(), name, "instances") for name in of_bags)
+        beside = [view.with_context(job.visible(), wanted, COVARIATES in names) for view in each]
+        if COVARIATES in names and "covariates" not in wanted:
+            beside.append(View.fitted(job.visible(), COVARIATES, "instances"))
+        return beside
     if job.samples is None:
         return []
     kinds = [
@@ -96,7 +105,11 @@ def seconds(settings: Settings, sizes: Mapping[str, DataSize]) -> float:
 
 
 def _stack(job: Job, views: list[View], jobs: list[Job], compute: Compute) -> Model:
-    each = [validated(flat, compute) for flat in jobs]
+    each, seconds = [], 0.0
+    for flat in jobs:
+        started = flat.clock()
+        each.append(validated(flat, compute))
+        seconds += flat.clock() - started
     parts = [_centred(view, part, job) for view, part in zip(views, each, strict=True)]
     job = replace(job, rows=job.labelled_rows)
     stack = calibrated_blend(parts, job, np.array([gain_of(part.held_out, job) for part in parts]))
@@ -104,6 +117,7 @@ def _stack(job: Job, views: list[View], jobs: list[Job], compute: Compute) -> Mo
     for part in reversed(each):  # the leading input has the say
         stack.diagnostics |= part.model.diagnostics
     set_threshold(stack, job)
+    stack.seconds = seconds
     return stack
 
 
@@ -117,3 +131,19 @@ def _centred(view: View, part: Validated, job: Job) -> Validated:
     else:
         viewed.usual = held_out.mean(axis=0) if len(held_out) else np.zeros(job.outputs)
     return Validated(viewed, part.held_out)
+
+
+def _coords_wanted(settings: Settings, features: int, outputs: int) -> list[bool]:
+    every = (
+        cast(Learner, s.learner).context_wanted(s, features, outputs)
+        for s in (settings, *settings.candidates)
+    )
+    return [wanted["coords"] for wanted in every if "coords" in wanted]
+
+
+def needs_coords(settings: Settings, features: int, outputs: int) -> bool:
+    return any(_coords_wanted(settings, features, outputs))
+
+
+def takes_coords(settings: Settings, features: int, outputs: int) -> bool:
+    return bool(_coords_wanted(settings, features, outputs))

@@ -1,5 +1,6 @@
 """Nested selection: pick a setting and a threshold by cross-validation inside the training bags."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,9 +8,11 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field, field_validator
 
 from hybrid.errors import InputError
 from hybrid.learners.fusion import fit_samples, flat_jobs
+from hybrid.learners.search import Search, check_search
 from hybrid.options import Options, whole
 from hybrid.progress import tracked
 from hybrid.samples.inputs import ALL
@@ -22,10 +25,12 @@ from hybrid.training.learner import LabelOptions, Learner, SharingOptions
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
+from hybrid.training.stored import canonical
 from hybrid.training.viewed import ViewKind
 from hybrid.types import Array
 
 Outcome = tuple[Array, Array]  # the logits and the labels of one inner split's held-out bags
+Choice = tuple[Settings, list[Outcome], dict[str, str]]  # with any further diagnostics
 
 
 class SelectionOptions(Options):
@@ -40,11 +45,37 @@ class SelectionOptions(Options):
     )
 
 
+class SearchOptions(Options):
+    tries: int = whole(
+        0,
+        0,
+        10_000,
+        "Above 0, Optuna searches the ranges with this many tries in each training set.",
+    )
+
+
+class RangeOptions(Options):
+    ranges: str = Field(
+        "{}",
+        description='a dictionary such as {"xi": {"low": 5, "high": 50}}',
+        title="The ranges that are searched. A study takes them from its grid.",
+    )
+
+    @field_validator("ranges", mode="before")
+    @classmethod
+    def _as_text(cls, ranges: Any) -> Any:
+        return canonical(ranges) if isinstance(ranges, dict) else ranges
+
+
 class Nested(Learner):
     name = "nested"
     about = "Picks one of several settings by cross-validation inside each training set."
-    option_groups = (SelectionOptions, SharingOptions, LabelOptions)
-    diagnostics: ClassVar = {**{f"inner_{t.main_metric.key}": float for t in TASKS}, "chosen": str}
+    option_groups = (SelectionOptions, SearchOptions, RangeOptions, SharingOptions, LabelOptions)
+    diagnostics: ClassVar = {
+        **{f"inner_{t.main_metric.key}": float for t in TASKS},
+        "chosen": str,
+        "tried": str,
+    }
 
     def settings(self, **values: Any) -> Settings:
         """Take `candidates`, which are Settings. They do the training, so get the class weights."""
@@ -56,6 +87,7 @@ class Nested(Learner):
             candidates = [_with(candidate, class_weight=weight) for candidate in candidates]
         if named["use"] != ALL:
             candidates = [_with(candidate, use=named["use"]) for candidate in candidates]
+        check_search(named["tries"], named["ranges"], named["halving"], candidates)
         infos = tuple(candidate.info for candidate in candidates)
         plugins = {name: about for info in infos for name, about in info.plugins.items()}
         return Settings(
@@ -98,6 +130,7 @@ class Nested(Learner):
     def seconds(self, settings: Settings, size: DataSize) -> float:
         rounds = settings["inner_folds"] * settings["inner_repeats"] / settings["halving"]
         candidates = settings.candidates
+        rounds *= (settings["tries"] or len(candidates)) / len(candidates)
         return rounds * sum(candidate.learner.seconds(candidate, size) for candidate in candidates)
 
     def peak_bytes(self, settings: Settings, size: DataSize) -> int:
@@ -128,6 +161,17 @@ def _select(job: Job, compute: Compute) -> Model:
     settings = job.settings
     seeds = (derive_seed("inner", job.seed, repeat) for repeat in range(settings["inner_repeats"]))
     splits = [split for seed in seeds for split in job.inner_folds(settings["inner_folds"], seed)]
+    chosen, held_out, tried = (_searched if settings["tries"] else _ranked)(job, splits, compute)
+    (model,) = fit_samples([replace(job, settings=chosen)], compute)
+    main = job.task.main_metric
+    model.diagnostics |= {"chosen": chosen.text, **tried}
+    model.diagnostics[f"inner_{main.key}"] = _mean(partial(job.task.score, main), held_out)
+    model.threshold = job.task.threshold(held_out)
+    return model
+
+
+def _ranked(job: Job, splits: list[Split], compute: Compute) -> Choice:
+    settings = job.settings
     outcomes: list[list[Outcome]] = [[] for _ in settings.candidates]
     ranked = list(range(len(settings.candidates)))
     for survivors, budget in rungs(len(ranked), len(splits), settings["halving"]):
@@ -137,13 +181,28 @@ def _select(job: Job, compute: Compute) -> Model:
             for number, outcome in zip(ranked, _try(job, ranked, split, compute), strict=True):
                 outcomes[number].append(outcome)
         ranked.sort(key=lambda number: _shortfall(job.task, outcomes[number]))
-    chosen, held_out = settings.candidates[ranked[0]], outcomes[ranked[0]]
-    (model,) = fit_samples([replace(job, settings=chosen)], compute)
-    main = job.task.main_metric
-    model.diagnostics["chosen"] = chosen.text
-    model.diagnostics[f"inner_{main.key}"] = _mean(partial(job.task.score, main), held_out)
-    model.threshold = job.task.threshold(held_out)
-    return model
+    return settings.candidates[ranked[0]], outcomes[ranked[0]], {}
+
+
+def _searched(job: Job, splits: list[Split], compute: Compute) -> Choice:
+    settings, outcomes, tried = job.settings, dict[Settings, list[Outcome]](), []
+    search = Search(
+        settings.candidates, settings["ranges"], derive_seed("search", job.seed, job.init)
+    )
+    for _ in tracked("Searching", range(settings["tries"]), settings["tries"]):
+        candidate, point = search.ask()
+        if candidate not in outcomes:
+            jobs = [replace(job, settings=candidate, rows=split.train) for split in splits]
+            with np.errstate(all="ignore"):
+                outcomes[candidate] = [
+                    (logits_of([model], job.source, split.test)[0], job.labels[split.test])
+                    for model, split in zip(fit_samples(jobs, compute), splits, strict=True)
+                ]
+        search.tell(shortfall := _shortfall(job.task, outcomes[candidate])[0])
+        if math.isfinite(shortfall):
+            tried.append({"point": point, "score": -job.task.main_metric.sign * shortfall})
+    best = min(outcomes, key=lambda candidate: _shortfall(job.task, outcomes[candidate]))
+    return best, outcomes[best], {"tried": json.dumps(tried)}
 
 
 def _try(job: Job, numbers: list[int], split: Split, compute: Compute) -> list[Outcome]:

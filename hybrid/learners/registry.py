@@ -11,7 +11,13 @@ from pydantic.fields import FieldInfo
 
 from hybrid import learners
 from hybrid.errors import InputError
-from hybrid.learners.networks.plain import ArchitectureLearner, PlainLearner, plain_learners
+from hybrid.learners.networks.base import NetworkLearner
+from hybrid.learners.networks.plain import (
+    ArchitectureLearner,
+    Discriminative,
+    PlainLearner,
+    plain_learners,
+)
 from hybrid.learners.plugins import catalogue
 from hybrid.learners.plugins.estimator import EstimatorLearner
 from hybrid.networks import architectures
@@ -19,7 +25,7 @@ from hybrid.notices import notify
 from hybrid.options import Options, unknown_key
 from hybrid.training.learner import Learner
 from hybrid.training.settings import Settings
-from hybrid.training.stored import LAYOUT, PLUGIN_CHECKSUM
+from hybrid.training.stored import CONTEXT, LAYOUT, PLUGIN_CHECKSUM, TERM, TERM_CHECKSUM
 
 _RETIRED = {"auto": "auto2"}
 
@@ -61,7 +67,7 @@ def readers_of(key: str) -> list[str]:
 
 def learner_named(method: Any) -> Learner:
     if isinstance(method, str):
-        if method in built_in():
+        if method in built_in() and ("estimator", method) not in catalogue.ENTRIES:
             return built_in()[method]
         if plugin := catalogue.find("estimator", method):
             return EstimatorLearner(plugin)
@@ -81,6 +87,7 @@ def method_of(values: Mapping[str, Any]) -> Any:
     if values.keys() & (built_in()["hdgm"].defaults().keys() - plain.defaults().keys()):
         return "hdgm"
     of_networks = {key for network in architectures.names() for key in plain.defaults(network)}
+    of_networks.add(TERM)
     return plain.name if values.keys() & (of_networks - blend.defaults().keys()) else blend.name
 
 
@@ -93,6 +100,12 @@ def keys_read(values: Mapping[str, Any]) -> set[str]:
     learner = _learner_of(values)
     plugin = learner.plugin_in(values)
     of_plugin = [*plugin.parameters, PLUGIN_CHECKSUM] if plugin else []
+    if isinstance(learner, NetworkLearner):
+        of_plugin += [
+            TERM,
+            TERM_CHECKSUM,
+            *(term.parameters if (term := learner.term_in(values)) else ()),
+        ]
     return {"method", *learner.defaults(values.get("network")), *of_plugin}
 
 
@@ -104,22 +117,25 @@ def preset_of(values: Mapping[str, Any]) -> dict[str, Any]:
 def _architecture_of(values: Mapping[str, Any]) -> architectures.Architecture:
     learner = built_in().get(str(values.get("method")))
     is_fixed = isinstance(learner, ArchitectureLearner)
-    return architectures.named(values.get("method" if is_fixed else "network"))
+    if is_fixed:
+        return architectures.named(values["method"])
+    return Discriminative().architecture(values.get("network"))
 
 
 def type_of(key: str, values: Mapping[str, Any]) -> type | None:
     """Return a setting's type, if the method or the plug-in that `values` name reads it."""
-    plugin = _learner_of(values).plugin_in(values)
-    if plugin and key in plugin.parameters:
-        return plugin.type_of(key)
+    learner = _learner_of(values)
+    for plugin in (learner.plugin_in(values), learner.term_in(values)):
+        if plugin and key in plugin.parameters:
+            return plugin.type_of(key)
     return type(fields()[key].default) if key in keys_read(values) & fields().keys() else None
 
 
 def resolve(values: Mapping[str, Any]) -> Settings:
     """Validate the values. A key that only other methods or plug-ins read is dropped."""
     values = dict(values)
-    if layout := values.pop(LAYOUT, None):  # of a stored network
-        return resolve(values).with_values(**{LAYOUT: layout})
+    if of_stored := {key: values.pop(key) for key in (LAYOUT, CONTEXT) if key in values}:
+        return resolve(values).with_values(**of_stored)
     candidates = values.pop("candidates", ())
     if isinstance(candidates, str) or not isinstance(candidates, Sequence):
         raise InputError(f"candidates must be a list of settings, not {candidates!r}.")
@@ -139,7 +155,7 @@ def _candidate(values: Any) -> Settings:
 
 def _check_others(values: Mapping[str, Any], keys: Iterable[str]) -> None:
     for key in keys:
-        if key in catalogue.parameters():
+        if key in (TERM, *catalogue.parameters()):
             continue
         plugin = _learner_of(values).plugin_in(values)
         if plugin and key in inspect.signature(plugin.factory).parameters:
@@ -148,7 +164,7 @@ def _check_others(values: Mapping[str, Any], keys: Iterable[str]) -> None:
                 "number, text, a boolean or None can, so build it from such a one."
             )
         if key not in _groups():
-            raise unknown_key(key, ["method", *_groups(), *catalogue.parameters()])
+            raise unknown_key(key, ["method", TERM, *_groups(), *catalogue.parameters()])
         _groups()[key].parse({key: values[key]})
 
 
@@ -168,6 +184,8 @@ def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, An
             continue
         if (key, value) == ("alpha", 1) and any(isinstance(m, PlainLearner) for m in chosen):
             continue  # α = 1 is what a plain network is, so saying so is no mistake
+        if key == TERM:
+            raise InputError(f"a term is added to a network, and {' or '.join(methods)} is none.")
         readers = readers_of(key)
         if set(readers) & set(methods) or (fixed == methods and "discriminative" in readers):
             title = _architecture_of(every[0]).title

@@ -36,6 +36,9 @@ class Blocks(NamedTuple):
     order: Tensor  # [bag]: where each bag is, with the blocks laid end to end
     padded_x: Tensor | None = None  # x at its `places`, for an architecture that reads only that
     shared: Shared | None = None  # `padded_x` again, if a stack's members share it
+    # For a module that asks for them.
+    coords: Tensor | None = None  # [instance, 2]
+    covariates: Tensor | None = None  # [bag, column]
 
     def pad(self, values: Tensor) -> list[Tensor]:
         """Turn [instance, unit] into [bag, place, unit] for each block, with zeros as padding."""
@@ -141,6 +144,7 @@ def laid_out(sizes: Sequence[Array], dtype: str, device: str, slack: float = SLA
 
 def in_blocks(bags: Bags, dtype: str, device: str = "cpu") -> Blocks:
     blocks = tree_map_only(Tensor, lambda t: t[0], laid_out([bags.sizes], dtype, device))
+    blocks = blocks._replace(**{k: as_tensor(v, dtype, device) for k, v in bags.context.items()})
     return blocks._replace(x=bags.numbers.tensor(lambda array: as_tensor(array, dtype, device)))
 
 

@@ -1,21 +1,27 @@
 """A network's classifier as the engines see it, and the two ways to be one."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import lru_cache
+from itertools import repeat
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from hybrid.networks import poolings
-from hybrid.networks.adapters import Output, PaddedModule, plugin_module
+from hybrid.networks.adapters import PaddedModule, plugin_module
 from hybrid.networks.batches import Blocks, Draws, Streams, at_places
+from hybrid.networks.output import Output
 from hybrid.networks.products import OneProduct
 from hybrid.training.settings import Settings
 
 
 class Classifier(nn.Module):
     """Maps a batch of ragged bags to logits. A long bag can go through `embed` in pieces."""
+
+    replaces_loss = False  # if true, its own term takes the place of the task's loss
 
     def prepared(self, bags: Blocks) -> Blocks:
         """Add to the bags what every step would otherwise work out again."""
@@ -34,11 +40,11 @@ class Classifier(nn.Module):
 
     @abstractmethod
     def decide(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
-        """Give the logits and any loss term from the embedded instances."""
+        """Give the logits, any loss term and any pooled vectors from the embedded instances."""
 
-    @abstractmethod
-    def attention_weights(self, h: Tensor, mask: Tensor) -> Tensor | None:
-        """Weigh padded, embedded instances as [bag, instance], if this network has attention."""
+    def attention(self, h: Tensor, bags: Blocks) -> Tensor | None:
+        """Weigh them as [bag, instance of the longest bag], if this network has attention."""
+        return None
 
 
 def dropout_draws(streams: Streams, rate: float, units: int, bags: int) -> Draws:
@@ -73,11 +79,64 @@ class PoolingNetwork(Classifier):
         pooled = pooled.where(bags.sizes.unsqueeze(-1) > 0, self.empty)
         if "keep" in draws:
             pooled = pooled * draws["keep"]
-        return Output(self.head(pooled, bags.whole_sizes))
+        return Output(self.head(pooled, bags.whole_sizes), pooled=pooled)
 
-    def attention_weights(self, h: Tensor, mask: Tensor) -> Tensor | None:
+    def attention(self, h: Tensor, bags: Blocks) -> Tensor | None:
         weigh = getattr(self.pooling, "attention_weights", None)
-        return weigh(h, mask) if weigh else None
+        return _joined_weights(bags, list(map(weigh, bags.pad(h), bags.masks))) if weigh else None
+
+
+class BlockNetwork(Classifier):
+    """Embeds the instances, and then takes each block of padded bags at once.
+
+    Its layers must be `Dense`, and it must draw no random numbers of its own.
+    """
+
+    def __init__(self, pooled_width: int, dropout: float) -> None:
+        super().__init__()
+        self.pooled_width, self.dropout = pooled_width, dropout
+
+    @abstractmethod
+    def of_block(self, h: Tensor, mask: Tensor, keep: Tensor, targets: Tensor | None) -> Output:
+        """From h [bag, instance, unit], and dropout's factors [bag, unit] for the pooled vector."""
+
+    def draw(self, streams: Streams, bags: int) -> Draws:
+        return dropout_draws(streams, self.dropout, self.pooled_width, bags)
+
+    def decide(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
+        return _joined(bags, self._of_blocks(h, bags, draws, targets))
+
+    def attention(self, h: Tensor, bags: Blocks) -> Tensor | None:
+        return _joined_weights(bags, [o.attention for o in self._of_blocks(h, bags, {}, None)])
+
+    def _of_blocks(
+        self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None
+    ) -> list[Output]:
+        keep = bags.split(draws.get("keep", torch.ones_like(bags.sizes).unsqueeze(-1)))
+        of_targets = repeat(None) if targets is None else bags.split(targets)
+        return list(map(self.of_block, bags.pad(h), bags.masks, keep, of_targets))
+
+
+def _joined(bags: Blocks, outputs: list[Output]) -> Output:
+    """Join the blocks' outputs, but for their attention, which is seldom wanted."""
+    logits, term, pooled = bags.join([output.logits for output in outputs]), None, None
+    if any(output.term is not None for output in outputs):
+        term = bags.join(
+            [logits.new_zeros(len(o.logits)) if o.term is None else o.term for o in outputs]
+        )
+    if len(every := [o.pooled for o in outputs if o.pooled is not None]) == len(outputs):
+        pooled = bags.join(every)
+    return Output(logits, term=term, pooled=pooled)
+
+
+def _joined_weights(bags: Blocks, per_block: list[Tensor | None]) -> Tensor | None:
+    longest = max(mask.shape[1] for mask in bags.masks)
+    padded = [
+        functional.pad(weights * mask, (0, longest - mask.shape[1]))
+        for weights, mask in zip(per_block, bags.masks, strict=True)
+        if weights is not None
+    ]
+    return bags.join(padded) if padded else None
 
 
 class PaddedNetwork(Classifier):
@@ -86,25 +145,33 @@ class PaddedNetwork(Classifier):
     def __init__(self, module: PaddedModule) -> None:
         super().__init__()
         self.own = module  # saved weights carry this attribute's name
+        self.replaces_loss = getattr(module.module, "replaces_loss", False)
 
     def prepared(self, bags: Blocks) -> Blocks:
         return bags._replace(padded_x=at_places(bags.x, bags.places))
 
     def decide(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
-        assert bags.padded_x is not None
-        inputs = [blocks := bags.in_blocks(bags.padded_x), bags.masks]
-        if targets is not None and self.own.takes_targets:
-            inputs.append(bags.split(targets))
-        with OneProduct(bags.shared, blocks) if bags.shared else nullcontext():
-            outputs = list(map(self.own.output, *inputs))
-        logits = bags.join([output.logits for output in outputs])
-        if all(output.term is None for output in outputs):
-            return Output(logits)
-        terms = [logits.new_zeros(len(o.logits)) if o.term is None else o.term for o in outputs]
-        return Output(logits, term=bags.join(terms))
+        blocks = self._inputs(bags, targets)
+        with OneProduct(bags.shared, [b["x"] for b in blocks]) if bags.shared else nullcontext():
+            return _joined(bags, [self.own.output(**block) for block in blocks])
 
-    def attention_weights(self, h: Tensor, mask: Tensor) -> Tensor | None:
-        return self.own.attention_weights(h, mask)
+    def attention(self, h: Tensor, bags: Blocks) -> Tensor | None:
+        each = [self.own.attention_weights(**block) for block in self._inputs(bags, None)]
+        return _joined_weights(bags, each)
+
+    def _inputs(self, bags: Blocks, targets: Tensor | None) -> list[dict[str, Tensor]]:
+        """Give each block's inputs by their names."""
+        assert bags.padded_x is not None
+        named: dict[str, Sequence[Tensor]] = {
+            "x": bags.in_blocks(bags.padded_x),
+            "mask": bags.masks,
+        }
+        if bags.coords is not None:
+            named["coords"] = bags.pad(bags.coords)
+        for name, per_bag in (("covariates", bags.covariates), ("targets", targets)):
+            if per_bag is not None and name in self.own.wanted:
+                named[name] = bags.split(per_bag)
+        return [dict(zip(named, block, strict=True)) for block in zip(*named.values(), strict=True)]
 
 
 def new_pooling(settings: Settings) -> nn.Module:

@@ -14,13 +14,18 @@ def glorot_limit(inputs: int, outputs: int) -> float:
 
 
 class Dense(nn.Module):
-    """Weights are [input, output], and start uniform within ± `limit`. Biases start at zero."""
+    """Weights are [input, output], and start uniform in `centre` ± `limit`. Biases start at 0."""
 
     def __init__(
-        self, inputs: int, outputs: int, bias: bool = True, limit: float | None = None
+        self,
+        inputs: int,
+        outputs: int,
+        bias: bool = True,
+        limit: float | None = None,
+        centre: float = 0.0,
     ) -> None:
         super().__init__()
-        self.limit = limit or glorot_limit(inputs, outputs)
+        self.centre, self.limit = centre, limit or glorot_limit(inputs, outputs)
         self.weight = nn.Parameter(torch.zeros(inputs, outputs))
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
 
@@ -34,7 +39,7 @@ def drawn_weights(module: nn.Module, random: np.random.RandomState, prefix: str 
     for name, layer in module.named_modules():
         if isinstance(layer, Dense):
             start = weights[f"{prefix}{name}.weight"]
-            start[:] = random.uniform(-layer.limit, layer.limit, start.shape)
+            start[:] = layer.centre + random.uniform(-layer.limit, layer.limit, start.shape)
     return weights
 
 

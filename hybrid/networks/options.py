@@ -17,6 +17,8 @@ BUILT_IN_NETWORKS = sorted(
     (file.name for file in pkgutil.iter_modules([str(Path(__file__).with_name("architectures"))])),
     key=lambda name: name != DEFAULT_NETWORK,
 )
+# A plug-in may take any other built-in network's name, so that no new one breaks a user's study.
+RESERVED_NETWORKS = (DEFAULT_NETWORK, "abmil")
 _LOSSES = (OWN_LOSS, *(loss for task in TASKS for loss in task.losses))
 
 
@@ -41,6 +43,12 @@ class PoolingOptions(Options):
     )
     pool_power: float = number(
         3.0, 1, 100, 'The sharpness of `"logsumexp"`, or the p of `"pnorm"`.'
+    )
+
+
+class HeadOptions(Options):
+    heads: int = whole(
+        16, 1, 4096, "The number of attention heads. Each has its own share of the `xi` units."
     )
 
 
@@ -123,3 +131,13 @@ class BatchOptions(Options):
         "Above this many training instances, a step takes a mini-batch of whole bags of about that "
         "size.",
     )
+
+
+# Small batches of sampled instances.
+FOR_SLIDES = {
+    "epochs": 20,
+    "min_steps": 300,
+    "batch_bags": 16,
+    "max_instances": 512,
+    "schedule": "cosine",
+}

@@ -3,7 +3,7 @@
 import pickle
 import random
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
@@ -17,8 +17,14 @@ from hybrid.networks.architectures import running
 from hybrid.networks.batches import as_tensor
 from hybrid.networks.classifiers import new_pooling
 from hybrid.training.job import Job
+from hybrid.training.plugin import is_of_torchmil
 
 _SIZES = (7, 4, 2, 1)
+# Those of torchmil's models whose loss is the task's.
+_WITH_ONLY_A_CRITERION = (
+    *("ABMIL", "TransformerABMIL", "SmABMIL", "SmTransformerABMIL", "PatchGCN"),
+    *("DeepGraphSurv", "TransMIL", "CAMIL", "SETMIL"),
+)
 KEEPS_MORE_THAN_WEIGHTS = (
     "keeps random or learned values outside its state_dict, so a trained model would lose them. "
     "Hold them in a Parameter, a ModuleList or register_buffer."
@@ -38,10 +44,16 @@ _rehearsed: dict[tuple[object, ...], Behaviour] = {}
 
 def rehearse(job: Job) -> Behaviour:
     """Find how the job's module behaves. Raise InputError if it would give wrong results."""
+    behaviour = _of_the_network(job)
+    # A term is one number for a batch, which would count the bags that only fill a stack up.
+    return replace(behaviour, stackable=False) if job.settings.term else behaviour
+
+
+def _of_the_network(job: Job) -> Behaviour:
     settings = job.settings
     if not architectures.has_padded_module(settings):
         # vmap can't part a batch's rows by their values, as the levels of a tree need.
-        return Behaviour(stackable=not architectures.named(settings["network"]).reads_trees)
+        return Behaviour(stackable=not architectures.of(settings).reads_trees)
     is_pooling = settings.plugin is not None and settings.plugin.kind == "pooling"
     # Where its real inputs may never be negative, it may rely on that.
     if is_pooling:
@@ -52,13 +64,25 @@ def rehearse(job: Job) -> Behaviour:
     keys = (
         settings.plugin.parameters
         if settings.plugin
-        else ["network", *architectures.named(settings["network"]).setting_keys]
+        else ["network", *architectures.of(settings).setting_keys]
     )
-    identity = (settings.plugin, width, job.task, positive, *(settings[key] for key in keys))
+    identity = (
+        settings.plugin,
+        width,
+        job.task,
+        positive,
+        *settings.context.items(),
+        *(settings[key] for key in keys),
+    )
     if identity not in _rehearsed:
         with running(settings, seed=0):
             _rehearsed[identity] = _Rehearsal(job, is_pooling, width, positive).run()
     return _rehearsed[identity]
+
+
+def _has_own_loss(module: nn.Module) -> bool:
+    is_plain = is_of_torchmil(type(module)) and type(module).__name__ in _WITH_ONLY_A_CRITERION
+    return callable(getattr(module, "compute_loss", None)) and not is_plain
 
 
 def _close(a: Tensor, b: Tensor) -> bool:
@@ -88,12 +112,13 @@ class _Rehearsal:
             pooling = new_pooling(settings)
             assert isinstance(pooling, PaddedModule)
             return pooling
-        module = architectures.named(settings["network"]).build(settings, self.width, outputs)
-        return PaddedModule(module, self.subject, self.width, outputs)
+        module = architectures.of(settings).build(settings, self.width, outputs)
+        return PaddedModule(module, self.subject, self.width, outputs, settings)
 
     def run(self) -> Behaviour:
         if self.task.default_loss != "cross_entropy":
             self._check_for_each_label()
+        self._check_that_no_loss_is_dropped()
         self._train_briefly()  # a last layer that starts at zero would hide every fault
         self._check_that_weights_are_everything()
         self._check_for_logits()
@@ -109,7 +134,8 @@ class _Rehearsal:
         self._call(self.x[-1:, :1], self.mask[-1:, :1])  # as for an instance's own score
         self.module.train()
         mixes_bags = self._mixes_bags()
-        return Behaviour(mixes_bags, stackable=not mixes_bags and self._can_be_stacked())
+        is_alone = mixes_bags or self.module.context or "mask" not in self.module.wanted
+        return Behaviour(mixes_bags, stackable=not is_alone and self._can_be_stacked())
 
     def _values(self) -> Tensor:
         values = torch.randn(*self.mask.shape, self.width).tanh()
@@ -122,7 +148,8 @@ class _Rehearsal:
         return self.targets.clone() if self.module.training else None
 
     def _unchecked_logits(self) -> Tensor:
-        return self.module.unchecked(self.x.clone(), self.mask.clone(), self._targets()).logits
+        inputs = {"x": self.x.clone(), "mask": self.mask.clone(), "targets": self._targets()}
+        return self.module.unchecked(**inputs, **self.module.made_up(self.mask))
 
     @torch.no_grad()
     def _call(self, x: Tensor, mask: Tensor) -> Tensor:
@@ -164,6 +191,17 @@ class _Rehearsal:
                 if parameter is not source:
                     parameter.data -= 0.01 * slope.sign()
 
+    def _check_that_no_loss_is_dropped(self) -> None:
+        """A model with a method `compute_loss`, as torchmil's have, is defined by that loss."""
+        inputs = {"x": self.x.clone(), "mask": self.mask.clone(), "targets": self._targets()}
+        owners = [part for part in self.module.modules() if _has_own_loss(part)]
+        if owners and self.module.output(**inputs, **self.module.made_up(self.mask)).term is None:
+            self._refuse(
+                f"holds a {type(owners[0]).__name__}, whose compute_loss would be left out of "
+                "training. Register a model of torchmil as it is, or return the loss in "
+                "hybrid.Output(logits, term=loss). To train without it, give a term of zeros."
+            )
+
     def _check_that_weights_are_everything(self) -> None:
         trained = self.module.eval()
         expected = self._call(self.x, self.mask)
@@ -176,7 +214,8 @@ class _Rehearsal:
         """One number would pass as the log-odds of two classes, and set two labels at odds."""
         self._call(self.x, self.mask)
         logits = self._unchecked_logits()
-        if self.module.outputs == 2 and logits.numel() == len(self.x):
+        bags = len(self.x) if "mask" in self.module.wanted else 1
+        if self.module.outputs == 2 and logits.numel() == bags:
             self._refuse("gives one number for a bag, but there are 2 labels. Return [bag, 2].")
 
     def _check_for_logits(self) -> None:

@@ -63,7 +63,7 @@ class Dataset:
     columns: dict[str, Annotation] = field(default_factory=dict)  # those that are no features
     files: Annotation | None = None  # the names of a bag's files, where it has several
     stored: MatrixFiles | None = None
-    # Each instance's text in the columns that are no features. Kept only when a model reads.
+    # Each instance's text in the columns that are no features. In training, only places.
     instance_columns: pd.DataFrame | None = None
     instance_labels: Array | None = None  # [instance], where the truth is known; never trained on
     # In a model's new data, the bags that a further input has nothing for, by its name.
@@ -90,6 +90,19 @@ class Dataset:
     def tree(self) -> Node | None:
         """The samples, if they are more than `bags`."""
         return None if is_flat(self.samples) else self.samples
+
+    @property
+    def coords(self) -> Array | None:
+        """[instance, 2] of the main bags, once they have been read."""
+        node = inputs_of(self.samples).get(MAIN)
+        return node.coords if isinstance(node, Bags) else None
+
+    @property
+    def user_columns(self) -> pd.DataFrame:
+        """The columns that are no features, such as ids, with a row for each instance."""
+        if self.instance_columns is None:
+            return pd.DataFrame(index=range(self.bags.sizes.sum()))
+        return self.instance_columns
 
     @property
     def is_read(self) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,12 +41,21 @@ def samples_of(X: Iterable[Any], like: Node | None, recipe: Recipe) -> tuple[Nod
     names += dict.fromkeys(key for x in X for key, value in x.items() if _is_a_vector(value))
     inputs: dict[str, Node] = {}
     for name in names:
-        if not trained or name in trained:
+        if name != "coords" and (not trained or name in trained):
             if lacking := [number for number, x in enumerate(X) if x.get(name) is None]:
                 raise InputError(f"the bags {listing(lacking, 3)} lack {name!r}. Leave them out.")
             with inside(name):
                 each = [x[name][None] if _is_a_vector(x[name]) else x[name] for x in X]
                 inputs[name] = _bags(each, trained.get(name))
+    if "coords" in names and isinstance(main := inputs.get(MAIN), Bags):
+        coords = bags_of([x.get("coords") for x in X])
+        if (
+            coords.features != 2
+            or (coords.sizes != main.sizes).any()
+            or coords.numbers.missing().any()
+        ):
+            raise InputError("coords must hold an x and a y for each instance of bags.")
+        inputs[MAIN] = replace(main, coords=np.concatenate(list(coords), dtype=np.float32))
     table = pd.DataFrame([{key: x[key] for key in x if key not in names} for x in X])
     if not trained and len(table.columns):
         inputs[COVARIATES] = _covariates(table, None)

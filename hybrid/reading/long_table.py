@@ -12,7 +12,7 @@ from hybrid.reading.objects import categories_of
 from hybrid.reading.other_columns import other_columns
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.source import Annotation, CellTable, Instances, ObjectTable
-from hybrid.reading.tables import numbers
+from hybrid.reading.tables import names, numbers
 from hybrid.reading.tables.table import HEAD, Table
 from hybrid.samples.limits import SPARSE_SHARE, check_size
 from hybrid.samples.origin import as_float32, origin_of
@@ -21,6 +21,7 @@ from hybrid.types import Array
 
 _WIDE = 1e-2  # a feature that varies by this share of its size is safe in float32
 _FEWEST_NUMBERED = 8  # bags
+_OF_PLACES = names.SLIDE | set(names.AXES)
 
 
 class LongTable(NamedTuple):
@@ -76,6 +77,7 @@ def read_long_table(table: Table, recipe: Recipe) -> LongTable:
             or _is_of_bags(table, n, first_rows)
         )
     ]
+    kept = left_out if recipe.like else [n for n in left_out if key(table.names[n]) in _OF_PLACES]
     instances = Instances(
         values,
         owners[is_filled],
@@ -83,7 +85,9 @@ def read_long_table(table: Table, recipe: Recipe) -> LongTable:
         names=features if table.has_header else None,
         origin=np.array(origins) if any(origins) else None,
         levels=levels,
-        other_columns=other_columns(table, left_out, recipe)[is_filled] if recipe.like else None,
+        other_columns=other_columns(table, kept, recipe)[is_filled]
+        if recipe.like or kept
+        else None,
     )
     about_bags = {
         table.names[n]: Annotation(owners, table.texts(n))

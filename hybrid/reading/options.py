@@ -91,6 +91,7 @@ class ReadOptions(Options):
     features_key: str | None = _name(
         "the array's name in .h5 and .pt files, or a layer or a key of obsm in AnnData"
     )
+    coords: str | None = _path("a folder of the patches' coordinates, or none", "DIR")
     split_column: str | None = _name("a column of train/val/test or of fold numbers")
     split_files: str | None = _path("a file, a folder or a pattern of split files", "PATH")
     leave_out: str | None = _name(
@@ -213,6 +214,8 @@ def with_paths(options: Mapping[str, Any], convert: Callable[[Any], Any]) -> dic
         return convert(value) if isinstance(value, str | os.PathLike) else value
 
     changed = {option: converted(options[option]) for option in _PATH_OPTIONS if option in options}
+    if options.get("coords") not in (None, "none"):
+        changed["coords"] = converted(options["coords"])
     if isinstance(inputs := options.get("inputs"), Mapping):
         changed["inputs"] = {name: converted(entry) for name, entry in inputs.items()}
     return {**options, **changed}

@@ -1,7 +1,7 @@
 """The node that gives each row a bag of its child's rows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,10 +30,35 @@ class Bags(Node, Storable, kind="bags"):
         The instances of all bags, with `sizes.sum()` rows.
     sizes : array of int, [bag]
         How many instances each bag has.
+    coords : array [instance, 2], optional
+        Where each instance lies, for a network that asks.
+    covariates : array [bag, column], optional
+        Each bag's encoded covariates, for a network that asks.
     """
 
     child: Node
     sizes: Array
+    coords: Array | None = None
+    covariates: Array | None = None
+
+    @property
+    def context(self) -> dict[str, Array]:
+        every = {"coords": self.coords, "covariates": self.covariates}
+        return {name: values for name, values in every.items() if values is not None}
+
+    def with_blank_context(self, widths: Mapping[str, int]) -> "Bags":
+        rows = {"coords": len(self.child), "covariates": len(self)}
+        blank = {name: np.zeros((rows[name], width), np.float32) for name, width in widths.items()}
+        return Bags(self.child, self.sizes, blank.get("coords"), blank.get("covariates"))
+
+    def _some(
+        self, child: Node, sizes: Array, bags: Array, instances: Callable[[], Array]
+    ) -> "Bags":
+        """Make other bags, which have the context of these bags and these instances."""
+        coords = None if self.coords is None else self.coords[instances()]
+        return Bags(
+            child, sizes, coords, None if self.covariates is None else self.covariates[bags]
+        )
 
     @classmethod
     def of(cls, instances: Array, sizes: Array) -> Self:
@@ -60,13 +85,15 @@ class Bags(Node, Storable, kind="bags"):
     def take(self, rows: Array, picks: Picks | None = None) -> "Bags":
         """With `picks`, only those instances of each bag."""
         if picks is None:
-            return Bags(self.child.take(self.spans(rows).rows()), self.sizes[rows])
+            instances = self.spans(rows).rows()
+            return self._some(self.child.take(instances), self.sizes[rows], rows, lambda: instances)
         picked = [
             np.arange(*self.offsets[bag : bag + 2])[pick]
             for bag, pick in zip(rows, picks, strict=True)
         ]
         sizes = np.array(list(map(len, picked)), np.int64)
-        return Bags(self.child.take(np.concatenate([sizes[:0], *picked])), sizes)
+        instances = np.concatenate([sizes[:0], *picked])
+        return self._some(self.child.take(instances), sizes, rows, lambda: instances)
 
     def thinned(self, bags: Array, most: int) -> "Bags":
         """At most `most` instances of each of these bags, evenly spaced."""
@@ -78,7 +105,8 @@ class Bags(Node, Storable, kind="bags"):
 
     def singletons(self) -> "Bags":
         """Every instance as a bag of its own."""
-        return Bags(self.child, np.ones(len(self.child), np.int64))
+        covariates = None if self.covariates is None else self.covariates[self.owners]
+        return Bags(self.child, np.ones(len(self.child), np.int64), self.coords, covariates)
 
     def reduce(self, operation: np.ufunc, values: Array) -> Array:
         """Combine `values` [instance, ...] within each bag. An empty bag gets zeros."""
@@ -116,22 +144,28 @@ class Bags(Node, Storable, kind="bags"):
 
     def in_memory(self) -> "Bags":
         """With its instances in one array."""
-        return Bags(self.numbers.in_memory(), self.sizes)
+        return replace(self, child=self.numbers.in_memory())
 
     def parts(self, bags: Array | None = None) -> Iterator["Bags"]:
         """These bags or all, in order and a few at a time, with none cut.
 
         A very long bag is a part of its own, whose `numbers` should be used in `pieces`.
         """
-        spans = self.spans(bags)
-        return self.numbers.fetch(self._window, spans.split(self.numbers.part_cuts(spans)))
+        bags = np.arange(len(self)) if bags is None else np.asarray(bags)
+        return self.numbers.fetch(
+            self._window, np.split(bags, self.numbers.part_cuts(self.spans(bags)))
+        )
 
-    def chunks(self, instances: int) -> Iterator["Bags"]:
+    def chunks(self, instances: int, most_bags: int | None = None) -> Iterator["Bags"]:
         """Consecutive bags, about `instances` at a time, with none cut."""
-        return map(self._window, self.spans().split(self.spans().cuts(instances)))
+        cuts = self.spans().cuts(instances)
+        if most_bags:
+            cuts = np.union1d(cuts, np.arange(most_bags, len(self), most_bags))
+        return map(self._window, np.split(np.arange(len(self)), cuts))
 
-    def _window(self, spans: Spans) -> "Bags":
-        return Bags(self.numbers.window(spans), spans.sizes)
+    def _window(self, bags: Array) -> "Bags":
+        spans = self.spans(bags)
+        return self._some(self.numbers.window(spans), spans.sizes, bags, spans.rows)
 
     def sample_size(self, bags: Array) -> int:
         """How many instances of each of these bags may be copied into memory at once."""

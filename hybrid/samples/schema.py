@@ -4,7 +4,7 @@ from abc import ABC, ABCMeta, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -132,7 +132,7 @@ class BagsSchema(Schema, kind="bags_schema"):
         if not isinstance(node, Bags):
             raise _other_kind(node, Bags)
         child = self.child.matched(node.child)
-        return node if child is node.child else Bags(child, node.sizes)
+        return node if child is node.child else replace(node, child=child)
 
     def blank(self) -> Bags:
         return Bags(self.child.blank(), np.empty(0, np.int64))

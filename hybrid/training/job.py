@@ -1,5 +1,6 @@
 """What goes into training."""
 
+import time
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeVar, cast
@@ -17,6 +18,7 @@ from hybrid.training.settings import Settings
 from hybrid.types import Array
 
 T = TypeVar("T")
+_SPARED = "spared seconds"
 DEVICES = ("cpu", "cuda", "mps")
 SPEEDUPS = ("bf16", "graphs", "compile")
 
@@ -88,8 +90,15 @@ class Job:
         if self.shared is None:
             return work()
         if (key := (key, self.identity)) not in self.shared:
-            self.shared[key] = work()
-        return cast(T, self.shared[key])
+            started = self.clock()
+            self.shared[key] = work(), self.clock() - started
+        else:
+            self.shared[_SPARED] = self.shared.get(_SPARED, 0.0) + self.shared[key][1]
+        return cast(T, self.shared[key][0])
+
+    def clock(self) -> float:
+        """Count the seconds as they would pass if no work were shared."""
+        return time.perf_counter() + (self.shared or {}).get(_SPARED, 0.0)
 
     def class_counts(self) -> Array:
         """Count the training bags of each class, in a job that has one label."""

@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 
 from hybrid.errors import InputError
 from hybrid.options import Options, whole
+from hybrid.progress import tracked
 from hybrid.samples.inputs import ALL, in_order
 from hybrid.samples.nodes import Node
 from hybrid.tasks import Task
@@ -139,6 +140,14 @@ class Learner(ABC):
         """Return the plug-in that these values name."""
         return None
 
+    def term_in(self, values: Mapping[str, Any]) -> Plugin | None:
+        """Return the user's term that these values name, if it takes one."""
+        return None
+
+    def context_wanted(self, settings: Settings, features: int, outputs: int) -> dict[str, bool]:
+        """Say which of coords and covariates it takes with the bags, and if it must have them."""
+        return {}
+
     def option_groups_on(self, network: str | None) -> tuple[type[Options], ...]:
         """Return the options that it reads if the setting `network` has this value."""
         return self.option_groups
@@ -209,11 +218,24 @@ def fit_pack(jobs: Sequence[Job], compute: Compute | None = None) -> list[Model]
     visible = sharing([job.visible() for job in jobs])
     for numbers in by_trainer.values():
         learner = learners[numbers[0]]
-        fitted = learner.fit([visible[n] for n in numbers], compute or Compute())
+        fitted = _timed(learner, [visible[n] for n in numbers], compute or Compute())
         models.update(zip(numbers, fitted, strict=True))
     for number, job in enumerate(jobs):
         set_threshold(models[number], job)
     return [models[number] for number in range(len(jobs))]
+
+
+def _timed(learner: Learner, jobs: list[Job], compute: Compute) -> list[Model]:
+    """A learner that trains several jobs at once times them itself."""
+    if learner.trainer_key is not learner:
+        return learner.fit(jobs, compute)
+    models = []
+    for job in tracked("Training", jobs, len(jobs)):
+        started = job.clock()
+        (model,) = learner.fit([job], compute)
+        model.seconds = job.clock() - started
+        models.append(model)
+    return models
 
 
 def set_threshold(model: Model, job: Job) -> None:

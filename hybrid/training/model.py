@@ -22,6 +22,13 @@ Predictor = Callable[[Sequence[Any], Any, Array], list[Array]]
 class Model(Storable, ABC):
     threshold: float = 0.0  # above which it predicts the second of two classes, or a high risk
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    seconds = 0.0  # that its training took; no file keeps them
+
+    @property
+    def parameters(self) -> int | None:
+        """The number of its weights, if it is made of networks alone."""
+        counts = [model.parameters for model in self.inner_models]
+        return None if not counts or None in counts else sum(filter(None, counts))
 
     @property
     def inner_models(self) -> Sequence["Model"]:
@@ -62,7 +69,7 @@ class Model(Storable, ABC):
 
     def part_instance_logits(self, part: Bags) -> Array:
         """Compute `instance_logits` for a part, which may be one bag too long for memory."""
-        if len(part) > 1:
+        if len(part) > 1 or part.context:
             return self.instance_logits(part.in_memory())
         pieces = (Bags(piece, np.array([len(piece)])) for piece in part.numbers.dense_pieces())
         return np.concatenate(list(map(self.instance_logits, pieces)))

@@ -1,4 +1,4 @@
-"""A user's pooling, network or estimator: its parameters, and how its code is called."""
+"""A user's pooling, network, term or estimator: its parameters, and how its code is called."""
 
 import bdb
 import inspect
@@ -18,15 +18,21 @@ import numpy as np
 from hybrid.errors import InputError
 from hybrid.options import Value
 
-Kind = Literal["pooling", "network", "estimator"]
+Kind = Literal["pooling", "network", "term", "estimator"]
 # What is passed by position, before the parameters that a study sets.
 GIVEN: dict[Kind, tuple[str, ...]] = {
     "pooling": ("width",),
     "network": ("features", "outputs"),
+    "term": ("output", "targets"),
     "estimator": (),
 }
 # The setting that names a plug-in of each kind.
-NAMED_BY: dict[Kind, str] = {"estimator": "method", "pooling": "pooling", "network": "network"}
+NAMED_BY: dict[Kind, str] = {
+    "estimator": "method",
+    "pooling": "pooling",
+    "network": "network",
+    "term": "term",
+}
 _TYPES: dict[type, str] = {
     bool: "true or false",
     int: "a whole number",
@@ -57,14 +63,21 @@ class Plugin:
 
     @cached_property
     def _signature(self) -> dict[str, inspect.Parameter]:
-        named = list(inspect.signature(self.factory).parameters.values())[len(GIVEN[self.kind]) :]
+        given = 1 if is_of_torchmil(self.factory) else len(GIVEN[self.kind])
+        named = list(inspect.signature(self.factory).parameters.values())[given:]
         return {
             parameter.name: parameter
             for parameter in named
             if parameter.name != "random_state"  # which the trial sets
+            and not (parameter.name == "covariates" and self.counts_covariates)
             and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
             and (parameter.default is _NO_DEFAULT or isinstance(parameter.default, Value))
         }
+
+    @cached_property
+    def counts_covariates(self) -> bool:
+        """Whether the factory wants to be told the number of the covariates' columns."""
+        return self.kind == "network" and "covariates" in inspect.signature(self.factory).parameters
 
     @property
     def parameters(self) -> list[str]:
@@ -112,6 +125,13 @@ class Plugin:
         """Seed the global generators for a call of the plug-in's code, and report its errors."""
         with seeded(seed), users_code(str(self)):
             yield
+
+
+def is_of_torchmil(factory: object) -> bool:
+    """Not all of its models derive from its MILModel, so their modules tell."""
+    bases = factory.__mro__ if isinstance(factory, type) else ()
+    is_a_model = hasattr(factory, "compute_loss")
+    return is_a_model and any(base.__module__.startswith("torchmil.models.") for base in bases)
 
 
 @contextmanager

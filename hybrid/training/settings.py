@@ -1,5 +1,6 @@
 """One configuration of one method, with the code that trains it."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -8,7 +9,7 @@ from hybrid.storage.kinds import Storable
 from hybrid.tasks import Task
 from hybrid.training.plugin import Plugin
 from hybrid.training.size import DataSize
-from hybrid.training.stored import StoredSettings
+from hybrid.training.stored import CONTEXT, StoredSettings
 
 
 class Method(Protocol):
@@ -43,12 +44,25 @@ class Settings(StoredSettings, Storable, kind="settings"):
     learner: Method
     plugin: Plugin | None = None
     candidates: tuple["Settings", ...] = ()
+    term: Plugin | None = None
 
     @property
     def plugins(self) -> list[Plugin]:
-        """The plug-in that it names, and those of its candidates."""
+        """The plug-ins that it names, and those of its candidates."""
         of_candidates = [plugin for candidate in self.candidates for plugin in candidate.plugins]
-        return [self.plugin, *of_candidates] if self.plugin else of_candidates
+        return [*filter(None, (self.plugin, self.term)), *of_candidates]
+
+    @property
+    def context(self) -> dict[str, int]:
+        """The width of each input that its network takes beside the bags."""
+        return json.loads(self.named.get(CONTEXT, "{}"))
+
+    def without_term(self) -> Self:
+        """A trained model needs neither a user's term nor its code."""
+        if self.term is None:
+            return self
+        named = {key: value for key, value in self.named.items() if key not in self.info.term}
+        return replace(self, named=named, term=None)
 
     @property
     def uses_unlabelled(self) -> bool:

@@ -13,7 +13,9 @@ from hybrid.options import Value
 # Part of every trial's id. Raise it for a change to what all methods share, such as the splits.
 ALGORITHM_VERSION = 2
 LAYOUT = "layout"  # of the tree that a trained network reads; no trial has it
+CONTEXT = "context"  # what a trained plug-in takes beside its bags; no trial has it either
 PLUGIN_CHECKSUM = "plugin_checksum"
+TERM, TERM_CHECKSUM = "term", "term_checksum"  # only settings with a user's term have these
 # A report explains the generative methods by D, even if the study has no D.
 ABOUT_D = "A network that is trained on the labels alone, with no generative term."
 

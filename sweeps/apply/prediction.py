@@ -13,6 +13,7 @@ from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.options import paths_in
+from hybrid.reading.places import with_coords
 from hybrid.trained import TrainedModel
 from hybrid.types import Array, PathLike
 from sweeps.apply.outputs import check_output, write_csv
@@ -108,14 +109,7 @@ def _instance_scores(estimator: TrainedModel, data: Dataset, screening: Screenin
     }
     by_class = zip((f"score_{n}" for n in estimator.read_out.names), scores.T, strict=False)
     columns = {"score": scores} if scores.ndim == 1 else dict(by_class)
-    return with_user_columns(pd.DataFrame(place | columns), user_columns(data))
-
-
-def user_columns(data: Dataset) -> pd.DataFrame:
-    """The user's columns that are no features, such as ids, with a row for each instance."""
-    if data.instance_columns is None:
-        return pd.DataFrame(index=range(data.bags.sizes.sum()))
-    return data.instance_columns
+    return with_user_columns(pd.DataFrame(place | columns), data.user_columns)
 
 
 def with_user_columns(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
@@ -150,4 +144,5 @@ def load_for(
     dataset = load(data, data_dir, options, like=like, has_target=classes is not None)
     for caution in estimator.cautions_:
         notify(f"In the model's training: {caution}", is_caution=True)
-    return replace(dataset, samples=estimator.matched(dataset.samples))
+    dataset = replace(dataset, samples=estimator.matched(dataset.samples))
+    return with_coords(dataset) if estimator.needs_coords else dataset

@@ -108,9 +108,6 @@ def _add_explain(parser: ArgumentParser) -> None:
     _add_model_and_data(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     parser.add_argument(
-        "--coords", metavar="DIR", help="a folder of the patches' coordinates, or none"
-    )
-    parser.add_argument(
         "--microns-per-pixel",
         type=float,
         metavar="X",
@@ -126,7 +123,7 @@ def _add_explain(parser: ArgumentParser) -> None:
 
 
 def _explain(arguments: Namespace) -> None:
-    options = _options(arguments, "coords", "microns_per_pixel", "pictures")
+    options = _options(arguments, "microns_per_pixel", "pictures")
     page = sweeps.explain(arguments.model, arguments.data, arguments.out, **options)
     print(printable(f"Wrote {page}"))
 

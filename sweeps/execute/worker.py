@@ -135,6 +135,8 @@ def _score(
     return row | {
         "status": "ok",
         "threshold": model.threshold,
+        "n_parameters": model.parameters,
+        "training_seconds": model.seconds,
         **model.diagnostics,
         "test_bags": test,
         "test_bag_ids": [data.bag_ids[bag] for bag in test],

@@ -15,10 +15,12 @@ from hybrid.checks.seen import Marks, unseen_rows
 from hybrid.checks.shift import notify_of_withheld
 from hybrid.checks.targets import check_errors_can_be_averaged
 from hybrid.errors import InputError, inside, listing
+from hybrid.learners.fusion import needs_coords
 from hybrid.loading import load
 from hybrid.notices import about, collected, notify
 from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
+from hybrid.reading.places import with_coords
 from hybrid.reading.recipe import Recipe
 from hybrid.samples.inputs import Inputs, inputs_of, is_flat
 from hybrid.samples.schema import matched_inputs, schema_of, unseen_levels
@@ -107,6 +109,8 @@ def load_cohort(
         plan = replace(data.splits, inits=drawn.inits) if data.splits else drawn
         with inside(source.name), collected(pass_on=True) as notices:
             data.require_targets()
+            if any(needs_coords(s, data.bags.features, data.task.outputs) for s in settings):
+                data = with_coords(data)
             check_errors_can_be_averaged(data)
             data.check_plan(plan)
             splits = _checked_splits(Cohort(source.name, data, plan), drawn.repeats)
@@ -142,6 +146,8 @@ def _load_external(
                     "no bag has a label. Give this set its own `labels` or `label_column`."
                 )
             data = replace(data, samples=matched_inputs(schema_of(trained.samples), data.samples))
+            if trained.coords is not None:
+                data = with_coords(data)
             scored = _scored_rows(data, trained, rows)
     return data.without_targets(np.setdiff1d(np.arange(len(data.bags)), scored)).with_notices(
         notices

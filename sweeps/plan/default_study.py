@@ -12,8 +12,7 @@ from hybrid.errors import listing
 from hybrid.learners import fusion
 from hybrid.learners.registry import resolve
 from hybrid.loading import load_dataset
-from hybrid.networks import architectures
-from hybrid.networks.options import BatchOptions
+from hybrid.networks.options import FOR_SLIDES, BatchOptions
 from hybrid.notices import about, collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
@@ -32,7 +31,6 @@ _LONGEST_BLEND = 300  # estimated seconds of one trial
 _ALPHAS = [0.25, 0.5, 0.75]
 _FOR_SLIDES, _FOR_NESTED = "abmil", "hmil"
 _FOR_COVARIATES = ("bag_linear", "bag_trees", "auto2")
-_BATCHING = ("epochs", "min_steps", "batch_bags", "max_instances", "schedule")
 
 
 def default_study(
@@ -71,9 +69,11 @@ def default_study(
         )
     methods = ["discriminative", "hdgm"] if data.task.has_classes else ["discriminative"]
     for plugin in load_plugins(*plugins):
-        grid = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
-        if slides and plugin.kind != "estimator":
-            grid |= {key: architectures.named(_FOR_SLIDES).preset[key] for key in _BATCHING}
+        grid: dict[str, Any] = {"method": methods, NAMED_BY[plugin.kind]: plugin.name}
+        if plugin.kind == "term":
+            grid |= _networks(data)[0]
+        elif slides and plugin.kind != "estimator":
+            grid |= FOR_SLIDES
         grids.append(_on_the_bags(grid, data))
     return {
         "name": Path(without_query(source)).name,

@@ -1,7 +1,9 @@
 """Expand one [[grid]] table of a study into the settings that it asks for."""
 
 import itertools
+import json
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -10,7 +12,8 @@ from pydantic import Field
 
 from hybrid.errors import InputError
 from hybrid.learners import registry
-from hybrid.learners.nested import SelectionOptions
+from hybrid.learners.nested import SearchOptions, SelectionOptions
+from hybrid.learners.search import Range
 from hybrid.options import Options, whole
 from hybrid.seeds import stream
 from hybrid.training.plugin import NAMED_BY
@@ -18,15 +21,11 @@ from hybrid.training.settings import Settings
 from sweeps.plan.columns import check_parameter_names
 
 MAX_SETTINGS = 250_000
+_NEVER_SEARCHED = ("method", "network", "term", "use", "labelled_fraction")
+_ADDED_DECAYS, _HELD_OUT = (0.001, 0.03), 0.2  # of a term's controls
 
 
-class Range(Options):
-    low: float = Field(description="a number")
-    high: float = Field(description="a number")
-    log: bool = Field(False, description="true or false")
-
-
-class Selection(SelectionOptions):
+class Selection(SelectionOptions, SearchOptions):
     compare: bool | None = Field(
         None,
         description="true or false",
@@ -79,7 +78,7 @@ def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
     """Cross the table's lists with each other, and with points drawn from its ranges."""
     options = GridOptions.parse({k: v for k, v in table.items() if k in GridOptions.model_fields})
     keys = {k: v for k, v in table.items() if k not in GridOptions.model_fields}
-    ranges = {key: _range(key, value) for key, value in keys.items() if isinstance(value, dict)}
+    ranges = {key: Range.of(key, value) for key, value in keys.items() if isinstance(value, dict)}
     lists = {k: v if isinstance(v, list) else [v] for k, v in keys.items() if k not in ranges}
     if "candidates" in keys:
         raise InputError(
@@ -88,7 +87,9 @@ def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
     for key, values in lists.items():
         if not values:
             raise InputError(f"{key} is an empty list. Give it at least one value.")
-    count = math.prod(map(len, lists.values())) * (options.samples if ranges else 1)
+    selection = Selection.parse(options.select if isinstance(options.select, dict) else {})
+    is_sampled = ranges and not selection.tries
+    count = math.prod(map(len, lists.values())) * (options.samples if is_sampled else 1)
     if count > MAX_SETTINGS:
         raise InputError(
             f"it has {count:,} settings, and the limit is {MAX_SETTINGS:,}. Shorten the lists, or "
@@ -98,6 +99,8 @@ def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
     lists.setdefault("method", [registry.method_of(keys)])
     choices = _crossed({key: lists[key] for key in NAMED_BY.values() if key in lists})
     points = _sample(ranges, {key: _is_whole(key, keys[key], choices) for key in ranges}, options)
+    if selection.tries:  # which are given in place of the lower ends
+        points = [{key: keys[key]["low"] for key in ranges}]
     if ranges:  # their ends must be allowed too, although they may not be drawn
         first = {key: values[0] for key, values in lists.items()}
         for end in ("low", "high"):
@@ -105,12 +108,57 @@ def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
     asked = [values | point for values in _crossed(lists) for point in points]
     settings = list(dict.fromkeys(map(registry.resolve, asked)))
     registry.check_keys_are_read(keys, choices)
-    for with_plugin in {setting.plugin: setting for setting in settings}.values():
+    for with_plugin in {(setting.plugin, setting.term): setting for setting in settings}.values():
         check_parameter_names(with_plugin, GridOptions.model_fields)
     registry.notify_of_idle_keys(asked)
-    if options.select is not False:
-        settings = _with_selection(settings, options)
-    return settings, options
+    if selection.tries:
+        return _searches(settings, selection, {key: keys[key] for key in ranges}), options
+    return (settings if options.select is False else _with_selection(settings, selection)), options
+
+
+def twins_and_controls(settings: Settings) -> list[Settings]:
+    """List what a setting with a user's term is measured against.
+
+    Those are its twin without the term, and that twin with plain regularisation. A search has only
+    its twin, which searches as often.
+    """
+    if settings.values.get("tries"):
+        if not any(candidate.term for candidate in settings.candidates):
+            return []
+        twins = [registry.resolve(c.twin or {}) for c in settings.candidates]
+        ranges = {k: v for k, v in json.loads(settings["ranges"]).items() if k in twins[0].named}
+        return [
+            registry.resolve(
+                settings.named | {"candidates": list(dict.fromkeys(twins)), "ranges": ranges}
+            )
+        ]
+    if settings.term is None or (twin := settings.twin) is None:
+        return []
+    controls = [{"weight_decay": twin["weight_decay"] + added} for added in _ADDED_DECAYS]
+    if not twin["validation_fraction"]:
+        controls.append({"validation_fraction": _HELD_OUT})
+    return [registry.resolve(twin | changes) for changes in ({}, *controls)]
+
+
+def _searches(
+    settings: list[Settings], selection: Selection, ranges: dict[str, Any]
+) -> list[Settings]:
+    """Give each method its own search, with the same number of tries."""
+    by_method = defaultdict(list)
+    for setting in settings:
+        by_method[tuple(map(setting.values.get, _NEVER_SEARCHED))].append(setting)
+    return [
+        registry.resolve(
+            {
+                "method": "nested",
+                "candidates": [setting.with_values(labelled_fraction=1.0) for setting in alike],
+                "ranges": {key: span for key, span in ranges.items() if key in alike[0].named},
+                **{key: alike[0][key] for key in ("use", "labelled_fraction")},
+                **selection.model_dump(exclude={"compare"}),
+            }
+        )
+        for alike in by_method.values()
+    ]
 
 
 def _crossed(lists: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
@@ -123,16 +171,6 @@ def _is_whole(key: str, span: Mapping[str, Any], choices: list[dict[str, Any]]) 
         raise InputError(f"{key} can't be a range, as it is no number. Give a value, or a list.")
     # A plug-in's `temperature=1` may well take fractions.
     return int in types and all(isinstance(span[end], int) for end in ("low", "high"))
-
-
-def _range(key: str, table: Mapping[str, Any]) -> Range:
-    try:
-        span = Range.parse(table)
-    except InputError as error:
-        raise InputError(f"in the range of {key}, {error}") from None
-    if span.low > span.high or (span.log and span.low <= 0):
-        raise InputError(f"the range of {key} needs low ≤ high, and low above 0 if log = true.")
-    return span
 
 
 def _sample(
@@ -164,9 +202,8 @@ def _at(span: Range, share: float, integer: bool) -> float | int:
     return int(clipped) if integer else float(clipped)
 
 
-def _with_selection(settings: list[Settings], options: GridOptions) -> list[Settings]:
+def _with_selection(settings: list[Settings], selection: Selection) -> list[Settings]:
     """Add a nested setting that picks among the others, and keep those only on request."""
-    selection = Selection.parse(options.select if isinstance(options.select, dict) else {})
     nested = []
     # How many labels there are is a condition of the experiment, not something to choose.
     for fraction in dict.fromkeys(setting["labelled_fraction"] for setting in settings):

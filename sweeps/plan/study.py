@@ -24,7 +24,7 @@ from hybrid.splits import Splits
 from hybrid.training.plugin import Plugin
 from hybrid.training.settings import Settings
 from hybrid.types import PathLike
-from sweeps.plan.grid import expand
+from sweeps.plan.grid import expand, twins_and_controls
 from sweeps.plan.sources import DataSource, sources_of, with_absolute_paths
 from sweeps.store.manifest import Cell, ReportOptions
 
@@ -214,12 +214,20 @@ def _cells(
                 raise InputError(f"{listing(unknown)} is not in the study's {listing(names)}.")
         if options.name:
             row_names = dict.fromkeys(every, options.name) | row_names
+        every = list(
+            dict.fromkeys([*every, *(s for one in every for s in twins_and_controls(one))])
+        )
         wanted = options.repeats or splits.repeats
         _check_trials(len(chosen) * len(every) * wanted, splits)
         for name in chosen:
             for settings in every:
                 repeats[name, settings] = max(wanted, repeats.get((name, settings), 0))
         _check_trials(sum(repeats.values()), splits)
+    if len(tries := {settings.values.get("tries", 0) for _, settings in repeats} - {0}) > 1:
+        raise InputError(
+            f"its searches have {listing(sorted(tries))} tries, which would favour the one with "
+            "the most. Give them all the same number."
+        )
     return tuple(
         Cell(name, settings, count, row_names.get(settings))
         for (name, settings), count in repeats.items()

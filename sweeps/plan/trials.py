@@ -1,11 +1,14 @@
 """A study with its data, pinned down to the trials that it wants."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hybrid.errors import InputError, inside
-from hybrid.learners.fusion import flat_jobs
+from hybrid.learners.fusion import flat_jobs, takes_coords
 from hybrid.notices import about, collected, notify
 from hybrid.reading.dataset import Dataset
 from hybrid.training.settings import Settings
@@ -48,6 +51,7 @@ def resolve(
     _notify_of_one_run(study, cohorts)
     # An external set has a cell for each of its data set's, whose models it shares.
     cells = tuple(_with_any_limit(cell, cohorts[cell.dataset].data) for cell in study.cells)
+    cells = tuple(_with_any_coords(cell, cohorts[cell.dataset]) for cell in cells)
     cells += tuple(
         replace(cell, dataset=name) for cell in cells for name in cohorts[cell.dataset].external
     )
@@ -100,6 +104,17 @@ def _with_any_limit(cell: Cell[Settings], data: Dataset) -> Cell[Settings]:
     return replace(cell, identity=f"{cell.settings.identity}<{min(limits)}") if is_limited else cell
 
 
+def _with_any_coords(cell: Cell[Settings], cohort: Cohort) -> Cell[Settings]:
+    """Coordinates are no part of a data set's checksum, so they go into the ids of their users."""
+    data = cohort.data
+    if data.coords is None or not takes_coords(
+        cell.settings, data.bags.features, data.task.outputs
+    ):
+        return cell
+    digest = hashlib.sha256(b"".join(np.asarray(d.coords).tobytes() for d in cohort.sets.values()))
+    return replace(cell, identity=f"{cell.identity or cell.settings.identity}@{digest.hexdigest()}")
+
+
 def _with_the_task_s_margin(report: ReportOptions, cohorts: Mapping[str, Cohort]) -> ReportOptions:
     """Check the study's margin, or else give it the narrowest default of its data sets."""
     tasks = {cohort.data.task.name: cohort for cohort in cohorts.values()}
@@ -133,12 +148,14 @@ def rehearse_plugins(study: Study, cohorts: Mapping[str, Cohort]) -> None:
     """Try each plug-in on each data set, with each of its values, before any trial."""
     tried: dict[object, set[object]] = {}
     for cell in study.cells:
-        for settings in (s for s in (cell.settings, *cell.settings.candidates) if s.plugin):
+        for settings in (
+            s for s in (cell.settings, *cell.settings.candidates) if s.plugin or s.term
+        ):
             around = (
                 settings.values.get(key) for key in ("class_weight", "xi", "activation", "scaling")
             )
-            values = (*settings.plugin_arguments.items(), *around)
-            seen = tried.setdefault((cell.dataset, settings.plugin), set())
+            values = (*settings.plugin_arguments.items(), *around, settings.values.get("network"))
+            seen = tried.setdefault((cell.dataset, settings.plugin, settings.term), set())
             if values not in seen and len(seen) < _MOST_REHEARSED:
                 seen.add(values)
                 cohort = cohorts[cell.dataset]

@@ -17,7 +17,7 @@ from sweeps.report.inputs import compared_inputs
 from sweeps.report.results import CELL, Results
 from sweeps.report.sharing import SharedUnits, shared_units
 from sweeps.report.summary import highest, rivals_of, summarise
-from sweeps.report.terms import Term, terms_of
+from sweeps.report.terms import Term, against_regularisation, terms_of
 from sweeps.statistics import intervals
 from sweeps.statistics.estimates import Estimates, mean_over_data_sets
 from sweeps.statistics.evidence import Evidence
@@ -32,6 +32,7 @@ _COLUMNS = {  # that each kind of table has, even with no rows
     "overall": ["dataset", *_PAIR, *_JUDGED],
     "rivals": ["dataset", *_PAIR, *_JUDGED, "is_reference"],
     "terms": ["dataset", "method", *_JUDGED],
+    "regularised": ["dataset", "method", "control", *_JUDGED],
     "inputs": ["dataset", "use", "against", "methods", *_JUDGED],
     "weights": ["dataset", "method", "key", "among", "weight", "in_headline", *_JUDGED],
 }
@@ -78,6 +79,11 @@ class Analysis:
     def terms(self, metric: Metric) -> pd.DataFrame:
         """Each generative term against its twins."""
         return self._table("terms", metric)
+
+    @cached_property
+    def regularised(self) -> pd.DataFrame:
+        """Each user's term against its twins with each kind of plain regularisation."""
+        return self._table("regularised", self.main)
 
     @cached_property
     def inputs(self) -> pd.DataFrame:
@@ -237,6 +243,8 @@ class Analysis:
                 self._add_terms(scores, evidence, metric, terms)
         for term in terms:
             self._add("weights", self.main, term.by_weight, dataset=dataset, method=term.title)
+            table = against_regularisation(scores, self._evidence[dataset], term)
+            self._add("regularised", self.main, table, dataset=dataset, method=term.title)
 
     def _add_pairs(self, scores: StoredScores, evidence: Evidence, metric: Metric) -> float:
         """Add each setting against its baseline, and return the level of each interval."""

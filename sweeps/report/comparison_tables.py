@@ -95,6 +95,13 @@ def of_terms(analysis: Analysis) -> Iterator[Table]:
             )
             folded = metric != analysis.main
             yield Table(f"term-{file_name(metric.key)}", caption, pd.DataFrame(shown), data, folded)
+    if len(data := analysis.regularised):
+        shown = {"Method": list(data["method"]), "Against the twins with": list(data["control"])}
+        shown |= _judged(analysis, analysis.main, data)
+        caption = (
+            f"Each term of your own against plain regularisation, in {in_units(analysis.main)}"
+        )
+        yield Table("term-controls", caption, pd.DataFrame(shown), data)
     if len(data := analysis.weights):
         names = [
             f"{r.method} {naming.equation(r.key, r.weight)} {r.among}".rstrip()

@@ -102,8 +102,9 @@ def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
     yield from tables.of_scores(analysis)
     if not figures:
         return
-    from sweeps.report import bag_figures, sweep_figures
+    from sweeps.report import bag_figures, rank_figure, sweep_figures
 
+    yield from rank_figure.gallery(results, summary)
     swept = [
         *sweep_figures.curve_galleries(results, summary),
         *sweep_figures.heat_gallery(results, summary),

@@ -3,9 +3,15 @@
 import math
 import re
 
+from hybrid.training.stored import TERM_CHECKSUM
 from sweeps.report.results import Results
 
 SEMI_SUPERVISED = "semi_supervised"
+_REGULARISERS = {
+    "weight_decay": "a weight decay of {:g}",
+    "validation_fraction": "early stopping",
+    "dropout": "a dropout of {:g}",
+}
 _NEXT_TO_NOTHING = 2e-3  # a term's part in the loss, over that of the labels
 
 
@@ -22,6 +28,8 @@ def is_control(results: Results, dataset: str, text: str) -> bool:
 
 def _is_off(results: Results, dataset: str, text: str) -> bool:
     settings, data = results.settings[text], results.datasets[dataset]
+    if TERM_CHECKSUM in settings.named:
+        return bool(settings[str(settings.info.weight)] == 0)
     if settings.info.weight == "alpha":
         return bool(1 - settings["alpha"] < _NEXT_TO_NOTHING)
     if "instances" not in data:
@@ -34,3 +42,16 @@ def _is_off(results: Results, dataset: str, text: str) -> bool:
         of_an_instance = data["features"] / 2
     sums = 2 if settings.values.get("weighting") == "script" else 1  # which sums over them twice
     return bool(data["instances"] ** sums * of_an_instance < _NEXT_TO_NOTHING * settings["nu"])
+
+
+def regularised_twins(results: Results, settings: list[str], twin: str) -> dict[str, str]:
+    """Find those of `settings` that only add plain regularisation to `twin`, by what they add."""
+    plain, regularised = results.settings[twin].named, {}
+    for text in settings:
+        named = results.settings[text].named
+        changed = [key for key in named if named[key] != plain.get(key)]
+        if named.keys() == plain.keys() and changed and set(changed) <= _REGULARISERS.keys():
+            regularised[" and ".join(_REGULARISERS[key].format(named[key]) for key in changed)] = (
+                text
+            )
+    return regularised

@@ -28,6 +28,7 @@ class Table:
     shown: pd.DataFrame  # text, for people
     data: pd.DataFrame | None = None  # numbers, for the CSV; the default is `shown`
     folded: bool = False
+    marks: pd.DataFrame | None = None  # for LaTeX: "best", "tied" or "" for each cell of `shown`
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from sweeps.report import naming
 from sweeps.report.analysis import Analysis
 from sweeps.report.baselines import missing_twins
 from sweeps.report.controls import SEMI_SUPERVISED, is_control
+from sweeps.report.terms import is_a_user_s
 from sweeps.report.wording import both_claims, difference, joined, some
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
 
@@ -88,7 +89,9 @@ def _of_term(analysis: Analysis, rows: pd.DataFrame) -> str:
     if row.models_verdict:
         return f"{_where(row)}, {_against_twins(analysis, metric, row)}."
     others = rows[~rows["dataset"].isin([row.dataset, *analysis.results.external])]
-    subject = f"the generative term of {row.method}"
+    subject = (
+        f"the {'' if _is_a_user_s(analysis, row.method) else 'generative '}term of {row.method}"
+    )
     if _uses_unlabelled(analysis, row.method):
         subject = f"learning from unlabelled bags too ({row.method})"
     subject += _which_weights(analysis, row.method)
@@ -110,7 +113,32 @@ def _of_term(analysis: Analysis, rows: pd.DataFrame) -> str:
         if (names := list(others["dataset"][others["verdict"] == verdict]))
     ]
     alone = f"; taken alone, it is {' and '.join(apart)}" if apart else ""
-    return f"{_where(row)}, {finding} ({difference(metric, row, analysis.level)}){alone}."
+    remarks = alone + _beyond_regularisation(analysis, row)
+    return f"{_where(row)}, {finding} ({difference(metric, row, analysis.level)}){remarks}."
+
+
+def _is_a_user_s(analysis: Analysis, title: str) -> bool:
+    terms = (term for terms in analysis.terms_on.values() for term in terms)
+    return any(term.title == title and is_a_user_s(analysis.results, term) for term in terms)
+
+
+def _beyond_regularisation(analysis: Analysis, row: Any) -> str:
+    """A gain is more than regularisation only if it beats every control, wherever it was tried."""
+    rows = analysis.regularised[analysis.regularised["method"] == row.method]
+    rows = rows[
+        rows["dataset"] == row.dataset
+        if row.dataset
+        else ~rows["dataset"].isin(analysis.results.external)
+    ]
+    if row.verdict != BETTER or rows.empty:
+        return ""
+    if (unbeaten := rows[rows["verdict"] != BETTER]).empty:
+        return ", and the test against its controls shows that it is more than regularisation"
+    controls = some(list(unbeaten["control"].unique()))
+    where = "" if row.dataset else " on every data set"
+    return (
+        f", but it is not shown to beat the twins with {controls}{where}, so it may only regularise"
+    )
 
 
 def about_controls(analysis: Analysis) -> Iterator[str]:
@@ -134,7 +162,8 @@ def about_weights(analysis: Analysis) -> Iterator[str]:
                 places[verb].append(f"at {naming.equation(key, weight)} on {where}")
         if places:
             harm = " ".join(f"It {verb} {_some(places[verb])}." for verb in sorted(places))
-            yield f"The term of {method} grows as {naming.symbol(key)} falls. {harm}"
+            way = "rises" if _is_a_user_s(analysis, method) else "falls"
+            yield f"The term of {method} grows as {naming.symbol(key)} {way}. {harm}"
         decided = terms["dataset"][(terms["method"] == method) & (terms["verdict"] == BETTER)]
         hidden = rows[(rows["verdict"] == BETTER) & ~rows["dataset"].isin(decided)]
         if len(hidden):

@@ -18,6 +18,7 @@ _DIAGNOSTICS = (
     "reconstruction",
     "kl",
     "chosen",
+    "tried",
     *(f"inner_{task.main_metric.key}" for task in TASKS),
 )
 _FOR_REPORTS = [*(c for c in FIXED if c not in ("card", "test_bag_ids")), *_DIAGNOSTICS]

@@ -1,14 +1,15 @@
 """Short names for settings that still tell every two of them apart."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from hybrid.training.stored import PLUGIN_CHECKSUM, StoredSettings
+from hybrid.training.stored import PLUGIN_CHECKSUM, TERM, TERM_CHECKSUM, StoredSettings
 
 _SYMBOLS = {"alpha": "α", "nu": "ν", "xi": "ξ", "beta": "β"}
-_NO_KEYS = ("method", "candidates", PLUGIN_CHECKSUM)
+_NO_KEYS = ("method", "candidates", "ranges", "tries", PLUGIN_CHECKSUM, TERM, TERM_CHECKSUM)
 _ALWAYS = ("alpha", "nu")
 _MOST_CANDIDATES = 8
 
@@ -64,10 +65,12 @@ def _naming_a_plugin(setting: StoredSettings) -> list[str]:
 
 def title_of(setting: StoredSettings) -> str:
     """A method's title, in which a plug-in's own name takes the place of D."""
+    if setting.values.get("tries"):
+        return title_of(setting.stored_candidates[0])
     title = setting.info.title
     for key in _naming_a_plugin(setting):
         title = setting[key] if setting.method == "discriminative" else f"{setting[key]} + {title}"
-    return title
+    return f"{title} + {setting[TERM]}" if TERM_CHECKSUM in setting.named else title
 
 
 def _with_candidates(settings: Iterable[StoredSettings]) -> list[StoredSettings]:
@@ -75,6 +78,9 @@ def _with_candidates(settings: Iterable[StoredSettings]) -> list[StoredSettings]
     every = []
     for setting in settings:
         share = {"labelled_fraction": setting["labelled_fraction"]}
+        # A search's candidates hold only the lower ends of its ranges.
+        searched = json.loads(setting.values.get("ranges", "{}"))
+        share |= dict.fromkeys(searched, "searched")
         every += [setting, *(replace(c, named=c.named | share) for c in setting.stored_candidates)]
     return every
 
@@ -111,7 +117,9 @@ def _plain_names(settings: Mapping[str, StoredSettings]) -> dict[str, str]:
         keys = {key for key in varying if key in setting.changed or key in always}
         keys -= set(_naming_a_plugin(setting))
         names[text] = name_of(title_of(setting), setting.values, keys, setting.info.parameters)
-        if setting.info.candidates:
+        if tries := setting.values.get("tries"):
+            names[text] += f" (best of {tries} tries)"
+        elif setting.info.candidates:
             names[text] += f" (best of {len(setting.info.candidates)})"
     return names
 
@@ -129,7 +137,12 @@ def spelled_out(settings: Mapping[str, StoredSettings], given: Mapping[str, str]
     """A line for each name that doesn't show its values: a grid's own, or that of a choice."""
     names, plain, lines = name_all(settings, given), _plain_names(settings), []
     for text, setting in settings.items():
-        if candidates := setting.stored_candidates:
+        if setting.values.get("tries"):
+            spans = json.loads(setting["ranges"]).items()
+            over = [f"{symbol(k)} from {show(s['low'])} to {show(s['high'])}" for k, s in spans]
+            space = ", ".join(over) or "its listed values"
+            lines.append(f"{names[text]}: searched in each training set, over {space}.")
+        elif candidates := setting.stored_candidates:
             every = _plain_names({**settings, **{c.text: c for c in candidates}})
             among = [every[candidate.text] for candidate in candidates[:_MOST_CANDIDATES]]
             more = len(candidates) - len(among)

@@ -15,6 +15,8 @@ from sweeps.store.folder import REPORT_INDEX
 
 MOST_ROWS = 400  # on a page; the CSV has them all
 _ROWS_A_PAGE = 45
+_MARKED = {"best": r"\textbf{%s}", "tied": r"\underline{%s}"}
+_ABOUT_MARKS = "The best is bold, and those that are not shown to be worse are underlined."
 
 
 def _rows(frame: pd.DataFrame) -> list[list[str]]:
@@ -65,8 +67,17 @@ def markdown(document: Document) -> str:
     )
 
 
+def _latex_rows(table: Table) -> list[list[str]]:
+    rows = [list(map(escape.latex, row)) for row in _rows(table.shown)]
+    for row, marks in zip(
+        rows[1:], () if table.marks is None else table.marks.to_numpy(), strict=False
+    ):
+        row[:] = (_MARKED.get(mark, "%s") % cell for cell, mark in zip(row, marks, strict=True))
+    return rows
+
+
 def _tabular(header: list[str], body: list[list[str]]) -> str:
-    head, *lines = (" & ".join(map(escape.latex, row)) + r" \\" for row in [header, *body])
+    head, *lines = (" & ".join(row) + r" \\" for row in [header, *body])
     start = rf"\begin{{tabular}}{{{'l' * len(header)}}}"
     return "\n".join(
         [start, r"\toprule", head, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"]
@@ -75,8 +86,8 @@ def _tabular(header: list[str], body: list[list[str]]) -> str:
 
 def latex_table(table: Table) -> str:
     """A table as a `tabular`, which needs only booktabs."""
-    header, *body = _rows(table.shown)
-    return _tabular(header, body) + "\n"
+    header, *body = _latex_rows(table)
+    return ("" if table.marks is None else f"% {_ABOUT_MARKS}\n") + _tabular(header, body) + "\n"
 
 
 def _latex(block: Block) -> Iterator[str]:
@@ -90,8 +101,10 @@ def _latex(block: Block) -> Iterator[str]:
         case Bullets(lines):
             yield from map(escape.latex, lines)
         case Table():
-            yield escape.latex(_caption(block))
-            header, *body = _rows(block.shown)
+            yield escape.latex(
+                _caption(block) + ("" if block.marks is None else f" {_ABOUT_MARKS}")
+            )
+            header, *body = _latex_rows(block)
             for start in range(0, len(body), _ROWS_A_PAGE):
                 yield rf"\fitted{{{_tabular(header, body[start : start + _ROWS_A_PAGE])}}}"
         case Gallery(caption, pictures):

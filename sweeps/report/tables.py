@@ -12,6 +12,7 @@ from sweeps.report.analysis import Analysis
 from sweeps.report.document import Table
 from sweeps.report.naming import name_all
 from sweeps.report.results import CELL, SPLIT, Results
+from sweeps.report.searches import of_searches
 from sweeps.report.summary import (
     about_uneven_splits,
     across_data_sets,
@@ -21,19 +22,22 @@ from sweeps.report.summary import (
 )
 from sweeps.report.wording import confidence, file_name, with_interval
 from sweeps.statistics.estimates import variance_components
+from sweeps.statistics.intervals import BETTER
 
 
 def of_scores(analysis: Analysis) -> Iterator[Table]:
     """Every table of scores that the study has the trials for, in the report's order."""
     results, summary = analysis.results, analysis.summary
     yield _for_a_paper(analysis)
-    yield from _by_metric(results, summary)
+    yield from _by_metric(results, summary, _marks(analysis))
+    yield from _costs(results)
     yield from _pooled(results, summary)
     yield from _vae_terms(summary)
     for metric in results.metrics:
         if metric.by_label:
             yield from _by_label(results, metric)
     yield from _after_selection(results, summary)
+    yield from of_searches(results)
     yield from _ranks(results, summary)
     yield from _by_split(results)
     yield from _variance(results)
@@ -72,10 +76,47 @@ def _for_a_paper(analysis: Analysis) -> Table:
         )
     caption += about_uneven_splits(analysis.results)
     data = summary[["dataset", "setting", *columns, *corrected, "n", "settings"]]
-    return Table("paper", caption, across_data_sets(summary, cell), data)
+    return Table("paper", caption, across_data_sets(summary, cell), data, marks=_marks(analysis))
 
 
-def _by_metric(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
+def _marks(analysis: Analysis) -> pd.DataFrame | None:
+    """Mark each data set's best setting, and the rivals that it is not shown to beat."""
+    rivals = analysis.rivals[
+        analysis.rivals["dataset"].isin(analysis.leaders.query("rivals > 1")["dataset"])
+    ]
+    if rivals.empty:
+        return None
+    marks = {
+        (r.dataset, r.baseline_settings): "tied" for r in rivals.itertuples() if r.verdict != BETTER
+    }
+    marks |= {(r.dataset, r.settings): "best" for r in rivals.itertuples()}
+    table = across_data_sets(
+        analysis.summary, lambda row: marks.get((row.dataset, row.settings), "")
+    )
+    table.iloc[:, 0] = ""
+    return table
+
+
+def _costs(results: Results) -> Iterator[Table]:
+    columns = ["n_parameters", "training_seconds"]
+    timed = results.finished.reindex(columns=[*CELL, *columns]).dropna(subset="training_seconds")
+    if len(timed):
+        data = results.cells[CELL].join(timed.groupby(CELL)[columns].median(), on=CELL, how="inner")
+        data.insert(1, "setting", data["settings"].map(results.names))
+        shown = {
+            "Parameters": _text(data[columns[0]], ",.0f"),
+            "Seconds": _text(data[columns[1]], ".3g"),
+        }
+        caption = (
+            "The number of weights of each network, and the median time to train one model. "
+            "Models that trained together share their time."
+        )
+        yield Table("costs", caption, _cells(data, shown), data, folded=True)
+
+
+def _by_metric(
+    results: Results, summary: pd.DataFrame, marks: pd.DataFrame | None
+) -> Iterator[Table]:
     main, loss = results.main_metric, results.loss_metric
     leading = [("test", main), ("test", loss), ("train", loss)]
     for part, metric in dict.fromkeys([*leading, *(("test", m) for m in results.metrics)]):
@@ -91,7 +132,14 @@ def _by_metric(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
         if part == "test":
             caption += about_uneven_splits(results)
         shown = wide_table(summary, metric, part)
-        yield Table(name, caption, shown, summary[columns], folded=metric != main)
+        yield Table(
+            name,
+            caption,
+            shown,
+            summary[columns],
+            metric != main,
+            marks if (part, metric) == ("test", main) else None,
+        )
 
 
 def _pooled(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
@@ -158,6 +206,11 @@ def _after_selection(results: Results, summary: pd.DataFrame) -> Iterator[Table]
     nested, best, inner = (f"{kind}_{metric.key}" for kind in ("nested", "best_on_test", "inner"))
     means = summary.set_index(CELL)[f"{metric.column}_mean"]
     selecting = results.finished.dropna(subset="chosen")
+    selecting = (
+        selecting[[not results.values[text]["tries"] for text in selecting["settings"]]]
+        if len(selecting)
+        else selecting
+    )
     for (dataset, text), trials in selecting.groupby(CELL, sort=False):
         candidates = results.settings[text].stored_candidates
         fraction = {"labelled_fraction": results.labelled_fraction(text)}
@@ -190,14 +243,20 @@ def _after_selection(results: Results, summary: pd.DataFrame) -> Iterator[Table]
         yield Table("selection", caption, pd.DataFrame(shown), data)
 
 
-def _ranks(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
-    """The average ranks of the settings that have the most trials on every data set."""
-    metric, mean = results.main_metric, f"mean_{results.main_metric.key}"
+def comparable_means(results: Results, summary: pd.DataFrame) -> pd.DataFrame:
+    """Give [setting, data set] for the settings that have the most trials on every data set."""
+    metric = results.main_metric
     summary = summary[~summary["dataset"].isin(results.external)]
     peers = summary.groupby(["dataset", summary["settings"].map(results.labelled_fraction)])
     complete = summary[summary["n"] == peers["n"].transform("max")]
-    means = complete.pivot(index="settings", columns="dataset", values=f"{metric.column}_mean")
-    means, lowest_first = means.dropna(), not metric.higher_is_better
+    return complete.pivot(
+        index="settings", columns="dataset", values=f"{metric.column}_mean"
+    ).dropna()
+
+
+def _ranks(results: Results, summary: pd.DataFrame) -> Iterator[Table]:
+    metric, mean = results.main_metric, f"mean_{results.main_metric.key}"
+    means, lowest_first = comparable_means(results, summary), not metric.higher_is_better
     if min(means.shape) < 2:
         return
     shares = means.index.map(results.labelled_fraction)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from hybrid.training.stored import TERM_CHECKSUM
 from sweeps.report import naming
 from sweeps.report.baselines import twins
-from sweeps.report.controls import is_control
+from sweeps.report.controls import is_control, regularised_twins
 from sweeps.report.evidence import Pair, StoredScores, family_level
 from sweeps.report.results import Results
 from sweeps.statistics.evidence import Evidence
@@ -44,6 +45,26 @@ def terms_of(scores: StoredScores, evidence: Evidence, level: float) -> list[Ter
     return terms
 
 
+def against_regularisation(scores: StoredScores, evidence: Evidence, term: Term) -> pd.DataFrame:
+    """Return a row for each control of a user's term. Their intervals hold all together."""
+    results, by_control = scores.results, defaultdict(list)
+    for text, twin in term.pairs if is_a_user_s(results, term) else ():
+        for name, control in regularised_twins(results, scores.settings, twin).items():
+            by_control[name].append((text, control))
+    if not by_control:
+        return pd.DataFrame()
+    pairs = [pair for of_control in by_control.values() for pair in of_control]
+    averages = np.split(np.arange(len(pairs)), np.cumsum([*map(len, by_control.values())])[:-1])
+    estimates = evidence.differences(scores.numbered(pairs), averages)
+    level = family_level(estimates, results.options.level)
+    judged = scores.judged(results.main_metric, estimates, level)
+    return pd.DataFrame({"control": list(by_control)}).join(judged)
+
+
+def is_a_user_s(results: Results, term: Term) -> bool:
+    return TERM_CHECKSUM in results.settings[term.pairs[0][0]].named
+
+
 def _title(results: Results, method: str, pairs: list[Pair]) -> str:
     """The name that the study gives these settings, if they have one that no other method has."""
     names = {results.given_names.get(text) for text, _ in pairs}
@@ -55,7 +76,7 @@ def _title(results: Results, method: str, pairs: list[Pair]) -> str:
 def _averaged(
     scores: StoredScores, evidence: Evidence, level: float, key: str, pairs: list[Pair]
 ) -> tuple[list[Pair], pd.DataFrame]:
-    """The pairs to average, and a row for each weight `key`. A smaller one is a stronger term."""
+    """The pairs to average, and a row for each weight `key`. They go from weak to strong."""
     results, metric = scores.results, scores.results.main_metric
     settings = [results.settings[text] for text, _ in pairs]
     # These change what a weight means, so each choice of them has its own point where it hurts.
@@ -69,7 +90,7 @@ def _averaged(
     if swept.empty:
         return pairs, pd.DataFrame()
     weights = swept.drop_duplicates().sort_values(
-        ["among", "weight"], ascending=[True, False], ignore_index=True
+        ["among", "weight"], ascending=[True, TERM_CHECKSUM in settings[0].named], ignore_index=True
     )
     members = [np.flatnonzero((places == place).all(axis=1)) for _, place in weights.iterrows()]
     estimates = evidence.differences(scores.numbered(pairs), members)

@@ -32,6 +32,7 @@ _OUTCOME = {
         if metric.by_label
     },
     "threshold": pa.float64(),
+    "n_parameters": pa.int64(),
 }
 _BAGS = {
     "test_bags": pa.list_(pa.int32()),
@@ -42,7 +43,7 @@ _BAGS = {
     "test_logits": pa.list_(pa.list_(pa.float32())),
 }
 _ORIGIN = {
-    **dict.fromkeys(("seconds", "cpu_seconds"), pa.float64()),
+    **dict.fromkeys(("seconds", "cpu_seconds", "training_seconds"), pa.float64()),
     **dict.fromkeys(("worker", "hardware", "versions"), pa.string()),
 }
 FIXED = _IDENTITY | _OUTCOME | _BAGS | _ORIGIN

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
-from hybrid.training.stored import PLUGIN_CHECKSUM, StoredSettings
+from hybrid.training.stored import PLUGIN_CHECKSUM, TERM, TERM_CHECKSUM, StoredSettings
 from sweeps.store.manifest import Manifest
 from sweeps.store.schema import FIXED, conformed, stored_settings
 
@@ -16,8 +16,9 @@ _COLUMNS = pa.schema(
 def plugin_checksums(every: Iterable[StoredSettings]) -> Iterator[tuple[str, str]]:
     """Yield the name and the checksum of each plug-in that these settings use."""
     for settings in _with_candidates(every):
-        if PLUGIN_CHECKSUM in settings.named:
-            yield from ((name, settings[PLUGIN_CHECKSUM]) for name in settings.info.plugins)
+        for name in () if settings.info.candidates else settings.info.plugins:
+            is_term = name == settings.named.get(TERM) and TERM_CHECKSUM in settings.named
+            yield name, settings[TERM_CHECKSUM if is_term else PLUGIN_CHECKSUM]
 
 
 class Staleness:

@@ -95,7 +95,7 @@ def test_the_examples_reach_workers_that_lack_their_files_and_get_verdicts(lab):
     assert hosts(out) <= set(WORKERS) and sweeps.status(out).stored == 88
     assert not any((lab.home(worker) / "examples").exists() for worker in WORKERS)
     differences = pd.read_csv(out / "report/differences-auc.csv")
-    for name in ("top_k", "deep_set", "dsmil", "mean_logistic"):
+    for name in ("top_k", "deep_set", "DSMIL", "mean_logistic"):
         pairs = differences[differences["settings"].str.contains(name)]
         assert len(pairs) and pairs["low"].notna().all() and pairs["verdict"].notna().all()
 

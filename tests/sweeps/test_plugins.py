@@ -37,12 +37,14 @@ def study_of(source, path, **grid):
 @pytest.mark.slow
 def test_the_examples_run_on_ray_as_in_this_process_and_outlive_their_files(tmp_path):
     folder = shutil.copytree(EXAMPLES, tmp_path / "examples")
-    (folder / "study.toml").write_text((folder / "study.toml").read_text().replace("150", "10"))
+    (folder / "study.toml").write_text(
+        (folder / "study.toml").read_text().replace("150", "10").replace("= 40", "= 2")
+    )
     subprocess.run([*COMMAND, "run", "examples/study.toml", "--out", "out"], check=True)
     assert_undisturbed("out", fill(folder / "study.toml", "here"))
     rows = rows_of("out")
     assert set(rows["k"].dropna()) == {1, 3} and set(rows["strength"].dropna()) == {1, 10}
-    assert rows.loc[rows["network"] == "dsmil", ["xi", "pooling"]].isna().all(axis=None)
+    assert rows.loc[rows["network"] == "torchmil.DSMIL", ["xi", "pooling"]].isna().all(axis=None)
 
     row, data = (
         next(rows[(rows["k"] == 1) & (rows["fold"] == 2) & (rows["split_seed"] == 0)].itertuples()),
@@ -63,7 +65,7 @@ def test_the_examples_run_on_ray_as_in_this_process_and_outlive_their_files(tmp_
     assert len(twins) == 2 and twins["baseline"].str.match("deep_set").all()
     assert differences["low"].notna().all()
     (tmp_path / "copy/study.json").unlink()
-    assert "dsmil + HDGM" in sweeps.write_report("copy", figures=False).read_text()
+    assert "torchmil.DSMIL + HDGM" in sweeps.write_report("copy", figures=False).read_text()
 
 
 def test_an_edit_retrains_and_undoing_it_does_not(tmp_path, capsys):

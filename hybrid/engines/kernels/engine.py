@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from hybrid.engines import costs
 from hybrid.engines.engine import Engine, Run, Trained, Work
 from hybrid.engines.kernels import prediction
+from hybrid.samples.bags import Bags
 from hybrid.samples.numbers import Numbers
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
@@ -55,8 +56,8 @@ class KernelEngine(Engine):
         (member,) = members
         return KernelRun(member, reads)
 
-    def predict(self, network: Trained, scaled: Iterable[Numbers], sizes: Array) -> Array:
-        return prediction.last_layer(network.settings, network.weights, scaled, sizes)
+    def predict(self, network: Trained, scaled: Iterable[Numbers], bags: Bags) -> Array:
+        return prediction.last_layer(network.settings, network.weights, scaled, bags.sizes)
 
     def cost(self, settings: Settings, has_vae: bool, size: DataSize) -> float:
         return costs.seconds(settings, has_vae, size)

@@ -56,10 +56,10 @@ class TorchEngine(Engine):
 
         return within_memory(work, items, device)
 
-    def predict(self, network: Trained, scaled: Iterable[Numbers], sizes: Array) -> Array:
+    def predict(self, network: Trained, scaled: Iterable[Numbers], bags: Bags) -> Array:
         from hybrid.engines.torch import inference
 
-        return inference.last_layer(network, scaled, sizes)
+        return inference.last_layer(network, scaled, bags)
 
     def predict_stack(
         self, networks: Sequence[Trained], source: Bags, bags: Array, compute: Compute

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, cast
 from weakref import WeakKeyDictionary
@@ -23,7 +24,7 @@ from hybrid.networks.classifiers import Classifier
 from hybrid.networks.layers import Weights, load_weights, set_dtype
 from hybrid.progress import tracked
 from hybrid.samples.bags import Bags
-from hybrid.samples.numbers import Numbers
+from hybrid.samples.numbers import Dense, Numbers
 from hybrid.training.job import Compute
 from hybrid.training.settings import Settings
 from hybrid.types import Array
@@ -34,10 +35,10 @@ _LEAST_BYTES = 2**27  # that one round of a stack's predictions may take
 
 
 @torch.no_grad()
-def last_layer(network: Trained, scaled: Iterable[Numbers], sizes: Array) -> Array:
+def last_layer(network: Trained, scaled: Iterable[Numbers], bags: Bags) -> Array:
     classifier = _classifier_of(network)
     with running(network.settings, network.seed):
-        blocks = in_blocks(_embedded(network, scaled, sizes), network.dtype)
+        blocks = in_blocks(_embedded(network, scaled, bags), network.dtype)
         output = classifier.decide(blocks.x, classifier.prepared(blocks), {}, None)
     return output.logits.double().numpy()
 
@@ -96,7 +97,7 @@ def _stays_sparse(source: Bags) -> bool:
 
 
 def _rows_at_once(members: int, inputs: Inputs, settings: Settings) -> int:
-    width, depth = architectures.named(settings["network"]).rough_size(settings)
+    width, depth = architectures.of(settings).rough_size(settings)
     row_bytes = 4 * members * (3 * inputs.source.features + 8 * width * depth)
     return max(devices.free_bytes(inputs.compute.device) // 4, _LEAST_BYTES) // row_bytes
 
@@ -109,29 +110,34 @@ def mixed_precision(compute: Compute) -> AbstractContextManager[Any]:
 
 
 @torch.no_grad()
-def attention(network: Trained, scaled: Iterable[Numbers], sizes: Array) -> Array | None:
+def attention(network: Trained, scaled: Iterable[Numbers], bags: Bags) -> Array | None:
     classifier = _classifier_of(network)
 
-    def weights_of(h: Tensor) -> Tensor | None:
-        return classifier.attention_weights(h[None], torch.ones(1, len(h), dtype=torch.bool))
+    def weights_of(embedded: Bags) -> Tensor | None:
+        blocks = in_blocks(embedded, network.dtype)
+        return classifier.attention(blocks.x, classifier.prepared(blocks))
 
     by_bag = [np.empty(0)]
     with running(network.settings, network.seed):
         # A made-up instance shows whether there is any attention, before any bag is read.
-        made_up = as_tensor(np.ones((1, network.features)), network.dtype, "cpu")
-        if weights_of(classifier.embed(made_up)) is None:
+        made_up = Bags.of(np.ones((1, network.features), np.float32), np.ones(1, np.int64))
+        made_up = made_up.with_blank_context(network.settings.context)
+        if weights_of(_embedded(network, [made_up.numbers], made_up)) is None:
             return None
     with running(network.settings, network.seed):
-        for h in filter(len, _embedded(network, scaled, sizes)):
-            weights = weights_of(as_tensor(h, network.dtype, "cpu"))
+        embedded = _embedded(network, scaled, bags)
+        for bag in np.flatnonzero(bags.sizes):
+            weights = weights_of(embedded.take(np.array([bag])))
             assert weights is not None
             by_bag.append(weights[0].double().numpy())
     return np.concatenate(by_bag)
 
 
-def _embedded(network: Trained, scaled: Iterable[Numbers], sizes: Array) -> Bags:
+def _embedded(network: Trained, scaled: Iterable[Numbers], bags: Bags) -> Bags:
     rows = (piece.tensor(lambda array: as_tensor(array, network.dtype, "cpu")) for piece in scaled)
-    return Bags.of(torch.cat(list(map(_classifier_of(network).embed, rows))).numpy(), sizes)
+    return replace(
+        bags, child=Dense(torch.cat(list(map(_classifier_of(network).embed, rows))).numpy())
+    )
 
 
 def _classifier_of(network: Trained) -> Classifier:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hybrid.engines.torch.cohort import cohort_of
-from hybrid.networks.architectures import named
+from hybrid.networks import architectures
 from hybrid.networks.batches import SLACK, Blocks, as_tensor, laid_out, side_by_side
 from hybrid.networks.products import Shared, wide_product
 from hybrid.samples.bags import Bags
@@ -58,7 +58,7 @@ class Inputs:
     ) -> None:
         """The members have these scalers, which are of one kind."""
         self.source, self.compute, self.scaler = source, compute, scalers[0]
-        self.members, self.is_padded = len(scalers), not named(settings["network"]).is_ragged
+        self.members, self.is_padded = len(scalers), not architectures.of(settings).is_ragged
         self.cohort = cohort_of(source, compute.device)
         if len({scaler.identity for scaler in scalers}) == 1:
             scalers = scalers[:1]
@@ -92,6 +92,12 @@ class Inputs:
         blocks = self._without_instances(taken, slack)._replace(x=x)
         if not self.is_padded:
             return blocks
+        if self.source.coords is not None:  # such a module is never stacked
+            blocks = blocks._replace(coords=self.tensor([self.source.coords[taken[0].rows]]))
+        if self.source.covariates is not None:
+            blocks = blocks._replace(
+                covariates=self.tensor([self.source.covariates[taken[0].bags]])
+            )
         members, padded = max(len(x), len(blocks.order)), x
         if blocks.places is not None:
             numbers = self.tensor(np.arange(len(x))[:, None])

@@ -1,6 +1,7 @@
 """Training in torch: a stack of members of any architecture, under any objective, on any device."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import cast
 
@@ -22,7 +23,9 @@ from hybrid.networks.architectures import has_padded_module, running, subject_of
 from hybrid.networks.batches import Batch, Draws, in_blocks, lengthened, side_by_side
 from hybrid.networks.classifiers import Classifier
 from hybrid.networks.layers import Weights, load_weights
+from hybrid.networks.objectives import Objective
 from hybrid.networks.rehearsal import KEEPS_MORE_THAN_WEIGHTS
+from hybrid.networks.terms import term_of
 from hybrid.types import Array
 
 _CHECKED_INSTANCES = 1000  # of a bag
@@ -55,7 +58,7 @@ class TorchRun:
             self.feed = reads.feed(self.batchings, self.inputs.cohort.held_bags)
 
         speedups = self.compute.speedups
-        is_ours = self.batching.is_dense and not has_padded_module(self.settings)
+        is_ours = self.batching.is_dense and not self.settings.plugins and first.behaviour.stackable
         is_replayed = "graphs" in speedups and is_ours
         self.adam = _Adam(self.stack, members, is_replayed)
         self._losses: Callable[[Batch, Draws], Tensor] = self._each_loss
@@ -90,9 +93,8 @@ class TorchRun:
         if not has_padded_module(member.settings):
             return
         rebuilt = member.new_modules()[CLASSIFIER].to(self.compute.device)
-        bags = member.scaler.transform(
-            member.job.bags.thinned(member.job.rows[:8], _CHECKED_INSTANCES).in_memory()
-        )
+        bags = member.job.bags.thinned(member.job.rows[:8], _CHECKED_INSTANCES).in_memory()
+        bags = replace(bags, child=member.scaler.transform(bags).child)
         blocks = in_blocks(bags, self.compute.dtype, self.compute.device)
         logits, weights = [], self.weights(0)
         for module in (self.classifier, rebuilt):
@@ -109,13 +111,22 @@ class TorchRun:
         return self.stack.map(self._loss_of_one, batch, draws)
 
     def _loss_of_one(self, batch: Batch, draws: Draws) -> Tensor:
+        objective, targets = self.members[0].objective, batch.labels
+        if batch.labelled.ndim > 1:  # a bag may lack some of several labels
+            targets = targets.where(batch.labelled > 0, -1)
         with mixed_precision(self.compute):
-            output = self.classifier(batch.bags, draws, batch.labels)
-        logits = output.logits.to(batch.label_weights.dtype)
-        loss = self.members[0].objective.loss(logits, batch, draws, cast(vae.Vae, self.vae))
+            h = self.classifier.embed(batch.bags.x)
+            output = self.classifier.decide(h, batch.bags, draws, targets)
+        logits, penalty = output.logits.to(batch.label_weights.dtype), batch.coefficients["penalty"]
+        loss = objective.loss(logits, batch, draws, cast(vae.Vae, self.vae))
+        bag_weights = batch.label_weights.reshape(len(logits), -1).sum(1)
         if output.term is not None:
-            bag_weights = batch.label_weights.reshape(len(output.term), -1).sum(1)
-            loss = loss + batch.coefficients["penalty"] * (bag_weights * output.term).sum()
+            loss = loss + penalty * (bag_weights * output.term).sum()
+        if self.classifier.replaces_loss:
+            loss = loss - penalty * Objective.loss(objective, logits, batch, draws, None)
+        if self.settings.term:
+            output = output._replace(attention=self.classifier.attention(h, batch.bags))
+            loss = loss + penalty * term_of(self.settings, output, targets, bag_weights > 0)
         if self.settings["weight_decay"]:
             trained = [p for name, p in self.classifier.named_parameters() if name in self.decayed]
             loss = loss + 0.5 * batch.coefficients["decay"] * sum(p.square().sum() for p in trained)

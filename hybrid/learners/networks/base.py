@@ -1,7 +1,10 @@
 """What the methods that train a network share."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
+
+import numpy as np
 
 from hybrid.engines import costs
 from hybrid.engines.batching import Batching
@@ -32,13 +35,15 @@ from hybrid.samples.nodes import Node
 from hybrid.tasks.task import OWN_LOSS, Task
 from hybrid.training.job import Compute, Job
 from hybrid.training.learner import LabelOptions, Learner, SampleOptions
-from hybrid.training.model import Model
+from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import Kind, Plugin
 from hybrid.training.settings import Settings
 from hybrid.training.size import DataSize
-from hybrid.training.stored import MethodInfo
+from hybrid.training.stored import TERM, TERM_CHECKSUM, MethodInfo
 from hybrid.training.viewed import ViewKind
 
+NO_TERM = "none"
+_INFOS: dict[str, MethodInfo] = {}
 _TRAINING_OPTIONS = (NetworkOptions, BatchOptions, SampleOptions, LabelOptions)
 
 
@@ -51,7 +56,8 @@ class NetworkLearner(Learner):
 
     def architecture(self, network: str | None) -> architectures.Architecture:
         """Return the architecture that it trains if the setting `network` has this value."""
-        return architectures.named(network)
+        is_plugin = ("network", str(network)) in catalogue.ENTRIES
+        return architectures.PLUGIN if is_plugin else architectures.named(network)
 
     def option_groups_on(self, network: str | None) -> tuple[type[Options], ...]:
         of_architecture = self.architecture(network).option_groups
@@ -68,7 +74,9 @@ class NetworkLearner(Learner):
         models = trainer.fit(jobs, [learner.objective for learner in learners], compute)
         for model, job in zip(models, jobs, strict=True):
             if _is_tempered(job.settings):
+                started = job.clock()
                 _temper(model, job, compute)
+                model.seconds += job.clock() - started
         return models
 
     def check_task(self, settings: Settings, task: Task) -> None:
@@ -83,7 +91,7 @@ class NetworkLearner(Learner):
             )
 
     def views(self, settings: Settings, node: Node) -> tuple[ViewKind, ...]:
-        if not self.architecture(settings["network"]).reads_trees or not is_nested(node):
+        if not architectures.of(settings).reads_trees or not is_nested(node):
             return ("instances",)
         if self.objective.has_vae or settings["max_instances"]:
             raise InputError(
@@ -98,7 +106,7 @@ class NetworkLearner(Learner):
 
     def needs_dense_bags(self, settings: Settings) -> bool:
         """A ragged network only multiplies the instances by its first weights."""
-        architecture = self.architecture(settings["network"])
+        architecture = architectures.of(settings)
         only_multiplies = architecture.is_ragged and not architecture.reads_trees
         return not only_multiplies or self.objective.has_vae or settings["scaling"] == "rank"
 
@@ -120,6 +128,21 @@ class NetworkLearner(Learner):
             from hybrid.networks.rehearsal import rehearse
 
             rehearse(job)
+        if job.settings.term:
+            few = job.settings.with_values(steps=2, epochs=0, ensemble=1, calibration="none")
+            (model,) = self.fit([replace(job.visible(), settings=few)], Compute())
+            if not np.isfinite(logits_of([model], job.bags, job.rows[:2])[0]).all():
+                raise InputError(f"{job.settings.term} gives NaN or infinity, or such a gradient.")
+
+    def context_wanted(self, settings: Settings, features: int, outputs: int) -> dict[str, bool]:
+        if settings.plugin is None:
+            return {}
+        from hybrid.networks.adapters import context_wanted
+
+        return context_wanted(settings, features, outputs)
+
+    def term_in(self, values: Mapping[str, Any]) -> Plugin | None:
+        return _plugin_named("term", values.get(TERM) or NO_TERM, [NO_TERM])
 
     def seconds(self, settings: Settings, size: DataSize) -> float:
         fits = FOLDS if _is_tempered(settings) else 1  # the folds cost as much as FOLDS − 1 fits
@@ -147,7 +170,8 @@ class NetworkLearner(Learner):
     def settings(self, **values: Any) -> Settings:
         if "epochs" in values:  # whoever asks for five passes should get five
             values.setdefault("min_steps", 0)
-        return super().settings(**values)
+        settings, term = super().settings(**values), self.term_in(values)
+        return settings if term is None else _with_term(settings, term, values)
 
     def idle(self, values: Mapping[str, Any]) -> dict[str, str]:
         defaults = self.defaults(values.get("network"))
@@ -166,6 +190,35 @@ class NetworkLearner(Learner):
         return {key: needed for key, needed in idle.items() if key in values}
 
 
+def _with_term(twin: Settings, term: Plugin, values: Mapping[str, Any]) -> Settings:
+    if taken := sorted(twin.values.keys() & set(term.parameters)):
+        raise InputError(
+            f"{term} has a parameter {taken[0]!r}, but that name is taken by a setting of "
+            f"{twin.method} or of its network. Rename the parameter."
+        )
+    added = {TERM: term.name, TERM_CHECKSUM: term.checksum, **term.arguments(values)}
+    weights = (key for key in ("strength", "weight") if isinstance(added.get(key), int | float))
+    changes = {
+        "defaults": twin.info.defaults | term.defaults,
+        "twin": twin.method,
+        "term": tuple(added),
+        "weight": next(weights, TERM),
+        "plugins": twin.info.plugins | {term.name: term.about},
+        "parameters": (*twin.info.parameters, *term.parameters),
+    }
+    return replace(
+        twin,
+        named=twin.named | added,
+        info=_shared(twin.info.model_copy(update=changes)),
+        term=term,
+    )
+
+
+def _shared(info: MethodInfo) -> MethodInfo:
+    """A store keeps each object once, however many settings have it."""
+    return _INFOS.setdefault(info.model_dump_json(), info)
+
+
 def _is_tempered(settings: Settings) -> bool:
     return bool(settings["calibration"] == "temperature")
 
@@ -181,7 +234,7 @@ def _temper(model: Model, job: Job, compute: Compute) -> None:
 
 
 def _plugin_named(kind: Kind, name: Any, built_in: list[str]) -> Plugin | None:
-    if name in built_in:
+    if name in built_in and (kind, name) not in catalogue.ENTRIES:
         return None
     if plugin := catalogue.find(kind, name):
         return plugin

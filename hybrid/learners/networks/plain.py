@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hybrid.learners.networks.base import NetworkLearner
+from hybrid.learners.plugins import catalogue
 from hybrid.networks import architectures
 from hybrid.networks.objectives import Objective
 from hybrid.networks.options import DEFAULT_NETWORK
@@ -46,7 +47,7 @@ class ArchitectureLearner(PlainLearner):
         return architectures.named(self.name)
 
     def plugin_in(self, values: Mapping[str, Any]) -> Plugin | None:
-        return super().plugin_in({**values, "network": self.name})
+        return None
 
     def defaults(self, network: str | None = None) -> dict[str, Any]:
         return super().defaults(network) | {"network": self.name}
@@ -56,11 +57,13 @@ class ArchitectureLearner(PlainLearner):
 
 
 def plain_learners() -> list[PlainLearner]:
-    return list(map(plain_learner, architectures.names()))
+    others = (name for name in architectures.names() if name != DEFAULT_NETWORK)
+    return [Discriminative(), *map(ArchitectureLearner, others)]
 
 
 def plain_learner(network: str | None) -> PlainLearner:
     """Return the method that trains this network with no generative term."""
-    if network in architectures.names() and network != DEFAULT_NETWORK:
+    is_plugin = ("network", str(network)) in catalogue.ENTRIES
+    if network in architectures.names() and network != DEFAULT_NETWORK and not is_plugin:
         return ArchitectureLearner(network)
     return Discriminative()

@@ -1,18 +1,21 @@
 """The plug-ins that this process knows, by kind and name."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from hybrid.errors import InputError, suggestion
 from hybrid.learners.plugins.user_code import HashedPickle, source_files
-from hybrid.training.plugin import NAMED_BY, Kind, Plugin, users_code
+from hybrid.training.plugin import NAMED_BY, Kind, Plugin, is_of_torchmil, users_code
 
 ENTRY_POINTS = "hybrid_mil.plugins"
+_TORCHMIL = "torchmil."
 
 
 @dataclass
@@ -55,9 +58,41 @@ ENTRIES: dict[tuple[Kind, str], Entry] = {}
 def find(kind: Kind, name: Any) -> Plugin | None:
     if not isinstance(name, str):
         return None
+    if kind == "network" and name.startswith(_TORCHMIL) and (kind, name) not in ENTRIES:
+        ENTRIES[kind, name] = Entry(
+            kind, name, _of_torchmil(name), "torchmil.models", None, "", None
+        )
     if (kind, name) not in ENTRIES:
         _load_entry_points()
     return ENTRIES[kind, name].current() if (kind, name) in ENTRIES else None
+
+
+def _of_torchmil(name: str) -> Callable[..., Any]:
+    try:
+        from torchmil import models
+    except ImportError:
+        raise InputError(
+            f"{name} needs its library. Install it with: pip install torchmil"
+        ) from None
+    known = {
+        _TORCHMIL + title: model
+        for title, model in vars(models).items()
+        if is_of_torchmil(model) and next(iter(signature(model).parameters)) == "in_shape"
+    }
+    if name not in known:
+        raise InputError(f"there is no {name} to train by name. There are: {', '.join(known)}.")
+    return known[name]
+
+
+@contextmanager
+def hidden() -> Iterator[None]:
+    """Know of no plug-in for a while."""
+    entries = dict(ENTRIES)
+    ENTRIES.clear()
+    try:
+        yield
+    finally:
+        ENTRIES.update(entries)
 
 
 def refresh() -> None:

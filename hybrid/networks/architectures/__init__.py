@@ -50,7 +50,7 @@ def _build_plugin(settings: Settings, features: int, outputs: int) -> "nn.Module
     return plugin_module(settings, features, outputs)
 
 
-_PLUGIN = Architecture("a plug-in network", "A user's own network.", _build_plugin)
+PLUGIN = Architecture("a plug-in network", "A user's own network.", _build_plugin)
 
 
 @cache
@@ -64,19 +64,25 @@ def names() -> list[str]:
 
 def named(network: str | None) -> Architecture:
     """Return the architecture of this name. Learners make sure that any other is a plug-in's."""
-    return built_in().get(str(network or DEFAULT_NETWORK), _PLUGIN)
+    return built_in().get(str(network or DEFAULT_NETWORK), PLUGIN)
+
+
+def of(settings: Settings) -> Architecture:
+    """A plug-in may have the name of a built-in one, as that may be newer than the plug-in."""
+    is_plugin = settings.plugin is not None and settings.plugin.kind == "network"
+    return PLUGIN if is_plugin else named(settings["network"])
 
 
 def has_padded_module(settings: Settings) -> bool:
     """Tell whether the network holds ordinary torch code, which must be seeded and rehearsed."""
-    return settings.plugin is not None or not named(settings["network"]).is_ragged
+    return settings.plugin is not None or not of(settings).is_ragged
 
 
 def running(settings: Settings, seed: int) -> AbstractContextManager[None]:
     """Return the context for anything that may call the network's code."""
     if settings.plugin:
         return settings.plugin.running(seed)
-    return seeded(seed) if has_padded_module(settings) else nullcontext()
+    return seeded(seed) if has_padded_module(settings) or settings.term else nullcontext()
 
 
 def subject_of(settings: Settings) -> str:
@@ -89,9 +95,11 @@ def new_classifier(settings: Settings, features: int, outputs: int) -> "Classifi
     from hybrid.networks.adapters import PaddedModule
     from hybrid.networks.classifiers import Classifier, PaddedNetwork
 
-    architecture = named(settings["network"])
+    architecture = of(settings)
     module = architecture.build(settings, features, outputs)
     if not architecture.is_ragged:
-        return PaddedNetwork(PaddedModule(module, subject_of(settings), features, outputs))
+        return PaddedNetwork(
+            PaddedModule(module, subject_of(settings), features, outputs, settings)
+        )
     assert isinstance(module, Classifier)
     return module

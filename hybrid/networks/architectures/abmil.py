@@ -4,18 +4,11 @@ import math
 from typing import TYPE_CHECKING
 
 from hybrid.networks.architectures import Architecture
-from hybrid.networks.options import DropoutOptions, WidthOptions
-from hybrid.options import Options, whole
+from hybrid.networks.options import FOR_SLIDES, DropoutOptions, HeadOptions, WidthOptions
 from hybrid.training.settings import Settings
 
 if TYPE_CHECKING:
     from torch import nn
-
-
-class HeadOptions(Options):
-    heads: int = whole(
-        16, 1, 4096, "The number of attention heads. Each pools its own share of the `xi` units."
-    )
 
 
 def build(settings: Settings, features: int, outputs: int) -> "nn.Module":
@@ -48,15 +41,7 @@ ARCHITECTURE = Architecture(
     "of sampled instances, which suits slides.",
     build=build,
     option_groups=(WidthOptions, HeadOptions, DropoutOptions),
-    preset={
-        "xi": 128,
-        "dropout": 0.25,
-        "epochs": 20,
-        "min_steps": 300,
-        "batch_bags": 16,
-        "max_instances": 512,
-        "schedule": "cosine",
-    },
+    preset={"xi": 128, "dropout": 0.25, **FOR_SLIDES},
     rough_size=lambda settings: (settings["xi"], 2),
     is_ragged=True,
 )

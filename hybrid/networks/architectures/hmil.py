@@ -20,10 +20,10 @@ def build(settings: Settings, features: int, outputs: int) -> "nn.Module":
     import torch
     from torch import Tensor, nn
 
-    from hybrid.networks.adapters import Output
     from hybrid.networks.batches import Blocks, Draws, Streams
     from hybrid.networks.classifiers import Classifier, dropout_draws
     from hybrid.networks.layers import Dense
+    from hybrid.networks.output import Output
 
     is_outline, width = LAYOUT in settings.named, settings["xi"]
     layout = json.loads(settings[LAYOUT]) if is_outline else [(-1, 0), (0, features)]
@@ -55,7 +55,7 @@ def build(settings: Settings, features: int, outputs: int) -> "nn.Module":
                 if level:
                     of_parent = inputs[parents[level]]
                     of_parent.append(summary(rows.relu(), owners[level], len(of_parent[0])))
-            return Output(self.output(rows.relu() * draws.get("keep", 1)))
+            return Output(self.output(rows.relu() * draws.get("keep", 1)), pooled=rows.relu())
 
         def _outlined(self, rows: Tensor) -> tuple[list[Tensor], list[Tensor]]:
             """Return each level's own fields, and the row of each one's parent."""
@@ -66,9 +66,6 @@ def build(settings: Settings, features: int, outputs: int) -> "nn.Module":
         def _flat(self, rows: Tensor, sizes: Tensor) -> tuple[list[Tensor], list[Tensor]]:
             owners = torch.repeat_interleave(sizes.long())
             return [rows.new_zeros(len(sizes), 0), rows], [owners, owners]
-
-        def attention_weights(self, h: Tensor, mask: Tensor) -> None:
-            return None
 
     return Hmil()
 

@@ -18,11 +18,13 @@ from hybrid.reading.source import FILE_COLUMN, Instances, MatrixFiles
 from hybrid.reading.tables import numbers
 from hybrid.reading.tables.cells import holds_words
 from hybrid.reading.tables.files import read_table
+from hybrid.reading.tables.names import AXES
 from hybrid.reading.tables.table import Table
 from hybrid.samples.files import matrices
 from hybrid.samples.files.leaf import read_headers
 from hybrid.samples.files.location import Folder, LocalFolder
 from hybrid.samples.limits import check_size
+from hybrid.spelling import key
 from hybrid.types import Array
 
 _TEXT_SUFFIXES = (".csv", ".tsv")
@@ -106,7 +108,7 @@ def _read_text_bags(folder: Folder, names: list[str], hints: Recipe) -> Instance
         arrays.append(values)
         instances += len(values)
         check_size(instances, values.shape[1])
-        if hints.like:
+        if hints.like or set(AXES) <= set(map(key, hints.ignore_columns)):
             beside.append(as_written(table, unused, hints))
         for notice in notices:
             first_with.setdefault(notice.text, name)

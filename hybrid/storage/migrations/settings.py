@@ -61,6 +61,8 @@ _OTHERS: dict[str, Named] = {
         "inner_folds": 3,
         "inner_repeats": 1,
         "halving": 1,
+        "tries": 0,
+        "ranges": "{}",
         "keep_instances": False,
         "use": "all",
         "labelled_fraction": 1.0,

@@ -10,13 +10,13 @@ from hybrid.errors import InputError, listing
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.options import paths_in
+from hybrid.reading.places import Places
 from hybrid.trained import TrainedModel
 from hybrid.types import PathLike
 from sweeps.apply.explanation import page
 from sweeps.apply.explanation.files import FIXED, Files
 from sweeps.apply.explanation.instances import InstanceFile, explained_bags, in_words
 from sweeps.apply.explanation.paths import MOST_PARTS, Paths, explained_paths, has_paths
-from sweeps.apply.explanation.places import Places
 from sweeps.apply.outputs import check_output, write_csv
 from sweeps.apply.prediction import load_for, loaded, predictions, screened
 
@@ -26,7 +26,6 @@ def explain(
     data: Any,
     out: PathLike,
     *,
-    coords: PathLike | None = None,
     microns_per_pixel: float | None = None,
     pictures: bool = True,
     data_dir: PathLike | None = None,
@@ -47,9 +46,6 @@ def explain(
         The bags, in any form that `hybrid.load_dataset` reads. They need no targets.
     out : path
         The folder to write. Only the files of an earlier explanation are replaced in it.
-    coords : path, optional
-        A folder with each slide's coordinates, of shape (n_instances, 2), for bags whose own files
-        have none. ``"none"`` ignores all coordinates.
     microns_per_pixel : float, optional
         The slides' scale, which the GeoJSON needs if the coordinates are in µm.
     pictures : bool, default True
@@ -59,7 +55,8 @@ def explain(
     plugins : sequence of paths
         The files of any plug-ins that the model needs.
     **read_options
-        Options of `hybrid.load_dataset`. By default the data is read as the model's own was.
+        Options of `hybrid.load_dataset`, such as `coords`. By default the data is read as the
+        model's own was.
 
     Returns
     -------
@@ -73,7 +70,7 @@ def explain(
     load_plugins(*plugins)
     estimator = loaded(model)
     dataset = load_for(estimator, data, data_dir, read_options)
-    places = Places(dataset, coords) if estimator.has_instances else None
+    places = Places(dataset) if estimator.has_instances else None
     slides = places.checked_slides() if places else []
     screening = screened(estimator, dataset, read_options, "get no prediction")
     outputs, withheld = estimator.screened_outputs(dataset.samples, screening), screening.withheld

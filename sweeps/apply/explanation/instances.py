@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 
 from hybrid.reading.coordinates import Coordinates
 from hybrid.reading.dataset import Dataset
+from hybrid.reading.places import Place, Places
 from hybrid.reading.source import FILE_COLUMN
 from hybrid.samples.bags import counted
 from hybrid.storage.atomic import PARTIAL, writing
 from hybrid.tasks.presentation import Evidence, ReadOut
 from hybrid.trained import TrainedModel
 from hybrid.types import Array
-from sweeps.apply.explanation.places import Place, Places
 from sweeps.apply.prediction import with_user_columns
 
 _WRITTEN_ROWS = 200_000

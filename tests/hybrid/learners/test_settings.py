@@ -42,9 +42,11 @@ CONDITIONS = {
         "validation_fraction": 0.3,
         "steps": 200,
         "epochs": 0,
-        "learning_rate": 0.3,  # so that the validation loss rises and falls on any architecture
+        "learning_rate": 0.5,  # so that the validation loss rises and falls on any architecture
         "batch_bags": 2,
     },
+    "ranges": {"tries": 2},
+    "tries": {"ranges": {"learning_rate": {"low": 0.01, "high": 0.1}}, "tries": 1},
     "halving": {
         "candidates": [{"steps": 1, "xi": xi} for xi in range(1, 41)],
         "inner_folds": 10,
@@ -60,6 +62,9 @@ VALUES = {
     "cost": [0.01],
     "contrast_bags": [3],
     "halving": [10],
+    "ranges": [{"learning_rate": {"low": 0.01, "high": 0.1}}],
+    "tries": [6],
+    "top_instances": [1],
     "nu": [10.0],
     "keep_instances": [True],
     "min_steps": [9],
@@ -92,7 +97,10 @@ def trained(settings, fused):
 
 def cases():
     for method, learner in METHODS.items():
-        engines = [True, False] if isinstance(learner, NetworkLearner) else [True]
+        has_kernels = isinstance(learner, NetworkLearner) and KernelEngine().accepts(
+            Work(registry.resolve({"method": method}))
+        )
+        engines = [True, False] if has_kernels else [True]
         # Classes have no choice of loss, and of all methods only auto2 can do without instances.
         fixed = {"loss", "use"}  # test_fusion.py has data with several inputs
         if method != "auto2":

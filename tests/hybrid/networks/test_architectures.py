@@ -75,7 +75,7 @@ def define(request, plugins, monkeypatch):
 
     def define(parameters, result, init="pass"):
         source = module("network", result, init).replace("(self, x, mask)", f"(self, {parameters})")
-        (plugin,) = plugins("from hybrid.networks.adapters import Output\n" + source)
+        (plugin,) = plugins("from hybrid import Output\n" + source)
         if request.param == "built in":
             del ENTRIES["network", "mine"]
             built = Architecture("Mine", "A test.", lambda _, *sizes: plugin.factory(*sizes))
@@ -110,7 +110,10 @@ def test_a_term_adds_its_mean_over_the_labelled_bags(settings, factor, define, m
     assert len(runs[1].batches[0].bags.masks) > 1
     batch, bias = member.batch(0), runs[1].weights(0)["own.module.layer.bias"]
     means = batch.bags.mean(batch.bags.instances.astype(float))[:, 0]
-    terms = (means * bias[0] - batch.labels.reshape(len(means), -1).sum(1)) ** 2
+    targets = (
+        np.where(batch.labelled > 0, batch.labels, -1) if batch.labelled.ndim > 1 else batch.labels
+    )
+    terms = (means * bias[0] - targets.reshape(len(means), -1).sum(1)) ** 2
     known_labels = batch.labelled.reshape(len(means), -1).sum(1)
     added = runs[1].loss().item() - runs[0].loss().item()
     assert added == pytest.approx(factor * np.average(terms, weights=known_labels), rel=1e-6)
@@ -182,10 +185,9 @@ def wrap(features, outputs):
 @pytest.mark.parametrize(
     ("parameters", "result", "message"),
     [
-        ("x, mask, coords", LINEAR, r"has forward\(x, mask, coords\), but its inputs are x, mask"),
-        ("x, covariates", LINEAR, r"has forward\(x, covariates\), but"),
-        ("x", LINEAR, "Take x and mask"),
-        ("x, mask", f"Output({LINEAR}, term={LINEAR}.sum())", r"a loss for each bag: \[4\]"),
+        ("x, mask, coords", LINEAR, "needs coords, and these bags have none"),
+        ("x, mask, graph", LINEAR, r"has forward\(x, mask, graph\), but its inputs are x, mask"),
+        ("x, mask", f"Output({LINEAR}, term={LINEAR})", r"a loss for each bag, \[4\]"),
         ("x, mask", f"Output({LINEAR}, term=x.mean((1, 2)))", "ignores the mask"),
     ],
 )

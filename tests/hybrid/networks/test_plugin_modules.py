@@ -53,12 +53,11 @@ def test_a_network_trains_as_in_a_plain_loop(alpha, plugins):
 
 
 @pytest.mark.parametrize("method", ["discriminative", "hdgm", "hybrid_vae"])
-@pytest.mark.parametrize("network", ["deep_set", "dsmil"])
-def test_the_example_networks_learn_and_are_saved_under_each_objective(
-    method, network, plugins, tmp_path
-):
-    plugins(EXAMPLES / f"{network}.py")
-    model = BagClassifier(method, network=network, steps=80, learning_rate=0.03).fit(BAGS, LABELS)
+def test_the_example_network_learns_and_is_saved_under_each_objective(method, plugins, tmp_path):
+    plugins(EXAMPLES / "deep_set.py")
+    model = BagClassifier(method, network="deep_set", steps=80, learning_rate=0.03).fit(
+        BAGS, LABELS
+    )
     fresh, labels = witness_bags(seed=1)
     assert model.score(fresh, labels) > 0.85
     model.save(tmp_path / "model")

@@ -1,6 +1,6 @@
 """Which file each of a bag's instances came from, and where on the slide it lies."""
 
-import os
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -14,10 +14,17 @@ from hybrid.reading.coordinates import Coordinates, file_for, read_coordinates
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.source import FILE_COLUMN
 from hybrid.reading.tables import names
+from hybrid.samples import Bags
 from hybrid.samples.files.leaf import BagFile
 from hybrid.samples.files.location import Bucket, Folder, LocalFolder, is_address
+from hybrid.samples.inputs import MAIN, inputs_of
+from hybrid.samples.levels import is_nested
 from hybrid.types import Array
-from sweeps.apply.prediction import user_columns
+
+HOW_TO_GIVE_COORDS = (
+    "Save them in each bag's file as the array coords, name their folder with `coords`, or give "
+    "a table the columns x and y."
+)
 
 
 class Place(NamedTuple):
@@ -29,15 +36,15 @@ class Place(NamedTuple):
 
 
 class Places:
-    def __init__(self, data: Dataset, coords: str | os.PathLike[str] | None) -> None:
-        self.data = data
+    def __init__(self, data: Dataset) -> None:
+        self.data, coords = data, data.recipe.coords
         self.folder: Folder | None = None
         self.file_of: dict[str, str] = {}  # each bag file's file of coordinates
-        self.columns, self.ignores_coordinates = user_columns(data), coords == "none"
+        self.columns, self.ignores_coordinates = data.user_columns, coords == "none"
         if coords is not None and not self.ignores_coordinates:
             self._match(coords)
 
-    def _match(self, coords: str | os.PathLike[str]) -> None:
+    def _match(self, coords: str) -> None:
         if self.data.stored is None:
             raise InputError(
                 "`coords` goes with a folder of .npy, .pt or .h5 files. In a table, give the "
@@ -140,6 +147,28 @@ class Places:
                 axes.append(columns[others[axis]].to_numpy(float, na_value=np.nan))
         corners = np.stack(axes, axis=1, dtype=np.float64) if len(axes) == 2 else None
         return corners if corners is not None and np.isfinite(corners).all(axis=1).any() else None
+
+
+def with_coords(data: Dataset) -> Dataset:
+    """Give the main bags their instances' coordinates. A bag's slides are laid side by side."""
+    node = inputs_of(data.samples).get(MAIN)
+    if not isinstance(node, Bags) or is_nested(node):
+        raise InputError("only a bag of instances has coordinates. Use a network without coords.")
+    if node.coords is not None:
+        return data
+    coords, places = np.full((len(node.child), 2), np.nan, np.float32), Places(data)
+    for bag in tracked("Reading coordinates", range(len(node)), len(node)):
+        right = None
+        for name, rows, coordinates in filter(lambda place: len(place.rows), places.of(bag)):
+            if coordinates is None or not np.isfinite(coordinates.corners).all():
+                raise InputError(
+                    f"a network needs coords, and {name!r} lacks some. {HOW_TO_GIVE_COORDS}"
+                )
+            corners = coordinates.corners
+            if right is not None:  # far enough for no patch to be a neighbour of another slide's
+                corners = corners + np.array([right + np.ptp(corners) + 1 - corners[:, 0].min(), 0])
+            coords[node.offsets[bag] + rows], right = corners, corners[:, 0].max() + np.ptp(corners)
+    return data.with_input(MAIN, replace(node, coords=coords))
 
 
 def _rows_by(slides: pd.Series) -> dict[str, Array]:
