@@ -74,7 +74,8 @@ def usual(
     for _ in range(EPOCHS):
         for bag in random.permutation(split.train):
             optimiser.zero_grad()
-            sum(model.compute_loss(labels[bag], bags[bag].float())[1].values()).backward()
+            _, losses = model.compute_loss(labels[bag], bags[bag].float())
+            torch.stack([loss.mean() for loss in losses.values()]).sum().backward()
             optimiser.step()
         schedule.step()
     model.eval()
