@@ -81,4 +81,5 @@ def test_molecules(follow):
 def test_your_own_model(follow):
     _, printed = follow("own-model")
     assert "the generative term of top_k + HDGM" in printed
+    assert "the term of attend + spread" in printed
     assert (pd.read_csv("predictions.csv")["class"] == load_dataset("digits").labels).mean() > 0.9

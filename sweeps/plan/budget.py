@@ -19,6 +19,7 @@ from hybrid.splits import Splits
 from hybrid.types import Array
 from sweeps import console
 from sweeps.plan.default_study import further_grids
+from sweeps.plan.grid import twins_and_controls
 
 Grid = dict[str, Any]
 Comparison = list[Grid]  # settings that are only of use together, each as a grid
@@ -58,6 +59,8 @@ def sized(
 
     first, further = _by_priority(study["grid"], further_grids(data))
     every = [list(map(resolve, comparison)) for comparison in (*first, *further)]
+    for settings in every:  # a term brings its controls, and its twin is the first setting
+        settings += [control for one in settings for control in twins_and_controls(one)[1:]]
     splits = data.splits or Splits.parse(study["splits"])
     allowed = float(np.clip(_PROBE_SHARE * budget, *_PROBE_SECONDS))
     with collected():  # the study gives any notices again
@@ -101,7 +104,7 @@ def sized(
     grids = [grid for number in chosen for grid in [*first, *further][number]]
     left_out = dict.fromkeys(every[n][0].info.title for n in of_first if n not in chosen)
     notify(
-        f"The budget allows {quantity(len(grids), 'setting')} with "
+        f"The budget allows {quantity(sum(len(every[n]) for n in chosen), 'setting')} with "
         f"{quantity(runs * folds, 'trial')} each, which should take about "
         f"{console.duration(spent + duration(chosen, runs))} in all."
         + (f" There is no time for {', '.join(left_out)}." if left_out else "")
