@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
 PROCESSES ?= 2
 MARKS ?= not slow
 PYTEST := $(BIN)/python -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test slow-test cluster-test slurm-test lint benchmark install wheel pins
+.PHONY: run test slow-test cluster-test slurm-test lowest-test lint benchmark install wheel pins
 
 run: install  ## the quickstart study and its report
 	$(BIN)/hybrid-mil run quickstart --out runs/quickstart
@@ -23,6 +24,11 @@ cluster-test: install  ## ray up and ray submit, on three nodes made of namespac
 slurm-test: install  ## cluster/slurm.sh under a real Slurm, on two such nodes
 	$(BIN)/python -m pytest tests/cluster/test_slurm.py -v
 
+lowest-test:  ## the quick tests, with the lowest version that pyproject.toml allows of each package
+	mkdir -p build
+	sed 's/\[[a-z]*\]>=/>=/' pyproject.toml | grep -oE '"[a-z0-9-]+>=[0-9.]+' | sed 's/"//; s/>=/==/' > build/lowest.txt
+	$(MAKE) test VENV=.venv-lowest CONSTRAINTS=build/lowest.txt
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,7 +42,7 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]' --constraint constraints.txt
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' --constraint $(CONSTRAINTS)
 	touch $@
 
 wheel: install  ## what the cluster configurations ship to the nodes

@@ -1,5 +1,5 @@
 # An on-demand head and up to 8 spot workers on AWS. `ray up` needs the extra aws, which brings boto3.
-# See docs/cluster.md.
+# Its roles and its security group come from aws-stack.yaml. See docs/cluster.md.
 cluster_name: hybrid-mil
 max_workers: 8
 idle_timeout_minutes: 3
@@ -19,6 +19,9 @@ available_node_types:
     node_config:
       InstanceType: m6i.xlarge
       ImageId: ami-00000000000000000  # edit both: Ubuntu 24.04 in your region
+      SecurityGroupIds: [sg-00000000000000000]  # edit both: the stack's output SecurityGroup
+      IamInstanceProfile: {Name: hybrid-mil-head}
+      MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 60}}]
   spot:
     min_workers: 0
@@ -27,6 +30,9 @@ available_node_types:
     node_config:
       InstanceType: c6a.4xlarge
       ImageId: ami-00000000000000000
+      SecurityGroupIds: [sg-00000000000000000]
+      IamInstanceProfile: {Name: hybrid-mil-worker}
+      MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 60}}]
       InstanceMarketOptions: {MarketType: spot}
 

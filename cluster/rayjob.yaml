@@ -38,6 +38,9 @@ spec:
             containers:
               - name: worker
                 image: YOUR-REGISTRY/hybrid-mil
+                envFrom:
+                  - secretRef:
+                      name: hybrid-mil-s3  # workers read a folder of slides themselves
                 resources:
                   requests: {cpu: "8", memory: 8Gi}
                   limits: {cpu: "8", memory: 8Gi}

@@ -2,9 +2,13 @@
 
 import re
 
-_OF_TCGA = ("not available", "not applicable", "not evaluated", "unknown", "discrepancy")
+_OF_THE_GDC = ("--", "'--", "not reported", "not allowed to collect")
+_OF_TCGA = (
+    *("not available", "not applicable", "not evaluated"),
+    *("unknown", "discrepancy", "pending", "completed"),
+)
 MISSING = frozenset(
-    ["", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "--", "'--"]
+    ["", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", *_OF_THE_GDC]
     + [f"[{words}]" for words in _OF_TCGA]
 )
 

@@ -28,8 +28,9 @@ from hybrid.samples.levels import is_nested
 from hybrid.samples.schema import Schema, matched_inputs
 from hybrid.seeds import stream
 from hybrid.storage import model_file
-from hybrid.tasks import Task, task_named
+from hybrid.tasks import Task, curves, task_named
 from hybrid.tasks.presentation import ReadOut
+from hybrid.tasks.targets import as_floats
 from hybrid.training.blend import Blend
 from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import NAMED_BY
@@ -56,6 +57,7 @@ class TrainedModel:
     cautions_: list[str]  # of its training data
     target_scale_: tuple[float, float]
     prior_: Array  # [output]: what a bag gets whose prediction is withheld
+    baseline_: Array | None  # `Task.baseline`
     familiar_: dict[str, Familiar] | None  # by the input
     # Or why a loaded model's file of marks can't be read, which only matters to `evaluate`.
     marks_: Marks | str | None
@@ -124,6 +126,18 @@ class TrainedModel:
                 "units that it was trained on."
             )
         return outputs
+
+    def chances_of_no_event(self, outputs: Array, times: Any) -> Array:
+        """Turn risks [bag, 1] into the chance of no event up to each time, [bag, time]."""
+        if self.baseline_ is None:
+            raise InputError(
+                "this model has no survival curves. They need the task survival, and a model that "
+                "was fitted with version 0.3.0 or later."
+            )
+        times = as_floats(np.ravel(times), "`times`")
+        if not (times >= 0).all():
+            raise InputError("`times` must be numbers from 0 up, in the unit of the training data.")
+        return curves.surviving(self.baseline_, outputs[:, 0], times)
 
     def scores_from(self, outputs: Array) -> Array:
         """One number for each row, or one for each class or label."""
@@ -236,6 +250,7 @@ class TrainedModel:
         self.schema_, self.recipe_ = content["schema"], content["recipe"]
         self.cautions_, self.familiar_ = content["cautions"], content["familiar"]
         self.target_scale_, self.prior_ = tuple(content["target_scale"]), content["prior"]
+        self.baseline_ = content.get("baseline")
         if task.has_classes:
             self.classes_ = np.array(content["classes"])
         if checksum is None:  # so nothing else vouches for the file

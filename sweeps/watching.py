@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from hybrid.errors import DamagedFileError
-from hybrid.tasks import TASKS, Metric, task_of
+from hybrid.tasks import TASKS, Metric, task_named, task_of
 from hybrid.types import PathLike
 from sweeps.console import duration, printable
 from sweeps.report.naming import name_all
@@ -29,6 +29,7 @@ class Leader:
     score: float
     trials: int
     left_out: int  # the data set's settings that have too few trials to be compared
+    task: str
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Snapshot:
     status : Status
         The numbers of trials that are `wanted`, `stored` and `left`, and any `failures`.
     metric : Metric
-        The task's main metric, by which the leaders are ranked.
+        The first data set's main metric. Each data set's leaders are ranked by its own task's.
     leaders : list of Leader
         Up to three settings for each data set, best first. Each has its `dataset`, its `setting`'s
         name, and its mean test `score` over the `trials` splits that all compared settings have.
@@ -76,13 +77,14 @@ class Snapshot:
         if self.silent_seconds:
             pace.append(f"Nothing has arrived for {duration(self.silent_seconds)}: check the run.")
         lines = [" ".join(pace)]
-        if self.leaders:
+        metrics = [task_named(leader.task, ()).main_metric for leader in self.leaders]
+        if headings := " or ".join(dict.fromkeys(metric.heading for metric in metrics)):
             lines.append(
-                f"Leading so far by mean test {self.metric.heading} (this is no verdict, and no "
-                "reason to stop):"
+                f"Leading so far by mean test {headings} (this is no verdict, and no reason to "
+                "stop):"
             )
-        for leader in self.leaders:
-            score = self.metric.show(leader.score)
+        for leader, metric in zip(self.leaders, metrics, strict=True):
+            score = metric.show(leader.score)
             lines.append(f"  {leader.dataset}: {score}  {leader.setting} (n={leader.trials})")
         behind = {leader.dataset: leader.left_out for leader in self.leaders if leader.left_out}
         for dataset, count in behind.items():
@@ -105,7 +107,7 @@ class Watch:
         status = status_from(self.store, manifest, rows["status"].tolist(), sorted(damaged))
         metric = task_of(next(iter(manifest.datasets.values()))).main_metric
         pace = {} if status.complete else self._pace(rows, wanted)
-        return Snapshot(status, metric, _leaders(rows, manifest, metric), **pace)
+        return Snapshot(status, metric, _leaders(rows, manifest), **pace)
 
     def _rows(self) -> pd.DataFrame:
         present = self.store.written().items()
@@ -154,7 +156,7 @@ def _wanted(manifest: Manifest) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["trial_id", "cell", "dataset", "place"])
 
 
-def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Leader]:
+def _leaders(rows: pd.DataFrame, manifest: Manifest) -> list[Leader]:
     """Rank the settings that are done or half as far as the furthest, on the splits they share.
 
     As in a report, only those with the most labels are ranked.
@@ -162,7 +164,11 @@ def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Lea
     cells, leaders, stored = manifest.cells, [], rows["cell"].value_counts()
     given = {cell.settings.text: cell.name for cell in reversed(cells) if cell.name}
     names = name_all({cell.settings.text: cell.settings for cell in cells}, given)
-    for dataset, scored in rows.dropna(subset=metric.column).groupby("dataset", sort=False):
+    for dataset, of_dataset in rows.groupby("dataset", sort=False):
+        task = task_of(manifest.datasets[dataset])
+        metric = task.main_metric
+        if (scored := of_dataset.dropna(subset=metric.column)).empty:
+            continue
         shares = {
             number: cell.settings["labelled_fraction"]
             for number, cell in enumerate(cells)
@@ -187,7 +193,14 @@ def _leaders(rows: pd.DataFrame, manifest: Manifest, metric: Metric) -> list[Lea
         means = shared.mean().sort_values(ascending=metric.sign < 0, kind="stable")
         left_out = len(rivals) - len(compared)
         leaders += [
-            Leader(dataset, names[cells[cell].settings.text], float(score), len(shared), left_out)
+            Leader(
+                dataset,
+                names[cells[cell].settings.text],
+                float(score),
+                len(shared),
+                left_out,
+                task.name,
+            )
             for cell, score in means.head(_LEADERS).items()
         ]
     return leaders

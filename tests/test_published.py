@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -82,12 +83,16 @@ def anchors_of(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_a_page_s_links_lead_somewhere_and_its_studies_are_valid(page, monkeypatch):
+def test_a_page_s_links_lead_somewhere_and_its_studies_are_valid(
+    page, monkeypatch, tmp_path, plugins
+):
     text = page.read_text()
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists() and (not anchor or anchor in anchors_of(linked)), (target, anchor)
-    monkeypatch.chdir(ROOT / "examples")  # where the plug-ins that the pages name are
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "plug-ins"))
+    for code, name in re.findall(r"```python\n(# (\S+\.py)\n.*?)```", text, re.DOTALL):
+        Path(name).write_text(code)
     for study in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
         if "[project" not in study:
             assert load_study({"datasets": ["fox"], "grid": [{}]} | tomllib.loads(study)).cells

@@ -76,6 +76,8 @@ class SettingsAsArguments(BaseEstimator):
         if deep:
             # Beside every default, a method of None would mean another one.
             params = self._defaults() | params | {"method": registry.method_of(given)}
+        elif self.method is None:
+            del params["method"]
         return dict(sorted(params.items()))
 
     def set_params(self, **params: Any) -> Self:

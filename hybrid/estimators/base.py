@@ -180,6 +180,9 @@ class BagEstimator(SavedEstimator):
         known = job.labels[job.labelled_rows]
         self.target_scale_ = task.output_scale(known)
         self.prior_ = task.prior(known) + (model.threshold if task.cuts_on_training else 0)
+        self.baseline_ = None
+        if task.cuts_on_training:
+            self.baseline_ = task.baseline(logits_of([model], samples, job.labelled_rows)[0], known)
         seen = np.union1d(job.visible().rows, job.validation)
         excerpt = Excerpt.of(bags, task.strata(job.labels), seen)
         self.familiar_ = familiar_inputs(samples, seen, task.strata(job.labels))

@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hybrid.engines.model import GenerativeNetwork
 from hybrid.errors import InputError, listing
 from hybrid.estimators.base import BagEstimator
+from hybrid.spelling import spelling
 from hybrid.tasks import Classification, Multilabel, metrics
+from hybrid.tasks.targets import vector
 from hybrid.trained import BagList
 from hybrid.training.blend import Blend
 from hybrid.types import Array
@@ -105,7 +108,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         return (outputs > 0).astype(np.int64)
 
     def score(self, X: BagList, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. With several labels, a bag counts if all its known ones are right.
+        """The accuracy over the labelled bags. With several labels, all known ones must be right.
 
         Parameters
         ----------
@@ -117,9 +120,9 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         -------
         float
         """
-        if self.task_.targets_are_classes:
-            return float(ClassifierMixin.score(self, X, y, sample_weight))
         predicted = self.predict(X)
+        if self.task_.targets_are_classes:
+            return self._accuracy(predicted, vector(y, len(predicted), "y"), sample_weight)
         labels, names, _ = self.task_.from_y(y, len(predicted))
         if set(names) == set(self.classes_):
             labels = labels[:, [names.index(name) for name in self.classes_]]
@@ -127,6 +130,15 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             1 if sample_weight is None else sample_weight
         )
         return float(np.average((labels != 1 - predicted).all(axis=1), weights=weights))
+
+    def _accuracy(self, predicted: Array, labels: Array, weights: Any) -> float:
+        """A data set's classes are text, so 1 and "1" are one class."""
+        known = ~pd.isna(labels)
+        true, said = (np.array(list(map(spelling, side[known]))) for side in (labels, predicted))
+        if not set(true) & set(map(spelling, self.classes_)):
+            raise InputError(f"y has none of the classes {listing(self.classes_)}. Give those.")
+        weights = None if weights is None else np.asarray(weights)[known]
+        return float(np.average(true == said, weights=weights))
 
     def sample_instances(self, label: Any, count: int, random_state: int | None = None) -> Array:
         """Draw new instances of a class. It needs a method with a VAE.

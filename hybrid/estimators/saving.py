@@ -47,6 +47,7 @@ class SavedEstimator(TrainedModel, SettingsAsArguments):
             "cautions": self.cautions_,
             "familiar": self.familiar_,
             "prior": self.prior_,
+            "baseline": self.baseline_,
             "probe": self._probe(),
         }
         checksum = model_file.write(path, content)

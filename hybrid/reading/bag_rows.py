@@ -1,5 +1,6 @@
 """The rows of a table as statements about bags. A task reads its target from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -44,6 +45,9 @@ class BagRows:
     def annotation(self, place: int) -> Annotation:
         return Annotation(self.owners, self.table.texts(place)[self.bag_of_row >= 0])
 
+    def has(self, name: str) -> bool:
+        return bool(self.table.matching(name))
+
     def texts(self, name: str, option: str) -> Array:
         return self.annotation(self.table.named(name, f"`{option}`")).texts
 
@@ -70,10 +74,12 @@ class BagRows:
             )
         return values
 
-    def flags(self, name: str, option: str, meaning: str) -> Array:
+    def flags(
+        self, name: str, option: str, meaning: str, said: Callable[[str], str] = str
+    ) -> Array:
         column = self.column(name, option)
         codes, written = pd.factorize(column.texts(0))
-        words = np.array([spelling(text).casefold() for text in written])
+        words = np.array([said(spelling(text).casefold()) for text in written])
         if len(wrong := np.flatnonzero(~np.isin(words, list(_FLAGS))[codes])):
             raise InputError(
                 f"{numbers.cell(column, 0, wrong[0])}. Write {meaning}, or empty the cell if that "

@@ -1,7 +1,7 @@
-"""Where a slide's patches lie, as CLAM, TRIDENT and STAMP save it."""
+"""Where a slide's patches lie, as CLAM, TRIDENT, STAMP and Slideflow save it."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import PurePath, PurePosixPath
@@ -14,6 +14,7 @@ from hybrid.samples.files import matrices
 from hybrid.samples.files.location import Folder
 from hybrid.types import Array
 
+SLIDEFLOW_ENDINGS = (".index.npz", ".index.npy")
 _KEYS = ("coords", "coordinates")
 _STAMP_1_PIXELS, _STAMP_1_MICRONS = 224, 256.0  # a tile's side, by default
 
@@ -38,11 +39,41 @@ class Coordinates:
         return float(np.median(KDTree(distinct).query(distinct, k=2, p=np.inf)[0][:, 1]))
 
 
-def file_for(bag_file: str, among: Container[str]) -> str | None:
-    """Name the file of coordinates that goes with a file of features."""
+def file_for(bag_file: str, among: Mapping[str, str]) -> str | None:
+    """Find a bag's file of coordinates `among` some paths, which are keyed by their last part."""
     stem = PurePath(bag_file).stem
     names = (f"{stem}{end}{suffix}" for end in ("", "_patches") for suffix in matrices.SUFFIXES)
-    return next((name for name in names if name in among), None)
+    return next((among[name] for name in names if name in among), None)
+
+
+def read_slideflow_index(folder: Folder, bag_file: str, rows: int) -> Coordinates | None:
+    """Read the tiles' centres that Slideflow saves beside a bag. Their size isn't stated."""
+    for ending in SLIDEFLOW_ENDINGS:
+        name = f"{PurePosixPath(bag_file).with_suffix('')}{ending}"
+        try:
+            stamp = folder.stamp(name)
+        except OSError:
+            continue
+        with (
+            matrices.blaming(name),
+            folder.local(name, stamp) as (path, _),
+            path.open("rb") as file,
+        ):
+            content = np.load(file)
+            centres = content["arr_0"] if isinstance(content, Mapping) else content
+        side = Coordinates(centres := _shaped(centres, rows, name)).side
+        return Coordinates(centres - side / 2, side)
+    return None
+
+
+def _shaped(places: Any, rows: int, name: str) -> Array:
+    if places.shape not in ((rows, 2), (1, rows, 2)) and (rows or places.size):
+        raise InputError(
+            f"the coordinates in {name} have the shape {places.shape}, but the bag has {rows:,} "
+            "instances. Give an x and a y for each, from the run that made the features, or set "
+            "`coords` to none."
+        )
+    return np.asarray(places, np.float64).reshape(rows, 2)
 
 
 def read_coordinates(folder: Folder, name: str, rows: int, alone: bool) -> Coordinates | None:
@@ -63,13 +94,9 @@ def read_coordinates(folder: Folder, name: str, rows: int, alone: bool) -> Coord
         stated = {**getattr(content, "attrs", {}), **getattr(matrix, "attrs", {})}
         size = _patch_size(stated)
         is_like_stamp_1 = size is None and _has_stamp_1_layout(content, stated)
-    if corners.shape not in ((rows, 2), (1, rows, 2)):
-        raise InputError(
-            f"the coordinates in {name} have the shape {corners.shape}, but the bag has {rows:,} "
-            "instances. Give an x and a y for each, from the run that made the features, or set "
-            "`coords` to none."
-        )
-    corners = corners.reshape(rows, 2)
+    if rows == 1 and corners.size > 2:  # a slide encoder's vector, with the patches that it pooled
+        return None
+    corners = _shaped(corners, rows, name)
     if is_like_stamp_1 and (converted := _of_stamp_1(corners, folder, name, stated)):
         return converted
     return Coordinates(corners, size, _is_in_microns(stated))

@@ -60,6 +60,7 @@ class Dataset:
     group_names: tuple[str, ...] | None = None  # [bag], as written
     patients: tuple[str, ...] | None = None  # [bag]: their names, or "" where unknown
     splits: GivenSplits | None = None
+    external_bags: dict[str, Array] = field(default_factory=dict)  # that split files list, by name
     columns: dict[str, Annotation] = field(default_factory=dict)  # those that are no features
     files: Annotation | None = None  # the names of a bag's files, where it has several
     stored: MatrixFiles | None = None

@@ -9,6 +9,7 @@ from hybrid.errors import InputError, inside, listing
 from hybrid.notices import notify
 from hybrid.plurals import quantity
 from hybrid.reading.dataset import Dataset
+from hybrid.reading.further_tests import settle_further_tests
 from hybrid.reading.ids import find_ids
 from hybrid.reading.options import SPLIT_OPTIONS, ReadOptions
 from hybrid.reading.split_files import IdKind, Listed, from_column, from_columns, read_split_files
@@ -28,7 +29,7 @@ def with_given_splits(data: Dataset) -> Dataset:
         return data
     listed, origin = _listed(data, options)
     stated = next(iter(listed.values())).ids_of if options.split_files and listed else "bags"
-    folds = _matched(data, listed, stated)
+    folds, external = _matched(data, listed, settle_further_tests(listed), stated)
     matched = GivenSplits.of(folds, {}, origin).bags
     folds = _without_overlap(data, folds, listed)
     if any(len(split.validation) for split in folds.values()):
@@ -42,7 +43,7 @@ def with_given_splits(data: Dataset) -> Dataset:
     dropped = len(matched) - len(plan.bags)
     if not data.classes and 0 < len(used) < len(data.known_targets) - dropped:
         notify(f"The bags in the splits have {data.task.describe(used)}.")
-    return replace(data, splits=plan)
+    return replace(data, splits=plan, external_bags=external)
 
 
 def _listed(data: Dataset, options: ReadOptions) -> tuple[dict[int, Listed], str]:
@@ -88,7 +89,10 @@ def _bags_of(data: Dataset, written: list[str], stated: IdKind | None) -> list[l
     return readings[best]
 
 
-def _matched(data: Dataset, listed: dict[int, Listed], stated: IdKind | None) -> dict[int, Split]:
+def _matched(
+    data: Dataset, listed: dict[int, Listed], further: dict[str, list[str]], stated: IdKind | None
+) -> tuple[dict[int, Split], dict[str, Array]]:
+    """Find the bags of each split, and of each external set among the `further` lists."""
     written = list(
         dict.fromkeys(i for split in listed.values() for ids in split.parts.values() for i in ids)
     )
@@ -99,6 +103,8 @@ def _matched(data: Dataset, listed: dict[int, Listed], stated: IdKind | None) ->
         have = quantity(len(absent), "has", "have")
         notify(f"Of the {len(written):,} ids in the splits, {have} no bag: {listing(absent, 3)}.")
     named = {bag for bags in bags_of.values() for bag in bags}
+    external = _external_bags(data, further, named, stated)
+    named.update(*external.values())
     if unused := [name for bag, name in enumerate(data.bag_ids) if bag not in named]:
         are = quantity(len(unused), "bag is", "bags are")
         notify(f"{are} in no split, and so not used: {listing(unused, 3)}.")
@@ -110,11 +116,30 @@ def _matched(data: Dataset, listed: dict[int, Listed], stated: IdKind | None) ->
 
     if not any(split.parts.get("test") for split in listed.values()):
         notify("The splits have no test part, so their validation part is tested on.")
-        return {n: Split(bags(s, "train"), bags(s, "validation")) for n, s in listed.items()}
-    return {
-        n: Split(bags(s, "train"), bags(s, "test"), bags(s, "validation"))
-        for n, s in listed.items()
-    }
+        parts = ["train", "validation"]
+    else:
+        parts = ["train", "test", "validation"]
+    return {n: Split(*(bags(s, part) for part in parts)) for n, s in listed.items()}, external
+
+
+def _external_bags(
+    data: Dataset, further: dict[str, list[str]], in_splits: set[int], stated: IdKind | None
+) -> dict[str, Array]:
+    external = {}
+    for name, ids in further.items():
+        try:
+            rows = np.array(sorted(set[int]().union(*_bags_of(data, ids, stated)) - in_splits), int)
+        except InputError:  # as where that cohort's features are in another folder
+            rows = np.empty(0, int)
+        if len(rows := rows[data.task.known(data.labels[rows])]):
+            notify(f"The {quantity(len(rows), 'bag')} of the list {name} form an external set.")
+            external[name] = rows
+        else:
+            notify(
+                f"The list {name} names no labelled bag of this data. If its bags lie elsewhere, "
+                "give them as `external`, with that list as their labels."
+            )
+    return external
 
 
 def _without_overlap(

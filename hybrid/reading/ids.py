@@ -10,7 +10,8 @@ from hybrid.types import Array
 
 _ENDING = re.compile(r"\.[a-z][a-z0-9]{0,6}$", re.IGNORECASE)
 _BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
-_FILE_ENDINGS = ".svs .tif .tiff .ndpi .mrxs .scn .czi .png .jpg .jpeg .h5 .hdf5 .pt .pth .npy .csv"
+_OF_IMAGES = ".svs .tif .tiff .btf .qptiff .ndpi .mrxs .scn .czi .vsi .vms .bif .dcm .isyntax .ome"
+_FILE_ENDINGS = f"{_OF_IMAGES} .png .jpg .jpeg .h5 .hdf5 .pt .pth .npy .csv".split()
 
 
 def find_ids(written: Sequence[str], known: Iterable[tuple[str, int]]) -> list[list[int]]:
@@ -23,12 +24,15 @@ def find_ids(written: Sequence[str], known: Iterable[tuple[str, int]]) -> list[l
     for name, number in known:
         if name and number not in exact[name]:
             exact[name].append(number)
+    # An extractor may keep one of an image's endings in the name of its own file.
+    stems = Counter(map(bare, exact))
+    exact |= {bare(n): exact[n] for n in exact if stems[bare(n)] == 1 and "/" not in n}
     spellings = Counter(name.casefold() for name in exact)
     folded = {name.casefold(): exact[name] for name in exact if spellings[name.casefold()] == 1}
     # Any other ending may be a part of the id, as in B1.a, unless most ids have it.
     endings = Counter(match[0].lower() for name in written if (match := _ENDING.search(name)))
     usual = {
-        *_FILE_ENDINGS.split(),
+        *_FILE_ENDINGS,
         *(e for e, count in endings.items() if 2 * count > len(written)),
     }
 
@@ -37,6 +41,7 @@ def find_ids(written: Sequence[str], known: Iterable[tuple[str, int]]) -> list[l
         yield (name := re.split(r"[/\\]", name)[-1])
         if (ending := _ENDING.search(name)) and ending[0].lower() in usual:
             yield name[: ending.start()]
+            yield bare(name)
         yield re.sub(r"^(\d+)\.0$", r"\1", name)  # as pandas writes a column with gaps
 
     return [
@@ -56,8 +61,20 @@ def tcga_patients(ids: Iterable[str]) -> list[str]:
     return [f"TCGA-{m[1]}-{m[2]}".upper() if m else "" for m in map(_BARCODE.search, ids)]
 
 
+def patients_starting(bag_ids: Sequence[str], patients: Iterable[str]) -> list[str]:
+    """For each bag, the longest of these names that starts its id up to a separator, or ""."""
+    written = {name.casefold(): name for name in patients}
+
+    def patient_of(bag: str) -> str:
+        starts = [bag[: separator.start()] for separator in re.finditer(r"[\W_]|$", bag)]
+        return next(filter(None, (written.get(start.casefold()) for start in starts[::-1])), "")
+
+    return list(map(patient_of, bag_ids))
+
+
 def bare(name: str) -> str:
-    """A file's name without its folder, and without an ending such as .svs."""
+    """A file's name without its folder, and without endings such as .svs or .ome.tif."""
     name = re.split(r"[/\\]", name)[-1]
-    ending = _ENDING.search(name)
-    return name[: ending.start()] if ending and ending[0].lower() in _FILE_ENDINGS.split() else name
+    while (ending := _ENDING.search(name)) and ending[0].lower() in _FILE_ENDINGS:
+        name = name[: ending.start()]
+    return name

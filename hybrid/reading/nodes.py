@@ -8,6 +8,7 @@ from scipy import sparse
 from hybrid.errors import InputError
 from hybrid.reading.objects import Values, categories_of, tree_of
 from hybrid.reading.recipe import Recipe
+from hybrid.reading.reuse import once
 from hybrid.reading.source import Instances, MatrixFiles
 from hybrid.samples import Bags, Dense, Node, Numbers, Record, limits
 from hybrid.samples.files.leaf import InFiles
@@ -59,7 +60,8 @@ def _bags(instances: Instances, recipe: Recipe, features: list[int] | None) -> B
     leaf = replace(bags.numbers, names=tuple(instances.names) if instances.names else None)
     if is_small or recipe.in_memory:
         limits.check_size(len(leaf), leaf.width)
-        leaf = leaf.in_memory()
+        files = instances.stored and instances.stored.files
+        leaf = once((files, of_constants), leaf.in_memory) if files else leaf.in_memory()
     return Bags(leaf if features is None else leaf.with_columns(np.array(features)), bags.sizes)
 
 

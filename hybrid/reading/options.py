@@ -54,11 +54,14 @@ class ReadOptions(Options):
     bag_column: str | None = _name("the column of bag ids")
     label_column: str | None = _name("the column to predict, or none; separate several with commas")
     label_columns: list[str] = _names(None)  # where several in `label_column` go
+    other_targets: list[str] = _names(None)  # the columns of a study's other targets
     task: str | None = _option(
         None, "TASK", "a name", f"what to predict: {_TASK_NAMES} (default: {DEFAULT_TASK.name})"
     )
-    time_column: str | None = _name("for survival: the column of times")
-    event_column: str | None = _name("for survival: a column in which 1 is an event")
+    time_column: str | None = _name(
+        "for survival: the column of times; of several, with commas, the first that is filled"
+    )
+    event_column: str | None = _name("for survival: a column in which 1, or Dead, is an event")
     censored_column: str | None = _name("for survival: a column in which 1 is censored")
     group_column: str | None = _name("the column of groups that no split cuts, or none")
     ignore_columns: list[str] = _names("columns that are not features, separated by commas")
@@ -117,6 +120,9 @@ class ReadOptions(Options):
         """A list as `label_column` becomes `label_columns`. A task's own options imply it."""
         values, labels = dict(values), values.get("label_column")
         name = values.get("task")
+        for option in (option for task in TASKS for option in task.listing_options):
+            if isinstance(values.get(option), list | tuple):
+                values[option] = ",".join(map(str, values[option]))
         takes_several = isinstance(name, str) and "label_columns" in task_type(name).options
         if isinstance(labels, str) and takes_several:
             labels = [label.strip() for label in labels.split(",")]
@@ -191,7 +197,14 @@ class ReadOptions(Options):
         for option in task.column_options:
             value = getattr(self, option)
             names += value if isinstance(value, list) else filter(None, [value])
+            if option in task.listing_options and value and "," in value:
+                names += map(str.strip, value.split(","))
         return [] if task.targets_are_classes else names
+
+    @property
+    def secret_columns(self) -> list[str]:
+        """The columns that are never features, as they hold this target or another."""
+        return [*self.target_columns, *self.other_targets]
 
     @property
     def needs_a_label(self) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from hybrid.errors import InputError, listing
 from hybrid.notices import notify
 from hybrid.progress import tracked
-from hybrid.reading.coordinates import Coordinates, file_for, read_coordinates
+from hybrid.reading.coordinates import Coordinates, file_for, read_coordinates, read_slideflow_index
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.source import FILE_COLUMN
 from hybrid.reading.tables import names
@@ -56,9 +56,10 @@ class Places:
             return
         self.folder = Bucket(str(coords)) if is_address(coords) else LocalFolder(path)
         try:
-            present = set(self.folder.names())
+            deepest_first = sorted(self.folder.names(), key=lambda name: -name.count("/"))
         except OSError as error:
             raise InputError(f"`coords` must be a folder that can be read: {error}.") from None
+        present = {PurePath(name).name: name for name in deepest_first}
         self.file_of = {name: match for name in files if (match := file_for(name, present))}
         if not self.file_of:
             raise InputError(
@@ -134,7 +135,8 @@ class Places:
             if coordinates := read_coordinates(self.folder, name, file.header.rows, alone=True):
                 return coordinates
             raise InputError(f"{name} has no array 'coords'. Give `coords` another folder.")
-        return read_coordinates(bag_folder, file.name, file.header.rows, alone=False)
+        in_file = read_coordinates(bag_folder, file.name, file.header.rows, alone=False)
+        return in_file or read_slideflow_index(bag_folder, file.name, file.header.rows)
 
     def _in_columns(self, bag: int, columns: pd.DataFrame) -> Array | None:
         features = {names.key(name): n for n, name in enumerate(self.data.feature_names or ())}

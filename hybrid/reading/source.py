@@ -1,5 +1,6 @@
 """What a format gives: a table whose columns have no roles yet, or instances in bags."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -167,7 +168,8 @@ class ObjectTable(Table):
 @dataclass
 class Source:
     content: Table | Instances
-    labels: list[tuple[Folder, str]] = field(default_factory=list)  # where its tables of labels are
+    # Where its tables of labels are. The one that split files make is no file.
+    labels: Sequence[tuple[Folder, str] | Table] = ()
     is_workbook: bool = False
     inputs: dict[str, tuple["Source", Recipe]] = field(default_factory=dict)  # with their hints
     # Decoded by `infer_recipe`, as what is known of the columns helps to find the header.

@@ -3,17 +3,19 @@
 import glob
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+import pandas as pd
+
 from hybrid.errors import InputError, inside, listing
-from hybrid.notices import about
+from hybrid.notices import about, collected
 from hybrid.reading.infer.roles import column_for
 from hybrid.reading.tables import names
 from hybrid.reading.tables.files import read_table
-from hybrid.reading.tables.table import Table
+from hybrid.reading.tables.table import Table, from_frame
 from hybrid.reading.tables.text import read_text
 from hybrid.spelling import key, spelling
 from hybrid.types import Array
@@ -24,6 +26,7 @@ PARTS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json")
+_FURTHER_TEST = re.compile(r"test[_-].+", re.IGNORECASE)
 _FLAGS = {"true": True, "1": True, "false": False, "0": False, "": False}
 IdKind = Literal["bags", "files", "groups"]
 
@@ -36,6 +39,7 @@ class Listed:
     parts: dict[str, list[str]] = field(default_factory=dict)
     by_group: bool = False  # it leaves a group out, so nobody may be on both sides
     ids_of: IdKind | None = None  # what its ids name, where the file says so
+    further_tests: dict[str, list[str]] = field(default_factory=dict)  # such as test_cptac
 
 
 def from_column(ids: Array, values: Array, name: str, as_groups: bool = False) -> dict[int, Listed]:
@@ -81,7 +85,7 @@ def from_columns(columns: Mapping[str, tuple[Array, Array]]) -> dict[int, Listed
     return _united([from_column(*column, name) for name, column in columns.items()], "columns")
 
 
-def read_split_files(pattern: str) -> dict[int, Listed]:
+def _files(pattern: str) -> list[Path]:
     source = Path(pattern).expanduser()
     paths = [source] if source.exists() else sorted(map(Path, glob.glob(str(source))))  # noqa: PTH207
     files = [file for path in paths for file in (_files_in(path) if path.is_dir() else [path])]
@@ -92,21 +96,64 @@ def read_split_files(pattern: str) -> dict[int, Listed]:
         raise InputError(
             f"there is no split file at {pattern}. Give a file, a folder or a pattern."
         )
+    return files
+
+
+def _is_one_part(path: Path) -> bool:
+    """PANTHER has a folder for each split, and a file for each part."""
+    is_further = _FURTHER_TEST.fullmatch(path.stem) and any(path.parent.glob("[Tt]rain.*"))
+    return key(path.stem) in PARTS or bool(is_further)
+
+
+def read_split_files(pattern: str) -> dict[int, Listed]:
     whole, by_folder = [], dict[Path, Listed]()
-    for path in files:
+    for path in _files(pattern):
         with inside(path.name):
-            if part := PARTS.get(key(path.stem)):  # PANTHER has a folder for each split
+            if _is_one_part(path):
                 split = by_folder.setdefault(path.parent, Listed(str(_number(path.parent.name))))
-                split.parts[part], kind = _ids_in(path)
-                split.ids_of = split.ids_of or kind
+                ids, kind = _ids_in(path)
+                if part := PARTS.get(key(path.stem)):
+                    split.parts[part], split.ids_of = ids, split.ids_of or kind
+                else:
+                    split.further_tests[path.stem] = ids
             else:
                 is_json = path.suffix.lower() == ".json"
                 whole.append(_from_json(path) if is_json else _from_table(path))
     return _united([*whole, *({int(split.name): split} for split in by_folder.values())], "files")
 
 
+def targets_in(pattern: str, wanted: Sequence[str]) -> Table | None:
+    """Join the split files' rows into one table, if they have a label or a `wanted` column."""
+    frames = []
+    for path in _files(pattern):
+        with inside(path.name), collected():  # reading the splits gives any notices again
+            frames += [] if path.suffix.lower() == ".json" or _is_a_list(path) else _rows_in(path)
+    known = set(map(key, wanted)).union(*names.LABEL)
+    if not any(key(name) in known for frame in frames for name in frame):
+        return None
+    return from_frame(pd.concat(frames).fillna("").drop_duplicates().reset_index(drop=True))
+
+
+def _rows_in(path: Path) -> list[pd.DataFrame]:
+    """TransMIL has the columns train and train_label, and the same for its other parts."""
+    table = _read(path)
+    columns = {
+        name: table.texts(n)
+        for n, name in enumerate(table.names)
+        if table.holds_scalars(n) and name
+    }
+    if _is_one_part(path) or not PARTS.keys() & set(map(key, columns)):
+        return [pd.DataFrame(columns)]
+    pairs = (
+        pd.DataFrame({"slide_id": ids, "label": list(map(spelling, columns[f"{part}_label"]))})
+        for part, ids in columns.items()
+        if f"{part}_label" in columns
+    )
+    return [frame[frame["slide_id"] != ""] for frame in pairs]
+
+
 def _files_in(folder: Path) -> list[Path]:
-    files = sorted([*folder.glob("*"), *(p for p in folder.glob("*/*") if key(p.stem) in PARTS)])
+    files = sorted([*folder.glob("*"), *(p for p in folder.glob("*/*") if _is_one_part(p))])
     return [
         p for p in files if p.suffix.lower() in _SUFFIXES and not p.name.startswith((".", "~$"))
     ]
@@ -194,9 +241,13 @@ def _kind_under(header: str) -> IdKind | None:
     return "files" if key(header).startswith(("slide", "wsi", "file")) else None
 
 
+def _is_a_list(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".txt") and not re.search("[,;\t]", read_text(path))
+
+
 def _ids_in(path: Path) -> tuple[list[str], IdKind | None]:
-    if path.suffix.lower() in (".csv", ".txt") and not re.search("[,;\t]", text := read_text(path)):
-        lines = [line.strip().strip('"') for line in text.splitlines()]  # a plain list
+    if _is_a_list(path):
+        lines = [line.strip().strip('"') for line in read_text(path).splitlines()]
         headers = [line for line in lines if any(key(line) in tier for tier in names.BAG)]
         kind = _kind_under(headers[0]) if headers else None
         return [line for line in lines if line and line not in headers], kind

@@ -9,7 +9,7 @@ from typing import Self
 from hybrid.errors import InputError
 from hybrid.storage.atomic import PARTIAL, check_writable, replace, writing
 
-_SAFE_NAME = re.compile(r"(\w+/)?[\w.~-]+\.\w+")
+_SAFE_NAME = re.compile(r"(\w[\w-]*/){0,3}[\w.~-]+\.\w+")
 
 
 class OutputFolder:
@@ -65,7 +65,7 @@ class OutputFolder:
             for name in self.earlier - (set(self._staged) - set(waiting)):
                 (self.folder / name).unlink(missing_ok=True)
             for name in waiting:
-                (self.folder / name).parent.mkdir(exist_ok=True)
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (self._staging / name).replace(self.folder / name)
             replace(self._index, "\n".join(self._staged).encode())
 

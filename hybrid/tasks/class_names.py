@@ -84,6 +84,7 @@ def rows_of_classes(texts: Array, wanted: Sequence[str | int]) -> tuple[Array, A
         raise InputError(
             f"`classes` names {listing(absent)}, which no bag has. The labels are "
             f"{listing(sorted(set(map(spelling, written)) - {''}), 15)}."
+            + (" Put one with a comma in double quotes." if "," in "".join(present) else "")
         )
     is_wanted = np.isin(present, list(asked))[codes]
     return is_wanted, ~is_wanted & (np.array(present) != "")[codes]

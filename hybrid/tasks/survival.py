@@ -15,7 +15,8 @@ import pandas as pd
 from hybrid.errors import InputError
 from hybrid.notices import notify
 from hybrid.spelling import key
-from hybrid.tasks import blending
+from hybrid.tasks import blending, curves
+from hybrid.tasks.curves import kaplan_meier, life_table
 from hybrid.tasks.metrics import Metric
 from hybrid.tasks.presentation import Plot, Plots, ReadOut, Shown
 from hybrid.tasks.shares import Shares, Tested
@@ -35,6 +36,11 @@ _LIKE_AN_EVENT = re.compile("(?:event|relapse)(?!free)|dead|death|died|deceased|
 _LIKE_CENSORING = re.compile(
     "(?<!un)(?<!not)cens|cnsr|alive|living|survived|lost|(?:event|relapse)free"
 )
+_STATUSES = {
+    **dict.fromkeys(("dead", "deceased", "died"), "1"),
+    **dict.fromkeys(("alive", "living", "censored"), "0"),
+    "unknown": "",
+}
 _LOPSIDED, _FEWEST_LOST = 0.25, 3  # a difference between two shares, and a number of bags
 
 # Metrics
@@ -112,6 +118,7 @@ class Survival(Task):
     column_options = ("time_column", "event_column", "censored_column")
     options = (*column_options, "label_column", "classes")
     rival_options = (column_options[1:],)
+    listing_options = ("time_column",)
 
     @classmethod
     def check_options(cls, given: Mapping[str, Any], has_target: bool) -> None:
@@ -126,9 +133,10 @@ class Survival(Task):
 
     @classmethod
     def read(cls, rows: Rows, given: Mapping[str, Any], trained: Sequence[str]) -> Targets:
-        times = rows.numbers(given["time_column"], "time_column", is_time=True)
         if column := given.get("event_column"):
-            events = rows.flags(column, "event_column", "1 for an event and 0 for censoring")
+            events = rows.flags(
+                column, "event_column", "1 for an event and 0 for censoring", _status
+            )
             meaning, other, like, unlike = (
                 "an event",
                 "censored_column",
@@ -137,14 +145,16 @@ class Survival(Task):
             )
         else:
             column = given["censored_column"]
-            events = 1 - rows.flags(column, "censored_column", "1 for censoring and 0 for an event")
+            allowed = "1 for censoring and 0 for an event (words go with `event_column`)"
+            events = 1 - rows.flags(column, "censored_column", allowed)
             meaning, other, like, unlike = (
                 "censored",
                 "event_column",
                 _LIKE_CENSORING,
                 _LIKE_AN_EVENT,
             )
-        targets, doubts = one_for_each_bag(rows, time=times, event=events), []
+        events, doubts = one_for_each_bag(rows, event=events)[:, 0], []
+        targets = np.c_[_times(rows, given["time_column"], events), events]
         if unlike.search(key(column)) and not like.search(key(column)):
             fault = f"has its 1 read as {meaning}, though its name says the opposite"
             doubts.append(Doubt(column, fault, f"Name it with `{other}` instead"))
@@ -261,6 +271,9 @@ class Survival(Task):
         """The median risk, above which a bag counts as high-risk."""
         return float(np.median(np.concatenate([o for o, _ in held_out]))) if held_out else 0.0
 
+    def baseline(self, outputs: Array, targets: Array) -> Array:
+        return curves.breslow(outputs[:, 0], targets)
+
     def blend_weights(self, held_out: blending.HeldOut, prior: Array) -> blending.Weights:
         """An overfitted model has the widest risks, so all are first brought to one spread."""
         spread = np.maximum(held_out.scores.std(axis=(0, 1)), blending.LEAST_SPREAD)
@@ -321,6 +334,28 @@ class Survival(Task):
         return times.min() >= 0 and set(events) <= {0, 1}
 
 
+def _status(cell: str) -> str:
+    """The GDC writes Dead and Alive, and cBioPortal 1:DECEASED and 0:LIVING."""
+    return cell[0] if cell[:2] in ("0:", "1:") else _STATUSES.get(cell, cell)
+
+
+def _times(rows: Rows, written: str, events: Array) -> Array:
+    """Take each bag's time from the first of these columns that has one."""
+    columns = [written] if rows.has(written) else [name.strip() for name in written.split(",")]
+    times = np.full(len(events), np.nan)
+    for column in columns:
+        values = rows.numbers(column, "time_column", is_time=True)
+        values = one_for_each_bag(rows, time=values)[:, 0]
+        is_of_events = np.isnan(values[events == 0]).all() and np.isfinite(times[events == 0]).any()
+        if is_of_events and (abs(values - times)[events == 1] > 0).any():
+            raise InputError(
+                f"{column!r} has the times of the events, but an earlier column of `time_column` "
+                f"would give them other times. Put {column!r} first."
+            )
+        times = np.where(np.isnan(times), values, times)
+    return times
+
+
 def _whole_pairs(targets: Array) -> Array:
     """A time without its event says nothing, nor does the reverse."""
     return np.where(np.isnan(targets).any(axis=1, keepdims=True), np.nan, targets)
@@ -338,14 +373,9 @@ def _doubts_about_lost_times(targets: Array, column: str) -> Iterator[Doubt]:
             column,
             f"is empty for {by_kind[kind].sum():,} of the {len(by_kind[kind]):,} "
             f"{('censored bags', 'bags with an event')[kind]}, and losing those biases every score",
-            "Give a column that has the time of the event, or else of the last follow-up",
+            "Give a column that has the time of the event, or else of the last follow-up, or name "
+            "both columns with a comma between them",
         )
-
-
-def life_table(targets: Array) -> tuple[Array, Array, Array]:
-    """The distinct times, with the number of events and of bags at risk at each."""
-    levels, level, ending = np.unique(targets[:, 0], return_inverse=True, return_counts=True)
-    return levels, np.bincount(level, targets[:, 1]), np.cumsum(ending[::-1])[::-1]
 
 
 def cox_loss(risks: "Tensor", times: "Tensor", events: "Tensor", weights: "Tensor") -> "Tensor":
@@ -394,12 +424,6 @@ def risk_groups(setting: Shown) -> dict[str, Array]:
     is_high = np.where(votes == 0, above[first], votes > 0)
     targets = tested.targets[first]
     return {"low risk": targets[~is_high], "high risk": targets[is_high]}
-
-
-def kaplan_meier(targets: Array) -> tuple[Array, Array]:
-    """From time 0, the distinct times and the share that has had no event after each."""
-    times, events, at_risk = life_table(targets)
-    return np.append(0, times), np.append(1, np.cumprod(1 - events / at_risk))
 
 
 def _draw_risk_groups(setting: Shown, axes: "Axes") -> None:

@@ -1,6 +1,6 @@
 """What tasks share in reading their targets: from a table's rows, and from Python's `y`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -20,13 +20,20 @@ class Rows(Protocol):
     def owners(self) -> Array:
         """The bag of each row."""
 
+    def has(self, name: str) -> bool: ...
+
     def texts(self, name: str, option: str) -> Array: ...
 
     def numbers(self, name: str, option: str, is_time: bool = False) -> Array:
         """Finite, or NaN for an empty cell. A time is never negative."""
 
-    def flags(self, name: str, option: str, meaning: str) -> Array:
-        """1, 0 or NaN. `meaning` says what to write, for the message about any other cell."""
+    def flags(
+        self, name: str, option: str, meaning: str, said: Callable[[str], str] = str
+    ) -> Array:
+        """1, 0 or NaN. `meaning` says what to write, for the message about any other cell.
+
+        `said` turns a cell in lower case into "1", "0" or "", if it can.
+        """
 
 
 class Doubt(NamedTuple):

@@ -51,6 +51,7 @@ class Task(ABC):
     options: ClassVar[tuple[str, ...]] = ("label_column",)  # the reading options that it takes
     column_options: ClassVar[tuple[str, ...]] = ("label_column",)  # that name the target's columns
     rival_options: ClassVar[tuple[tuple[str, ...], ...]] = ()  # sets of which only one is given
+    listing_options: ClassVar[tuple[str, ...]] = ()  # that may name several columns, with commas
 
     @classmethod
     def check_options(cls, given: Mapping[str, Any], has_target: bool) -> None:
@@ -161,6 +162,10 @@ class Task(ABC):
     def threshold(self, held_out: Sequence[tuple[Array, Array]]) -> float:
         """Where to cut a model's score, from pairs of outputs and targets."""
         return 0.0
+
+    def baseline(self, outputs: Array, targets: Array) -> Array | None:
+        """If it `cuts_on_training`, what else a model keeps of its training bags' outputs."""
+        return None
 
     def blend_weights(self, held_out: blending.HeldOut, prior: Array) -> blending.Weights:
         """The weights of models that give their scores the least loss, drawn towards `prior`."""

@@ -1,5 +1,6 @@
 """Threads: a worker's single one, and independent fits side by side in several."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
@@ -41,7 +42,10 @@ def one_thread() -> Iterator[None]:
 def allowed_threads() -> int:
     """Take no more threads than BLAS may, which a worker, joblib and OMP_NUM_THREADS all limit."""
     pools = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-    return int(min([allowance.cores(), *pools]))
+    # threadpoolctl can't see Apple's Accelerate.
+    stated = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"))
+    limits = pools or [int(text) for text in stated if text.isdecimal() and int(text)]
+    return int(min([allowance.cores(), *limits]))
 
 
 def run_all(title: str, fits: Sequence[Callable[[], T]], threads: int) -> list[T]:

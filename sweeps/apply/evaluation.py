@@ -12,13 +12,14 @@ from hybrid.errors import InputError, listing
 from hybrid.notices import collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
-from hybrid.tasks import Metric, Task, task_named
+from hybrid.tasks import Metric, Task, curves, task_named
 from hybrid.trained import TrainedModel
 from hybrid.types import Array, PathLike
 from sweeps.apply.prediction import load_for, loaded, screened
 from sweeps.console import aligned, printable
 from sweeps.report.wording import TRAINED_MODELS, with_interval
 from sweeps.statistics import intervals
+from sweeps.statistics.by_units import BRIER, mean_by_units
 from sweeps.statistics.design import Design
 from sweeps.statistics.evidence import Evidence
 from sweeps.store.manifest import ReportOptions
@@ -43,6 +44,7 @@ def evaluate(
     by: str | None = None,
     against: PathLike | TrainedModel | None = None,
     margin: float | None = None,
+    times: Sequence[float] = (),
     data_dir: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
     **read_options: Any,
@@ -64,6 +66,8 @@ def evaluate(
     margin : float, optional
         The largest difference that counts as equivalent, in the unit in which the main metric is
         shown, as in a study's ``[report]``. The default is the task's.
+    times : sequence of float, optional
+        In survival, when to take the Brier score. The default is the events' quartiles.
     data_dir : path, optional
         The folder of the built-in data sets.
     plugins : sequence of paths
@@ -80,7 +84,8 @@ def evaluate(
         several labels, ``labels`` has each one's scores. With `by`, ``by`` has the scores for each
         value. With `against`, ``against`` has each metric's ``difference``, ``low``, ``high`` and
         ``verdict``, and the second model's score as ``other``. The ``claim`` of those verdicts is
-        ``"trained models"``: two fits can't show whether the methods that made them differ.
+        ``"trained models"``: two fits can't show whether the methods that made them differ. In
+        survival, ``brier`` lists each ``time`` with its ``value``, ``low`` and ``high``.
     """
     load_plugins(*plugins)
     with collected(pass_on=True) as notices:
@@ -95,6 +100,8 @@ def evaluate(
         options = ReportOptions.parse({"margin": margin})
         options.check_margin(task.main_metric)
         evaluation = _scores(dataset, predictions.take(rows), options)
+        if len(times) or estimators[0].baseline_ is not None:
+            evaluation["brier"] = _brier(estimators[0], predictions.take(rows), times)
         if by:
             values = dataset.column(by)[rows]
             evaluation["by"] = {
@@ -238,6 +245,16 @@ def _intervals(task: Task, predictions: _Predictions, options: ReportOptions) ->
     return scores
 
 
+def _brier(
+    estimator: TrainedModel, predictions: _Predictions, asked: Sequence[float]
+) -> list[dict[str, float | None]]:
+    outputs, _, targets, units = predictions
+    times = np.array(asked, float) if len(asked) else curves.usual_times(targets)
+    terms = curves.brier_terms(estimator.chances_of_no_event(outputs[0], times), targets, times)
+    means = mean_by_units(terms, units, ReportOptions().level)
+    return [{"time": float(time), **_numbers(means, n)} for n, time in enumerate(times)]
+
+
 def _numbers(ranges: intervals.Intervals, row: int) -> dict[str, float | None]:
     return {k: None if math.isnan(v[row]) else float(v[row]) for k, v in ranges._asdict().items()}
 
@@ -256,6 +273,9 @@ def describe(evaluation: dict[str, Any]) -> str:
     if by_label := [metric for metric in task.metrics if metric.by_label]:
         rows = [(name, part["positives"], part) for name, part in evaluation["labels"].items()]
         paragraphs.append(_table(["Label", "Positive bags"], by_label, rows))
+    if evaluation.get("brier"):
+        body = [[f"{row['time']:g}", _cell(BRIER, row)] for row in evaluation["brier"]]
+        paragraphs.append(aligned([["Time", "Brier score"], *body]))
     if "against" in evaluation:
         rows = [(name, part["bags"], part["against"]) for name, part in parts]
         paragraphs.append(

@@ -75,6 +75,7 @@ def fit(
     uses = [given, *(results.values.values() if results else ())]
     picks_inputs = any(values.get("use", ALL) != ALL for values in uses)
     dataset = load(data, data_dir, read_options, parts_metadata=picks_inputs)
+    results = results and _question_of(results, dataset)
     if results and results.task.name != dataset.task.name:
         raise InputError(
             f"the study in {sweep} is for {results.task.name}, but the data is read for "
@@ -93,6 +94,19 @@ def fit(
     estimator = BagEstimator.for_task(dataset.task)(**values, random_state=seed, device=device)
     estimator.fit_dataset(dataset, will_save=True).save(out)
     return estimator
+
+
+def _question_of(results: Results, dataset: Dataset) -> Results:
+    """Of a study with several targets, take the part that has these bags with this target."""
+    if len(results.questions) == 1:
+        return results
+    for part in results.questions.values():
+        if any(data["checksum"] == dataset.fingerprint for data in part.datasets.values()):
+            return part
+    raise InputError(
+        f"the study asks about {listing(results.questions)}, and this data is none of those. Give "
+        "one target's reading options. In a table, list the others in `ignore_columns`."
+    )
 
 
 def _with_the_best(given: Mapping[str, Any], best: StoredSettings) -> dict[str, Any]:

@@ -25,6 +25,7 @@ def predict(
     out: PathLike | None = None,
     *,
     instance_scores: PathLike | None = None,
+    times: Sequence[float] = (),
     data_dir: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
     **read_options: Any,
@@ -40,6 +41,8 @@ def predict(
         A CSV file for the result.
     instance_scores : path, optional
         A CSV file for a score of each instance.
+    times : sequence of float, optional
+        In survival, add each bag's chance of no event up to each of these times.
     data_dir : path, optional
         A folder that holds the built-in sets.
     plugins : list of paths
@@ -67,6 +70,10 @@ def predict(
     screening = screened(estimator, dataset, read_options, "get no prediction")
     outputs = estimator.screened_outputs(dataset.samples, screening)
     frame = predictions(estimator, dataset.bag_ids, outputs, screening)
+    if len(times):
+        chances = estimator.chances_of_no_event(outputs, times)
+        chances[screening.withheld != ""] = np.nan
+        frame[[f"survival_{time:g}" for time in times]] = chances
     if instance_scores:
         write_csv(_instance_scores(estimator, dataset, screening), instance_scores)
     if out:

@@ -70,11 +70,12 @@ def _add_predict(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--instance-scores", metavar="FILE.csv", help="also write a score for each instance"
     )
+    _add_times(parser, "in survival, add the chance of no event up to each of these times")
     _add_common_options(parser)
 
 
 def _predict(arguments: Namespace) -> None:
-    options = _options(arguments, "instance_scores")
+    options = _options(arguments, "instance_scores", "times")
     rows = sweeps.predict(arguments.model, arguments.data, arguments.out, **options)
     withheld = (rows["withheld"] != "").sum()
     rest = f", {withheld} of them with no prediction" if withheld else ""
@@ -91,6 +92,9 @@ def _add_evaluate(parser: ArgumentParser) -> None:
         metavar="M",
         help="with --against, the largest difference that counts as equivalent, as in a study",
     )
+    _add_times(
+        parser, "in survival, score the curves at these times (default: the events' quartiles)"
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     _add_common_options(parser)
 
@@ -98,7 +102,7 @@ def _add_evaluate(parser: ArgumentParser) -> None:
 def _evaluate(arguments: Namespace) -> None:
     from sweeps.apply.evaluation import describe
 
-    options = _options(arguments, "by", "against", "margin")
+    options = _options(arguments, "by", "against", "margin", "times")
     evaluation = sweeps.evaluate(arguments.model, arguments.data, **options)
     evaluation |= {key: list(map(with_flags, evaluation[key])) for key in ("warnings", "cautions")}
     print(json.dumps(evaluation, indent=1) if arguments.json else describe(evaluation))
@@ -126,6 +130,13 @@ def _explain(arguments: Namespace) -> None:
     options = _options(arguments, "microns_per_pixel", "pictures")
     page = sweeps.explain(arguments.model, arguments.data, arguments.out, **options)
     print(printable(f"Wrote {page}"))
+
+
+def _add_times(parser: ArgumentParser, about: str) -> None:
+    def numbers(text: str) -> list[float]:
+        return list(map(float, text.split(",")))
+
+    parser.add_argument("--times", type=numbers, default=[], metavar="T1,T2", help=about)
 
 
 def _add_model_and_data(parser: ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """What several commands have in common."""
 
+import csv
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any, cast
 
@@ -83,7 +84,9 @@ def _value_of(given: Any, field: FieldInfo) -> Any:
         return named
     if isinstance(given, list):
         return given if len(given) > 1 else given[0]
-    return given.split(",") if isinstance(field.default, list) else given
+    if isinstance(field.default, list):  # a name with a comma goes in double quotes
+        return next(csv.reader([given.replace("\n", " ")]))
+    return given
 
 
 def picked(arguments: Namespace, *keys: str) -> dict[str, Any]:

@@ -53,7 +53,10 @@ def run_pack(pack: Pack, cohort: Cohort, context: RunContext) -> pa.Table:
     models = dict(zip(jobs, fit_samples(list(jobs.values()), compute), strict=True))
     described = {n: _described(cell, cohort, context.schema) for n, cell in pack.cells.items()}
     tested_on = {cohort.name, *(cell.dataset for cell in pack.cells.values())}
-    logits = {name: _stored_logits(models, cohort.sets[name].samples) for name in tested_on}
+    # An external set that split files list has the samples of its data set.
+    distinct = {id(cohort.sets[name].samples): cohort.sets[name].samples for name in tested_on}
+    of_samples = {key: _stored_logits(models, samples) for key, samples in distinct.items()}
+    logits = {name: of_samples[id(cohort.sets[name].samples)] for name in tested_on}
     rows = []
     for trial, key in zip(pack.trials, keys, strict=True):
         name = pack.cells[trial.cell].dataset

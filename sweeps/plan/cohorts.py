@@ -48,9 +48,10 @@ class Cohort:
 
     @property
     def resident_bytes(self) -> int:
+        distinct = {id(data.samples): data for data in self.sets.values()}
         return sum(
             bags.numbers.resident_bytes
-            for data in self.sets.values()
+            for data in distinct.values()
             for bags in data.inputs.values()
         )
 
@@ -124,7 +125,19 @@ def load_cohort(
     external = {
         other.name: _load_external(other, data, rows, data_dir) for other in source.external
     }
+    for listed, bags in data.external_bags.items():
+        with about(name := f"{source.name} {listed}"):
+            external[name] = _listed_external(data, bags, rows)
     return Cohort(source.name, data.with_notices(notices), plan, external)
+
+
+def _listed_external(trained: Dataset, bags: Array, rows: Array) -> Dataset:
+    """The same samples, of which only `bags` keep their targets."""
+    others = np.setdiff1d(np.arange(len(trained.bags)), bags)
+    data = replace(trained, splits=None, notices=(), cautions=()).without_targets(others)
+    with collected(pass_on=True) as notices:
+        scored = _scored_rows(data, trained, rows)
+    return data.without_targets(np.setdiff1d(bags, scored)).with_notices(notices)
 
 
 def _load_external(

@@ -1,17 +1,19 @@
 """The entries of a study's `datasets`: where each one's data is, and how to read it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hybrid.errors import InputError, inside
+from hybrid.errors import InputError, inside, listing
 from hybrid.loading import is_built_in
-from hybrid.reading.options import SPLIT_OPTIONS, ReadOptions, with_paths
+from hybrid.reading.options import SPLIT_OPTIONS, TARGET_OPTIONS, ReadOptions, with_paths
 from hybrid.samples.files.location import is_address, without_query
+from sweeps.store.manifest import ReportOptions
 
 # What an external set takes from its data set. Its columns are found as a model would find them.
 _INHERITED = ("classes", "features_key", "decimal", "allow_shift")
+_OF_A_TARGET = ("name", "task", *(o for o in TARGET_OPTIONS if o != "label_columns"), "margin")
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,14 @@ class DataSource:
     source: str | Path  # a built-in name, an absolute path or an address
     options: dict[str, Any]
     external: tuple["DataSource", ...] = ()
+    target: str | None = None  # its name, where the entry lists several
+    margin: float | None = None  # of that target's verdicts
 
 
 def sources_of(entries: list[str | dict[str, Any]], folder: Path) -> tuple[DataSource, ...]:
     """Paths are relative to `folder`."""
     sources, named = [], dict[str, DataSource]()
-    for source in (_source(entry, folder) for entry in entries):
+    for source in (s for entry in entries for s in _by_target(entry, folder, len(entries) > 1)):
         if named.get(source.name) != source:
             sources.append(source)
             for member in (source, *source.external):
@@ -37,7 +41,59 @@ def sources_of(entries: list[str | dict[str, Any]], folder: Path) -> tuple[DataS
     return tuple(sources)
 
 
-def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -> DataSource:
+def _by_target(entry: Any, folder: Path, has_others: bool) -> list[DataSource]:
+    """An entry with `targets` is a data set for each of them."""
+    if not isinstance(entry, dict) or "targets" not in entry:
+        return [_source(entry, folder)]
+    shared = {key: value for key, value in entry.items() if key != "targets"}
+    with inside("targets"):
+        if not isinstance(entry["targets"], list) or not entry["targets"]:
+            raise InputError(
+                'give a list, such as ["subtype", { label_column = "age", task = "regression" }].'
+            )
+        if both := shared.keys() & set(_OF_A_TARGET) - {"name", "classes"}:
+            raise InputError(f"{listing(sorted(both))} belongs to one target. Move it there.")
+        targets = list(map(_Target.of, entry["targets"]))
+    cohort, sources = _source(shared, folder), []
+    for target in targets:
+        # A column that only picks the bags, such as the subtype of a study of survival, is its own.
+        others = [c for other in targets for c in other.columns if c not in target.read]
+        name = f"{cohort.name} {target.name}" if has_others else target.name
+        options = shared | target.options | {"other_targets": others, "name": name}
+        source = _source(options, folder, for_externals=target.options)
+        external = tuple(replace(e, name=f"{e.name} {target.name}") for e in source.external)
+        sources.append(replace(source, external=external, target=target.name, margin=target.margin))
+    return sources
+
+
+class _Target(NamedTuple):
+    name: str
+    options: dict[str, Any]
+    columns: list[str]  # that hold it
+    read: list[str]  # those, and any that picks its bags
+    margin: float | None
+
+    @classmethod
+    def of(cls, entry: Any) -> "_Target":
+        options = dict(entry) if isinstance(entry, dict) else {"label_column": entry}
+        if odd := options.keys() - set(_OF_A_TARGET):
+            raise InputError(f"a target may have {listing(_OF_A_TARGET, 12)}, not {listing(odd)}.")
+        name, margin = options.pop("name", None), options.pop("margin", None)
+        if margin is not None:
+            margin = ReportOptions.parse({"margin": margin}).margin
+        parsed = ReadOptions.parse(options)
+        label = [parsed.label_column] if parsed.label_column else []
+        if not (columns := parsed.target_columns or label):
+            raise InputError("each target must name its column, as with `label_column`.")
+        return cls(str(name or columns[0]), options, columns, [*columns, *label], margin)
+
+
+def _source(
+    entry: Any,
+    folder: Path,
+    inherited: dict[str, Any] | None = None,
+    for_externals: dict[str, Any] | None = None,
+) -> DataSource:
     options = dict(entry) if isinstance(entry, dict) else {"path": entry}
     path, name, external = (options.pop(key, None) for key in ("path", "name", "external"))
     if not isinstance(path, str) or not isinstance(name, str | None):
@@ -47,6 +103,7 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
     ReadOptions.parse(options := (inherited or {}) | options)
     options = with_paths(options, lambda path: _within(folder, path))
     handed_on = {key: options[key] for key in _INHERITED if key in options}
+    handed_on |= {k: v for k, v in (for_externals or {}).items() if k == "label_column"}
     with inside("external"):
         listed = external if isinstance(external, list) else [external]
         others = tuple(_source(other, folder, handed_on) for other in listed if other is not None)
@@ -67,7 +124,9 @@ def name_of(source: str | os.PathLike[str]) -> str:
 
 def with_absolute_paths(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        kept = {k: v for k, v in value.items() if k in ("grid", "inputs")}  # where keys are names
+        kept = {
+            k: v for k, v in value.items() if k in ("grid", "inputs", "targets")
+        }  # where keys are names
         value = {k: with_absolute_paths(item, k) for k, item in value.items()} | kept
         return with_paths(value, lambda path: _within(Path.cwd(), path))
     if isinstance(value, list):

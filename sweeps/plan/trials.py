@@ -1,7 +1,9 @@
 """A study with its data, pinned down to the trials that it wants."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from hybrid.errors import InputError, inside
 from hybrid.learners.fusion import flat_jobs, takes_coords
 from hybrid.notices import about, collected, notify
 from hybrid.reading.dataset import Dataset
+from hybrid.reading.reuse import reusing
 from hybrid.training.settings import Settings
 from hybrid.types import PathLike
 from sweeps.plan.cohorts import Cohort, load_cohort
@@ -35,12 +38,14 @@ def resolve(
     """Read the data that is not `loaded` yet, check it against the study, and list the trials."""
     cohorts: dict[str, Cohort] = {}
     names_by_checksum: dict[str, str] = {}
-    shared = SharedBags()
+    shared: dict[tuple[str | None, str], SharedBags] = defaultdict(SharedBags)  # by the question
+    already_read: dict[Hashable, Any] = {}
     for source in study.sources:
         every = [cell.settings for cell in study.cells if cell.dataset == source.name]
-        cohort = load_cohort(source, study.splits, data_dir, loaded.get(source.name), every)
+        with reusing(already_read) if source.target else nullcontext():
+            cohort = load_cohort(source, study.splits, data_dir, loaded.get(source.name), every)
         with about(source.name), collected(pass_on=True) as notices:
-            shared.add(source.name, cohort.data)
+            shared[source.target, cohort.data.task.name].add(source.name, cohort.data)
             _check_methods(cohort, every)
         cohort = cohorts[source.name] = replace(cohort, data=cohort.data.with_notices(notices))
         for name in cohort.sets:
@@ -58,14 +63,20 @@ def resolve(
     summaries: dict[str, dict[str, Any]] = {}
     for cohort in cohorts.values():
         summaries |= cohort.summaries()
-        summaries[cohort.name]["shared"] = shared.links[cohort.name]
+    for of_question in shared.values():
+        for name, links in of_question.links.items():
+            summaries[name]["shared"] = links
+    margins = _margins(study, cohorts)
+    for source in study.sources if len(shared) > 1 else ():
+        for name in cohorts[source.name].sets:
+            summaries[name] |= {"question": source.target, "margin": margins[source.name]}
     manifest = Manifest(
         study.name,
         study.description,
         summaries,
         study.splits,
         cells,
-        _with_the_task_s_margin(study.report, cohorts),
+        study.report.model_copy(update={"margin": min(margins.values())}),
         study.text,
         study.command(study.origin or "study.toml"),
     )
@@ -115,19 +126,23 @@ def _with_any_coords(cell: Cell[Settings], cohort: Cohort) -> Cell[Settings]:
     return replace(cell, identity=f"{cell.identity or cell.settings.identity}@{digest.hexdigest()}")
 
 
-def _with_the_task_s_margin(report: ReportOptions, cohorts: Mapping[str, Cohort]) -> ReportOptions:
-    """Check the study's margin, or else give it the narrowest default of its data sets."""
-    tasks = {cohort.data.task.name: cohort for cohort in cohorts.values()}
-    if len(tasks) > 1:
-        each = " and ".join(f"{cohort.name} is {task}" for task, cohort in tasks.items())
-        raise InputError(f"a study has one task, but {each}. Make a study for each task.")
-    sets = [cohort.data for cohort in cohorts.values()]
-    if "margin" in report.model_fields_set:
-        with inside("[report]"):
-            report.check_margin(sets[0].task.main_metric)
-        return report
-    margin = min(data.task.default_margin(data.known_targets) for data in sets)
-    return report.model_copy(update={"margin": margin})
+def _margins(study: Study, cohorts: Mapping[str, Cohort]) -> dict[str, float]:
+    """Give each data set its target's margin, or the study's, or else its task's default."""
+    margins, is_given = {}, "margin" in study.report.model_fields_set
+    if is_given and len({cohort.data.task.name for cohort in cohorts.values()}) > 1:
+        raise InputError(
+            "[report]: margin has another unit in each task. Set it in each of the `targets`."
+        )
+    for source in study.sources:
+        data = cohorts[source.name].data
+        if source.margin is None and not is_given:
+            margins[source.name] = data.task.default_margin(data.known_targets)
+            continue
+        options = study.report if source.margin is None else ReportOptions(margin=source.margin)
+        with inside("[report]" if source.margin is None else source.name):
+            options.check_margin(data.task.main_metric)
+        margins[source.name] = options.margin
+    return margins
 
 
 def _check_methods(cohort: Cohort, every: Sequence[Settings]) -> None:

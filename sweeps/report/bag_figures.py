@@ -7,8 +7,9 @@ import pandas as pd
 from hybrid.tasks.presentation import Shown
 from sweeps.console import printable
 from sweeps.report.baselines import baselines
-from sweeps.report.canvas import file_names, picture
+from sweeps.report.canvas import picture
 from sweeps.report.document import Gallery
+from sweeps.report.escape import file_names
 from sweeps.report.results import Results
 from sweeps.report.summary import highest
 

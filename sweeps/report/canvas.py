@@ -1,10 +1,9 @@
 """What all of a report's figures share."""
 
 import io
-import re
 import textwrap
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,15 +32,6 @@ STYLE: dict[Any, Any] = {
 
 def short(text: str, width: int = 44) -> str:
     return textwrap.fill(printable(text)[:200], width)
-
-
-def file_names(names: Collection[str]) -> dict[str, str]:
-    """A safe and distinct file name for each name."""
-    slugs = [re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] for name in names]
-    return {
-        name: slug if slug and slugs.count(slug) == 1 else f"{slug}_{number + 1}"
-        for number, (name, slug) in enumerate(zip(names, slugs, strict=True))
-    }
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from sweeps.console import printable
 from sweeps.report import cautions, comparison_tables, findings, tables
 from sweeps.report.analysis import Analysis
 from sweeps.report.answer import answer
-from sweeps.report.document import Block, Bullets, Document, Heading, Text
+from sweeps.report.document import Block, Bullets, Document, Heading, Link, Text
+from sweeps.report.escape import file_names
 from sweeps.report.outlook import after_one_run, next_steps, twins_to_add
 from sweeps.report.provenance import provenance, setup
 from sweeps.report.results import Results
@@ -16,6 +17,29 @@ from sweeps.report.wording import confidence, joined, without_backticks
 
 def compose(results: Results, figures: bool = True) -> Document:
     name = results.manifest.name if results.manifest else "Results"
+    title = f"{name} (partial)" if results.missing else name
+    if len(questions := results.questions) == 1:
+        return _of_one_question(title, results, figures)
+    blocks: list[Block] = [Text(_about_the_questions(results))]
+    parts, slugs = {}, file_names(questions)
+    for question, part in questions.items():
+        folder = f"targets/{slugs[question]}"
+        parts[folder] = _of_one_question(f"{title}: {question}", part, figures)
+        parts[folder].blocks.insert(1, blocks[0])
+        link = Link(f"The whole report on {question}", f"{folder}/index.html")
+        blocks += [Heading(question), parts[folder].blocks[0], link]
+    return Document(title, blocks, parts)
+
+
+def _about_the_questions(results: Results) -> str:
+    level, count = results.options.level, len(results.questions)
+    return (
+        f"This study asks {count} questions. Each one's intervals are {confidence(level / count)}, "
+        f"so that they hold together at {confidence(level)}."
+    )
+
+
+def _of_one_question(title: str, results: Results, figures: bool) -> Document:
     metrics = dict.fromkeys([results.main_metric, results.loss_metric, *results.metrics])
     analysis = Analysis(results, list(metrics))
     blocks = [
@@ -25,7 +49,6 @@ def compose(results: Results, figures: bool = True) -> Document:
         *_scores(analysis, figures),
         *provenance(results),
     ]
-    title = f"{name} (partial)" if results.missing else name
     return Document(title, list(map(_for_a_page, blocks)))
 
 
@@ -121,6 +144,10 @@ def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
 
 def printed(results: Results) -> str:
     """What a run ends with: the main table, and the answer."""
+    if len(results.questions) > 1:
+        return "\n\n".join(
+            [*map(printed, results.questions.values()), _about_the_questions(results)]
+        )
     analysis = Analysis(results, [results.main_metric])
     paragraphs = [printed_table(results, analysis.summary), _lines(answer(analysis).top)]
     notes = [*cautions.all_bags_together(analysis), *findings.about_weights(analysis)]

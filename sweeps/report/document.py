@@ -22,6 +22,12 @@ class Bullets:
 
 
 @dataclass(frozen=True)
+class Link:
+    text: str
+    path: str  # of our own making
+
+
+@dataclass(frozen=True)
 class Table:
     name: str  # of its files
     caption: str
@@ -45,13 +51,14 @@ class Gallery:
     pictures: list[Picture]
 
 
-Block = Heading | Text | Bullets | Table | Gallery
+Block = Heading | Text | Bullets | Link | Table | Gallery
 
 
 @dataclass(frozen=True)
 class Document:
     title: str
     blocks: list[Block] = field(default_factory=list)
+    parts: dict[str, "Document"] = field(default_factory=dict)  # by their subfolders
 
     @property
     def tables(self) -> list[Table]:

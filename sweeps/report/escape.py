@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 
 import pandas as pd
 
@@ -52,3 +53,12 @@ def spreadsheet_frame(frame: pd.DataFrame) -> pd.DataFrame:
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         safe[column] = frame[column].map(spreadsheet)
     return safe.rename(columns=spreadsheet)
+
+
+def file_names(names: Collection[str]) -> dict[str, str]:
+    """A safe and distinct file name for each name."""
+    slugs = [re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] for name in names]
+    return {
+        name: slug if slug and slugs.count(slug) == 1 else f"{slug}_{number + 1}"
+        for number, (name, slug) in enumerate(zip(names, slugs, strict=True))
+    }

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from hybrid.tasks import Metric
 from hybrid.tasks.presentation import evenly_spaced
 from sweeps.report.analysis import Analysis
-from sweeps.report.canvas import COLOURS, file_names, picture, short
+from sweeps.report.canvas import COLOURS, picture, short
 from sweeps.report.comparison_tables import MEAN_OVER_DATA
 from sweeps.report.document import Gallery, Picture
+from sweeps.report.escape import file_names
 from sweeps.report.wording import confidence
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, WORSE
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hybrid.storage.output_folder import OutputFolder
 from sweeps.report import escape
-from sweeps.report.document import Block, Bullets, Document, Gallery, Heading, Table, Text
+from sweeps.report.document import Block, Bullets, Document, Gallery, Heading, Link, Table, Text
 from sweeps.store.folder import REPORT_INDEX
 
 MOST_ROWS = 400  # on a page; the CSV has them all
@@ -53,6 +53,8 @@ def _markdown(block: Block) -> str:
             return f"**{escape.markdown(text)}**" if style else escape.markdown(text)
         case Bullets(lines):
             return "\n".join(f"- {escape.markdown(line)}" for line in lines)
+        case Link(text, path):
+            return f"[{escape.markdown(text)}]({path})"
         case Table():
             return f"{escape.markdown(_caption(block))}\n\n{markdown_table(block.shown)}"
         case Gallery(caption, pictures):
@@ -135,11 +137,7 @@ def csv_table(table: Table) -> str:
     )
 
 
-def write(document: Document, folder: Path, is_ours: bool) -> None:
-    """Write every format, and remove what an earlier report wrote there and this one doesn't.
-
-    Unless the folder `is_ours`, only an earlier report's files may be replaced.
-    """
+def _files(document: Document) -> dict[str, bytes]:
     texts = {
         "index.html": html(document),
         "report.md": markdown(document),
@@ -153,6 +151,17 @@ def write(document: Document, folder: Path, is_ours: bool) -> None:
             f"figures/{picture.name}.png": picture.png,
             f"figures/{picture.name}.pdf": picture.pdf,
         }
+    for subfolder, part in document.parts.items():
+        files |= {f"{subfolder}/{name}": content for name, content in _files(part).items()}
+    return files
+
+
+def write(document: Document, folder: Path, is_ours: bool) -> None:
+    """Write every format, and remove what an earlier report wrote there and this one doesn't.
+
+    Unless the folder `is_ours`, only an earlier report's files may be replaced.
+    """
+    files = _files(document)
     with OutputFolder(folder, REPORT_INDEX) as output:
         if not is_ours:
             output.refuse_to_replace_others(files, "report")

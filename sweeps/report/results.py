@@ -1,7 +1,8 @@
 """A store's trials, loaded for a report or a notebook."""
 
 import math
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -52,7 +53,7 @@ class Results:
 
     @cached_property
     def task(self) -> Task:
-        """The study's task, without any data set's classes. Rows of format 1 name none."""
+        """The task of one of `questions`, without any classes. Rows of format 1 name none."""
         return task_named(next(iter(self.datasets.values())).get("task", DEFAULT_TASK.name), ())
 
     @property
@@ -76,7 +77,48 @@ class Results:
         return list(map(str, range(self.per_bag(first, "test_logits").shape[1])))
 
     def task_of(self, dataset: str) -> Task:
-        return task_named(self.task.name, self.output_names(dataset))
+        name = self.datasets[dataset].get("task", DEFAULT_TASK.name)
+        return task_named(name, self.output_names(dataset))
+
+    @cached_property
+    def questions(self) -> dict[str, "Results"]:
+        """The results for each target or task, whose intervals are widened to hold together."""
+        asked = defaultdict(list)
+        for name, data in self.datasets.items():
+            asked[data.get("question"), data.get("task")].append(name)
+        if len(asked) == 1 or self.manifest is None:
+            return {"": self}
+        targets = [target for target, _ in asked]
+        return {
+            target
+            if target and targets.count(target) == 1
+            else " ".join(filter(None, (target, task))): self._part(
+                names, self.options.level / len(asked)
+            )
+            for (target, task), names in asked.items()
+        }
+
+    def _part(self, names: list[str], level: float) -> "Results":
+        assert self.manifest is not None
+        datasets = {name: self.datasets[name] for name in names}
+        margin = min(data["margin"] for data in datasets.values())
+        manifest = replace(
+            self.manifest,
+            datasets=datasets,
+            cells=tuple(cell for cell in self.manifest.cells if cell.dataset in datasets),
+            report=self.options.model_copy(update={"margin": margin, "level": level}),
+        )
+        trials, cells = (rows[rows["dataset"].isin(names)] for rows in (self.trials, self.cells))
+        return Results(
+            self.store,
+            manifest,
+            trials.reset_index(drop=True),
+            self.bag_columns.take(trials.index.to_numpy()),
+            cells.reset_index(drop=True),
+            datasets,
+            {text: self.settings[text] for text in cells["settings"]},
+            self.damaged,
+        )
 
     def __repr__(self) -> str:
         return f"<{len(self.trials):,} trials on {listing(self.datasets)}>"
@@ -181,7 +223,8 @@ class Results:
         """The targets of these finished trials' test bags, as the task has them."""
         if self.bag_columns["test_labels"][trials.index[0]].is_valid:
             return self.per_bag(trials, "test_labels")
-        return self.task.targets_from(self.per_bag(trials, "test_targets"))
+        task = self.task_of(trials["dataset"].iloc[0])
+        return task.targets_from(self.per_bag(trials, "test_targets"))
 
     def tested(self, trials: pd.DataFrame) -> Tested:
         """The test bags of these finished trials, which are all on one data set."""
@@ -237,10 +280,10 @@ class Results:
         for column in ("init", "threshold"):  # only where they say something
             if repeated[column].any():
                 frame[column] = repeated[column]
-        frame.attrs["task"] = self.task.name
+        frame.attrs["task"] = self.task_of(dataset).name
         if not math.isnan(ratio := self.trained_ratio(dataset)):
             frame.attrs["trained_ratio"] = ratio
-        if self.task.has_classes:
+        if self.task_of(dataset).has_classes:
             frame.attrs["classes"] = self.output_names(dataset)
         return frame
 

@@ -12,8 +12,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from hybrid.tasks import Metric
 from sweeps.report import naming
-from sweeps.report.canvas import COLOURS, file_names, picture
+from sweeps.report.canvas import COLOURS, picture
 from sweeps.report.document import Gallery
+from sweeps.report.escape import file_names
 from sweeps.report.results import Results
 
 MOST_CURVES = 6

@@ -207,7 +207,7 @@ def _after_selection(results: Results, summary: pd.DataFrame) -> Iterator[Table]
     means = summary.set_index(CELL)[f"{metric.column}_mean"]
     selecting = results.finished.dropna(subset="chosen")
     selecting = (
-        selecting[[not results.values[text]["tries"] for text in selecting["settings"]]]
+        selecting[[not results.values[text].get("tries") for text in selecting["settings"]]]
         if len(selecting)
         else selecting
     )

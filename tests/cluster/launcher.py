@@ -22,6 +22,19 @@ IMPATIENCE = (
 )
 
 
+S3_USER, S3_PASSWORD = "tester", "not-a-secret"
+
+
+def secret_of(role):
+    """The variables that cluster/rayjob.yaml gives the containers of this role."""
+    spec = yaml.safe_load((ROOT / "cluster/rayjob.yaml").read_text())["spec"]["rayClusterSpec"]
+    group = spec["headGroupSpec"] if role == "head" else spec["workerGroupSpecs"][0]
+    (container,) = group["template"]["spec"]["containers"]
+    keys = f"AWS_ACCESS_KEY_ID={S3_USER} AWS_SECRET_ACCESS_KEY={S3_PASSWORD} "
+    has_them = {"secretRef": {"name": "hybrid-mil-s3"}} in container.get("envFrom", [])
+    return (keys if has_them else "") + "AWS_EC2_METADATA_DISABLED=true"
+
+
 def prepare(lab):
     key = lab.home("laptop") / "key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
@@ -70,9 +83,10 @@ def _equip_laptop(home):
     config = yaml.safe_load((ROOT / "cluster/local.yaml").read_text())
     config["provider"] |= {"head_ip": ADDRESSES["head"], "worker_ips": list(ADDRESSES.values())[2:]}
     config["auth"] = {"ssh_user": pwd.getpwuid(os.getuid()).pw_name, "ssh_private_key": "~/key"}
-    for commands, cores in (("head_start_ray_commands", 0), ("worker_start_ray_commands", 1)):
+    for role, cores in (("head", 0), ("worker", 1)):
+        commands = f"{role}_start_ray_commands"
         config[commands][-1] = (
-            f"{IMPATIENCE} {config[commands][-1]} --num-cpus={cores} "
+            f"{IMPATIENCE} {secret_of(role)} {config[commands][-1]} --num-cpus={cores} "
             "--object-store-memory=200000000"
         )
     (home / "cluster.yaml").write_text(yaml.safe_dump(config))

@@ -100,14 +100,38 @@ def test_the_examples_reach_workers_that_lack_their_files_and_get_verdicts(lab):
         assert len(pairs) and pairs["low"].notna().all() and pairs["verdict"].notna().all()
 
 
-def test_slides_are_read_on_each_worker_and_one_that_lacks_them_says_so(lab):
-    (folder := lab.home("head") / "slides").mkdir()
+def slides_in(folder):
+    """Returns a study of them, which lacks only its data."""
+    folder.mkdir(parents=True)
     for number in range(10):  # just too many values to be read into memory
         np.save(folder / f"s{number}.npy", np.random.default_rng(number).random((5000, 1024)) < 0.5)
     labels = [f"s{number},{number % 2}" for number in range(10)]
     (folder / "labels.csv").write_text("\n".join(["slide_id,label", *labels]))
-    grid = {"method": "abmil", "epochs": 1, "xi": 4}
-    study = {"datasets": ["slides"], "splits": {"repeats": 2}, "grid": [grid]}
+    return {"splits": {"repeats": 2}, "grid": [{"method": "abmil", "epochs": 1, "xi": 4}]}
+
+
+def test_data_and_results_in_a_bucket_with_the_ray_job_s_secret(lab):
+    if not (minio := shutil.which("minio")):
+        pytest.skip("needs minio, as the S3 server")
+    study, server = slides_in(lab.home("head") / "upload"), f"{ADDRESSES['laptop']}:9000"
+    (lab.home("laptop") / "s3/bucket").mkdir(parents=True)
+    owner = f"MINIO_ROOT_USER={launcher.S3_USER} MINIO_ROOT_PASSWORD={launcher.S3_PASSWORD}"
+    lab.start(
+        "laptop", f"{owner} MINIO_UPDATE=off MINIO_BROWSER=off {minio} server --address {server} s3"
+    )
+    data, out = (f"s3://bucket/{name}?endpoint_override=http://{server}" for name in ("in", "out"))
+    (lab.home("head") / "bucket.toml").write_text(tomli_w.dumps(study | {"datasets": [data]}))
+    on_head = launcher.secret_of("head")
+    upload = f'{on_head} python -c \'from pyarrow import fs; fs.copy_files("upload", "{data}")\''
+    wait_for(lambda: lab.start("head", upload).wait() == 0)
+    lab.run("head", f"{on_head} {RUN.replace('study/study.toml', 'bucket.toml')}'{out}'")
+    lab.run("head", f"{on_head} hybrid-mil export '{out}' --out fetched")
+    assert hosts(lab.home("head") / "fetched") <= set(WORKERS)
+    assert list(rows_of(lab.home("head") / "fetched")["status"]) == ["ok", "ok"]
+
+
+def test_slides_are_read_on_each_worker_and_one_that_lacks_them_says_so(lab):
+    study = slides_in(folder := lab.home("head") / "slides") | {"datasets": ["slides"]}
     (lab.home("head") / "slides.toml").write_text(tomli_w.dumps(study))
     command = RUN.replace("study/study.toml", "slides.toml") + "read"
     assert re.search("the worker on worker. can't read .*slides", lab.run("head", command, 1))

@@ -84,3 +84,32 @@ def test_submit_tells_the_study_from_a_flag_s_value(words, study, out, monkeypat
     ((*paths, options),) = runs
     assert paths == [str(Path(study).expanduser()), str(Path(out).expanduser())]
     assert (options["address"], options["workers"] == 8) == ("auto", "--workers" in words)
+
+
+def test_aws_nodes_get_only_the_bucket_and_open_nothing_to_the_world():
+    stack, aws = (yaml.safe_load((FOLDER / n).read_text()) for n in ("aws-stack.yaml", "aws.yaml"))
+    resources = {name: entry["Properties"] for name, entry in stack["Resources"].items()}
+    for role, node in (("Head", "head"), ("Worker", "spot")):
+        config, profile = (
+            aws["available_node_types"][node]["node_config"],
+            resources[f"{role}Profile"],
+        )
+        assert config["IamInstanceProfile"] == {"Name": profile["InstanceProfileName"]}
+        assert config["SecurityGroupIds"]  # or else Ray makes a group that is open to all
+        assert "ManagedPolicyArns" not in resources[f"{role}Role"]
+        (policy,) = resources[f"{role}Role"]["Policies"]
+        for rule in policy["PolicyDocument"]["Statement"]:
+            for action in rule["Action"]:
+                assert "*" not in action
+                if action.startswith("s3:"):
+                    assert re.search(r":::\$\{Bucket}(/\*)?$", rule["Resource"]["Fn::Sub"])
+                    assert role == "Head" or action.startswith(("s3:Get", "s3:List"))
+                else:
+                    assert role == "Head" and action.startswith(("ec2:", "iam:PassRole"))
+                    assert rule["Resource"] != "*" or "Describe" in action or rule["Condition"]
+    (ssh,) = resources["Nodes"]["SecurityGroupIngress"]
+    assert (ssh["FromPort"], ssh["ToPort"], ssh["CidrIp"]) == (22, 22, {"Ref": "SshFrom"})
+    assert "CidrIp" not in resources["AmongNodes"] and len(resources) == 6
+    allowed = stack["Parameters"]["SshFrom"]["AllowedPattern"]
+    fitting = [bits for bits in range(33) if re.fullmatch(allowed, f"0.0.0.0/{bits}")]
+    assert fitting == list(range(16, 33))

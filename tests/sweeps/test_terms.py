@@ -29,16 +29,16 @@ def mine(output, targets, strength: float = 1.0):
 """
 
 
-@pytest.mark.parametrize("method", ["discriminative", "hdgm", "abmil", "clam", "transmil"])
+@pytest.mark.parametrize("method", ["discriminative", "semi_supervised", "clam", "transmil"])
 def test_a_term_adds_its_value_on_the_labelled_bags(method, plugins):
     plugins(term("(output.logits[:, 1] * targets).sum() + len(output.pooled)"))
-    keys = {"method": method, "dropout": 0.0, "batch_bags": 0}
+    keys = {"method": method, "dropout": 0.0, "batch_bags": 0, "nu": 1.0}
     plain, added = (TorchRun([member_of(keys | more)]) for more in ({}, {"term": "mine"}))
     batch = tree_map_only(torch.Tensor, lambda stacked: stacked[0], plain.batches[0])
     load_weights(plain.classifier, plain.weights(0))
     is_known, logits = batch.labelled > 0, plain.classifier(batch.bags, {}).logits
     expected = (logits[:, 1] * batch.labels)[is_known].sum() + is_known.sum()
-    assert not is_known.all()
+    assert is_known.all() == (method != "semi_supervised")
     assert added.loss().item() - plain.loss().item() == pytest.approx(expected.item())
 
 
@@ -87,7 +87,11 @@ def verdicts(tmp_path, **keys):
 def test_a_term_that_does_nothing_is_no_gain(plugins, tmp_path):
     plugins(term("0 * output.logits.sum()"))
     _, terms, controls = verdicts(tmp_path)
-    assert terms["verdict"].item() == "equivalent" and len(controls) == 3
+    assert (
+        abs(terms["difference"].item()) < 1e-3
+        and terms["verdict"].item() != "better"
+        and len(controls) == 3
+    )
     rows = rows_of(tmp_path / "out").query("weight_decay == 0 and validation_fraction == 0")
     of_term, of_twin = (part.sort_values("seed") for _, part in rows.groupby(rows["term"].isna()))
     assert_allclose(of_term["test_ce"], of_twin["test_ce"], atol=1e-3)

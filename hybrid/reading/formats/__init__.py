@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, inside
 from hybrid.reading.formats import (
     anndata_cells,
     arff,
@@ -16,8 +16,11 @@ from hybrid.reading.formats import (
     matlab,
     svm,
 )
+from hybrid.reading.formats.folders import visible_files
 from hybrid.reading.recipe import Recipe
+from hybrid.reading.reuse import once
 from hybrid.reading.source import Instances, Source
+from hybrid.reading.split_files import targets_in
 from hybrid.reading.tables.files import is_workbook, read_table
 from hybrid.reading.tables.table import Table, from_frame
 from hybrid.samples.files import matrices
@@ -65,11 +68,16 @@ def _located(labels: str) -> tuple[Folder, str]:
 
 
 def _open_folder(folder: Folder, hints: Recipe, labels: list[tuple[Folder, str]]) -> Source:
-    files = bag_files.visible_files(folder, hints)
+    files = visible_files(folder, hints)
     instances = bag_files.decode(folder, files, hints)
     wants_labels = (hints.label_column != "none" and hints.reads_label) or hints.covariates
     if not labels and wants_labels and (name := bag_files.label_table_among(files)):
         labels = [(folder, name)]
+    elif not labels and wants_labels and hints.split_files:
+        wanted = [*filter(None, [hints.label_column]), *hints.target_columns, *hints.covariates]
+        with inside("`split_files`"):
+            table = targets_in(hints.split_files, wanted)
+        return Source(instances, [table] if table else [])
     return Source(instances, labels)
 
 
@@ -82,4 +90,4 @@ def _decoded(path: Path, hints: Recipe) -> Table | Instances:
     if suffix in FORMATS:
         return FORMATS[suffix](path, hints)
     bag = hints.bag_column or (hints.like.bag if hints.like else None)
-    return read_table(path, [bag], hints.sheet)
+    return once((path, bag, hints.sheet), lambda: read_table(path, [bag], hints.sheet))

@@ -11,9 +11,9 @@ import pandas as pd
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import collected, notify
 from hybrid.progress import tracked
-from hybrid.reading.options import paths_in
 from hybrid.reading.other_columns import as_written, with_implied_types
 from hybrid.reading.recipe import Recipe
+from hybrid.reading.reuse import once
 from hybrid.reading.source import FILE_COLUMN, Instances, MatrixFiles
 from hybrid.reading.tables import numbers
 from hybrid.reading.tables.cells import holds_words
@@ -30,15 +30,6 @@ from hybrid.types import Array
 _TEXT_SUFFIXES = (".csv", ".tsv")
 _MOST_NOTICES = 5
 _TABLE_SUFFIXES = (*_TEXT_SUFFIXES, ".xlsx", ".parquet")
-
-
-def visible_files(folder: Folder, hints: Recipe) -> list[str]:
-    """But for those that an option names."""
-    files = sorted(name for name in folder.names() if not name.startswith((".", "~$")))
-    if not isinstance(folder, LocalFolder):
-        return files
-    named = {Path(p).resolve() for p in paths_in(hints.model_dump(exclude={"like"}))}
-    return [name for name in files if (folder.path / name).resolve() not in named]
 
 
 def _with_suffix(files: list[str], suffixes: Collection[str]) -> list[str]:
@@ -65,7 +56,8 @@ def decode_one(path: Path, hints: Recipe) -> Instances:
 def decode(folder: Folder, files: list[str], hints: Recipe) -> Instances:
     """Of matrices, only the headers are read here."""
     if names := _with_suffix(files, matrices.SUFFIXES):
-        ids, headed = _bag_ids(names), read_headers(folder, names, hints.features_key)
+        ids, what = _bag_ids(names), (folder, tuple(names), hints.features_key)
+        headed = once(what, lambda: read_headers(*what))
         width = next(file.header.width for file in headed if file.header.rows)
         stored = MatrixFiles(folder, tuple((file,) for file in headed), width, hints.features_key)
         instances = Instances(np.empty((0, width)), np.empty(0, int), ids, stored=stored)

@@ -83,9 +83,11 @@ def _with_features_chosen(instances: Instances, recipe: Recipe) -> Recipe:
         reason = cells.why_no_category(texts, instances.owners)
         if reason and name not in (*left_out, *recipe.categories):
             left_out[name] = announced(name, reason)
-    if instances.names and not recipe.task_type.targets_are_classes:
-        label = recipe.label if "label_column" in recipe.task_type.column_options else None
-        of_target = {key(name) for name in (*recipe.target_columns, label) if name}
+    if instances.names:
+        task = recipe.task_type
+        has_label = "label_column" in task.column_options and not task.targets_are_classes
+        label = recipe.label if has_label else None
+        of_target = {key(name) for name in (*recipe.secret_columns, label) if name}
         left_out |= {name: "of the target" for name in names if key(name) in of_target}
     wanted = recipe.feature_columns
     if like and not wanted:

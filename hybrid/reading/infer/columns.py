@@ -213,7 +213,7 @@ def _reserved(
         reserved |= dict.fromkeys(table.matching(name), "gives the splits")
     # Even where a table of labels gives the target, a copy of it here is no feature. But without a
     # header, the names are places in that other table.
-    for name in () if has_label_table and not table.has_header else hints.target_columns:
+    for name in () if has_label_table and not table.has_header else hints.secret_columns:
         reserved |= dict.fromkeys(table.matching(name), "of the target")
     if both := [n for n in features if reserved.get(n) == "of the target"]:
         raise InputError(

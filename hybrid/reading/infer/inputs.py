@@ -51,7 +51,7 @@ def hints_for_input(other: Source, hints: Recipe, main: Source, recipe: Recipe) 
     """Give a further input the column of its ids, and what the options say of its columns."""
     present, table = names_in(other), other.content
     roles = recipe.label, recipe.split_column, recipe.leave_out
-    of_main = [*filter(None, roles), *recipe.target_columns, *recipe.covariates]
+    of_main = [*filter(None, roles), *recipe.secret_columns, *recipe.covariates]
     ignored = [name for name in (*recipe.ignore_columns, *of_main) if key(name) in present]
     codes = [name for name in recipe.categories if key(name) in present and not hints.like]
     hints = hints.amended(

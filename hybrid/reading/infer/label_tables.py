@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
+
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import notify
-from hybrid.reading.ids import bags_named, find_ids, tcga_patients
+from hybrid.reading.ids import bags_named, find_ids, patients_starting, tcga_patients
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.source import Source
 from hybrid.reading.tables import joining, names
 from hybrid.reading.tables.files import is_workbook, read_table
-from hybrid.reading.tables.table import Table, is_number
+from hybrid.reading.tables.table import Table, from_frame, is_number
 from hybrid.spelling import key
 
 _HEADINGS = frozenset[str]().union(*names.LABEL, *names.GROUP)
@@ -22,7 +24,11 @@ def label_table(source: Source, recipe: Recipe, bag_ids: list[str]) -> tuple[Tab
     bag_column, tables, joined_on = recipe.bag or recipe.bag_column, {}, None
     asked = [bag_column, recipe.group_column, recipe.file_column]
     headings = [*asked, recipe.label_column, *recipe.target_columns, *recipe.covariates, *_HEADINGS]
-    for number, (folder, name) in enumerate(source.labels, start=1):
+    for number, place in enumerate(source.labels, start=1):
+        if isinstance(place, Table):
+            tables["in the split files"] = place
+            continue
+        folder, name = place
         with (
             inside(f"the table of labels {name}"),
             folder.local(name, folder.stamp(name)) as (path, _),
@@ -33,9 +39,12 @@ def label_table(source: Source, recipe: Recipe, bag_ids: list[str]) -> tuple[Tab
         tables[f"{name} (number {number})" if name in tables else name] = table
     tables = joining.stacked(tables)
     name = next(iter(tables))
-    if len(tables) > 1 and not recipe.file_table:
+    if not recipe.file_table:
         name = max(tables, key=lambda name: _bags_in(tables[name], bag_ids, asked))
     table = tables.pop(name)
+    if not (recipe.file_table or recipe.file_column or _bags_in(table, bag_ids, asked)):
+        table, joined_on = _beside_their_bags(table, name, bag_ids, asked)
+        recipe = recipe.amended(labels_key=0 if joined_on else None)
     for file, other in tables.items():
         with inside(f"the table of labels {file}"):
             table = _joined(table, name, other, file, asked)
@@ -50,7 +59,7 @@ def _id_columns(table: Table, asked: list[str | None]) -> Iterator[int]:
     """Yield the columns that may name bags or patients. Numbers may only if they are called so."""
     called = _OF_IDS | {key(name) for name in asked if name}
     for place, name in enumerate(table.names):
-        if key(name) in called:
+        if key(name) in called and table.holds_scalars(place):
             yield place
         elif table.holds_scalars(place):
             distinct = set(table.texts(place)) - {""}
@@ -61,6 +70,29 @@ def _id_columns(table: Table, asked: list[str | None]) -> Iterator[int]:
 def _bags_in(table: Table, bag_ids: list[str], asked: list[str | None]) -> int:
     named = (set(bags_named(table.texts(n), bag_ids)) - {-1} for n in _id_columns(table, asked))
     return max(map(len, named), default=0)
+
+
+def _beside_their_bags(
+    table: Table, name: str, bag_ids: list[str], asked: list[str | None]
+) -> tuple[Table, str | None]:
+    """If it lists patients whose names start the bags' ids, put those ids in a first column.
+
+    Also return the patients' column. A table of slides may give a patient's slides other labels.
+    """
+    if not table.has_header or names.SLIDE & table.places_by_key.keys():
+        return table, None
+    by_column = {n: patients_starting(bag_ids, table.texts(n)) for n in _id_columns(table, asked)}
+    column = max(by_column, key=lambda n: len(set(by_column[n]) - {""}), default=None)
+    if column is None or len(set(patients := by_column[column]) - {""}) < 2:
+        return table, None
+    owned = [(bag, patient) for bag, patient in zip(bag_ids, patients, strict=True) if patient]
+    notify(
+        f"{len(owned):,} bags are matched with the {table.names[column]!r} that starts their id, "
+        f"such as {owned[0][0]!r} with {owned[0][1]!r}."
+    )
+    bags = from_frame(pd.DataFrame({"the bag's whole id": [bag for bag, _ in owned]}))
+    matches = _rows_with([patient for _, patient in owned], table, column)
+    return joining.side_by_side(bags, table, name, matches), table.names[column]
 
 
 def _rows_with(ids: list[str], table: Table, column: int) -> list[list[int]]:

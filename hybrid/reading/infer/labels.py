@@ -16,7 +16,8 @@ def with_labels_inferred(source: Source, recipe: Recipe) -> Recipe:
     table, recipe = label_table(source, recipe, bag_ids)
     source.label_table = table
     with inside(f"the table of labels {recipe.labels_name}"):
-        ids = bag = id_column(table, bag_ids, bag_column, recipe)
+        is_settled = recipe.labels_key is not None
+        ids = bag = 0 if is_settled else id_column(table, bag_ids, bag_column, recipe)
         if recipe.file_column and bag_column:
             bag = table.named(bag_column, "`bag_column`")
         if bag_column and not recipe.bag:

@@ -140,7 +140,7 @@ class _Survey:
                 continue
             is_label = key(name) in _OF_LABELS or name in (
                 self.recipe.label,
-                *self.recipe.target_columns,
+                *self.recipe.secret_columns,
             )
             if is_label and self._leaves_out(path, UNUSED_LABEL):
                 continue

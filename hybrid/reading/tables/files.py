@@ -141,8 +141,8 @@ def _read_workbook(path: Path, asked: str | None, known: frozenset[str]) -> Tabl
             sheets = book.worksheets if asked is None else [book[asked]]
             for sheet in sheets:
                 sheet.reset_dimensions()
-            # The first sheet with a known heading, as a cover sheet may come before it.
-            sheet = max(sheets, key=lambda sheet: _has_heading(sheet, known))
+            # A cover sheet, or one of notes, may come before the table.
+            sheet = max(sheets, key=lambda sheet: _likeness_to_a_table(sheet, known))
             cells = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
     except (zipfile.BadZipFile, KeyError, SyntaxError):
         raise InputError(
@@ -161,6 +161,9 @@ def _read_workbook(path: Path, asked: str | None, known: frozenset[str]) -> Tabl
     return table
 
 
-def _has_heading(sheet: Any, known: frozenset[str]) -> bool:
+def _likeness_to_a_table(sheet: Any, known: frozenset[str]) -> tuple[int, bool]:
+    """A header has the known names side by side. Notes that explain them list them downwards."""
     head = sheet.iter_rows(max_row=HEAD, values_only=True)
-    return any(isinstance(cell, str) and key(cell) in known for row in head for cell in row)
+    by_row = [{key(cell) for cell in row if isinstance(cell, str)} & known for row in head]
+    most = max(map(len, by_row), default=0)
+    return most, len(set().union(*by_row)) == most

@@ -133,6 +133,7 @@ def find_start(head: Sequence[Sequence[str]], known: frozenset[str]) -> tuple[in
     wide = [n for n, count in enumerate(filled) if count > max(max(filled) / 2, 1)]
     # A header may start with a #, as NumPy writes it. Any other such line is a comment.
     wide = [n for n in wide if head[n][0][:1] != "#" or len(head[n]) == len(head[wide[-1]])] or [0]
+    wide = _below_comments(head, wide, known)
     for number in wide:
         headings = {cell for cell in head[number] if key(cell) in known}
         # A word that comes again is a value, such as the label "case".
@@ -144,6 +145,18 @@ def find_start(head: Sequence[Sequence[str]], known: frozenset[str]) -> tuple[in
     words = [c.strip().casefold() not in MISSING and not is_number(c) for c in head[start]]
     over_numbers = any(word and is_number(cell) for word, cell in zip(words, below, strict=False))
     return start, over_numbers or all(words)
+
+
+def _below_comments(
+    head: Sequence[Sequence[str]], wide: list[int], known: frozenset[str]
+) -> list[int]:
+    """Drop comment lines that are as wide as the table, such as cBioPortal's four."""
+    first = next((place for place, n in enumerate(wide) if head[n][0][:1] != "#"), 0)
+    if not first:
+        return wide
+    last_comment, below = head[wide[first - 1]], head[wide[first]]
+    is_header = not any(map(is_number, last_comment[1:])) and not known & set(map(key, below))
+    return wide[first - 1 if is_header else first :]
 
 
 def from_text_columns(

@@ -41,7 +41,7 @@ def row_map(matrix: Any, path: Path) -> RowMap | None:
         and Path(matrix.file.filename) == path
         and matrix.id.get_type().equal(h5py.h5t.py_create(matrix.dtype))
     )
-    if not is_plain:
+    if not is_plain or matrix.ndim == 1:
         return None
     shape = matrix.shape[-2:]
     if layout.get_layout() == h5py.h5d.CONTIGUOUS and (address := matrix.id.get_offset()):

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from hybrid.errors import InputError
 from hybrid.samples.files import copies
+
+_DEEPEST = 4  # subfolders, so that a link to a parent ends somewhere
 
 
 def is_address(source: object) -> bool:
@@ -26,7 +29,7 @@ class Folder(ABC):
 
     @abstractmethod
     def names(self) -> list[str]:
-        """Of the files in it."""
+        """Of the files in it and in its subfolders, as paths with a / that start from it."""
 
     @abstractmethod
     def open(self, name: str) -> BinaryIO:
@@ -49,7 +52,10 @@ class LocalFolder(Folder):
 
     def names(self) -> list[str]:
         # A link to nothing is listed, so that it is named and not passed over.
-        return [path.name for path in self.path.iterdir() if path.is_file() or not path.exists()]
+        below = (self.path.glob("*/" * depth + "*") for depth in range(1, _DEEPEST + 1))
+        paths = chain(self.path.iterdir(), *below)
+        files = (path for path in paths if path.is_file() or not path.exists())
+        return [path.relative_to(self.path).as_posix() for path in files]
 
     def open(self, name: str) -> BinaryIO:
         return (self.path / name).open("rb")
@@ -73,9 +79,8 @@ class Bucket(Folder):
         from pyarrow import fs
 
         files, root = _connected(self.address)
-        return [
-            entry.base_name for entry in files.get_file_info(fs.FileSelector(root)) if entry.is_file
-        ]
+        entries = files.get_file_info(fs.FileSelector(root, recursive=True))
+        return [entry.path.removeprefix(f"{root}/") for entry in entries if entry.is_file]
 
     def open(self, name: str) -> Any:
         files, root = _connected(self.address)
@@ -87,7 +92,7 @@ class Bucket(Folder):
 
     @contextmanager
     def local(self, name: str, stamp: str) -> Iterator[tuple[Path, str]]:
-        with copies.held(f"{self}/{name} {stamp}", name) as path:
+        with copies.held(f"{self}/{name} {stamp}", Path(name).name) as path:
             if not path.exists():
                 with self.open(name) as stream:
                     if _stamp_of(stream) != stamp:

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from hybrid.errors import InputError, inside, listing
-from hybrid.samples.files import copies, hdf5
+from hybrid.samples.files import copies, hdf5, torch_files
 from hybrid.samples.limits import check_size
 from hybrid.types import Array
 
@@ -57,6 +57,8 @@ def read_header(stream: BinaryIO, name: str, key: str | None) -> Header:
     kind = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
     if kind == "object":
         raise ValueError("it is a pickle")
+    if len(shape) == 1:  # a slide encoder's one vector, or nothing for a slide with no tissue
+        shape = (min(shape[0], 1), shape[0])
     if len(shape) != 2 and not (len(shape) == 3 and shape[0] == 1):
         raise ValueError(f"its shape is {shape}")
     if not kind.startswith(("bool", "int", "uint", "float", "bfloat")):
@@ -73,13 +75,7 @@ def contents(source: Path | BinaryIO, name: str, files: ExitStack) -> Any:
 
         # Some shared disks have no locks, and a file that changes is noticed by its stamp.
         return files.enter_context(h5py.File(source, "r", locking=False))
-    import torch
-
-    if isinstance(source, Path):  # torch's first format can't be mapped
-        is_mapped = zipfile.is_zipfile(source)
-        return torch.load(source, "cpu", weights_only=True, mmap=is_mapped)
-    with torch.serialization.skip_data():
-        return torch.load(source, "meta", weights_only=True)
+    return torch_files.load(source)
 
 
 @contextmanager
@@ -92,12 +88,17 @@ def opened(path: Path, name: str, stamp: str, key: str | None) -> Iterator[Reade
         yield partial(_rows_of, np.load(path, mmap_mode="c", allow_pickle=False))
     elif name.lower().endswith(HDF5_SUFFIXES) and (rows := _row_map(path, name, stamp, key)):
         yield partial(rows.read, path)
-    elif name.lower().endswith(HDF5_SUFFIXES) or not zipfile.is_zipfile(path):
+    elif name.lower().endswith(HDF5_SUFFIXES) or not _can_be_mapped(path, stamp):
         with _packed(path, name, stamp, key) as read:
             yield read
     else:
         with ExitStack() as files:
             yield partial(_rows_of, _features_in(contents(path, name, files), key, name))
+
+
+@cache
+def _can_be_mapped(path: Path, stamp: str) -> bool:
+    return zipfile.is_zipfile(path) and not torch_files.holds_arrays(path)
 
 
 @cache
@@ -138,6 +139,7 @@ def _unpack(matrix: Any, copy: Path) -> bool:
 
 
 def _rows_of(matrix: Any, rows: Array | slice) -> Array:
+    matrix = matrix[:][None] if len(matrix.shape) == 1 else matrix
     values = matrix[0, rows] if len(matrix.shape) == 3 else matrix[rows]
     if hasattr(values, "detach"):
         values = values.detach()
@@ -149,8 +151,12 @@ def _features_in(content: Any, key: str | None, name: str) -> Any:
     """The array that is named, or is called features, or is the only matrix beside coordinates."""
     if not isinstance(content, Mapping):
         return content
-    matrices = [k for k, value in content.items() if len(getattr(value, "shape", ())) >= 2]
-    likely = [matrix for matrix in matrices if not str(matrix).lower().startswith("coord")]
+    axes = {
+        label: len(getattr(value, "shape", ()))
+        for label, value in content.items()
+        if not str(label).lower().startswith("coord")
+    }
+    likely = [k for k in axes if axes[k] >= 2] or [k for k in axes if k == "feats"]
     key = key or ("features" if "features" in content or len(likely) != 1 else likely[0])
     if key not in content:
         raise InputError(

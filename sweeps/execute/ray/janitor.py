@@ -18,7 +18,7 @@ def belongs_to(process: psutil.Process, folder: str) -> bool:
     session, words = f"{Path(folder).name}/session_", process.cmdline()
     if words and words[0].startswith("ray::"):
         words = [file.path for file in process.open_files()]
-    return any(session in word for word in words)
+    return any(session in word.replace("\\", "/") for word in words)
 
 
 def clean_up(folder: str) -> None:

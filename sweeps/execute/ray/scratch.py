@@ -24,7 +24,13 @@ def scratch_folder() -> Iterator[str]:
     quiet = subprocess.DEVNULL
     with children_deaf_to_sigterm():
         janitor = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=quiet,
+            stderr=quiet,
+            # Out of reach of Ctrl-C and of a closing terminal, on POSIX and on Windows.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
         )
     with janitor:
         yield folder

@@ -92,8 +92,10 @@ def _start_local(workers: int | None, scratch: str, data_bytes: int, device: str
         **dict.fromkeys(("no_proxy", "NO_PROXY", "grpc_proxy"), ""),
     )
     # Ray refuses a large object store that it takes to be slow, but each worker reads ours once.
-    # And at its niceness of 15, workers starve beside other work.
+    # At its niceness of 15, workers starve beside other work. And Apple's Accelerate reads its
+    # limit of threads only as it loads.
     tuned = environment(
+        VECLIB_MAXIMUM_THREADS="1",
         RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE="1",
         RAY_ENABLE_MAC_LARGE_OBJECT_STORE="1",
         RAY_worker_niceness=os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112

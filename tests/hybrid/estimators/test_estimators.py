@@ -25,7 +25,7 @@ BAGS, LABELS = witness_bags()
 def test_its_arguments_and_defaults_are_the_grid_s():
     arguments = BagClassifier().get_params() | {"class_weight": "none"}
     defaults = {key: field.default for key, field in registry.fields().items()}
-    defaults |= {"method": "auto2", "candidates": (), "allow_shift": False}
+    defaults |= {"method": "auto2", "candidates": (), "term": None, "allow_shift": False}
     assert arguments == defaults | {"random_state": 0, "init": 0, "device": "cpu"}
 
 

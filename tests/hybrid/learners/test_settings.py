@@ -17,6 +17,7 @@ from hybrid.learners.networks.generative import Hdgm
 from hybrid.learners.networks.plain import ArchitectureLearner
 from hybrid.networks import poolings
 from hybrid.networks.objectives import Contrast
+from hybrid.networks.options import NetworkOptions
 from hybrid.options import Options, number
 from hybrid.samples.arrays import bags_of
 from hybrid.storage.kinds import Storable
@@ -46,7 +47,7 @@ CONDITIONS = {
         "batch_bags": 2,
     },
     "ranges": {"tries": 2},
-    "tries": {"ranges": {"learning_rate": {"low": 0.01, "high": 0.1}}, "tries": 1},
+    "tries": {"ranges": {"learning_rate": {"low": 1e-4, "high": 1.0, "log": True}}, "tries": 1},
     "halving": {
         "candidates": [{"steps": 1, "xi": xi} for xi in range(1, 41)],
         "inner_folds": 10,
@@ -63,7 +64,7 @@ VALUES = {
     "contrast_bags": [3],
     "halving": [10],
     "ranges": [{"learning_rate": {"low": 0.01, "high": 0.1}}],
-    "tries": [6],
+    "tries": [12],
     "top_instances": [1],
     "nu": [10.0],
     "keep_instances": [True],
@@ -105,8 +106,8 @@ def cases():
         fixed = {"loss", "use"}  # test_fusion.py has data with several inputs
         if method != "auto2":
             fixed.add("keep_instances")
-        if isinstance(learner, ArchitectureLearner):
-            fixed.add("network")
+        if isinstance(learner, ArchitectureLearner):  # whose training is that of the plain network
+            fixed |= {"network", *NetworkOptions.model_fields} - {"steps", "weight_decay"}
         keys = [key for key in learner.defaults() if key not in fixed]
         yield from ((method, key, fused) for key in keys for fused in engines)
 

@@ -57,7 +57,7 @@ def changed(task, column, value, rows="b3"):
         ("regression", ("pki", 7, ".*"), "constant"),
         ("survival", ("time", -2), "column 'time' holds '-2.0', but a time can't be negative"),
         ("survival", ("event", 2), "holds '2'. Write 1 for an event"),
-        ("survival", ("event", "Dead"), "holds 'Dead'"),
+        ("survival", ("event", "Ill"), "holds 'Ill'"),
         ("survival", ("event", 0, ".*"), "no event.*`censored_column`"),
         ("multilabel", ("dog", 0, ".*"), "'dog' is never positive"),
         ("multilabel", ("dog", -1), "holds '-1.0'"),

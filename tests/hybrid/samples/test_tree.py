@@ -77,7 +77,7 @@ def test_a_schema_has_the_training_rows_levels_and_matches_by_name():
     ("field", "node", "message"),
     [
         ("age", None, "the fields 'age' are missing"),
-        ("stage", numbers([1, 2, 3]), "stage: the model was trained on Categories here"),
+        ("stage", numbers([1, 2, 3]), "stage: the model was trained on words here"),
         ("age", numbers([[1, 2]] * 3), "age: the bags have 2 features"),
         (
             "slide",

@@ -1,11 +1,15 @@
 """A local Ray on a machine that is not ours alone."""
 
+from types import SimpleNamespace
+
 import pytest
 import ray
 
 import sweeps
 from hybrid.errors import RunError
+from hybrid.training import parallel
 from sweeps.cli import main
+from sweeps.execute.ray import janitor
 from sweeps.execute.ray.hooks import why_waiting
 from sweeps.execute.ray.scratch import scratch_folder
 from sweeps.execute.ray.session import ray_session
@@ -49,3 +53,17 @@ def test_a_wait_is_blamed_on_memory_only_if_no_node_has_enough():
     assert "busy or slow" in why_waiting(needs, [node])
     assert "1.0 GiB, as none" in why_waiting(needs, [node | {"Alive": False}])
     assert "30.0 GiB, as none" in why_waiting(needs | {"memory": 30 * GIB}, [node])
+
+
+def test_a_limit_on_threads_holds_where_no_pool_can_be_seen(monkeypatch):
+    """As with Apple's Accelerate."""
+    monkeypatch.setattr(parallel, "threadpool_info", list)
+    monkeypatch.setattr(parallel.allowance, "cores", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "3")
+    assert parallel.allowed_threads() == 3
+
+
+def test_the_janitor_knows_its_processes_by_windows_paths():
+    process = SimpleNamespace(cmdline=lambda: ["raylet.exe", r"C:\Temp\hybrid-mil-a\session_1\x"])
+    assert [janitor.belongs_to(process, f"/hybrid-mil-{n}") for n in "ab"] == [True, False]

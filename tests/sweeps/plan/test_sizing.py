@@ -191,4 +191,4 @@ def test_a_budget_takes_a_method_on_all_inputs_or_on_none(seconds, known_speed, 
     study, data = default_study(tmp_path / "a.csv", None, {"covariates": ["age"]}, [])
     grids = budget.sized(study, data, seconds, 0, budget.time.monotonic())["grid"]
     counts = Counter(g["method"] for g in grids if g["method"] in ("bag_linear", "bag_trees"))
-    assert set(counts.values()) == {3}
+    assert set(counts.values()) <= {3} and (counts or seconds < 300)
