@@ -14,10 +14,12 @@ from hybrid.reading.dataset import Dataset
 from hybrid.reading.formats import open_source
 from hybrid.reading.given_splits import with_given_splits
 from hybrid.reading.infer import infer_recipe
+from hybrid.reading.instance_labels import with_instance_labels
 from hybrid.reading.options import ReadOptions, with_paths
 from hybrid.reading.read import read
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.source import Source
+from hybrid.reading.split_files import with_their_targets
 from hybrid.samples.files.location import Bucket, is_address, without_query
 from hybrid.tasks import DEFAULT_TASK
 
@@ -108,7 +110,7 @@ def load(
 
 
 def _read(place: Any, hints: Recipe) -> Dataset:
-    source = open_source(place, hints)
+    source = with_their_targets(open_source(place, hints), hints)
     for name, options in hints.input_entries.items():
         with inside(f"the input {name}"):
             other, its_hints = _located(options["path"]), hints.for_input(name)
@@ -117,6 +119,7 @@ def _read(place: Any, hints: Recipe) -> Dataset:
 
 
 def _finished(data: Dataset, reads_values: bool) -> Dataset:
+    data = with_instance_labels(data)
     return with_given_splits(checked(data.read_through() if reads_values else data))
 
 

@@ -31,7 +31,7 @@ from hybrid.storage import model_file
 from hybrid.tasks import Task, curves, task_named
 from hybrid.tasks.presentation import ReadOut
 from hybrid.tasks.targets import as_floats
-from hybrid.training.blend import Blend
+from hybrid.training.blend import Blend, FoldAverage
 from hybrid.training.model import Model, logits_of
 from hybrid.training.plugin import NAMED_BY
 from hybrid.training.settings import Settings
@@ -126,6 +126,17 @@ class TrainedModel:
                 "units that it was trained on."
             )
         return outputs
+
+    def disagreement(self, samples: Node) -> Array | None:
+        """Give the standard deviation [bag] among the folds' predictions, if it averages folds."""
+        if not isinstance(self.model_, FoldAverage):
+            return None
+        each = np.array(logits_of(self.model_.parts, samples))
+        if self.task_.has_classes:
+            each = np.exp(-np.logaddexp(0, -np.array(list(map(self.task_.scores_from, each)))))
+        elif self.task_.cuts_on_training:  # risks have no common zero
+            each -= np.array([part.threshold for part in self.model_.parts])[:, None, None]
+        return np.asarray(each.std(axis=0, ddof=1).max(axis=1))
 
     def chances_of_no_event(self, outputs: Array, times: Any) -> Array:
         """Turn risks [bag, 1] into the chance of no event up to each time, [bag, time]."""

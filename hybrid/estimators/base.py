@@ -25,13 +25,17 @@ from hybrid.samples import Node, views
 from hybrid.samples.bags import counted
 from hybrid.samples.inputs import is_flat, lead_of, only
 from hybrid.samples.schema import schema_of
+from hybrid.seeds import derive_seed
 from hybrid.splits import Split
 from hybrid.tasks import Task
 from hybrid.tasks.targets import Targets, vector
 from hybrid.trained import BagList, blanked
+from hybrid.training.blend import FoldAverage
 from hybrid.training.job import Compute, Job
-from hybrid.training.model import logits_of
+from hybrid.training.model import Model, logits_of
 from hybrid.types import Array
+
+_MOST_FOLDS = 100
 
 
 class BagEstimator(SavedEstimator):
@@ -102,7 +106,7 @@ class BagEstimator(SavedEstimator):
         targets = kind.from_y(y, bags)
         return kind.with_outputs(list(map(str, targets.names))), targets
 
-    def fit_dataset(self, data: Dataset, will_save: bool = False) -> Self:
+    def fit_dataset(self, data: Dataset, will_save: bool = False, folds: int = 1) -> Self:
         """Train on a data set, and keep its names of classes, features and columns.
 
         Parameters
@@ -112,6 +116,8 @@ class BagEstimator(SavedEstimator):
             If it has several, the bags that are in any of them are.
         will_save : bool
             Refuse a model that can't be saved before it is trained.
+        folds : int
+            Above 1, the model averages this many, each of which lacks one fold of the bags.
 
         Returns
         -------
@@ -133,7 +139,7 @@ class BagEstimator(SavedEstimator):
         task = data.task.with_outputs(targets.names)
         if needs_coords(self._settings(), data.bags.features, task.outputs):
             data = with_coords(data)
-        self._fit(data.samples, task, targets, data.groups, None, split, data, will_save)
+        self._fit(data.samples, task, targets, data.groups, None, split, data, will_save, folds)
         self.recipe_, self.cautions_ = data.recipe.for_a_model(), list(data.cautions)
         return self
 
@@ -155,6 +161,7 @@ class BagEstimator(SavedEstimator):
         split: Split | None = None,
         data: Dataset | None = None,
         will_save: bool = False,
+        folds: int = 1,
     ) -> None:
         if not isinstance(self.class_weight, str | None):
             of_classes = _class_weights(self.class_weight, task, targets.names)[targets.values]
@@ -170,7 +177,7 @@ class BagEstimator(SavedEstimator):
         job = job if is_flat(samples) else replace(job, samples=samples)
         job = job if split is None else replace(job, validation=split.validation)
         self._check_job(job, will_save)
-        (model,) = fit_samples([job], Compute.checked(self.device))
+        model = _trained(job, folds, Compute.checked(self.device))
         if model.diverged or not np.isfinite(logits_of([model], samples, rows[:10])[0]).all():
             raise InputError("training diverged. Lower learning_rate, or scale the features.")
         self.model_, self.task_, self.schema_ = model, task, schema
@@ -311,6 +318,19 @@ class BagEstimator(SavedEstimator):
                 )
             weights.append(attention)
         return np.split(blanked(np.concatenate(weights), bags, screening), bags.offsets[1:-1])
+
+
+def _trained(job: Job, folds: int, compute: Compute) -> Model:
+    if folds == 1:
+        return fit_samples([job], compute)[0]
+    if not 1 <= folds <= _MOST_FOLDS:
+        raise InputError(f"`folds` must be a whole number from 1 to {_MOST_FOLDS}, not {folds}.")
+    splits = job.inner_folds(folds, derive_seed("folds", job.seed, job.init))
+    classes = {len(set(job.task.strata(job.labels)[split.train])) for split in splits}
+    if len(splits) < folds or len(classes) > 1:
+        raise InputError(f"there are too few bags or groups for {folds} folds. Lower `folds`.")
+    jobs = [replace(job, rows=s.train, init=folds * job.init + n) for n, s in enumerate(splits)]
+    return FoldAverage.of(fit_samples(jobs, compute), job.outputs)
 
 
 def _checked_weights(given: Iterable[float], task: Task, targets: Targets) -> Array:

@@ -69,6 +69,8 @@ class Dataset:
     instance_labels: Array | None = None  # [instance], where the truth is known; never trained on
     # In a model's new data, the bags that a further input has nothing for, by its name.
     lacking: dict[str, Array] = field(default_factory=dict)
+    left_out: tuple[tuple[str, int], ...] = ()  # why bags were dropped in reading, and how many
+    unscored: tuple[tuple[str, int], ...] = ()  # the same for those that lost their targets
     notices: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     credit: str = ""
@@ -241,11 +243,23 @@ class Dataset:
         fewer = Bags(self.bags.numbers.with_columns(np.array(kept)), self.bags.sizes)
         return replace(self, samples=fewer, recipe=recipe)
 
-    def without_targets(self, bags: Array) -> "Dataset":
-        """So that these bags are not scored."""
-        labels = self.labels.copy()
+    def without_targets(self, bags: Array, reason: str) -> "Dataset":
+        """So that these bags are not scored. `reason` completes "they …"."""
+        labels, step = self.labels.copy(), (reason, int(self.task.known(self.labels[bags]).sum()))
         labels[bags] = self.task.unknown
-        return replace(self, labels=labels)
+        return replace(self, labels=labels, unscored=(*self.unscored, step))
+
+    def steps(self) -> list[tuple[str, int]]:
+        """Count the bags that were found, those that each step took away, and those in use."""
+        known = self.task.known(self.labels)
+        steps = [
+            ("were found", len(self.bags) + sum(count for _, count in self.left_out)),
+            *self.left_out,
+            ("had no target", int((~known).sum()) - sum(count for _, count in self.unscored)),
+            *self.unscored,
+            ("were in no split", int(known.sum()) - len(self.known_targets)),
+        ]
+        return [*(step for step in steps if step[1]), ("were used", len(self.known_targets))]
 
     def with_notices(self, notices: Sequence[Notice]) -> "Dataset":
         if not notices:

@@ -10,8 +10,14 @@ from hybrid.types import Array
 
 _ENDING = re.compile(r"\.[a-z][a-z0-9]{0,6}$", re.IGNORECASE)
 _BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
-_OF_IMAGES = ".svs .tif .tiff .btf .qptiff .ndpi .mrxs .scn .czi .vsi .vms .bif .dcm .isyntax .ome"
-_FILE_ENDINGS = f"{_OF_IMAGES} .png .jpg .jpeg .h5 .hdf5 .pt .pth .npy .csv".split()
+IMAGE_ENDINGS = (
+    *(".svs", ".tif", ".tiff", ".btf", ".qptiff", ".ndpi", ".mrxs"),
+    *(".scn", ".czi", ".vsi", ".vms", ".bif", ".dcm", ".isyntax"),
+)
+_FILE_ENDINGS = (
+    *IMAGE_ENDINGS,
+    *(".ome", ".png", ".jpg", ".jpeg", ".h5", ".hdf5", ".pt", ".pth", ".npy", ".csv"),
+)
 
 
 def find_ids(written: Sequence[str], known: Iterable[tuple[str, int]]) -> list[list[int]]:

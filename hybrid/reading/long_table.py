@@ -77,7 +77,8 @@ def read_long_table(table: Table, recipe: Recipe) -> LongTable:
             or _is_of_bags(table, n, first_rows)
         )
     ]
-    kept = left_out if recipe.like else [n for n in left_out if key(table.names[n]) in _OF_PLACES]
+    wanted = _OF_PLACES | {key(name) for name in [recipe.instance_label_column] if name}
+    kept = left_out if recipe.like else [n for n in left_out if key(table.names[n]) in wanted]
     instances = Instances(
         values,
         owners[is_filled],

@@ -83,6 +83,9 @@ class ReadOptions(Options):
         name="input",
         repeats=True,
     )
+    instance_label_column: str | None = _name(
+        "the column, or the array in each file, of the instances' true labels; never trained on"
+    )
     positive_class: str | int | None = _name("the positive one of two classes")
     sheet: str | None = _name("the sheet to read from a workbook")
     decimal: Literal[".", ","] | None = _option(
@@ -203,8 +206,9 @@ class ReadOptions(Options):
 
     @property
     def secret_columns(self) -> list[str]:
-        """The columns that are never features, as they hold this target or another."""
-        return [*self.target_columns, *self.other_targets]
+        """The columns that are never features, as they hold a target or the instances' labels."""
+        of_instances = filter(None, [self.instance_label_column])
+        return [*self.target_columns, *self.other_targets, *of_instances]
 
     @property
     def needs_a_label(self) -> bool:

@@ -39,6 +39,7 @@ class _Parts:
     files: Annotation | None = None
     tables: list[BagRows] = field(default_factory=list)  # that may hold covariates
     inputs: dict[str, Instances] = field(default_factory=dict)  # the further ones
+    left_out: list[tuple[str, int]] = field(default_factory=list)
 
     def renumber(self, numbers: Array, bag_ids: list[str]) -> None:
         self.instances = self.instances.renumbered(numbers, bag_ids)
@@ -49,7 +50,8 @@ class _Parts:
         self.tables = [rows.renumbered(numbers, bag_ids) for rows in self.tables]
         self.inputs = {n: other.renumbered(numbers, bag_ids) for n, other in self.inputs.items()}
 
-    def keep(self, is_kept: Array) -> None:
+    def keep(self, is_kept: Array, why_not: str) -> None:
+        self.left_out.append((why_not, int((~is_kept).sum())))
         bag_ids = np.array(self.instances.bag_ids, object)[is_kept].tolist()
         self.renumber(np.where(is_kept, np.cumsum(is_kept) - 1, -1), bag_ids)
 
@@ -90,6 +92,7 @@ def read(source: Source, recipe: Recipe, credit: str = "") -> Dataset:
         stored=lead.stored if lead else None,
         instance_columns=_instance_columns(instances, recipe) if recipe.uses_bags else None,
         lacking=lacking,
+        left_out=tuple(parts.left_out),
         doubts=targets.doubts,
         label_may_be_last=instances.label_may_be_last,
         credit=credit,
@@ -165,7 +168,7 @@ def _keep_classes(parts: _Parts, recipe: Recipe) -> None:
     parts.rows = replace(rows, bag_of_row=bag_of_row)
     if not (is_kept := for_it > against).all():
         notify(f"{(~is_kept).sum():,} bags of other classes, or of none, are left out.")
-        parts.keep(is_kept)
+        parts.keep(is_kept, "were of other classes, or of none")
 
 
 def _add_inputs(parts: _Parts, source: Source, recipe: Recipe) -> dict[str, Array]:
@@ -199,7 +202,7 @@ def _add_inputs(parts: _Parts, source: Source, recipe: Recipe) -> dict[str, Arra
         )
     if not (is_kept := ~np.any(list(lacking.values()), axis=0)).any():
         raise InputError(f"no bag has all of the inputs {listing(source.inputs)}. Give fewer.")
-    parts.keep(is_kept)
+    parts.keep(is_kept, "lacked an input")
     return {}
 
 

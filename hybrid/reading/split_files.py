@@ -13,6 +13,8 @@ import pandas as pd
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import about, collected
 from hybrid.reading.infer.roles import column_for
+from hybrid.reading.recipe import Recipe
+from hybrid.reading.source import Instances, Source
 from hybrid.reading.tables import names
 from hybrid.reading.tables.files import read_table
 from hybrid.reading.tables.table import Table, from_frame
@@ -122,7 +124,18 @@ def read_split_files(pattern: str) -> dict[int, Listed]:
     return _united([*whole, *({int(split.name): split} for split in by_folder.values())], "files")
 
 
-def targets_in(pattern: str, wanted: Sequence[str]) -> Table | None:
+def with_their_targets(source: Source, hints: Recipe) -> Source:
+    """Bags with no labels of their own, and no table of them, take those in the split files."""
+    is_bare = isinstance(source.content, Instances) and source.content.labels is None
+    if source.labels or not (is_bare and hints.split_files and hints.reads_label):
+        return source
+    wanted = [*filter(None, [hints.label_column]), *hints.target_columns, *hints.covariates]
+    with inside("`split_files`"):
+        table = _targets_in(hints.split_files, wanted)
+    return replace(source, labels=[table]) if table and hints.label_column != "none" else source
+
+
+def _targets_in(pattern: str, wanted: Sequence[str]) -> Table | None:
     """Join the split files' rows into one table, if they have a label or a `wanted` column."""
     frames = []
     for path in _files(pattern):

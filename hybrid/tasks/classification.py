@@ -1,24 +1,22 @@
 """One of several classes for each bag. Targets are class numbers, and outputs are logits."""
 
 import math
-import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-import scipy  # which loads each of its parts, slowly, on first use
 
 from hybrid.errors import InputError
 from hybrid.notices import notify
 from hybrid.spelling import spelling
-from hybrid.tasks import blending, metrics, shares
+from hybrid.tasks import blending, class_plots, metrics, shares
 from hybrid.tasks.class_names import MAX_CLASSES, check_not_measured, classes_of_bags
+from hybrid.tasks.decisions import decided
 from hybrid.tasks.metrics import Metric, decide, log_odds, log_softmax
 from hybrid.tasks.presentation import (
-    GUIDE_LINE,
     LEAST_PROBABILITY,
     Evidence,
     GivenScores,
@@ -33,12 +31,7 @@ from hybrid.tasks.task import UNLABELLED, Task
 from hybrid.types import Array
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from torch import Tensor
-
-_RATES = np.linspace(0, 1, 101)  # at which the trials' curves are averaged
-_BINS = 10
-_MOST_ANNOTATED = 10
 
 # Metrics
 
@@ -68,18 +61,12 @@ def _area_shares(of_area: Callable[[Ranking], Shares], tested: Tested) -> Shares
     return shares.mean_area(tested.rankings, of_area)
 
 
-def _decided(tested: Tested) -> Array:
-    if tested.scores.shape[1] == 2:
-        return np.asarray(tested.scores[:, 1] > tested.thresholds, dtype=np.int64)
-    return np.asarray(tested.scores.argmax(axis=1))
-
-
 def _accuracy(logits: Array, labels: Array, threshold: float) -> float:
     return float(np.mean(decide(logits, threshold) == labels))
 
 
 def _accuracy_shares(tested: Tested) -> Shares:
-    return shares.of_mean(tested, _decided(tested) == tested.targets)
+    return shares.of_mean(tested, decided(tested) == tested.targets)
 
 
 def _balanced_accuracy(logits: Array, labels: Array, threshold: float) -> float:
@@ -88,7 +75,7 @@ def _balanced_accuracy(logits: Array, labels: Array, threshold: float) -> float:
 
 
 def _balanced_accuracy_shares(tested: Tested) -> Shares:
-    return shares.of_class_means(tested, _decided(tested) == tested.targets)
+    return shares.of_class_means(tested, decided(tested) == tested.targets)
 
 
 CROSS_ENTROPY = Metric(
@@ -137,6 +124,10 @@ class _ClassReadOut(ReadOut):
         if len(self.names) == 2:
             return f"the class “{self.names[1]}”"
         return "the bag's predicted class"
+
+    @property
+    def opposite(self) -> str:
+        return f"the class “{self.names[0]}”" if len(self.names) == 2 else "another class"
 
     def columns(self, outputs: Array) -> dict[str, Any]:
         chosen = self.names[decide(outputs, self.threshold)]
@@ -254,6 +245,9 @@ class Classification(Task):
     def kinds(self, targets: Array) -> Array:
         return np.asarray(targets[:, None, None] == np.arange(self.classes))
 
+    def signal(self, targets: Array) -> Array:
+        return self.kinds(targets)[:, 0].astype(float)
+
     def prior(self, targets: Array) -> Array:
         return np.asarray(np.log(self.class_counts(targets)[0].clip(min=0.5)))
 
@@ -285,13 +279,16 @@ class Classification(Task):
         else:
             positive = "Each class is set against the rest."
         return Plots(
-            "Curves are means over trials; calibration and confusion count a bag once for each "
-            f"trial that tested it. {positive}",
+            "Curves are means over trials. The band is the first one's pointwise 95% interval, by "
+            "patient. Calibration and confusion count a bag once for each trial that tested it. "
+            + positive,
             [
-                Plot("roc", "ROC", partial(_draw_roc, shown)),
-                Plot("pr", "precision and recall", partial(_draw_precision, shown)),
-                Plot("calibration", "calibration", partial(_draw_reliability, shown)),
-                Plot("confusion", best.name, partial(_draw_confusion, best.tested, names)),
+                Plot("roc", "ROC", partial(class_plots.draw_roc, shown)),
+                Plot("pr", "precision and recall", partial(class_plots.draw_precision, shown)),
+                Plot("calibration", "calibration", partial(class_plots.draw_reliability, shown)),
+                Plot(
+                    "confusion", best.name, partial(class_plots.draw_confusion, best.tested, names)
+                ),
             ],
         )
 
@@ -329,89 +326,3 @@ class Classification(Task):
             )
         logits = np.log(values.clip(LEAST_PROBABILITY)) if given.are_probabilities else values
         return log_odds(logits)[:, entries]
-
-
-# Plots
-
-
-def _positive_counts(tested: Tested) -> Iterator[tuple[Array, Array]]:
-    """The true and false positives at each cut, for each trial and each class against the rest."""
-    for rows in tested.rows_by_trial():
-        for label in tested.scored_classes:
-            positive = tested.targets[rows] == label
-            if positive.any() and not positive.all():
-                yield metrics.counts_above(tested.scores[rows, label], positive)[1:]
-
-
-def mean_roc(tested: Tested) -> tuple[Array, Array]:
-    curves = [
-        np.interp(_RATES, np.append(0, false / false[-1]), np.append(0, true / true[-1]))
-        for true, false in _positive_counts(tested)
-    ]
-    return np.append(0, _RATES), np.append(0, np.mean(curves, axis=0))
-
-
-def mean_precision(tested: Tested) -> tuple[Array, Array]:
-    recalls = _RATES[1:]
-    curves = [
-        (true / (true + false))[np.searchsorted(true / true[-1], recalls - 1e-9)]
-        for true, false in _positive_counts(tested)
-    ]
-    return recalls, np.mean(curves, axis=0)
-
-
-def reliability(tested: Tested) -> tuple[Array, Array]:
-    """The mean predicted probability and the observed share, in each bin that holds any."""
-    predicted = scipy.special.expit(tested.scores[:, tested.scored_classes]).ravel()
-    observed = (tested.targets[:, None] == tested.scored_classes).ravel()
-    bins = np.minimum((predicted * _BINS).astype(int), _BINS - 1)
-    _, place, counts = np.unique(bins, return_inverse=True, return_counts=True)
-    return np.bincount(place, predicted) / counts, np.bincount(place, observed) / counts
-
-
-def confusion(tested: Tested) -> Array:
-    """The counts of bags, [true class, predicted class]."""
-    counts = np.zeros((tested.scores.shape[1],) * 2, dtype=int)
-    np.add.at(counts, (tested.targets, _decided(tested)), 1)
-    return counts
-
-
-def _draw_curves(
-    axes: "Axes", shown: Sequence[Shown], curve: Callable[[Tested], tuple[Array, Array]], line: str
-) -> None:
-    for setting in shown:
-        axes.plot(*curve(setting.tested), line, markersize=3, label=setting.name)
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-
-
-def _draw_roc(shown: Sequence[Shown], axes: "Axes") -> None:
-    axes.plot([0, 1], [0, 1], **GUIDE_LINE)
-    _draw_curves(axes, shown, mean_roc, "-")
-    axes.set(xlabel="false positive rate", ylabel="true positive rate")
-
-
-def _draw_precision(shown: Sequence[Shown], axes: "Axes") -> None:
-    _draw_curves(axes, shown, mean_precision, "-")
-    axes.set(xlabel="recall", ylabel="precision")
-
-
-def _draw_reliability(shown: Sequence[Shown], axes: "Axes") -> None:
-    axes.plot([0, 1], [0, 1], **GUIDE_LINE)
-    _draw_curves(axes, shown, reliability, "o-")
-    axes.set(xlabel="predicted probability", ylabel="observed share")
-
-
-def _draw_confusion(tested: Tested, names: Sequence[str], axes: "Axes") -> None:
-    counts = confusion(tested)
-    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    axes.set(xlabel="predicted", ylabel="true")
-    if len(counts) > _MOST_ANNOTATED:
-        return
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(range(len(counts)), [textwrap.fill(name[:200], 12) for name in names])
-    for (row, column), fraction in np.ndenumerate(fractions):
-        text = f"{fraction:.0%}"
-        if len(counts) < 6:
-            text += f"\n{counts[row, column]:,}"
-        axes.text(column, row, text, ha="center", va="center", color="w" if fraction > 0.6 else "k")

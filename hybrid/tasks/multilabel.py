@@ -249,6 +249,10 @@ class Multilabel(Task):
     def kinds(self, targets: Array) -> Array:
         return np.asarray(targets[:, :, None] == np.arange(2))
 
+    def signal(self, targets: Array) -> Array:
+        means = np.nansum(targets, axis=0) / np.maximum(np.isfinite(targets).sum(axis=0), 1)
+        return np.where(np.isnan(targets), means, targets)
+
     def prior(self, targets: Array) -> Array:
         return np.diff(np.log(self.class_counts(targets).clip(min=0.5)))[:, 0]
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LEAST_PROBABILITY = 1e-15
+LINE_STYLES = ("-", "--", "-.", (0, (1, 1.5)))  # so that curves differ in print too
 GUIDE_LINE: dict[str, Any] = {"linestyle": ":", "color": "grey", "linewidth": 1}
 
 
@@ -93,6 +94,7 @@ class Shown(NamedTuple):
     name: str
     tested: Tested
     bags: Array  # [row]: their positions in the data set
+    units: Array  # [row]: their groups, or else their positions
 
 
 class Plot(NamedTuple):

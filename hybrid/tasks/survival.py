@@ -16,16 +16,16 @@ from hybrid.errors import InputError
 from hybrid.notices import notify
 from hybrid.spelling import key
 from hybrid.tasks import blending, curves
-from hybrid.tasks.curves import kaplan_meier, life_table
+from hybrid.tasks.curves import life_table
 from hybrid.tasks.metrics import Metric
 from hybrid.tasks.presentation import Plot, Plots, ReadOut, Shown
+from hybrid.tasks.risk_groups import draw_risk_groups
 from hybrid.tasks.shares import Shares, Tested
 from hybrid.tasks.targets import Doubt, Rows, Targets, as_flags, as_floats, one_for_each_bag, vector
 from hybrid.tasks.task import OWN_LOSS, UNLABELLED, Task
 from hybrid.types import Array
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from torch import Tensor
 
 COX, POISSON = "cox", "poisson"
@@ -292,6 +292,11 @@ class Survival(Task):
     def kinds(self, targets: Array) -> Array:
         return np.asarray(targets[:, 1, None, None] == 1)
 
+    def signal(self, targets: Array) -> Array:
+        """The martingale residual: the event, less the hazard that a usual bag has by that time."""
+        _, events, hazards = self.encoded(targets, np.arange(len(targets))).T
+        return np.asarray(events - hazards)[:, None]
+
     def chance_loss(self, targets: Array) -> float:
         return 0.5
 
@@ -301,13 +306,13 @@ class Survival(Task):
     undefined_when = "none of their test bags outlasted another's event"
 
     def plots(self, shown: Sequence[Shown], names: Sequence[str]) -> Plots:
-        files = ("kaplan-meier", "kaplan-meier-baseline")
+        files = ("kaplan-meier", "kaplan-meier-second")
         return Plots(
             "Kaplan–Meier curves of the test bags. A trial calls a bag high-risk if its risk is "
-            "above the median of that trial's training bags. Each bag counts once, in the group "
-            "that most of its trials gave it. Ticks mark censoring.",
+            "above the median of that trial's training bags. Each patient counts once, by the "
+            "mean distance from that median. Ticks mark censoring.",
             [
-                Plot(name, setting.name, partial(_draw_risk_groups, setting))
+                Plot(name, setting.name, partial(draw_risk_groups, setting), 3.6)
                 for name, setting in zip(files, shown, strict=False)
             ],
         )
@@ -410,29 +415,3 @@ def _first_of_ties(ordered: "Tensor") -> "Tensor":
     """For each of these sorted values, the place of the first that equals it."""
     places = ordered.new_ones(len(ordered)).long().cumsum(0) - 1
     return (places * (ordered != ordered.roll(1))).cummax(0).values
-
-
-# Plots
-
-
-def risk_groups(setting: Shown) -> dict[str, Array]:
-    """The targets of each risk group. A bag is in the one that most of its trials put it into."""
-    tested = setting.tested
-    above = tested.scores[:, 0] > tested.thresholds
-    _, first, bag = np.unique(setting.bags, return_index=True, return_inverse=True)
-    votes = np.bincount(bag, np.where(above, 1, -1))
-    is_high = np.where(votes == 0, above[first], votes > 0)
-    targets = tested.targets[first]
-    return {"low risk": targets[~is_high], "high risk": targets[is_high]}
-
-
-def _draw_risk_groups(setting: Shown, axes: "Axes") -> None:
-    for colour, (name, targets) in zip(("C0", "C1"), risk_groups(setting).items(), strict=True):
-        if len(targets):
-            times, surviving = kaplan_meier(targets)
-            label = f"{name}: {len(targets):,} bags, {targets[:, 1].sum():,.0f} events"
-            axes.step(times, surviving, where="post", color=colour, label=label)
-            censored = targets[targets[:, 1] == 0, 0]
-            heights = surviving[np.searchsorted(times, censored, "right") - 1]
-            axes.plot(censored, heights, "|", color=colour, markersize=4, markeredgewidth=0.6)
-    axes.set(xlabel="time", ylabel="share with no event", xlim=(0, None), ylim=(0, 1.02))

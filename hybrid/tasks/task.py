@@ -229,6 +229,10 @@ class Task(ABC):
         """Whether each bag is of each kind, [bag, label, kind]. The rarest limits what is known."""
         return np.ones((len(targets), 1, 1), bool)
 
+    def signal(self, targets: Array) -> Array:
+        """Give scores [bag, output] whose mean over like bags predicts such a bag's target."""
+        return targets.reshape(len(targets), -1).astype(float)
+
     def prior(self, targets: Array) -> Array:
         """The outputs [output] that ignore the bag, from these known targets."""
         return np.full(self.outputs, self.output_scale(targets)[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -36,7 +37,17 @@ class Blend(Model, kind="blend"):
         return self._mix([part.from_terms(logits) for part in self.parts])
 
     def instance_logits(self, bags: Bags) -> Array:
-        return self._mix([part.instance_logits(bags) for part in self.parts])
+        """A part that is trusted less than another is drawn to its output for the whole bag."""
+        most, logits = max(part.trust_in_instances for part in self.parts), []
+        for part in self.parts:
+            logits.append(part.instance_logits(bags))
+            if (trust := part.trust_in_instances / most) < 1:
+                logits[-1] = trust * logits[-1] + (1 - trust) * part.logits(bags)[bags.owners]
+        return self._mix(logits)
+
+    @property
+    def trust_in_instances(self) -> float:
+        return max(part.trust_in_instances for part in self.parts)
 
     def attention(self, part: Bags) -> Array | None:
         weights = [w for model in self.parts if (w := model.attention(part)) is not None]
@@ -46,6 +57,17 @@ class Blend(Model, kind="blend"):
 
     def _mix(self, logits: list[Array]) -> Array:
         return np.asarray(np.vecdot(np.stack(logits, axis=-1), self.shares) + self.bias)
+
+
+@dataclass(eq=False, kw_only=True)
+class FoldAverage(Blend, kind="fold_average"):
+    """Its parts have one setting, and each lacked another fold of the training bags."""
+
+    @classmethod
+    def of(cls, parts: list[Model], outputs: int) -> Self:
+        threshold = float(np.mean([part.threshold for part in parts]))
+        shares = np.full(len(parts), 1 / len(parts))
+        return cls(parts=parts, shares=shares, bias=np.zeros(outputs), threshold=threshold)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -67,6 +67,11 @@ class Model(Storable, ABC):
         """Score each instance as a bag that holds it alone, as [instance, output]."""
         return self.logits(bags.singletons())
 
+    @property
+    def trust_in_instances(self) -> float:
+        """How much its instance scores count in a blend, against the other members'."""
+        return min((model.trust_in_instances for model in self.inner_models), default=1.0)
+
     def part_instance_logits(self, part: Bags) -> Array:
         """Compute `instance_logits` for a part, which may be one bag too long for memory."""
         if len(part) > 1 or part.context:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import statistics
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from hybrid.samples.nodes import Node
 from hybrid.samples.scaling import Scaler
 from hybrid.samples.schema import Schema, schema_of
 from hybrid.storage.kinds import Storable
+from hybrid.training.blend import average
 from hybrid.training.job import Job
 from hybrid.training.model import Model, Predictor, logits_of
 from hybrid.training.stored import CONTEXT, LAYOUT
@@ -173,4 +175,12 @@ def of_instances(model: Model, name: str) -> Viewed | None:
     viewed = [term for term in model.terms if isinstance(term, Viewed)]
     if not viewed:
         return Viewed.of(View(name), model)
-    return next((v for v in viewed if (v.view.input, v.view.kind) == (name, "instances")), None)
+    fitting = [v for v in viewed if (v.view.input, v.view.kind) == (name, "instances")]
+    if len(fitting) < 2:
+        return next(iter(fitting), None)
+    # Of an average over folds, those whose training bags had the same levels of any categories.
+    view = statistics.mode(v.view for v in fitting)
+    alike = [v for v in fitting if v.view == view]
+    usuals = [v.usual for v in alike if v.usual is not None]
+    usual = np.mean(usuals, axis=0) if usuals else None
+    return Viewed(view=view, model=average([v.model for v in alike], 1), usual=usual)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +14,17 @@ from hybrid.notices import collected, notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
 from hybrid.tasks import Metric, Task, curves, task_named
+from hybrid.tasks.decisions import BRIER
+from hybrid.tasks.instances import OF_INSTANCES
+from hybrid.tasks.shares import Tested
 from hybrid.trained import TrainedModel
+from hybrid.training.explaining import instance_shares
 from hybrid.types import Array, PathLike
 from sweeps.apply.prediction import load_for, loaded, screened
 from sweeps.console import aligned, printable
 from sweeps.report.wording import TRAINED_MODELS, with_interval
 from sweeps.statistics import intervals
-from sweeps.statistics.by_units import BRIER, mean_by_units
+from sweeps.statistics.by_units import mean_by_units, score_by_units
 from sweeps.statistics.design import Design
 from sweeps.statistics.evidence import Evidence
 from sweeps.store.manifest import ReportOptions
@@ -85,7 +90,8 @@ def evaluate(
         value. With `against`, ``against`` has each metric's ``difference``, ``low``, ``high`` and
         ``verdict``, and the second model's score as ``other``. The ``claim`` of those verdicts is
         ``"trained models"``: two fits can't show whether the methods that made them differ. In
-        survival, ``brier`` lists each ``time`` with its ``value``, ``low`` and ``high``.
+        survival, ``brier`` lists each ``time`` with its ``value``, ``low`` and ``high``. With the
+        instances' labels, ``instance_auc`` and ``within_bag_auc`` score the instance scores.
     """
     load_plugins(*plugins)
     with collected(pass_on=True) as notices:
@@ -102,6 +108,8 @@ def evaluate(
         evaluation = _scores(dataset, predictions.take(rows), options)
         if len(times) or estimators[0].baseline_ is not None:
             evaluation["brier"] = _brier(estimators[0], predictions.take(rows), times)
+        if dataset.recipe.instance_label_column:
+            evaluation |= _of_instances(estimators[0], dataset, predictions.units[rows], rows)
         if by:
             values = dataset.column(by)[rows]
             evaluation["by"] = {
@@ -245,6 +253,21 @@ def _intervals(task: Task, predictions: _Predictions, options: ReportOptions) ->
     return scores
 
 
+def _of_instances(
+    estimator: TrainedModel, data: Dataset, units: Array, rows: Array
+) -> dict[str, Any]:
+    shares = instance_shares(estimator.model_, data, rows)
+    if shares is None:
+        raise InputError("this model scores no instances. Remove `instance_label_column`.")
+    tested, scores = Tested(np.zeros(len(rows), int), rows, shares, np.empty(0)), {}
+    for metric in OF_INSTANCES:
+        counted = replace(tested, kinds=(metric.shares(tested).weight > 0)[:, None, None])
+        scores[metric.key] = _numbers(
+            score_by_units(metric, counted, units, ReportOptions().level), 0
+        )
+    return scores
+
+
 def _brier(
     estimator: TrainedModel, predictions: _Predictions, asked: Sequence[float]
 ) -> list[dict[str, float | None]]:
@@ -273,6 +296,10 @@ def describe(evaluation: dict[str, Any]) -> str:
     if by_label := [metric for metric in task.metrics if metric.by_label]:
         rows = [(name, part["positives"], part) for name, part in evaluation["labels"].items()]
         paragraphs.append(_table(["Label", "Positive bags"], by_label, rows))
+    if OF_INSTANCES[0].key in evaluation:
+        paragraphs.append(
+            _table(["", "Bags"], OF_INSTANCES, [("All", evaluation["bags"], evaluation)])
+        )
     if evaluation.get("brier"):
         body = [[f"{row['time']:g}", _cell(BRIER, row)] for row in evaluation["brier"]]
         paragraphs.append(aligned([["Time", "Brier score"], *body]))

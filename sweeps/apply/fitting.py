@@ -33,6 +33,7 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     *,
     sweep: PathLike | None = None,
+    folds: int = 1,
     seed: int = 0,
     device: str = "cpu",
     data_dir: PathLike | None = None,
@@ -51,6 +52,8 @@ def fit(
         A study's grid keys, such as `method` and `xi`. With none, the method is auto2.
     sweep : path, optional
         The store of a finished study, whose best setting is taken, with `settings` on top.
+    folds : int
+        Above 1, the model averages this many, each of which lacks one fold of the bags.
     seed : int
         The seed of all random choices.
     device : "cpu", "cuda" or "mps"
@@ -92,7 +95,7 @@ def fit(
     registry.check_keys_are_read(given, [values])
     registry.notify_of_idle_keys([{"method": values["method"], **given}] if not results else [])
     estimator = BagEstimator.for_task(dataset.task)(**values, random_state=seed, device=device)
-    estimator.fit_dataset(dataset, will_save=True).save(out)
+    estimator.fit_dataset(dataset, will_save=True, folds=folds).save(out)
     return estimator
 
 

@@ -53,7 +53,8 @@ def predict(
     Returns
     -------
     DataFrame
-        A row for each bag: its id, the task's columns, `novelty` and `withheld`.
+        A row for each bag: its id, the task's columns, `novelty` and `withheld`. A model that
+        averages folds also gives their `disagreement`.
     """
     for path in filter(None, (out, instance_scores)):
         check_output(
@@ -70,6 +71,8 @@ def predict(
     screening = screened(estimator, dataset, read_options, "get no prediction")
     outputs = estimator.screened_outputs(dataset.samples, screening)
     frame = predictions(estimator, dataset.bag_ids, outputs, screening)
+    if (spread := estimator.disagreement(dataset.samples)) is not None:
+        frame["disagreement"] = np.where(screening.withheld == "", spread, np.nan)
     if len(times):
         chances = estimator.chances_of_no_event(outputs, times)
         chances[screening.withheld != ""] = np.nan

@@ -31,6 +31,13 @@ def _add_fit(parser: ArgumentParser) -> None:
         help="set one of a study's grid keys; may be repeated",
     )
     parser.add_argument(
+        "--folds",
+        type=int,
+        default=1,
+        metavar="K",
+        help="average K models, each of which lacks one fold of the bags",
+    )
+    parser.add_argument(
         "--seed",
         type=int,
         default=0,
@@ -56,7 +63,7 @@ def _fit(arguments: Namespace) -> None:
     settings = dict(map(_parse_setting, arguments.set))
     if arguments.method:
         settings["method"] = arguments.method
-    options = _options(arguments, "sweep", "seed", "device")
+    options = _options(arguments, "sweep", "folds", "seed", "device")
     model = sweeps.fit(arguments.data, arguments.out, settings, **options)
     about = model.read_out.about
     inputs = list(inputs_of(model.schema_.blank()))
@@ -112,6 +119,12 @@ def _add_explain(parser: ArgumentParser) -> None:
     _add_model_and_data(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     parser.add_argument(
+        "--slides", metavar="DIR", help="a folder of the slides' images, to draw on their tissue"
+    )
+    parser.add_argument(
+        "--by", metavar="COLUMN", help="say what each kind of instance in this column speaks for"
+    )
+    parser.add_argument(
         "--microns-per-pixel",
         type=float,
         metavar="X",
@@ -127,7 +140,7 @@ def _add_explain(parser: ArgumentParser) -> None:
 
 
 def _explain(arguments: Namespace) -> None:
-    options = _options(arguments, "microns_per_pixel", "pictures")
+    options = _options(arguments, "slides", "by", "microns_per_pixel", "pictures")
     page = sweeps.explain(arguments.model, arguments.data, arguments.out, **options)
     print(printable(f"Wrote {page}"))
 

@@ -167,11 +167,21 @@ def _add_report(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="the folder to write (default: report in the store, or ./report for an S3 store)",
     )
+    parser.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also score the subgroups of this column; may be repeated",
+    )
     parser.add_argument("--no-figures", action="store_true", help="write only text and tables")
 
 
 def _report(arguments: Namespace) -> None:
-    print(f"Wrote {sweeps.write_report(arguments.store, arguments.out, not arguments.no_figures)}")
+    page = sweeps.write_report(
+        arguments.store, arguments.out, not arguments.no_figures, arguments.by
+    )
+    print(f"Wrote {page}")
 
 
 def _add_export(parser: ArgumentParser) -> None:

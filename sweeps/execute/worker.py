@@ -14,6 +14,8 @@ from hybrid.reading.dataset import Dataset
 from hybrid.samples.inputs import used
 from hybrid.samples.nodes import Node
 from hybrid.splits import Place, Split
+from hybrid.tasks.instances import scores_of
+from hybrid.training.explaining import instance_shares
 from hybrid.training.job import Compute, Job
 from hybrid.training.model import Model, logits_of
 from hybrid.training.settings import Settings
@@ -138,6 +140,8 @@ def _score(
     return row | {
         "status": "ok",
         "threshold": model.threshold,
+        "balanced_threshold": _balanced_threshold(model, job, job.labels[trained]),
+        **_of_instances(model, data, test),
         "n_parameters": model.parameters,
         "training_seconds": model.seconds,
         **model.diagnostics,
@@ -147,6 +151,20 @@ def _score(
         **_targets(data, test),
         "test_logits": data_logits[test].tolist(),
     }
+
+
+def _balanced_threshold(model: Model, job: Job, trained: Array) -> float | None:
+    """A model that chose no threshold is cut at the share of its positive training bags."""
+    if not job.task.targets_are_classes or job.task.outputs != 2:
+        return None
+    if model.threshold or job.settings["class_weight"] == "balanced":
+        return model.threshold
+    return float(np.diff(job.task.prior(trained))[0])
+
+
+def _of_instances(model: Model, data: Dataset, test: Array) -> dict[str, Any]:
+    shares = instance_shares(model, data, test) if data.recipe.instance_label_column else None
+    return {} if shares is None else scores_of(shares) | {"test_instance_shares": shares.tolist()}
 
 
 def _targets(data: Dataset, test: Array) -> dict[str, Any]:

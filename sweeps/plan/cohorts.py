@@ -28,8 +28,11 @@ from hybrid.splits import Place, Split, SplitPlan, Splits, trial_seed
 from hybrid.training.job import Job
 from hybrid.training.settings import Settings
 from hybrid.types import Array
+from sweeps.plan.bag_facts import bag_facts
 from sweeps.plan.sources import DataSource
+from sweeps.store.manifest import BAG_FACTS
 
+_NOT_NEW = "were of a patient or a bag that was trained on, or unlike any training bag"
 _SPLITS_LOOKED_AT, _SPLITS_COUNTED = 100, 10
 
 
@@ -86,11 +89,14 @@ class Cohort:
             samples=data.tree,
         )
 
-    def summaries(self) -> dict[str, dict[str, Any]]:
-        """What a store keeps of each set."""
+    def summaries(self, by: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """What a store keeps of each set. `by` are the columns of the study's subgroups."""
         summaries = {}
         for name, data in self.sets.items():
             summaries[name] = data.summary() | {"checksum": self.checksum(name)}
+            summaries[name]["flow"] = [list(step) for step in data.steps()]
+            if facts := bag_facts(data, by):
+                summaries[name][BAG_FACTS] = facts
             if name != self.name:
                 summaries[name]["external_to"] = self.name
         return summaries
@@ -134,10 +140,12 @@ def load_cohort(
 def _listed_external(trained: Dataset, bags: Array, rows: Array) -> Dataset:
     """The same samples, of which only `bags` keep their targets."""
     others = np.setdiff1d(np.arange(len(trained.bags)), bags)
-    data = replace(trained, splits=None, notices=(), cautions=()).without_targets(others)
+    data = replace(trained, splits=None, notices=(), cautions=()).without_targets(
+        others, "were in other lists"
+    )
     with collected(pass_on=True) as notices:
         scored = _scored_rows(data, trained, rows)
-    return data.without_targets(np.setdiff1d(bags, scored)).with_notices(notices)
+    return data.without_targets(np.setdiff1d(bags, scored), _NOT_NEW).with_notices(notices)
 
 
 def _load_external(
@@ -162,9 +170,9 @@ def _load_external(
             if trained.coords is not None:
                 data = with_coords(data)
             scored = _scored_rows(data, trained, rows)
-    return data.without_targets(np.setdiff1d(np.arange(len(data.bags)), scored)).with_notices(
-        notices
-    )
+    return data.without_targets(
+        np.setdiff1d(np.arange(len(data.bags)), scored), _NOT_NEW
+    ).with_notices(notices)
 
 
 def _scored_rows(data: Dataset, trained: Dataset, rows: Array) -> Array:

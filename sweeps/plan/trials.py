@@ -19,7 +19,7 @@ from hybrid.types import PathLike
 from sweeps.plan.cohorts import Cohort, load_cohort
 from sweeps.plan.sharing import SharedBags
 from sweeps.plan.study import Study
-from sweeps.store.manifest import Cell, Manifest, ReportOptions
+from sweeps.store.manifest import Cell, Manifest, ReportOptions, check_subgroups
 
 _MOST_REHEARSED = 100  # of a plug-in's values; workers check a network's others as they meet them
 
@@ -57,12 +57,15 @@ def resolve(
     # An external set has a cell for each of its data set's, whose models it shares.
     cells = tuple(_with_any_limit(cell, cohorts[cell.dataset].data) for cell in study.cells)
     cells = tuple(_with_any_coords(cell, cohorts[cell.dataset]) for cell in cells)
+    cells = tuple(_with_any_truth(cell, cohorts[cell.dataset]) for cell in cells)
     cells += tuple(
         replace(cell, dataset=name) for cell in cells for name in cohorts[cell.dataset].external
     )
     summaries: dict[str, dict[str, Any]] = {}
     for cohort in cohorts.values():
-        summaries |= cohort.summaries()
+        summaries |= cohort.summaries(study.report.subgroups)
+    with inside("[report]"):
+        check_subgroups(study.report.subgroups, summaries.values())
     for of_question in shared.values():
         for name, links in of_question.links.items():
             summaries[name]["shared"] = links
@@ -124,6 +127,15 @@ def _with_any_coords(cell: Cell[Settings], cohort: Cohort) -> Cell[Settings]:
         return cell
     digest = hashlib.sha256(b"".join(np.asarray(d.coords).tobytes() for d in cohort.sets.values()))
     return replace(cell, identity=f"{cell.identity or cell.settings.identity}@{digest.hexdigest()}")
+
+
+def _with_any_truth(cell: Cell[Settings], cohort: Cohort) -> Cell[Settings]:
+    """The instances' labels change what a trial stores, so they go into its id."""
+    labels = [d.instance_labels for d in cohort.sets.values() if d.recipe.instance_label_column]
+    if not labels:
+        return cell
+    digest = hashlib.sha256(b"".join(np.asarray(each, "<i8").tobytes() for each in labels))
+    return replace(cell, identity=f"{cell.identity or cell.settings.identity}#{digest.hexdigest()}")
 
 
 def _margins(study: Study, cohorts: Mapping[str, Cohort]) -> dict[str, float]:

@@ -1,13 +1,17 @@
 """Reports from a store's Parquet files. Nothing here imports torch or Ray."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from hybrid.errors import InputError
 
 
 def write_report(
-    out: str | os.PathLike[str], target: str | os.PathLike[str] | None = None, figures: bool = True
+    out: str | os.PathLike[str],
+    target: str | os.PathLike[str] | None = None,
+    figures: bool = True,
+    by: str | Sequence[str] = (),
 ) -> Path:
     """Write a study's report as HTML, Markdown and LaTeX, with its tables as CSV and LaTeX.
 
@@ -20,6 +24,8 @@ def write_report(
         store on S3. In any other folder, only the files of an earlier report are replaced.
     figures : bool, default True
         Whether to draw the figures, as PNG and PDF.
+    by : str or sequence of str, optional
+        Columns whose subgroups get scores of their own.
 
     Returns
     -------
@@ -30,6 +36,7 @@ def write_report(
     from hybrid.storage.atomic import check_writable
     from sweeps.report.compose import compose
     from sweeps.report.loading import load_results
+    from sweeps.report.prediction_file import predictions_csv
     from sweeps.report.render import write
     from sweeps.store.folder import REPORT
 
@@ -42,5 +49,7 @@ def write_report(
     if is_local and folder.resolve().is_relative_to((root / "results").resolve()):
         raise InputError(f"{folder} is for the trials alone. Choose another --out.")
     check_writable(folder / "index.html")
-    write(compose(results, figures), folder, is_ours=is_local and folder == root / REPORT)
+    document = compose(results, figures, [by] if isinstance(by, str) else by)
+    document.files["predictions.csv"] = predictions_csv(results)
+    write(document, folder, is_ours=is_local and folder == root / REPORT)
     return folder / "index.html"

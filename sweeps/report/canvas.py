@@ -21,6 +21,7 @@ COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a name is a $
     "text.usetex": False,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "font.size": 9,
     "legend.fontsize": 8,
     "legend.frameon": False,
@@ -41,19 +42,19 @@ def styled_figure(width: float, height: float) -> Iterator[Figure]:
 
 
 def picture(name: str, title: str, draw: Callable[[Axes], object], height: float = 3.2) -> Picture:
-    """One panel, narrow enough to be read on a phone. Labelled lines get a legend below it."""
-    with styled_figure(4.6, height) as figure:
+    """One panel, narrow enough for a phone or a journal's column. Lines get a legend below."""
+    with styled_figure(4.0, height) as figure:
         axes = figure.subplots()
         draw(axes)
-        figure.suptitle(short(title, 52), fontsize=10)
+        figure.suptitle(short(title, 46), fontsize=10)
         handles, names = axes.get_legend_handles_labels()
-        if labels := [short(name, 60) for name in names]:
-            columns = 2 if max(map(len, labels)) < 26 else 1
+        if labels := [short(name, 52) for name in names]:
+            columns = 2 if max(map(len, labels)) < 23 else 1
             lines = sum(label.count("\n") + 1 for label in labels)
             figure.set_figheight(height + 0.16 * lines / columns)
             figure.legend(handles, labels, loc="outside lower center", ncols=columns)
         raster, png, pdf = io.BytesIO(), io.BytesIO(), io.BytesIO()
-        figure.savefig(raster, format="png", dpi=160, pil_kwargs={"compress_level": 0})
+        figure.savefig(raster, format="png", dpi=180, pil_kwargs={"compress_level": 0})
         figure.set_layout_engine("none")
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     # A palette makes the page a third of the size.

@@ -1,30 +1,41 @@
 """The order of a report: the answer, the evidence, then where it came from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sweeps.console import printable
 from sweeps.report import cautions, comparison_tables, findings, tables
 from sweeps.report.analysis import Analysis
 from sweeps.report.answer import answer
+from sweeps.report.cohort import of_cohorts
+from sweeps.report.decisions import of_classes
 from sweeps.report.document import Block, Bullets, Document, Heading, Link, Text
 from sweeps.report.escape import file_names
+from sweeps.report.explanations import of_explanations
+from sweeps.report.leaders import Leader, leaders_of
 from sweeps.report.outlook import after_one_run, next_steps, twins_to_add
 from sweeps.report.provenance import provenance, setup
 from sweeps.report.results import Results
+from sweeps.report.risk_tables import of_risks
+from sweeps.report.sites import Sites
+from sweeps.report.subgroups import of_subgroups
 from sweeps.report.summary import printed_table
 from sweeps.report.wording import confidence, joined, without_backticks
+from sweeps.store.manifest import check_subgroups
 
 
-def compose(results: Results, figures: bool = True) -> Document:
+def compose(results: Results, figures: bool = True, by: Sequence[str] = ()) -> Document:
+    """`by` names columns of subgroups, beside those that the study names."""
+    check_subgroups(by, results.datasets.values())
+    by = [*results.options.subgroups, *by]
     name = results.manifest.name if results.manifest else "Results"
     title = f"{name} (partial)" if results.missing else name
     if len(questions := results.questions) == 1:
-        return _of_one_question(title, results, figures)
+        return _of_one_question(title, results, figures, by)
     blocks: list[Block] = [Text(_about_the_questions(results))]
     parts, slugs = {}, file_names(questions)
     for question, part in questions.items():
         folder = f"targets/{slugs[question]}"
-        parts[folder] = _of_one_question(f"{title}: {question}", part, figures)
+        parts[folder] = _of_one_question(f"{title}: {question}", part, figures, by)
         parts[folder].blocks.insert(1, blocks[0])
         link = Link(f"The whole report on {question}", f"{folder}/index.html")
         blocks += [Heading(question), parts[folder].blocks[0], link]
@@ -39,17 +50,49 @@ def _about_the_questions(results: Results) -> str:
     )
 
 
-def _of_one_question(title: str, results: Results, figures: bool) -> Document:
+def _of_one_question(title: str, results: Results, figures: bool, by: Sequence[str]) -> Document:
     metrics = dict.fromkeys([results.main_metric, results.loss_metric, *results.metrics])
     analysis = Analysis(results, list(metrics))
+    leaders = leaders_of(analysis)
+    with_intervals = {name: some for name, some in leaders.items() if name in analysis.scores}
+    sites = Sites(analysis, [best for best, *_ in with_intervals.values()])
+    details = [
+        *(_figures(results, leaders) if figures else ()),
+        *_of_the_leaders(analysis, with_intervals, by),
+        *sites.tables(),
+        *of_explanations(analysis),
+    ]
     blocks = [
-        *_answer(analysis, figures),
-        *setup(analysis),
+        *_answer(analysis, list(sites.warnings()), figures),
+        *([Heading("The leading settings"), *details] if details else ()),
         *_differences(analysis, figures),
         *_scores(analysis, figures),
+        *(
+            [Heading("The cohort", folded=True), *who]
+            if (who := [*of_cohorts(analysis, by)])
+            else ()
+        ),
+        *setup(analysis),
         *provenance(results),
     ]
     return Document(title, list(map(_for_a_page, blocks)))
+
+
+def _figures(results: Results, leaders: dict[str, list[Leader]]) -> Iterator[Block]:
+    from sweeps.report import bag_figures  # matplotlib is slow to import
+
+    return bag_figures.galleries(results, leaders)
+
+
+def _of_the_leaders(
+    analysis: Analysis, leaders: dict[str, list[Leader]], by: Sequence[str]
+) -> Iterator[Block]:
+    task, every = analysis.results.task, [leader for some in leaders.values() for leader in some]
+    if task.targets_are_classes:
+        yield from of_classes(analysis, every)
+    elif task.cuts_on_training:
+        yield from of_risks(analysis, every)
+    yield from of_subgroups(analysis, [best for best, *_ in leaders.values()], by)
 
 
 def _for_a_page(block: Block) -> Block:
@@ -61,11 +104,11 @@ def _for_a_page(block: Block) -> Block:
     return block
 
 
-def _answer(analysis: Analysis, figures: bool) -> Iterator[Block]:
+def _answer(analysis: Analysis, of_sites: list[str], figures: bool) -> Iterator[Block]:
     top, rest = answer(analysis)
     yield Text(" ".join(top), "lead")
     yield from (Text(line, "warning") for line in cautions.gaps(analysis))
-    yield from (Text(line, "warning") for line in after_one_run(analysis))
+    yield from (Text(line, "warning") for line in (*of_sites, *after_one_run(analysis)))
     yield from twins_to_add(analysis.results)
     yield from map(Text, [*rest, *cautions.all_bags_together(analysis)])
     if figures:
@@ -85,7 +128,7 @@ def _differences(analysis: Analysis, figures: bool) -> Iterator[Block]:
     results, main = analysis.results, analysis.main
     if analysis.differences(main).empty:
         return
-    yield Heading("Differences")
+    yield Heading("Differences", folded=True)
     yield Text(
         "Each difference is taken on the splits that both sides share. Its interval counts bags, "
         "or groups where there are groups, because splits reuse the same bags. The verdict is read "
@@ -121,25 +164,20 @@ def _margins(results: Results) -> str:
 
 def _scores(analysis: Analysis, figures: bool) -> Iterator[Block]:
     results, summary = analysis.results, analysis.summary
-    yield Heading("Scores")
+    yield Heading("Scores", folded=True)
     yield from tables.of_scores(analysis)
     if not figures:
         return
-    from sweeps.report import bag_figures, rank_figure, sweep_figures
+    from sweeps.report import rank_figure, sweep_figures
 
     yield from rank_figure.gallery(results, summary)
     swept = [
         *sweep_figures.curve_galleries(results, summary),
         *sweep_figures.heat_gallery(results, summary),
     ]
-    detailed = list(bag_figures.galleries(results, summary))
-    for title, galleries in (
-        ("The swept settings", swept),
-        ("The best setting, bag by bag", detailed),
-    ):
-        if galleries:
-            yield Heading(title)
-            yield from galleries
+    if swept:
+        yield Heading("The swept settings", folded=True)
+        yield from swept
 
 
 def printed(results: Results) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 @dataclass(frozen=True)
 class Heading:
     text: str
+    folded: bool = False  # on a page, with all that follows it up to the next heading
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Document:
     title: str
     blocks: list[Block] = field(default_factory=list)
     parts: dict[str, "Document"] = field(default_factory=dict)  # by their subfolders
+    files: dict[str, bytes] = field(default_factory=dict)  # that go with it as they are
 
     @property
     def tables(self) -> list[Table]:

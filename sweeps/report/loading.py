@@ -21,7 +21,7 @@ _DIAGNOSTICS = (
     "tried",
     *(f"inner_{task.main_metric.key}" for task in TASKS),
 )
-_FOR_REPORTS = [*(c for c in FIXED if c not in ("card", "test_bag_ids")), *_DIAGNOSTICS]
+_FOR_REPORTS = [*(c for c in FIXED if c != "card"), *_DIAGNOSTICS]
 # The cells, data sets and settings, as `Results` holds them.
 _Study = tuple[pd.DataFrame, dict[str, dict[str, Any]], dict[str, StoredSettings]]
 
@@ -49,9 +49,6 @@ def load_results(out: str | os.PathLike[str], columns: list[str] | None = _FOR_R
     manifest = store.manifest()
     if columns and not manifest:
         columns = [*columns, "card"]
-    summaries = list(manifest.datasets.values()) if manifest else []
-    if columns and len(summaries) != 1 and not any("shared" in data for data in summaries):
-        columns = [*columns, "test_bag_ids"]  # which are then all that links two data sets
     rows, damaged = read_rows(store, manifest, columns)
     bag_columns = [name for name in BAG_COLUMNS if name in rows.schema.names]
     trials = rows.drop_columns(bag_columns).to_pandas()

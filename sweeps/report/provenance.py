@@ -8,9 +8,10 @@ from hybrid.plurals import quantity
 from hybrid.training.stored import ABOUT_D
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Bullets, Heading, Table, Text
-from sweeps.report.naming import shared_settings, spelled_out
+from sweeps.report.naming import shared_settings, spelled_out, title_of
 from sweeps.report.results import Results
-from sweeps.report.wording import joined
+from sweeps.report.summary import about_uneven_splits
+from sweeps.report.wording import confidence, joined, some
 
 _SYMBOLS = {
     "ξ": "ξ is the width of the network's layers.",
@@ -20,15 +21,49 @@ _SYMBOLS = {
 
 def setup(analysis: Analysis) -> Iterator[Block]:
     results = analysis.results
-    yield Heading("What was compared")
+    yield Heading("Methods", folded=True)
+    yield Text(_paragraph(analysis))
     if results.manifest and results.manifest.description:
         yield Text(results.manifest.description)
     yield Bullets([*_methods(results), *spelled_out(results.settings, results.given_names)])
     yield Text(_how_to_read_names(results))
+
+
+def _paragraph(analysis: Analysis) -> str:
+    """Say what this very study did, in sentences that a paper's methods can start from."""
+    results, main = analysis.results, analysis.main
+    versions = dict.fromkeys(text.partition(",")[0] for text in results.trials["versions"].dropna())
+    titles = dict.fromkeys(map(title_of, results.settings.values()))
+    sentences = [
+        f"The study ran {quantity(len(results.settings), 'setting')} of {some(list(titles), 8)}"
+        + (f" with {joined(versions)}." if versions else ".")
+    ]
     for name, data in results.datasets.items():
         if words := data.get("task_in_words"):
-            yield Text(f"The task on {name} is {data['task']}: {words}.")
-    yield Text(" ".join([_splits(results), *_tested(analysis)]))
+            sentences.append(f"The task on {name} is {data['task']}: {words}.")
+        if covariates := data.get("columns", {}).get("covariates"):
+            sentences.append(f"Its covariates are {some(covariates, 8)}.")
+    sentences += [_splits(results), *_tested(analysis)]
+    sentences.append(
+        "Every model, its scaling and its threshold were fitted without its test bags. The main "
+        f"metric is the {main.title}, averaged over the trials.{about_uneven_splits(results)}"
+    )
+    if analysis.scores:
+        sentences.append(
+            f"Intervals are {confidence(analysis.level)}. They come from each tested bag's or "
+            "group's influence on a score, summed over the splits that tested it."
+        )
+    if len(analysis.differences(main)):
+        sentences.append(
+            "Settings are compared in pairs on the splits that both ran, with intervals that hold "
+            "together within each family of comparisons."
+        )
+    if analysis.leaders.query("rivals > 1")["corrected"].notna().any():
+        sentences.append(
+            "The best setting was picked by its test scores, and its headline score is corrected "
+            "for that by a bootstrap (Tsamardinos, Greasidou and Borboudakis 2018)."
+        )
+    return " ".join(sentences)
 
 
 def _methods(results: Results) -> list[str]:
@@ -101,7 +136,7 @@ def _tested(analysis: Analysis) -> Iterator[str]:
 
 
 def provenance(results: Results) -> Iterator[Block]:
-    yield Heading("Provenance")
+    yield Heading("Provenance", folded=True)
     keys = ("bags", "instances", "features", "checksum", "credit")
     rows = [[name, *(data.get(key, "") for key in keys)] for name, data in results.datasets.items()]
     table = pd.DataFrame(rows, columns=["Data", *map(str.capitalize, keys)])

@@ -145,7 +145,7 @@ def _files(document: Document) -> dict[str, bytes]:
     }
     for table in document.tables:
         texts |= {f"{table.name}.csv": csv_table(table), f"{table.name}.tex": latex_table(table)}
-    files = {name: text.encode() for name, text in texts.items()}
+    files = {name: text.encode() for name, text in texts.items()} | document.files
     for picture in document.pictures:
         files |= {
             f"figures/{picture.name}.png": picture.png,

@@ -20,7 +20,7 @@ from sweeps.report.groups import groups_of
 from sweeps.report.naming import name_all, varying_keys
 from sweeps.report.uneven import are_uneven
 from sweeps.store.folder import Store
-from sweeps.store.manifest import Manifest, ReportOptions
+from sweeps.store.manifest import BAG_FACTS, Manifest, ReportOptions
 
 CELL = ["dataset", "settings"]
 SPLIT = ["split_seed", "fold"]
@@ -215,7 +215,7 @@ class Results:
     def per_bag(self, trials: pd.DataFrame, column: str) -> Array:
         """A column's entries for these finished trials' test bags, end to end."""
         values = pc.list_flatten(self.bag_columns[column].take(trials.index.to_numpy()))
-        if column not in ("test_logits", "test_targets"):
+        if column not in ("test_logits", "test_targets", "test_instance_shares"):
             return np.asarray(values.to_numpy())
         return pc.list_flatten(values).to_numpy().reshape(len(values), -1).astype(np.float64)
 
@@ -241,6 +241,10 @@ class Results:
         trials = self.finished_on(dataset)
         rows = self.bag_columns.take(trials.index.to_numpy())
         return groups_of(self.datasets[dataset], rows, trials.groupby(SPLIT).ngroup().to_numpy())
+
+    def bag_facts(self, dataset: str) -> dict[str, Any]:
+        """What the store has of each bag. Stores of earlier releases have nothing."""
+        return dict(self.datasets[dataset].get(BAG_FACTS, {}))
 
     def predictions(self, **chosen: Any) -> pd.DataFrame:
         """Give one setting's predictions on one data set, as `sweeps.compare` takes them.

@@ -104,9 +104,9 @@ def curve_galleries(results: Results, summary: pd.DataFrame) -> Iterator[Gallery
 def _draw_curves(
     curves: dict[str, pd.DataFrame], key: str, metric: Metric, with_training: bool, axes: Axes
 ) -> None:
-    for (name, rows), colour in zip(curves.items(), COLOURS, strict=False):
+    for (name, rows), colour, marker in zip(curves.items(), COLOURS, "os^vDPX*", strict=False):
         mean, std = _mean_and_std(rows, metric)
-        axes.plot(rows[key], mean, "o-", color=colour, markersize=3, label=name)
+        axes.plot(rows[key], mean, f"{marker}-", color=colour, markersize=4, label=name)
         axes.fill_between(rows[key], mean - std, mean + std, color=colour, alpha=0.12, linewidth=0)
         if with_training:
             in_training = metric.scale * rows[f"train_{metric.key}_mean"]

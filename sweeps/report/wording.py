@@ -71,7 +71,13 @@ def both_claims(metric: Metric, row: Any, level: float, sides: tuple[str, str]) 
 
 
 def confidence(level: float) -> str:
-    return f"{100 * (1 - level):g}%"
+    return f"{100 * (1 - level):.4g}%"
+
+
+def p_value(p: float) -> str:
+    if math.isnan(p):
+        return "–"
+    return "below 0.0001" if p < 1e-4 else f"{p:.2g}"
 
 
 def roughly(number: float) -> str:

@@ -7,18 +7,11 @@ import pandas as pd
 from scipy import special
 
 from hybrid.tasks import Metric
-from hybrid.tasks.shares import of_mean
+from hybrid.tasks.shares import Tested
 from hybrid.types import Array
-from sweeps.statistics.intervals import Intervals
-
-BRIER = Metric(
-    "brier",
-    "Brier score",
-    lambda tested: of_mean(tested, tested.scores[:, 0]),  # of rows that hold their squared errors
-    higher_is_better=False,
-    in_percent=False,
-    decimals=3,
-)
+from sweeps.statistics.design import Design
+from sweeps.statistics.evidence import Evidence
+from sweeps.statistics.intervals import Intervals, of_scores
 
 
 def summed_by_units(values: Array, units: Array) -> Array:
@@ -36,3 +29,11 @@ def mean_by_units(values: Array, units: Array, level: float) -> Intervals:
     bessel = count / (count - 1) if count > 1 else math.nan
     reach = special.stdtrit(count - 1, 1 - level / 2) * np.sqrt(bessel * (influence**2).sum(axis=0))
     return Intervals(mean, (mean - reach).clip(0, 1), (mean + reach).clip(0, 1))
+
+
+def score_by_units(metric: Metric, tested: Tested, units: Array, level: float) -> Intervals:
+    """Give the score of bags that are one test set, with its interval."""
+    only = np.zeros(1, int)
+    return of_scores(
+        Evidence(Design.of(tested, units, 1, only, only), metric.shares).means(), level, metric
+    )

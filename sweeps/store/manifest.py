@@ -1,15 +1,16 @@
 """A resolved study: exactly which trials it wants, and their ids. Stored as study.json."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pydantic import Field
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, listing, suggestion
 from hybrid.options import Options, number
+from hybrid.spelling import key
 from hybrid.splits import GivenSplits, Place, SplitPlan, Splits
 from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import Metric
@@ -17,6 +18,7 @@ from hybrid.training.stored import ALGORITHM_VERSION, MethodInfo, StoredSettings
 from sweeps.store.schema import check_format
 
 FORMAT = 3
+BAG_FACTS = "per_bag"  # the key of a data set's summary that holds lists with an entry for each bag
 S = TypeVar("S", bound=StoredSettings, covariant=True)
 
 
@@ -38,6 +40,16 @@ class ReportOptions(Options):
         "Without it, [the report chooses](reports.md#what-is-compared).",
     )
 
+    by: str | list[str] = Field(
+        [],
+        description="a column's name, or a list of names",
+        title="Columns whose [subgroups](papers.md#subgroups) get scores of their own.",
+    )
+
+    @property
+    def subgroups(self) -> list[str]:
+        return [self.by] if isinstance(self.by, str) else self.by
+
     def check_margin(self, metric: Metric) -> None:
         """Refuse over half of the metric's range, which would make nearly anything equivalent."""
         if self.margin > (most := metric.scale * (metric.bounds[1] - metric.bounds[0]) / 2):
@@ -49,6 +61,19 @@ class ReportOptions(Options):
     def margin_of(self, metric: Metric) -> float:
         """Return the margin of equivalence in the metric's stored units."""
         return self.margin / metric.scale if metric.margin is None else metric.margin
+
+
+def check_subgroups(asked: Iterable[str], summaries: Iterable[Mapping[str, Any]]) -> None:
+    kept = [name for data in summaries for name in data.get(BAG_FACTS, {}).get("subgroups", ())]
+    for name in asked:
+        if key(name) not in map(key, kept):
+            there = f"They are {listing(dict.fromkeys(kept), 15)}" if kept else "There are none"
+            raise InputError(
+                f"{name!r} is not among the columns that can form subgroups."
+                f"{suggestion(name, kept)} {there}. Such a column has one value for each bag, and "
+                "is in the table of labels or is a covariate. If yours is, name it as by under "
+                "[report], and run the study."
+            )
 
 
 @dataclass(frozen=True)
@@ -95,6 +120,18 @@ class Manifest:
                 trials.append(Trial(hashlib.sha256(text.encode()).hexdigest()[:20], index, place))
         return trials
 
+    def for_sharing(self) -> Self:
+        """Drop each bag's covariates, and its subgroups but for the site and those of `by`."""
+        datasets = {}
+        for name, data in self.datasets.items():
+            datasets[name] = dict(data)
+            if facts := data.get(BAG_FACTS):
+                named = {*map(key, self.report.subgroups), key(facts.get("site", ""))}
+                kept = {k: v for k, v in facts.get("subgroups", {}).items() if key(k) in named}
+                others = {k: facts[k] for k in ("patients", "site") if k in facts}
+                datasets[name][BAG_FACTS] = others | {"subgroups": kept}
+        return replace(self, datasets=datasets)
+
     def trained_on(self, dataset: str) -> str:
         """Return the data set's name or, for an external test set, that of the training data."""
         return str(self.datasets[dataset].get("external_to", dataset))
@@ -112,7 +149,7 @@ class Manifest:
 
     def to_json(self) -> dict[str, Any]:
         infos = {id(cell.settings.info): cell.settings.info for cell in self.cells}
-        numbers = {key: number for number, key in enumerate(infos)}
+        numbers = {identity: number for number, identity in enumerate(infos)}
         return {
             "format": FORMAT,
             "algorithm": self.algorithm,

@@ -8,6 +8,7 @@ import pyarrow as pa
 from hybrid.errors import NewerFormatError
 from hybrid.storage.migrations import store as migrations
 from hybrid.tasks import TASKS
+from hybrid.tasks.instances import OF_INSTANCES
 from hybrid.training.stored import MethodInfo, StoredSettings
 
 FORMAT = 4
@@ -32,6 +33,8 @@ _OUTCOME = {
         if metric.by_label
     },
     "threshold": pa.float64(),
+    "balanced_threshold": pa.float64(),
+    **{metric.column: pa.float64() for metric in OF_INSTANCES},
     "n_parameters": pa.int64(),
 }
 _BAGS = {
@@ -41,6 +44,7 @@ _BAGS = {
     "test_labels": pa.list_(pa.int32()),
     "test_targets": pa.list_(pa.list_(pa.float64())),  # in their place, if they are no classes
     "test_logits": pa.list_(pa.list_(pa.float32())),
+    "test_instance_shares": pa.list_(pa.list_(pa.float64())),
 }
 _ORIGIN = {
     **dict.fromkeys(("seconds", "cpu_seconds", "training_seconds"), pa.float64()),

@@ -143,6 +143,8 @@ def status(out: PathLike) -> Status:
 def export(out: PathLike, target: PathLike) -> Status:
     """Copy a study's trials to a new store, with one Parquet file a data set and no host names.
 
+    The bags' covariates are left out, and so are their subgroups that the study doesn't name.
+
     Parameters
     ----------
     out : str or path
@@ -164,6 +166,6 @@ def export(out: PathLike, target: PathLike) -> Status:
     with copy.claim():
         if copy.names():
             raise InputError(f"{target} already holds results. Choose an empty folder.")
-        copy.write_manifest(manifest)
+        copy.write_manifest(manifest.for_sharing())
         copy.publish(rows)
     return status_of(copy, manifest)

@@ -43,6 +43,9 @@ class Matching(Model, kind="matching"):
     references: References
     machines: Mapping[str, Machine]  # by view
 
+    # A lone instance is far from the bags that it knows, so it says less of it than a network.
+    trust_in_instances = 0.3
+
     def reveals_instances(self) -> bool:
         return self.references.holds_instances
 

@@ -42,6 +42,8 @@ class Forest(Model, kind="forest"):
     feature: Array  # [node]
     cut: Array  # [node]
     votes: Array  # [node, class], or [node, 1] with a number
+
+    trust_in_instances = 0.3  # as a lone instance lies outside the summaries that it was grown on
     gives: Literal["classes", "labels", "number"]
     labels: int = 1  # each has equally many trees of its own, one label's after the other's
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from hybrid.errors import InputError, inside
+from hybrid.errors import InputError
 from hybrid.reading.formats import (
     anndata_cells,
     arff,
@@ -20,7 +20,6 @@ from hybrid.reading.formats.folders import visible_files
 from hybrid.reading.recipe import Recipe
 from hybrid.reading.reuse import once
 from hybrid.reading.source import Instances, Source
-from hybrid.reading.split_files import targets_in
 from hybrid.reading.tables.files import is_workbook, read_table
 from hybrid.reading.tables.table import Table, from_frame
 from hybrid.samples.files import matrices
@@ -73,11 +72,6 @@ def _open_folder(folder: Folder, hints: Recipe, labels: list[tuple[Folder, str]]
     wants_labels = (hints.label_column != "none" and hints.reads_label) or hints.covariates
     if not labels and wants_labels and (name := bag_files.label_table_among(files)):
         labels = [(folder, name)]
-    elif not labels and wants_labels and hints.split_files:
-        wanted = [*filter(None, [hints.label_column]), *hints.target_columns, *hints.covariates]
-        with inside("`split_files`"):
-            table = targets_in(hints.split_files, wanted)
-        return Source(instances, [table] if table else [])
     return Source(instances, labels)
 
 

@@ -100,7 +100,11 @@ def _read_text_bags(folder: Folder, names: list[str], hints: Recipe) -> Instance
         arrays.append(values)
         instances += len(values)
         check_size(instances, values.shape[1])
-        if hints.like or set(AXES) <= set(map(key, hints.ignore_columns)):
+        if (
+            hints.like
+            or hints.instance_label_column
+            or set(AXES) <= set(map(key, hints.ignore_columns))
+        ):
             beside.append(as_written(table, unused, hints))
         for notice in notices:
             first_with.setdefault(notice.text, name)
@@ -155,7 +159,11 @@ def _text_bag(
         raise InputError(
             f"its columns differ from the other files' in {listing(set(header) ^ set(places))}."
         )
-    ignored = {*hints.ignore_columns, *(hints.like.other_columns if hints.like else ())}
+    ignored = {
+        *hints.ignore_columns,
+        hints.instance_label_column,
+        *(hints.like.other_columns if hints.like else ()),
+    }
     used = [
         n
         for name, n in places.items()

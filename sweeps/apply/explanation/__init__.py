@@ -16,7 +16,9 @@ from hybrid.types import PathLike
 from sweeps.apply.explanation import page
 from sweeps.apply.explanation.files import FIXED, Files
 from sweeps.apply.explanation.instances import InstanceFile, explained_bags, in_words
+from sweeps.apply.explanation.kinds import Kinds
 from sweeps.apply.explanation.paths import MOST_PARTS, Paths, explained_paths, has_paths
+from sweeps.apply.explanation.tissue import Images
 from sweeps.apply.outputs import check_output, write_csv
 from sweeps.apply.prediction import load_for, loaded, predictions, screened
 
@@ -26,6 +28,8 @@ def explain(
     data: Any,
     out: PathLike,
     *,
+    slides: PathLike | None = None,
+    by: str | None = None,
     microns_per_pixel: float | None = None,
     pictures: bool = True,
     data_dir: PathLike | None = None,
@@ -46,6 +50,10 @@ def explain(
         The bags, in any form that `hybrid.load_dataset` reads. They need no targets.
     out : path
         The folder to write. Only the files of an earlier explanation are replaced in it.
+    slides : path, optional
+        A folder of the slides' images. The maps are then drawn on the tissue, beside the top tiles.
+    by : str, optional
+        A column that gives each instance's kind. ``by.csv`` then says what each kind speaks for.
     microns_per_pixel : float, optional
         The slides' scale, which the GeoJSON needs if the coordinates are in µm.
     pictures : bool, default True
@@ -69,20 +77,30 @@ def explain(
         check_output(folder / name, data, model, *paths_in(read_options))
     load_plugins(*plugins)
     estimator = loaded(model)
-    dataset = load_for(estimator, data, data_dir, read_options)
+    dataset = load_for(estimator, data, data_dir, read_options, also=by)
     places = Places(dataset) if estimator.has_instances else None
-    slides = places.checked_slides() if places else []
+    if (slides or by) and not places:
+        raise InputError("this model takes no one bag of instances. Remove `slides` and `by`.")
+    if slides and not pictures:
+        raise InputError("`slides` is for the pictures. Remove it, or let them be drawn.")
+    names = places.checked_slides() if places else []
+    images, kinds = (
+        Images(Path(slides), names) if slides else None,
+        Kinds(dataset, by) if by else None,
+    )
     screening = screened(estimator, dataset, read_options, "get no prediction")
     outputs, withheld = estimator.screened_outputs(dataset.samples, screening), screening.withheld
     entries = [
         page.Entry(name, in_words(estimator.read_out, of_bag, reason))
         for name, of_bag, reason in zip(dataset.bag_ids, outputs, withheld, strict=True)
     ]
-    with Files(folder, slides if pictures else ()) as files:
+    with Files(folder, names if pictures else (), images) as files:
         if places:
             instances = InstanceFile(files.path("instances.parquet"))
             bags = explained_bags(estimator, dataset, places, outputs, withheld)
-            for entry, bag in zip(entries, bags, strict=True):
+            for number, (entry, bag) in enumerate(zip(entries, bags, strict=True)):
+                if kinds:
+                    kinds.add(number, bag)
                 instances.add(bag.instances)
                 entry.add_instances(bag, files.add(bag, microns_per_pixel) if pictures else [])
             instances.finish()
@@ -90,7 +108,13 @@ def explain(
             _write_paths(files, entries, explained_paths(estimator, dataset, outputs, withheld))
         table = predictions(estimator, dataset.bag_ids, outputs, screening)
         write_csv(table, files.path("predictions.csv"))
-        files.write("index.html", page.html(entries, estimator).encode())
+        of_kinds = None
+        if kinds:
+            write_csv(table := kinds.table(estimator.read_out), files.path("by.csv"))
+            of_kinds = kinds.listing(table)
+        files.write("index.html", page.html(entries, estimator, of_kinds).encode())
+    if images:
+        images.notify_of_lacking()
     if files.lacks_scale:
         notify(
             "The coordinates are in µm, but QuPath needs pixels, so there is no GeoJSON. Give the "

@@ -42,6 +42,13 @@ class Explained:
     user_columns: list[str]  # those of `instances` that came with the data
     slides: list[Slide]
 
+    def strength(self, evidence: Evidence) -> Array:
+        """Weigh what speaks for the claim by its attention. Being ignored is no evidence for it."""
+        if "attention" not in self.instances:
+            return evidence.strength
+        weighed = evidence.strength * self.instances["attention"].to_numpy()
+        return np.where(evidence.strength > 0, weighed, evidence.strength)
+
 
 def explained_bags(
     estimator: TrainedModel, data: Dataset, places: Places, every_output: Array, withheld: Array

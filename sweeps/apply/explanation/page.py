@@ -13,7 +13,7 @@ from hybrid.trained import TrainedModel
 from sweeps.apply.explanation.instances import Explained
 from sweeps.apply.explanation.paths import Paths, has_paths
 
-_TOP = 5
+TOP = 5
 _MOST_USER_COLUMNS = 3
 
 
@@ -21,6 +21,7 @@ class Link(NamedTuple):
     name: str
     picture: str
     geojson: str | None
+    tiles: dict[str, list[str]]  # the pictures of the top patches, by what they show
 
 
 class Listing(NamedTuple):
@@ -48,7 +49,7 @@ class Entry:
 
     def add_paths(self, paths: Paths) -> None:
         for evidence in paths.evidence:
-            top = paths.table.iloc[np.argsort(-evidence.strength, kind="stable")[:_TOP]]
+            top = paths.table.iloc[np.argsort(-evidence.strength, kind="stable")[:TOP]]
             rows = [
                 [path, f"{score:+.3g}"] for path, score in top[["path", evidence.column]].to_numpy()
             ]
@@ -56,11 +57,8 @@ class Entry:
 
 
 def _listing(bag: Explained, evidence: Evidence) -> Listing:
-    table, strength = bag.instances, evidence.strength
-    if "attention" in table:
-        # Of the instances that speak against the claim, the ignored ones are no better evidence.
-        strength = np.where(strength > 0, strength * table["attention"], strength)
-    top = table.iloc[np.argsort(-strength, kind="stable")[:_TOP]]
+    table = bag.instances
+    top = table.iloc[np.argsort(-bag.strength(evidence), kind="stable")[:TOP]]
     formats = {
         FILE_COLUMN: "",
         "x": ".10g",
@@ -78,12 +76,13 @@ def _listing(bag: Explained, evidence: Evidence) -> Listing:
     return Listing(evidence.claim, list(cells), list(map(list, zip(*cells.values(), strict=True))))
 
 
-def html(entries: list[Entry], estimator: TrainedModel) -> str:
+def html(entries: list[Entry], estimator: TrainedModel, kinds: Listing | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )
     return environment.get_template("page.html").render(
         entries=entries,
+        kinds=kinds,
         method=estimator.settings_["method"],
         has_attention=entries[0].has_attention,
         has_instances=estimator.has_instances,

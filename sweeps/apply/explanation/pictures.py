@@ -14,6 +14,7 @@ from matplotlib.colors import LogNorm, Normalize
 from hybrid.reading.coordinates import Coordinates
 from hybrid.types import Array
 from sweeps.apply.explanation.instances import Explained, Slide
+from sweeps.apply.explanation.tissue import Tissue
 from sweeps.report.canvas import short, styled_figure
 
 _SPAN = 10.0  # attention is coloured from a tenth of an equal share to ten times it, or more
@@ -43,14 +44,14 @@ def _layers(bag: Explained, slide: Slide) -> list[Layer]:
     return [*layers, Layer(title, scores, colours, neutral)]
 
 
-def picture(bag: Explained, slide: Slide) -> bytes:
+def picture(bag: Explained, slide: Slide, tissue: Tissue | None = None) -> bytes:
     """A PNG of the slide as a heat map or, with no coordinates, as its instances in order."""
     layers = _layers(bag, slide)
     with styled_figure(4.8 * len(layers), 4.6 if slide.coordinates else 2.6) as figure:
         panels = figure.subplots(1, len(layers), squeeze=False)[0]
         for axes, layer in zip(panels, layers, strict=True):
             if slide.coordinates:
-                _heat_map(axes, layer, slide.coordinates)
+                _heat_map(axes, layer, slide.coordinates, tissue)
             else:
                 _in_order(axes, layer, slide)
             axes.set_title(short(layer.title), fontsize=9)
@@ -93,14 +94,20 @@ def _cells(starts: Array, side: float) -> tuple[Array, Array, Array]:
     return edges, first, np.maximum(last, first + 1).astype(int)
 
 
-def _heat_map(axes: Axes, layer: Layer, coordinates: Coordinates) -> None:
+def _heat_map(axes: Axes, layer: Layer, coordinates: Coordinates, tissue: Tissue | None) -> None:
+    if tissue:
+        left, top, right, bottom = tissue.box
+        # In grey, so that the stain's colours aren't taken for the map's.
+        grey = np.asarray(tissue.thumbnail.convert("L"))
+        axes.imshow(grey, "gray", vmin=0, vmax=255, extent=(left, right, bottom, top))
     placed = np.isfinite(coordinates.corners).all(axis=1) & np.isfinite(layer.values)
     if placed.any():
         x, y, means = mean_map(coordinates.corners[placed], coordinates.side, layer.values[placed])
-        axes.pcolormesh(x, y, means, cmap=layer.colours.cmap).set_norm(layer.colours.norm)
+        mesh = axes.pcolormesh(x, y, means, cmap=layer.colours.cmap, alpha=0.55 if tissue else 1)
+        mesh.set_norm(layer.colours.norm)
     axes.use_sticky_edges = False
     axes.set_aspect("equal")
-    axes.invert_yaxis()  # as in an image
+    axes.yaxis.set_inverted(True)  # as in an image
     axes.locator_params(nbins=5)
     unit = " in µm" if coordinates.in_microns else ""
     axes.set(xlabel=f"x{unit}", ylabel=f"y{unit}")
@@ -119,11 +126,11 @@ def _in_order(axes: Axes, layer: Layer, slide: Slide) -> None:
     axes.set_xlabel("row in the bag")
 
 
-def geojson(bag: Explained, slide: Slide, pixels_per_unit: float) -> bytes:
+def geojson(bag: Explained, slide: Slide, pixels_per_unit: float, origin: Array) -> bytes:
     """The slide's patches as tiles in the first layer's colours, with scores as measurements."""
     assert slide.coordinates is not None
     layer = _layers(bag, slide)[0]
-    corners = np.round(slide.coordinates.corners * pixels_per_unit, 2)
+    corners = np.round(slide.coordinates.corners * pixels_per_unit - origin, 2)
     side = round(slide.coordinates.side * pixels_per_unit, 2)
     colours = np.rint(255 * layer.colours.to_rgba(layer.values)[:, :3]).astype(int).tolist()
     measured = slide.instances.filter(regex="^(row|attention|score(_.*)?)$").to_dict("records")

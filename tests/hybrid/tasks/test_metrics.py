@@ -9,7 +9,8 @@ from sklearn.calibration import calibration_curve
 
 from hybrid import InputError
 from hybrid.tasks import Classification, Multilabel
-from hybrid.tasks.classification import AUC, confusion, mean_precision, mean_roc, reliability
+from hybrid.tasks.class_plots import RATES, confusion, mean_curves, precision, reliability, roc
+from hybrid.tasks.classification import AUC
 from hybrid.tasks.regression import RMSE
 
 
@@ -46,10 +47,11 @@ def test_curves_from_stored_scores_agree_with_scikit_learn():
     labels = np.arange(2000) % 2
     odds = np.random.default_rng(0).normal(2 * labels - 1, 2)
     tested = Classification(2).tested(np.zeros(2000, int), labels, np.c_[0 * odds, odds], 1.0)
-    assert reference.auc(*mean_roc(tested)) == pytest.approx(
+    once = np.ones((1, len(labels)))
+    assert reference.auc(RATES, mean_curves(tested, once, roc)[0]) == pytest.approx(
         reference.roc_auc_score(labels, odds), abs=2e-3
     )
-    assert mean_precision(tested)[1].mean() == pytest.approx(
+    assert mean_curves(tested, once, precision)[0, 1:].mean() == pytest.approx(
         reference.average_precision_score(labels, odds), abs=0.01
     )
     assert_allclose(confusion(tested), reference.confusion_matrix(labels, odds > 1))

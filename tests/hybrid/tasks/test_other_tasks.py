@@ -15,8 +15,10 @@ from torch.nn import functional
 
 from hybrid import Splits
 from hybrid.tasks import Multilabel, Regression, Survival
+from hybrid.tasks.curves import kaplan_meier
 from hybrid.tasks.presentation import Shown
-from hybrid.tasks.survival import C_INDEX, cox_loss, kaplan_meier, risk_groups
+from hybrid.tasks.risk_groups import patients_of
+from hybrid.tasks.survival import C_INDEX, cox_loss
 
 LABELS = Multilabel(("a", "b", "c"))
 SEEDS = st.integers(0, 9999)
@@ -182,6 +184,5 @@ def test_strata_put_the_rare_bags_into_every_fold(task):
 def test_a_bag_s_risk_group_follows_each_trial_s_own_cut():
     risks, targets = np.c_[[1.0, 3, 11, 13, 21, 19]], np.c_[[5.0, 6, 5, 6, 5, 6], np.ones(6)]
     tested = Survival().tested(np.arange(6) // 2, targets, risks, np.repeat([2, 12, 20], 2))
-    groups = risk_groups(Shown("", tested, np.arange(6) % 2))
-    times = {name: members[:, 0].tolist() for name, members in groups.items()}
-    assert times == {"low risk": [5], "high risk": [6]}
+    patients = patients_of(Shown("", tested, np.arange(6) % 2, np.arange(6) % 2))
+    assert patients.targets[:, 0].tolist() == [5, 6] and patients.is_high.tolist() == [False, True]

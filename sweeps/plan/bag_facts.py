@@ -1,0 +1,73 @@
+"""What a store keeps of each bag beside its predictions: its patient, subgroups and covariates."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hybrid.errors import InputError
+from hybrid.reading.dataset import Dataset
+from hybrid.reading.tables import names
+from hybrid.reading.tables.table import is_number
+from hybrid.spelling import key, spelling
+from hybrid.types import Array
+
+_MOST_LEVELS, _MOST_NUMERALS = 200, 10
+_FEWEST_ALIKE = 4  # bags of an average level; a column with fewer could identify them
+_MOST_CELLS = 10**6  # of columns that the study doesn't name
+_OF_SITES = frozenset(
+    word + suffix
+    for word in ("site", "hospital", "center", "centre", "institution", "tissuesourcesite")
+    for suffix in ("", "id", "name", "code")
+)
+
+
+def bag_facts(data: Dataset, by: Sequence[str]) -> dict[str, Any]:
+    """Ids, free text and dates stay out. A number is only kept as its half, unless a covariate."""
+    recipe, subgroups, numbers = data.recipe, {}, {}
+    covariates = set(map(key, recipe.covariates))
+    asked = {*map(key, by), *covariates, key(recipe.leave_out or "")}
+    of_target = {key(name) for name in (recipe.label, *recipe.target_columns) if name}
+    has_room = len(data.bags) * len(data.columns) <= _MOST_CELLS
+    for name in data.columns:
+        is_asked = key(name) in asked
+        is_an_id = names.is_like_an_id(name) or names.is_patient(name)
+        is_of_use = has_room and key(name) not in of_target and not is_an_id
+        if not (is_asked or is_of_use or key(name) in _OF_SITES):
+            continue
+        try:
+            texts = np.array(list(map(spelling, data.column(name))), dtype=object)
+        except InputError:
+            if key(name) in map(key, by):
+                raise
+            continue
+        levels = set(texts) - {""}
+        is_coded = key(name) in _OF_SITES or key(name) in map(key, recipe.categories)
+        if levels and all(map(is_number, levels)) and not is_coded:
+            values = pd.to_numeric(texts, errors="coerce").astype(float)
+            if key(name) in covariates:
+                numbers[name] = [value if np.isfinite(value) else None for value in values.tolist()]
+            texts = _halves(values) if len(levels) > _MOST_NUMERALS else texts
+        elif len(levels) > _MOST_LEVELS or not (
+            is_asked or _FEWEST_ALIKE * len(levels) <= len(texts)
+        ):
+            continue
+        if levels:
+            subgroups[name] = texts.tolist()
+    sites = [name for name in subgroups if key(name) in _OF_SITES]
+    facts = {
+        "patients": list(data.patients or data.group_names or ()),
+        "subgroups": subgroups,
+        "numbers": numbers,
+        "covariates": [name for name in subgroups if key(name) in covariates],
+        "site": next(iter(sites), None),
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def _halves(values: Array) -> Array:
+    cut = float(f"{np.nanmedian(values):.3g}")
+    return np.where(
+        np.isnan(values), "", np.where(values <= cut, f"up to {cut:g}", f"above {cut:g}")
+    )

@@ -1,0 +1,150 @@
+"""What a clinical paper takes from a report, worked out again from predictions.csv."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sksurv.compare import compare_survival
+from sksurv.metrics import concordance_index_censored
+from sksurv.util import Surv
+
+import sweeps
+from hybrid import InputError
+from tests.cohorts import folder, noise_bags, table
+from tests.stores import fill
+
+PATIENT = np.arange(240) // 2
+RANDOM = np.random.default_rng(0)
+SITE, SEX, AGE = (
+    of[PATIENT]
+    for of in (np.arange(120) % 3, np.arange(120) % 2, 40 + RANDOM.integers(40, size=120))
+)
+IS_ILL = (RANDOM.random(120) < 0.15 + 0.35 * (np.arange(120) % 3))[PATIENT]
+MONTHS = RANDOM.exponential(np.where(IS_ILL[::2], 10, 60)).round(1)[PATIENT]
+BAGS = noise_bags(240) + 0.7 * (IS_ILL * SEX)[:, None, None]  # so only one sex can be told
+SPLITS = {"kind": "kfold", "folds": 4, "repeats": 2}
+
+
+def report(tmp_path, options, grid, figures=False, **keys):
+    columns = {
+        "slide_id": [f"TCGA-A{SITE[n]}-{PATIENT[n]:04}-01Z-00-DX{n % 2}" for n in range(240)],
+        "label": np.where(np.arange(240) < 4, "other", np.where(IS_ILL, "=ill", "well")),
+        "sex": np.array(["f", "m"])[SEX],
+        "age": AGE,
+        "born": [f"1950-01-{patient}" for patient in PATIENT],
+        "months": MONTHS,
+        "died": PATIENT % 5 > 0,
+    }
+    entry = {"path": tmp_path / "a", **folder(tmp_path / "a", BAGS, **columns), **options}
+    out = fill({"datasets": [entry], "splits": SPLITS, "grid": [grid]}, tmp_path / "out")
+    page = sweeps.write_report(out, figures=figures, **keys)
+    return page.read_text(), lambda name: pd.read_csv(page.with_name(f"{name}.csv"))
+
+
+def test_classes(tmp_path):
+    options = {"classes": ["=ill", "well"], "positive_class": "=ill"}
+    page, read = report(
+        tmp_path, options, {"method": "bag_linear"}, figures=True, by=["sex", "age"]
+    )
+    rows = read("predictions")
+    assert len(rows) == 2 * 236 and (rows["patient"] == rows["bag"].str[:12]).all()
+    assert set(rows["target"]) == {"'=ill", "well"}
+
+    def of_trial(trial):
+        is_ill, is_called = trial["target"] != "well", trial["score"] > trial["threshold"]
+        return pd.Series(
+            {
+                "auc": metrics.roc_auc_score(is_ill, trial["score"]),
+                "brier": metrics.brier_score_loss(is_ill, trial["p_=ill"]),
+                "sensitivity": metrics.recall_score(is_ill, is_called),
+                "specificity": metrics.recall_score(~is_ill, ~is_called),
+                "ppv": metrics.precision_score(is_ill, is_called),
+                "npv": metrics.precision_score(~is_ill, ~is_called),
+            }
+        )
+
+    expected = rows.groupby(["repeat", "fold"]).apply(of_trial, include_groups=False).mean()
+    assert read("auc")["test_auc_mean"].item() == pytest.approx(expected.pop("auc"), abs=1e-5)
+    decisions = read("decisions").iloc[0]
+    assert decisions[expected.index].to_dict() == pytest.approx(expected.to_dict(), abs=1e-5)
+    assert all(
+        decisions[f"{k}_low"] < decisions[k] < decisions[f"{k}_high"] for k in expected.index
+    )
+
+    subgroups = read("subgroups").set_index("subgroup")
+    men = rows[rows["patient"].str[-4:].astype(int) % 2 == 1]
+    assert subgroups["auc"]["m"] == pytest.approx(
+        metrics.roc_auc_score(men["target"] != "well", men["score"]), abs=1e-5
+    )
+    assert "differs between the subgroups of sex" in page
+    assert "is not shown to differ between the subgroups of age" in page
+    assert read("sites")["sites"].item() == 3 and "the site alone gives an AUC" in page
+    assert read("flow")["Bags"].tolist() == [240, 4, 236]
+    cohort = read("cohort").set_index("What")["Value"]
+    assert (cohort["Patients or groups"], cohort["sex: m"]) == ("118", "59 (50%)")
+    assert "2 repeats of stratified 4-fold cross-validation" in page
+    assert b"/Type3" not in (tmp_path / "out/report/figures/roc-a.pdf").read_bytes()
+
+    with pytest.raises(InputError, match="'born' is not among the columns"):
+        sweeps.write_report(tmp_path / "out", by="born")
+    assert "1950-01" not in (tmp_path / "out/study.json").read_text()
+    sweeps.export(tmp_path / "out", tmp_path / "shared")
+    (shared,) = json.loads((tmp_path / "shared/study.json").read_text())["datasets"].values()
+    assert not shared["per_bag"]["subgroups"]
+
+
+def test_survival(tmp_path):
+    options = {"time_column": "months", "event_column": "died", "covariates": ["age", "sex"]}
+    _, read = report(tmp_path, options, {"method": "bag_linear", "use": "bags"}, figures=True)
+    rows = read("predictions")
+    each = [
+        concordance_index_censored(trial["event"] == 1, trial["time"], trial["score"], 0)[0]
+        for _, trial in rows.groupby(["repeat", "fold"])
+    ]
+    assert read("c-index")["test_c_index_mean"].item() == pytest.approx(np.mean(each), abs=1e-5)
+    rows["excess"] = rows["score"] - rows["threshold"]
+    patients = rows.groupby("patient")[["time", "event", "excess"]].mean()
+    y = Surv.from_arrays(patients["event"] == 1, patients["time"])
+    groups = read("risk-groups").iloc[0]
+    assert groups["plain_p"] == pytest.approx(compare_survival(y, patients["excess"] > 0)[1], 1e-4)
+    assert (groups["patients"], groups["events"], groups["adjusted_patients"]) == (120, 96, 120)
+    assert groups["p"] > groups["plain_p"] and groups["ratio_low"] < groups["plain_ratio_low"]
+    assert groups["adjusted"] != groups["ratio"] and len(read("auc-over-time")) == 3
+    median = read("cohort").set_index("What")["Value"]["age"].split()[0]
+    assert float(median) == np.median(AGE)
+
+
+def test_methods_are_compared_by_their_instance_scores(tmp_path):
+    labels, bags = np.arange(80) % 2, noise_bags(80)
+    truth = (np.arange(5) < 2) & (labels[:, None] == 1)
+    rows = table(bags + truth[..., None], label=labels).assign(truth=truth.ravel().astype(int))
+    rows.loc[4::10, "truth"] = -1
+    rows.to_csv(path := tmp_path / "a.csv", index=False)
+    grids = [{"method": "bag_linear"}, {"steps": 1}]
+    entry = {"path": path, "instance_label_column": "truth"}
+    out = fill({"datasets": [entry], "splits": SPLITS, "grid": grids}, tmp_path / "out")
+    assert sweeps.read_results(out).datasets["a"]["features"] == 6
+    shown = pd.read_csv(sweeps.write_report(out, figures=False).with_name("instances.csv"))
+    assert shown["verdict"].tolist() == ["highest", "worse"] * 2
+    stored = sweeps.read_results(out).trials.query("method == 'bag_linear'")
+    means = stored[["test_instance_auc", "test_within_bag_auc"]].mean()
+    assert shown["score"][::2].tolist() == pytest.approx(means.tolist(), abs=1e-5)
+
+    options = {"instance_label_column": "truth"}
+    model = sweeps.fit(rows[:200], tmp_path / "model", {"method": "bag_linear"}, **options)
+    evaluation, new = sweeps.evaluate(model, rows[200:], **options), rows[200:]
+    new = new.assign(score=np.concatenate(model.instance_scores((bags + truth[..., None])[40:])))
+    known = new[new["truth"] >= 0]
+    within = [
+        metrics.roc_auc_score(b["truth"], b["score"])
+        for _, b in known.query("label == 1").groupby("bag")
+    ]
+    pooled = metrics.roc_auc_score(known["truth"], known["score"])
+    assert evaluation["instance_auc"]["value"] == pytest.approx(pooled)
+    assert (
+        evaluation["within_bag_auc"]["low"]
+        < np.mean(within)
+        == pytest.approx(evaluation["within_bag_auc"]["value"])
+    )
