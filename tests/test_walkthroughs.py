@@ -63,6 +63,8 @@ def test_slides(follow):
     _, printed = follow("slides")
     assert re.search("group column +case_id", printed)
     assert sweeps.read_results("runs/slides").trials["test_auc"].mean() > 0.95
+    assert pd.read_csv("runs/slides/report/subgroups.csv")["subgroup"].tolist() == ["F", "M"]
+    assert Path("runs/slides/report/figures/roc-ours.pdf").stat().st_size
     patches = pd.read_parquet("explained/instances.parquet").query("bag == 'theirs-s2'")
     top = patches.nlargest(5, "attention")
     assert max(top["x"].max() - top["x"].min(), top["y"].max() - top["y"].min()) < 1400
