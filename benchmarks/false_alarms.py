@@ -39,7 +39,7 @@ def log_rank(seed: int, features: int, effect: float) -> tuple[float, float]:
         np.tile(range(PATIENTS), REPEATS),
     )
     tested = task.tested(0 * bags, targets[bags], risks.reshape(-1, 1))
-    patients = patients_of(Shown("", tested, bags, bags))
+    patients = patients_of(Shown("", tested, bags, bags, bags))
     statistic = risk_groups.log_rank(patients.targets, patients.is_high)
     ours = risk_groups.p_of_log_rank(statistic, risk_groups.CROSS_VALIDATED, 1)
     return ours, risk_groups.p_of_log_rank(abs(statistic), 1, 1)

@@ -62,7 +62,10 @@ def fit(
 def _share_out(seconds: float, members: list[Member], models: list[Model]) -> None:
     """Members of one stack cost the same. Others that train in turns go by their estimates."""
     size = DataSize.of(members[0].job.bags, members[0].job.task)
-    costs = [_engine_of(m).cost(m.settings, m.objective.has_vae, size) for m in members]
+    costs = [
+        _engine_of(m).cost(m.settings, m.objective.has_vae, size) / m.settings["ensemble"]
+        for m in members
+    ]
     for model, cost in zip(models, costs, strict=True):
         model.seconds = seconds * cost / sum(costs)
 

@@ -11,6 +11,7 @@ from typing import cast
 
 import numpy as np
 
+from hybrid.errors import InputError
 from hybrid.learners.calibration import (
     FOLDS,
     Validated,
@@ -61,6 +62,11 @@ def _views_of(job: Job) -> list[View]:
     if of_bags and (
         wanted := _learner(job).context_wanted(job.settings, job.bags.features, job.outputs)
     ):
+        if wanted.get("covariates") and COVARIATES not in inputs:
+            raise InputError(
+                f"{job.settings.plugin} needs covariates, and the data has none. Name their "
+                "columns with `covariates`, or give that parameter of forward a default."
+            )
         each = (View.fitted(job.visible(), name, "instances") for name in of_bags)
         beside = [view.with_context(job.visible(), wanted, COVARIATES in names) for view in each]
         if COVARIATES in names and "covariates" not in wanted:

@@ -64,7 +64,10 @@ class RangeOptions(Options):
     @field_validator("ranges", mode="before")
     @classmethod
     def _as_text(cls, ranges: Any) -> Any:
-        return canonical(ranges) if isinstance(ranges, dict) else ranges
+        tables = json.loads(ranges) if isinstance(ranges, str) else ranges
+        if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+            raise ValueError("each key needs a dictionary")
+        return canonical(tables)
 
 
 class Nested(Learner):

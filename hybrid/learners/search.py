@@ -3,12 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field
 
 from hybrid.errors import InputError
 from hybrid.options import Options
+from hybrid.training.learner import Learner
 from hybrid.training.settings import Settings
 
 _CANDIDATE = "the candidate"  # no setting's name has a space
@@ -41,6 +42,8 @@ def check_search(tries: int, ranges: str, halving: int, candidates: Sequence[Set
         raise InputError("a search needs the package optuna. Install it with: pip install optuna")
     for key, table in json.loads(ranges).items():
         Range.of(key, table)
+        if key == "labelled_fraction":
+            raise InputError("a search can't choose labelled_fraction. Give a value, or a list.")
         if not (readers := [candidate for candidate in candidates if key in candidate.named]):
             raise InputError(f"no candidate reads {key}. Remove its range.")
         for end in ("low", "high"):
@@ -64,6 +67,8 @@ class Search:
         point: dict[str, Any] = {}
         for key, span in self.ranges.items():
             bounds, log = (span["low"], span["high"]), span.get("log", False)
+            if key in cast(Learner, base.learner).idle(base.named | point | {key: span["high"]}):
+                continue
             if isinstance(base.named.get(key), int) and all(isinstance(end, int) for end in bounds):
                 point[key] = trial.suggest_int(key, *bounds, log=log)
             elif key in base.named:

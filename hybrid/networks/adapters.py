@@ -203,8 +203,8 @@ class PaddedModule(nn.Module):
             return None
         if getattr(weights, "shape", None) != mask.shape:
             raise InputError(
-                f"attention_weights of {self.subject} must return one tensor with the mask's "
-                "shape, [bag, instance]."
+                f"{self.subject} gave {_described(weights)} as its attention_weights. They must be "
+                f"one tensor with the mask's shape, [bag, instance], which is {list(mask.shape)}."
             )
         return weights
 

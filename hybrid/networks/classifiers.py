@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from itertools import repeat
 
@@ -45,6 +45,17 @@ class Classifier(nn.Module):
     def attention(self, h: Tensor, bags: Blocks) -> Tensor | None:
         """Weigh them as [bag, instance of the longest bag], if this network has attention."""
         return None
+
+    def attending(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
+        """Decide, and give the attention too."""
+        output = self.decide(h, bags, draws, targets)
+        with _same_draws_after(h):
+            return output._replace(attention=self.attention(h, bags))
+
+
+def _same_draws_after(h: Tensor) -> AbstractContextManager[None]:
+    """Asking for the attention must not give a network other dropout than its twin has."""
+    return torch.random.fork_rng([h.device] if h.is_cuda else [])
 
 
 def dropout_draws(streams: Streams, rate: float, units: int, bags: int) -> Draws:
@@ -151,9 +162,26 @@ class PaddedNetwork(Classifier):
         return bags._replace(padded_x=at_places(bags.x, bags.places))
 
     def decide(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
+        return _joined(bags, self._outputs(bags, targets))
+
+    def attending(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
+        """A second pass would have other dropout, and would move a normalisation's averages."""
+        outputs = self._outputs(bags, targets)
+        if outputs[0].attention is None and not hasattr(self.own.module, "attention_weights"):
+            return _joined(bags, outputs)
+        with _same_draws_after(h):
+            each = [
+                self.own.attention_weights(**block)
+                if output.attention is None
+                else output.attention
+                for output, block in zip(outputs, self._inputs(bags, None), strict=True)
+            ]
+        return _joined(bags, outputs)._replace(attention=_joined_weights(bags, each))
+
+    def _outputs(self, bags: Blocks, targets: Tensor | None) -> list[Output]:
         blocks = self._inputs(bags, targets)
         with OneProduct(bags.shared, [b["x"] for b in blocks]) if bags.shared else nullcontext():
-            return _joined(bags, [self.own.output(**block) for block in blocks])
+            return [self.own.output(**block) for block in blocks]
 
     def attention(self, h: Tensor, bags: Blocks) -> Tensor | None:
         each = [self.own.attention_weights(**block) for block in self._inputs(bags, None)]

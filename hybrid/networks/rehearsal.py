@@ -132,6 +132,10 @@ class _Rehearsal:
                 "instance axis (1) only, and never over the bag axis (0)."
             )
         self._call(self.x[-1:, :1], self.mask[-1:, :1])  # as for an instance's own score
+        with torch.no_grad():  # which checks their shape
+            self.module.attention_weights(
+                self.x.clone(), self.mask, **self.module.made_up(self.mask)
+            )
         self.module.train()
         mixes_bags = self._mixes_bags()
         is_alone = mixes_bags or self.module.context or "mask" not in self.module.wanted

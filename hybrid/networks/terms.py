@@ -27,11 +27,18 @@ def term_of(settings: Settings, output: Output, targets: Tensor, is_labelled: Te
             )
     except InputError as error:
         if "NoneType" in str(error) and output.attention is None:
-            error.args = (f"{error}. This network has no attention, unlike abmil.",)
+            error.args = (
+                f"{error}. This network gives no attention. Use one that does, such as abmil.",
+            )
         raise
     if isinstance(value, int | float):
         value = output.logits.new_tensor(value)
     if not isinstance(value, Tensor) or value.numel() != 1:
         shape = list(value.shape) if isinstance(value, Tensor) else type(value).__name__
         raise InputError(f"{term} returned {shape}. It must return one number, such as a mean.")
+    if output.logits.requires_grad and not value.requires_grad and value != 0:
+        raise InputError(
+            f"{term} gives no gradient, so it would change nothing. Compute it from `output` with "
+            "torch, and don't detach it or call .item()."
+        )
     return torch.sum(value)

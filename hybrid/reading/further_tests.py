@@ -35,5 +35,14 @@ def _of_the_cohort(by_name: dict[str, list[list[str]]], splits: list[Listed]) ->
     if changing := [name for name, lists in by_name.items() if len(set(map(frozenset, lists))) > 1]:
         return changing
     trained = splits[0].parts.get("train", [])
-    starts = {name: commonprefix([*trained, *ids[0]]) for name, ids in by_name.items()}  # noqa: RUF071
-    return [max(starts, key=lambda name: len(starts[name]))]
+    likeness = {
+        name: len(commonprefix([_typical(trained), _typical(ids[0])]))  # noqa: RUF071
+        for name, ids in by_name.items()
+    }
+    best = max(likeness, key=likeness.__getitem__)
+    # Another cohort must not rank the settings, if a validation part can.
+    return [best] if likeness[best] or not splits[0].parts.get("validation") else []
+
+
+def _typical(ids: list[str]) -> str:
+    return sorted(ids)[len(ids) // 2] if ids else ""

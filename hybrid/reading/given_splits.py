@@ -40,6 +40,11 @@ def with_given_splits(data: Dataset) -> Dataset:
         )
     plan = GivenSplits.of(folds, {number: split.name for number, split in listed.items()}, origin)
     used = replace(data, splits=plan).known_targets
+    if external and data.classes and (foreign := sorted(set(range(len(data.classes))) - set(used))):
+        raise InputError(
+            f"the classes {listing(data.classes[n] for n in foreign)} are in no split. Spell the "
+            f"labels of {listing(external)} as the splits do, or keep only some with `classes`."
+        )
     dropped = len(matched) - len(plan.bags)
     if not data.classes and 0 < len(used) < len(data.known_targets) - dropped:
         notify(f"The bags in the splits have {data.task.describe(used)}.")

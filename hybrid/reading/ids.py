@@ -10,6 +10,7 @@ from hybrid.types import Array
 
 _ENDING = re.compile(r"\.[a-z][a-z0-9]{0,6}$", re.IGNORECASE)
 _BARCODE = re.compile(r"TCGA[-_.]([A-Z0-9]{2})[-_.]([A-Z0-9]{4})", re.IGNORECASE)
+_SAMPLE_BARCODE = re.compile(_BARCODE.pattern + r"[-_.]\d\d", re.IGNORECASE)
 IMAGE_ENDINGS = (
     *(".svs", ".tif", ".tiff", ".btf", ".qptiff", ".ndpi", ".mrxs"),
     *(".scn", ".czi", ".vsi", ".vms", ".bif", ".dcm", ".isyntax"),
@@ -73,6 +74,8 @@ def patients_starting(bag_ids: Sequence[str], patients: Iterable[str]) -> list[s
 
     def patient_of(bag: str) -> str:
         starts = [bag[: separator.start()] for separator in re.finditer(r"[\W_]|$", bag)]
+        if sample := _SAMPLE_BARCODE.match(bag):  # a vial's letter follows it
+            starts = sorted([*starts, sample[0]], key=len)
         return next(filter(None, (written.get(start.casefold()) for start in starts[::-1])), "")
 
     return list(map(patient_of, bag_ids))

@@ -18,7 +18,8 @@ from hybrid.spelling import key, spelling
 from hybrid.tasks.task import UNLABELLED
 from hybrid.types import Array
 
-_FLAGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": UNLABELLED}
+_FLAGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+_ONE_SIDED = 4  # times as common in the bags of one class as in the other's
 
 
 def with_instance_labels(data: Dataset) -> Dataset:
@@ -33,20 +34,32 @@ def with_instance_labels(data: Dataset) -> Dataset:
     cells = _in_files(data.stored, name) if data.stored else _in_columns(data.user_columns, name)
     codes, written = pd.factorize(cells)
     words = [spelling(cell).casefold() for cell in written]
-    numbers = _numbers(set(words) - {""}, [spelling(c).casefold() for c in data.classes])
+    classes = [spelling(c).casefold() for c in data.classes]
+    unknown = {"", "-1"} - {*classes}
+    numbers = _numbers(set(words) - unknown, classes)
     labels = np.array([*(numbers.get(word, UNLABELLED) for word in words), UNLABELLED])[codes]
     if len(set(labels) - {UNLABELLED}) < 2:
         raise InputError(
             f"the instances' labels in {name!r} are {listing(written)}. Write at least two of the "
             "bags' classes, or 1 for a telling instance and 0 for any other."
         )
-    if others := sorted(set(words) - {"", *numbers}):
+    if others := sorted(set(words) - {*unknown, *numbers}):
         notify(f"The instances labelled {listing(others, 5)} are of no class, and are not scored.")
+    if numbers is _FLAGS and len(classes) == 2 and _mark_the_first_class(data, labels):
+        notify(f"The instances flagged in {name!r} are taken to tell of {data.classes[0]}.")
+        labels = np.where(labels == UNLABELLED, UNLABELLED, 1 - labels)
     return replace(data, instance_labels=labels)
 
 
+def _mark_the_first_class(data: Dataset, flags: Array) -> bool:
+    """Scores speak for the second class, but a telling instance may be one of the first."""
+    of_bag = np.repeat(data.labels, data.bags.sizes)
+    first, second = (flags[of_bag == label] == 1 for label in (0, 1))
+    return bool(len(first) and len(second) and first.mean() > _ONE_SIDED * second.mean())
+
+
 def _numbers(words: set[str], classes: list[str]) -> dict[str, int]:
-    """Among flags −1 is unknown. Where only one of two classes is named, all else is the other."""
+    """Where only one of two classes is named, all else is the other."""
     named = {name: number for number, name in enumerate(classes) if name in words}
     if len(classes) <= 2 and words <= _FLAGS.keys() and (len(named) < 2 or "0" in words - {*named}):
         return _FLAGS

@@ -16,12 +16,12 @@ from hybrid.reading.further_inputs import members_of
 from hybrid.reading.ids import bags_named, bare
 from hybrid.reading.long_table import read_long_table
 from hybrid.reading.nodes import node_of
-from hybrid.reading.recipe import Recipe
+from hybrid.reading.recipe import IN_SPLIT_FILES, Recipe
 from hybrid.reading.source import FILE_COLUMN, Annotation, Instances, Source
 from hybrid.reading.tables.table import Table
 from hybrid.samples import Node
 from hybrid.samples.inputs import COVARIATES, MAIN, joined
-from hybrid.spelling import MISSING
+from hybrid.spelling import MISSING, spelling
 from hybrid.tasks.class_names import rows_of_classes
 from hybrid.tasks.targets import Targets
 from hybrid.types import Array
@@ -132,6 +132,8 @@ def _add_label_table(parts: _Parts, table: Table, recipe: Recipe) -> None:
             f"{recipe.labels_name} labels {len(absent):,} bags that are not in the data: "
             f"{listing(absent, 5)}."
         )
+    if recipe.joined_on or recipe.labels_name == IN_SPLIT_FILES:
+        _check_that_rows_agree(rows, recipe)
     parts.rows, parts.label, parts.tables = rows, recipe.label, [rows, *parts.tables]
     for place, name in enumerate(table.names):
         if name and table.holds_scalars(place):
@@ -140,6 +142,22 @@ def _add_label_table(parts: _Parts, table: Table, recipe: Recipe) -> None:
         parts.groups = rows.annotation(recipe.labels_group)
     if recipe.labels_bag is not None:
         _merge_files(parts, rows.annotation(recipe.labels_bag), table.names[recipe.labels_bag])
+
+
+def _check_that_rows_agree(rows: BagRows, recipe: Recipe) -> None:
+    """These rows are a patient's or a fold's, so they can't be the labels of a bag's instances."""
+    if not (recipe.label and recipe.has_target and recipe.task_type.targets_are_classes):
+        return
+    texts = rows.texts(recipe.label, "label_column")
+    words = np.array([spelling(text).casefold() for text in texts], dtype=object)
+    if recipe.classes:
+        words[~rows_of_classes(texts, recipe.classes)[0]] = ""
+    labels = Annotation(rows.owners, words).distinct()
+    for bag in np.flatnonzero(np.bincount(labels.owners, minlength=1) > 1)[:1]:
+        raise InputError(
+            f"the rows of {rows.bag_ids[bag]!r} have {listing(set(texts[rows.owners == bag]))} in "
+            f"{recipe.label!r}. Keep the right one, or label each slide in a row of its own."
+        )
 
 
 def _merge_files(parts: _Parts, bags: Annotation, column: str) -> None:

@@ -20,6 +20,7 @@ _KEPT_BY_A_MODEL = {
 REPLACED_LABEL, UNUSED_LABEL = "replaced by the table of labels", "named like a label"
 A_COVARIATE, NOT_NAMED = "a covariate", "not named as a feature"
 IGNORED = "ignored on request"
+IN_SPLIT_FILES = "in the split files"  # as the name of a table of labels
 
 
 class Recipe(ReadOptions):

@@ -47,7 +47,10 @@ def censoring_weights(targets: Array, times: Array) -> Array:
     censored = -np.diff(at_risk, append=0) - events  # which come after the events of their time
     uncensored = np.append(1, np.cumprod(1 - censored / np.maximum(at_risk - events, 1)))
     own, is_over = targets[:, [0]], targets[:, [0]] <= times
-    chances = uncensored[np.searchsorted(levels, np.minimum(own, times), "right")]
+    # An event is seen unless the bag was censored before it. scikit-survival also counts censoring
+    # at that very time, which makes the weights too large where times are tied.
+    passed = np.where(is_over, levels.searchsorted(own), levels.searchsorted(times, "right"))
+    chances = uncensored[passed]
     return np.where(is_over, targets[:, [1]], 1) / np.where(chances > 0, chances, np.inf)
 
 

@@ -95,6 +95,7 @@ class Shown(NamedTuple):
     tested: Tested
     bags: Array  # [row]: their positions in the data set
     units: Array  # [row]: their groups, or else their positions
+    patients: Array  # [row]: numbers of their patients, or else their units
 
 
 class Plot(NamedTuple):

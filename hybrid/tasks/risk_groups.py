@@ -23,11 +23,12 @@ class Patients(NamedTuple):
 
 
 def patients_of(setting: Shown) -> Patients:
-    """The bags of one group are one patient's if they have one target, as a hospital's don't."""
+    """A group's bags are one patient's only if they all have one target, as a ward's don't."""
     tested = setting.tested
-    keys = np.c_[setting.units, tested.targets]
-    _, first, patient = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    patient = patient.ravel()
+    _, one_row, group = np.unique(setting.patients, return_index=True, return_inverse=True)
+    is_mixed = np.bincount(group, (tested.targets != tested.targets[one_row[group]]).any(1)) > 0
+    keys = np.where(is_mixed[group], len(one_row) + setting.bags, group)
+    _, first, patient = np.unique(keys, return_index=True, return_inverse=True)
     excess = np.bincount(patient, tested.scores[:, 0] - tested.thresholds) / np.bincount(patient)
     return Patients(tested.targets[first], excess, setting.bags[first])
 

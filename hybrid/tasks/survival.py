@@ -349,7 +349,13 @@ def _times(rows: Rows, written: str, events: Array) -> Array:
     columns = [written] if rows.has(written) else [name.strip() for name in written.split(",")]
     times = np.full(len(events), np.nan)
     for column in columns:
-        values = rows.numbers(column, "time_column", is_time=True)
+        is_of_the_gdc = "daysto" in key(column)  # which has a few follow-ups before the diagnosis
+        values = rows.numbers(column, "time_column", is_time=not is_of_the_gdc)
+        if count := int((values < 0).sum()):
+            notify(
+                f"The negative times in {column!r}, of which there are {count:,}, count as unknown."
+            )
+            values = np.where(values < 0, np.nan, values)
         values = one_for_each_bag(rows, time=values)[:, 0]
         is_of_events = np.isnan(values[events == 0]).all() and np.isfinite(times[events == 0]).any()
         if is_of_events and (abs(values - times)[events == 1] > 0).any():

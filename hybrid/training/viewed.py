@@ -73,6 +73,11 @@ class View(Storable, kind="view"):
         scaler = Scaler.fit("clipped", covariates.of(job.source), job.rows)
         return replace(view, covariates=covariates, scalers=[scaler])
 
+    @property
+    def inputs(self) -> list[str]:
+        """All that it reads."""
+        return [self.input, *(self.covariates.inputs if self.covariates else ())]
+
     @cached_property
     def _content(self) -> bytes:
         of_covariates = self.covariates and self.covariates._content

@@ -98,9 +98,12 @@ def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
     # Each choice of method and architecture, which decides what the other keys mean.
     lists.setdefault("method", [registry.method_of(keys)])
     choices = _crossed({key: lists[key] for key in NAMED_BY.values() if key in lists})
-    points = _sample(ranges, {key: _is_whole(key, keys[key], choices) for key in ranges}, options)
-    if selection.tries:  # which are given in place of the lower ends
-        points = [{key: keys[key]["low"] for key in ranges}]
+    is_whole = {key: _is_whole(key, keys[key], choices) for key in ranges}
+    points = _sample(ranges, is_whole, options)
+    if selection.tries:  # An end, such as 0, could make other keys idle.
+        points = [{key: _at(span, 0.5, is_whole[key]) for key, span in ranges.items()}]
+    if selection.tries and selection.compare:
+        raise InputError("a search has no candidates that could run alone. Remove compare.")
     if ranges:  # their ends must be allowed too, although they may not be drawn
         first = {key: values[0] for key, values in lists.items()}
         for end in ("low", "high"):
@@ -119,11 +122,11 @@ def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
 def twins_and_controls(settings: Settings) -> list[Settings]:
     """List what a setting with a user's term is measured against.
 
-    Those are its twin without the term, and that twin with plain regularisation. A search has only
-    its twin, which searches as often.
+    Those are its twin without the term, and that twin with plain regularisation. A search or a
+    selection has only its twin, which chooses in the same way.
     """
-    if settings.values.get("tries"):
-        if not any(candidate.term for candidate in settings.candidates):
+    if settings.candidates:
+        if not all(candidate.term for candidate in settings.candidates):
             return []
         twins = [registry.resolve(c.twin or {}) for c in settings.candidates]
         ranges = {k: v for k, v in json.loads(settings["ranges"]).items() if k in twins[0].named}

@@ -45,25 +45,50 @@ def _by_target(entry: Any, folder: Path, has_others: bool) -> list[DataSource]:
     """An entry with `targets` is a data set for each of them."""
     if not isinstance(entry, dict) or "targets" not in entry:
         return [_source(entry, folder)]
-    shared = {key: value for key, value in entry.items() if key != "targets"}
+    shared, targets = _with_targets(entry, {})
+    external = shared.pop("external", [])
+    with inside("external"):
+        others = [
+            _with_targets(e, targets)
+            for e in (external if isinstance(external, list) else [external])
+        ]
+    cohort, sources = _source(shared, folder), []
+    for name, target in targets.items():
+        # A column that only picks the bags, such as the subtype of a study of survival, is its own.
+        secrets = [c for other in targets.values() for c in other.columns if c not in target.read]
+        options = shared | target.options | {"other_targets": secrets}
+        options["name"] = f"{cohort.name} {name}" if has_others else name
+        options["external"] = [
+            of_set | its[name].reading | {"name": f"{_source(of_set, folder).name} {name}"}
+            for of_set, its in others
+            if name in its
+        ]
+        sources.append(replace(_source(options, folder), target=name, margin=target.margin))
+    return sources
+
+
+def _with_targets(
+    entry: Any, of_cohort: dict[str, "_Target"]
+) -> tuple[dict[str, Any], dict[str, "_Target"]]:
+    """Part an entry's other keys from its targets. An external set has its cohort's by default."""
+    options = dict(entry) if isinstance(entry, dict) else {"path": entry}
     with inside("targets"):
-        if not isinstance(entry["targets"], list) or not entry["targets"]:
+        if both := options.keys() & set(_OF_A_TARGET) - {"name", "classes"}:
+            raise InputError(f"{listing(sorted(both))} belongs to one target. Move it there.")
+        if "targets" not in options:
+            return options, of_cohort
+        if not isinstance(listed := options.pop("targets"), list) or not listed:
             raise InputError(
                 'give a list, such as ["subtype", { label_column = "age", task = "regression" }].'
             )
-        if both := shared.keys() & set(_OF_A_TARGET) - {"name", "classes"}:
-            raise InputError(f"{listing(sorted(both))} belongs to one target. Move it there.")
-        targets = list(map(_Target.of, entry["targets"]))
-    cohort, sources = _source(shared, folder), []
-    for target in targets:
-        # A column that only picks the bags, such as the subtype of a study of survival, is its own.
-        others = [c for other in targets for c in other.columns if c not in target.read]
-        name = f"{cohort.name} {target.name}" if has_others else target.name
-        options = shared | target.options | {"other_targets": others, "name": name}
-        source = _source(options, folder, for_externals=target.options)
-        external = tuple(replace(e, name=f"{e.name} {target.name}") for e in source.external)
-        sources.append(replace(source, external=external, target=target.name, margin=target.margin))
-    return sources
+        targets = {target.name: target for target in map(_Target.of, listed)}
+        if len(targets) < len(listed):
+            raise InputError("two of them have one name. Give each a `name` of its own.")
+        if of_cohort and (odd := targets.keys() - of_cohort.keys()):
+            raise InputError(
+                f"{listing(odd)} is none of {listing(of_cohort)}. Give it that `name`."
+            )
+    return options, targets
 
 
 class _Target(NamedTuple):
@@ -72,6 +97,11 @@ class _Target(NamedTuple):
     columns: list[str]  # that hold it
     read: list[str]  # those, and any that picks its bags
     margin: float | None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """An external set has the positive class of the models that it tests."""
+        return {key: value for key, value in self.options.items() if key != "positive_class"}
 
     @classmethod
     def of(cls, entry: Any) -> "_Target":
@@ -88,12 +118,7 @@ class _Target(NamedTuple):
         return cls(str(name or columns[0]), options, columns, [*columns, *label], margin)
 
 
-def _source(
-    entry: Any,
-    folder: Path,
-    inherited: dict[str, Any] | None = None,
-    for_externals: dict[str, Any] | None = None,
-) -> DataSource:
+def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -> DataSource:
     options = dict(entry) if isinstance(entry, dict) else {"path": entry}
     path, name, external = (options.pop(key, None) for key in ("path", "name", "external"))
     if not isinstance(path, str) or not isinstance(name, str | None):
@@ -103,7 +128,6 @@ def _source(
     ReadOptions.parse(options := (inherited or {}) | options)
     options = with_paths(options, lambda path: _within(folder, path))
     handed_on = {key: options[key] for key in _INHERITED if key in options}
-    handed_on |= {k: v for k, v in (for_externals or {}).items() if k == "label_column"}
     with inside("external"):
         listed = external if isinstance(external, list) else [external]
         others = tuple(_source(other, folder, handed_on) for other in listed if other is not None)

@@ -10,6 +10,7 @@ from hybrid.spelling import key
 from hybrid.types import Array
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Table
+from sweeps.report.leaders import patients_by_bag
 
 Row = tuple[str, str]
 
@@ -40,15 +41,15 @@ def _rows(analysis: Analysis, dataset: str, by: Sequence[str]) -> Iterator[Row]:
     trials, task, bags = results.finished_on(dataset), results.task_of(dataset), scores.bags
     first = np.unique(results.per_bag(trials, "test_bags"), return_index=True)[1]
     targets, facts = results.targets(trials)[first], results.bag_facts(dataset)
-    patients = bags
     yield "Bags", f"{len(bags):,}"
-    if names := facts.get("patients"):
-        patients = np.array([names[bag] or f" {bag}" for bag in bags], dtype=object)
+    if (patients := patients_by_bag(results, dataset, bags)) is None:
+        patients = bags
+    else:
         yield "Patients or groups", f"{len(set(patients)):,}"
     if task.targets_are_classes:
         yield from _levels("Class", np.array(results.output_names(dataset))[targets], patients)
     else:
-        yield "Target", task.describe(targets)
+        yield "Target, by bag", task.describe(targets)
     asked = {*map(key, by), *map(key, facts.get("covariates", ()))}
     for name, texts in facts.get("subgroups", {}).items():
         if name in facts.get("numbers", ()):

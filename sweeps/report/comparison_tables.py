@@ -90,7 +90,7 @@ def of_terms(analysis: Analysis) -> Iterator[Table]:
             shown = {"Method": list(data["method"]), **_judged(analysis, metric, data)}
             shown["Twins averaged"] = [f"{n:.0f}" if n > 0 else "" for n in data["twins"]]
             caption = (
-                "Each generative term against its twins, which are the same settings without it: "
+                "Each added term against its twins, which are the same settings without it: "
                 f"the mean difference in {in_units(metric)}"
             )
             folded = metric != analysis.main

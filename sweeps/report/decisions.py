@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from hybrid.tasks import Metric
@@ -33,8 +34,9 @@ def of_classes(analysis: Analysis, leaders: Sequence[Leader]) -> Iterator[Table]
     caption = (
         f"The leading settings' decisions, with {confidence(analysis.level)} intervals by patient. "
         "No threshold depends on a test bag. The model's is the one that predict uses. A balanced "
-        "one was chosen on the training bags to weigh both classes alike. The predictive values "
-        "hold where the classes are as common as here."
+        "one was chosen on training or validation bags to weigh both classes alike. The "
+        "predictive values hold where the classes are as common as here. The Brier score is of all "
+        "classes."
     )
     yield Table("decisions", caption, table, data)
 
@@ -61,5 +63,10 @@ def _rows(analysis: Analysis, leader: Leader) -> Iterator[dict[str, object]]:
 
 
 def _numbers(design: Design, metric: Metric, level: float) -> dict[str, float]:
+    # A predictive value rests on those who were so called, and they may be few.
+    counted = metric.shares(design.tested).weight > 0
+    if metric.may_be_undefined and counted.any():
+        is_counted = np.bincount(design.entry_unit[design.entry], counted) > 0
+        design = replace(design, unit_kinds=is_counted[:, None, None])
     ends = intervals.of_scores(evidence_of(design, metric).means(), level, metric)
     return {metric.key + name: float(end[0]) for name, end in zip(_ENDS, ends, strict=True)}

@@ -65,7 +65,7 @@ def opening(analysis: Analysis) -> Iterator[Gallery]:
         yield from of_settings(analysis)
         return
     terms = terms.dropna(subset="low")
-    subject = "What each generative term adds to its twins, the same settings without it"
+    subject = "What each term adds to its twins, the same settings without it"
     if terms["dataset"].nunique() == 1:
         panels = {terms["dataset"].iloc[0]: terms.assign(label=terms["method"])}
     else:

@@ -10,6 +10,7 @@ from hybrid.tasks.shares import Tested
 from hybrid.types import Array
 from sweeps.report.analysis import Analysis
 from sweeps.report.baselines import baselines
+from sweeps.report.results import Results
 from sweeps.report.summary import rivals_of
 from sweeps.statistics.subgroups import rows_of
 
@@ -62,6 +63,15 @@ def leaders_of(analysis: Analysis) -> dict[str, list[Leader]]:
             if trials[main.column].notna().any():  # a partial run may share no split
                 bags = results.per_bag(trials, "test_bags")
                 units = bags if scores is None or scores.groups is None else scores.groups[bags]
-                shown = Shown(results.names[text], results.tested(trials), bags, units)
+                patients = patients_by_bag(results, best.dataset, bags)
+                patients = units if patients is None else patients
+                shown = Shown(results.names[text], results.tested(trials), bags, units, patients)
                 of_set.append(Leader(best.dataset, text, trials, shown, max(best.rivals, 1)))
     return leaders
+
+
+def patients_by_bag(results: Results, dataset: str, bags: Array) -> Array | None:
+    """Number these bags' patients, if the store has them. A bag of none is a patient of its own."""
+    if not (names := results.bag_facts(dataset).get("patients")):
+        return None
+    return pd.factorize(np.array([name or bag for bag, name in enumerate(names)], object))[0][bags]

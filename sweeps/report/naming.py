@@ -78,7 +78,7 @@ def _with_candidates(settings: Iterable[StoredSettings]) -> list[StoredSettings]
     every = []
     for setting in settings:
         share = {"labelled_fraction": setting["labelled_fraction"]}
-        # A search's candidates hold only the lower ends of its ranges.
+        # A search's candidates hold only the middles of its ranges.
         searched = json.loads(setting.values.get("ranges", "{}"))
         share |= dict.fromkeys(searched, "searched")
         every += [setting, *(replace(c, named=c.named | share) for c in setting.stored_candidates)]

@@ -124,7 +124,9 @@ def _tested(analysis: Analysis) -> Iterator[str]:
         tested = f"In {name}, {bags:,} of the {data.get('bags', 0):,} bags were tested"
         if scores.groups is not None:
             columns = data.get("columns", {})
-            sources = dict.fromkeys(filter(None, map(columns.get, ("group", "patients"))))
+            group, patients = columns.get("group") or "", columns.get("patients")
+            is_same = group.partition(" in ")[0] == patients  # the group's also names its file
+            sources = list(filter(None, [group, None if is_same else patients]))
             column = f" (by {' and '.join(sources)})" if sources else ""
             subject = f"{tested}, and they" if is_part else f"In {name}, the {bags:,} bags"
             which = "the intervals count" if results.has_fixed_splits(name) else "no split cuts"

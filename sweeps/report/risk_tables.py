@@ -29,7 +29,12 @@ def of_risks(analysis: Analysis, leaders: Sequence[Leader]) -> Iterator[Table]:
     }
     adjusted = ""
     if "adjusted" in data:
-        shown["Adjusted hazard ratio"] = _ratios(data, "adjusted")
+        shown["Adjusted hazard ratio"] = [
+            f"{ratio}, of {count:,.0f} patients" if count < every else ratio
+            for ratio, count, every in zip(
+                _ratios(data, "adjusted"), data["adjusted_patients"], data["patients"], strict=True
+            )
+        ]
         adjusted = (
             " The adjusted ratio holds the covariates fixed, among patients who have them all."
         )

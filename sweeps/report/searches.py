@@ -20,12 +20,12 @@ def of_searches(results: Results) -> Iterator[Table]:
         chosen = pd.DataFrame(map(json.loads, trials["chosen"]))
         candidates = pd.DataFrame(c.named for c in results.settings[text].stored_candidates)
         about = {"dataset": dataset, "setting": results.names[text]}
-        for key in json.loads(results.values[text]["ranges"]):
+        for key in (ranges := json.loads(results.values[text]["ranges"])):
             low, median, high = chosen[key].quantile([0, 0.5, 1])
             share = np.mean([explained_share(json.loads(tried), key) for tried in trials["tried"]])
             choice = f"{median:.3g} ({low:.3g} to {high:.3g})"
             rows.append(about | {"key": key, "chosen": choice, "explains": max(share, 0)})
-        for key in candidates.columns[candidates.nunique() > 1]:
+        for key in candidates.columns[candidates.nunique() > 1].difference(list(ranges), False):
             shares = chosen[key].value_counts(normalize=True)
             rows.append(about | {"key": key, "chosen": f"{shares.index[0]} ({shares.iloc[0]:.0%})"})
     if len(data := pd.DataFrame(rows, columns=["dataset", "setting", "key", "chosen", "explains"])):

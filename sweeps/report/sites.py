@@ -1,7 +1,6 @@
 """A check for a shortcut: a model may know the site, and the site may tell the target."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from sweeps.report.leaders import Leader
 from sweeps.report.results import SPLIT
 from sweeps.report.wording import confidence, with_interval
 from sweeps.statistics.by_units import score_by_units
-from sweeps.statistics.subgroups import from_parts_alone, rows_of, score_within
+from sweeps.statistics.subgroups import rows_of, score_of_parts_alone, score_within
 
 _SCORES = {"site_alone": "The site alone", "overall": "All bags together", "within": "Within sites"}
 
@@ -58,12 +57,10 @@ class Sites:
         known = np.flatnonzero(sites[bags] != "")
         tested, bags, units = rows_of(tested, known), bags[known], units[known]
         once = np.unique(bags, return_index=True)[1]
-        guesses = from_parts_alone(
-            task.signal(tested.targets[once]), sites[bags[once]], units[once]
-        )
+        signal = task.signal(tested.targets[once])
         scores = (
-            score_by_units(
-                metric, replace(rows_of(tested, once), scores=guesses), units[once], level
+            score_of_parts_alone(
+                metric, rows_of(tested, once), signal, sites[bags[once]], units[once], level
             ),
             score_by_units(metric, tested, units, level),
             score_within(metric, tested, sites[bags], units, level),

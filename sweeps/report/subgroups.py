@@ -58,8 +58,18 @@ def _rows(analysis: Analysis, leader: Leader, by: Sequence[str]) -> Iterator[tup
             if len(known)
             else np.nan
         )
-        for part in sorted(set(parts)):
+        for part in sorted(set(parts), key=_in_order):
             rows = np.flatnonzero(parts == part)
             ends = score_by_units(metric, rows_of(tested, rows), units[rows], analysis.level)
             about = leader.dataset, leader.shown.name, name, part or "(missing)"
             yield *about, len(set(bags[rows])), *(float(end[0]) for end in ends), p
+
+
+def _in_order(part: str) -> tuple[bool, bool, float, str]:
+    """Numbers come by their value, a lower half before its upper one, and the missing last."""
+    return (
+        not part,
+        not part.startswith("up to "),
+        np.nan_to_num(pd.to_numeric(part, errors="coerce")),
+        part,
+    )

@@ -16,6 +16,7 @@ from sweeps.statistics.intervals import Intervals
 # for a high-risk group that does worse, which is the only finding that is ever claimed.
 CROSS_VALIDATED = 1.5
 _RESAMPLES = 500
+_DIVERGED = 5  # an error of the ratio's logarithm; one event in each group gives about 1.4
 
 
 class Ratio(NamedTuple):
@@ -46,7 +47,7 @@ def p_of_log_rank(statistic: float, variance_factor: float, rivals: int) -> floa
 
 
 def hazard_ratio(targets: Array, is_high: Array, covariates: Array | None = None) -> Ratio:
-    """Fit Cox's model with Efron's rule for ties. It is NaN where a group has no event."""
+    """Fit Cox's model with Efron's rule for ties. It is NaN where no finite ratio fits."""
     from statsmodels.duration.hazard_regression import PHReg  # which takes a second to import
 
     times, events = targets.T
@@ -56,9 +57,10 @@ def hazard_ratio(targets: Array, is_high: Array, covariates: Array | None = None
     try:
         with warnings.catch_warnings(action="ignore"):  # a level with no event has no finite ratio
             fit = PHReg(times, design.astype(float), events, ties="efron").fit()
-            return Ratio(float(fit.params[0]), float(fit.bse[0]))
+            ratio = Ratio(float(fit.params[0]), float(fit.bse[0]))
     except np.linalg.LinAlgError:
         return Ratio(math.nan, math.nan)
+    return ratio if ratio.error < _DIVERGED else Ratio(math.nan, math.nan)
 
 
 def areas_over_time(

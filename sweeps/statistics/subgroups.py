@@ -11,10 +11,12 @@ from hybrid.tasks import Metric
 from hybrid.tasks.shares import Tested
 from hybrid.types import Array
 from sweeps.statistics.by_units import summed_by_units
-from sweeps.statistics.intervals import Intervals
+from sweeps.statistics.design import Design
+from sweeps.statistics.evidence import Evidence
+from sweeps.statistics.intervals import Intervals, of_scores
 
 _FEWEST_UNITS = 8  # in effect, so counting a rare class's for more
-_FOLDS = 5
+_FOLDS, _REPEATS = 5, 2
 
 
 def rows_of(tested: Tested, rows: Array) -> Tested:
@@ -72,17 +74,26 @@ def score_within(
     return Intervals(score, *np.clip([score - reach, score + reach], *metric.bounds))
 
 
-def from_parts_alone(signal: Array, parts: Array, units: Array) -> Array:
-    """Predict each row's `signal` [row, output] by its part's mean over other folds' units.
+def score_of_parts_alone(
+    metric: Metric, tested: Tested, signal: Array, parts: Array, units: Array, level: float
+) -> Intervals:
+    """Cross-validate a model that predicts each row's `signal` [row, output] by its part's mean.
 
-    The mean is drawn to that of all parts by one row's worth.
+    The mean is drawn to that of all parts by one row's worth. Each fold is scored by itself,
+    because a part's mean falls just when its high rows are held out.
     """
-    part, unit = pd.factorize(parts)[0], pd.factorize(units)[0]
-    fold = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % _FOLDS
-    predictions = np.empty(signal.shape)
-    for number in np.unique(fold):
-        others = (fold != number)[:, None]
-        mean = (others * signal).sum(axis=0) / max(others.sum(), 1)
-        sums, counts = (summed_by_units(v, part) for v in (others * (signal - mean), others))
-        predictions[fold == number] = (sums / (counts + 1))[part[fold == number]]
-    return predictions + signal.mean(axis=0)
+    part, unit, random = pd.factorize(parts)[0], pd.factorize(units)[0], np.random.default_rng(0)
+    rows, scores = [], []
+    for _ in range(_REPEATS):
+        fold = random.permutation(unit.max() + 1)[unit] % _FOLDS
+        for number in np.unique(fold):
+            others = (fold != number)[:, None]
+            mean = (others * signal).sum(axis=0) / max(others.sum(), 1)
+            sums, counts = (summed_by_units(v, part) for v in (others * (signal - mean), others))
+            rows.append(np.flatnonzero(fold == number))
+            scores.append((mean + sums / (counts + 1))[part[rows[-1]]])
+    folds, every = np.arange(len(rows)), np.concatenate(rows)
+    trial = np.repeat(folds, list(map(len, rows)))
+    guessed = replace(rows_of(tested, every), trial=trial, scores=np.concatenate(scores))
+    design = Design.of(guessed, units[every], 1, 0 * folds, folds)
+    return of_scores(Evidence(design, metric.shares).means(), level, metric)

@@ -9,6 +9,7 @@ import pytest
 import sweeps
 from hybrid import InputError, load_dataset
 from hybrid.learners import nested
+from sweeps.plan.grid import expand
 from sweeps.report.searches import explained_share
 from tests.cohorts import noise_bags, table
 from tests.stores import fill, rows_of
@@ -69,3 +70,11 @@ def test_searches_of_unequal_tries_are_refused(tmp_path):
 def test_a_key_that_decides_the_score_explains_it_all():
     tried = [{"point": {"a": n, "b": n * 7 % 30}, "score": n**3} for n in range(30)]
     assert explained_share(tried, "a") == pytest.approx(1) and explained_share(tried, "b") < 0.1
+
+
+def test_a_range_that_starts_at_zero_leaves_the_keys_that_need_it():
+    grid = {"validation_fraction": {"low": 0.0, "high": 0.3}, "patience": 3, "select": {"tries": 5}}
+    (search,), _ = expand(grid)
+    assert [candidate["patience"] for candidate in search.candidates] == [3]
+    with pytest.raises(InputError, match="can't choose labelled_fraction"):
+        expand(grid | {"labelled_fraction": {"low": 0.1, "high": 1.0}})

@@ -72,9 +72,17 @@ def test_one_target_is_no_feature_for_another(tmp_path):
         ({}, [{"task": "regression"}], "must name its column"),
         ({}, [{"label_column": "a", "labels": "b.csv"}], "not 'labels'"),
         ({"label_column": "a"}, ["b"], "belongs to one target"),
-        ({}, ["a", {"label_column": "a", "task": "regression"}], "two data sets are called"),
+        ({}, ["a", {"label_column": "a", "task": "regression"}], "two of them have one name"),
+        ({"external": {"path": "b.csv", "label_column": "c"}}, ["a"], "belongs to one target"),
     ],
 )
 def test_faulty_targets_are_refused(entry, targets, message):
     with pytest.raises(InputError, match=message):
         sweeps.load_study(study_of({"path": "a.csv", **entry}, targets))
+
+
+def test_an_external_set_names_its_own_columns_for_the_targets_that_it_has():
+    theirs = {"path": "b.csv", "targets": [{"name": "kind", "label_column": "type"}]}
+    sources = sweeps.load_study(study_of({"path": "a.csv", "external": [theirs, "c.csv"]})).sources
+    columns = {e.name: e.options.get("label_column") for s in sources for e in s.external}
+    assert columns == {"b kind": "type", "c kind": "kind", "c size": "size", "c <OS>": None}

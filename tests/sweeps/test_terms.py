@@ -12,9 +12,11 @@ from hybrid import BagClassifier, InputError
 from hybrid.engines.torch.run import TorchRun
 from hybrid.learners.plugins.catalogue import ENTRIES
 from hybrid.networks.layers import load_weights
+from sweeps.plan.grid import expand, twins_and_controls
 from tests.catalogue import witness_bags
 from tests.cohorts import noise_bags, table
 from tests.networks import member_of
+from tests.plugins import module
 from tests.stores import fill, rows_of, small_study
 
 BAGS, LABELS = witness_bags()
@@ -42,6 +44,31 @@ def test_a_term_adds_its_value_on_the_labelled_bags(method, plugins):
     assert added.loss().item() - plain.loss().item() == pytest.approx(expected.item())
 
 
+@pytest.mark.parametrize("attention", ["None", "mask.float()"])
+def test_a_term_of_nothing_leaves_dropout_and_normalisation_as_the_twin_s(attention, plugins):
+    logits = "self.norm(self.layer(self.drop(mean(x, mask))))"
+    parts = "self.drop, self.norm = nn.Dropout(0.5), nn.BatchNorm1d(outputs)"
+    plugins(
+        term("output.logits.sum()").replace('"mine"', '"nothing"')
+        + module("network", f"hybrid.Output({logits}, {attention})", parts)
+    )
+    twin, added = (
+        BagClassifier("discriminative", network="mine", steps=5, **keys)
+        .fit(BAGS, LABELS)
+        .predict_proba(BAGS)
+        for keys in ({}, {"term": "nothing", "strength": 0.0})
+    )
+    assert_array_equal(added, twin)
+
+
+def test_a_selection_among_terms_has_a_twin(plugins):
+    plugins(term("output.logits.sum()"))
+    grid = {"term": "mine", "strength": [0.1, 1.0], "xi": [3, 5], "select": {"halving": 2}}
+    (selection,), _ = expand(grid)
+    (twin,) = twins_and_controls(selection)
+    assert [(c["xi"], c.term) for c in twin.candidates] == [(3, None), (5, None)]
+
+
 def test_a_saved_model_needs_no_term(plugins, tmp_path):
     plugins(term("-(output.attention * output.attention.log()).sum(1).mean()"))
     models = [BagClassifier("abmil", epochs=20, term="mine", strength=s) for s in (0.0, 5.0)]
@@ -59,7 +86,8 @@ def test_a_saved_model_needs_no_term(plugins, tmp_path):
     ("value", "method", "message"),
     [
         ("output.logits", "abmil", r"returned \[\d+, 2\]. It must return one number"),
-        ("output.attention.mean()", "discriminative", "has no attention"),
+        ("output.attention.mean()", "discriminative", "gives no attention"),
+        ("output.logits.detach().square().sum()", "abmil", "gives no gradient"),
         ("(output.logits * 0).sqrt().sum()", "abmil", "NaN or infinity"),
         ("0", "bag_trees", "a term is added to a network"),
     ],

@@ -116,7 +116,8 @@ class TorchRun:
             targets = targets.where(batch.labelled > 0, -1)
         with mixed_precision(self.compute):
             h = self.classifier.embed(batch.bags.x)
-            output = self.classifier.decide(h, batch.bags, draws, targets)
+            decide = self.classifier.attending if self.settings.term else self.classifier.decide
+            output = decide(h, batch.bags, draws, targets)
         logits, penalty = output.logits.to(batch.label_weights.dtype), batch.coefficients["penalty"]
         loss = objective.loss(logits, batch, draws, cast(vae.Vae, self.vae))
         bag_weights = batch.label_weights.reshape(len(logits), -1).sum(1)
@@ -125,7 +126,6 @@ class TorchRun:
         if self.classifier.replaces_loss:
             loss = loss - penalty * Objective.loss(objective, logits, batch, draws, None)
         if self.settings.term:
-            output = output._replace(attention=self.classifier.attention(h, batch.bags))
             loss = loss + penalty * term_of(self.settings, output, targets, bag_weights > 0)
         if self.settings["weight_decay"]:
             trained = [p for name, p in self.classifier.named_parameters() if name in self.decayed]

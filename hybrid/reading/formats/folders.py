@@ -50,11 +50,16 @@ def _bags_among(nested: list[PurePosixPath], top: list[PurePosixPath]) -> list[P
     others = [
         name
         for name, paths in by_folder.items()
-        if are_tables or _OF_COORDINATES in name.parts or any(p.stem in stems for p in paths)
+        if are_tables
+        or name.name == _OF_COORDINATES
+        or 2 * sum(p.stem in stems for p in paths) > len(paths)
     ]
     if others:
         notify(f"These subfolders are passed over: {listing(map(str, others), 3)}.")
     kept = [path for path in nested if path.parent not in others]
+    if stems and kept:
+        folders = dict.fromkeys(str(path.parent) for path in kept)
+        notify(f"The {len(kept):,} files in the subfolders {listing(folders, 3)} are bags too.")
     first_with: dict[str, PurePosixPath] = {}
     for path in kept:
         if (first := first_with.setdefault(path.stem, path)).parent != path.parent:

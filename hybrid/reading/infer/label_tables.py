@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from hybrid.errors import InputError, inside, listing
 from hybrid.notices import notify
 from hybrid.reading.ids import bags_named, find_ids, patients_starting, tcga_patients
-from hybrid.reading.recipe import Recipe
+from hybrid.reading.recipe import IN_SPLIT_FILES, Recipe
 from hybrid.reading.source import Source
 from hybrid.reading.tables import joining, names
 from hybrid.reading.tables.files import is_workbook, read_table
@@ -26,7 +27,7 @@ def label_table(source: Source, recipe: Recipe, bag_ids: list[str]) -> tuple[Tab
     headings = [*asked, recipe.label_column, *recipe.target_columns, *recipe.covariates, *_HEADINGS]
     for number, place in enumerate(source.labels, start=1):
         if isinstance(place, Table):
-            tables["in the split files"] = place
+            tables[IN_SPLIT_FILES] = place
             continue
         folder, name = place
         with (
@@ -41,10 +42,17 @@ def label_table(source: Source, recipe: Recipe, bag_ids: list[str]) -> tuple[Tab
     name = next(iter(tables))
     if not recipe.file_table:
         name = max(tables, key=lambda name: _bags_in(tables[name], bag_ids, asked))
-    table = tables.pop(name)
-    if not (recipe.file_table or recipe.file_column or _bags_in(table, bag_ids, asked)):
-        table, joined_on = _beside_their_bags(table, name, bag_ids, asked)
-        recipe = recipe.amended(labels_key=0 if joined_on else None)
+    table = tables[name]
+    if not (recipe.file_table or recipe.file_column) and (
+        owners := _owners(tables, bag_ids, asked)
+    ):
+        name, table, joined_on = (
+            owners.file,
+            _beside_their_bags(owners, tables[owners.file], bag_ids),
+            owners.title,
+        )
+        recipe = recipe.amended(labels_key=0)
+    del tables[name]
     for file, other in tables.items():
         with inside(f"the table of labels {file}"):
             table = _joined(table, name, other, file, asked)
@@ -72,27 +80,48 @@ def _bags_in(table: Table, bag_ids: list[str], asked: list[str | None]) -> int:
     return max(map(len, named), default=0)
 
 
-def _beside_their_bags(
-    table: Table, name: str, bag_ids: list[str], asked: list[str | None]
-) -> tuple[Table, str | None]:
-    """If it lists patients whose names start the bags' ids, put those ids in a first column.
+class _Owners(NamedTuple):
+    """A column of patients or of their samples, whose names start the bags' ids."""
 
-    Also return the patients' column. A table of slides may give a patient's slides other labels.
-    """
-    if not table.has_header or names.SLIDE & table.places_by_key.keys():
-        return table, None
-    by_column = {n: patients_starting(bag_ids, table.texts(n)) for n in _id_columns(table, asked)}
-    column = max(by_column, key=lambda n: len(set(by_column[n]) - {""}), default=None)
-    if column is None or len(set(patients := by_column[column]) - {""}) < 2:
-        return table, None
-    owned = [(bag, patient) for bag, patient in zip(bag_ids, patients, strict=True) if patient]
+    file: str
+    column: int
+    title: str
+    of_bags: list[str]  # each bag's owner, or ""
+
+
+def _owners(
+    tables: dict[str, Table], bag_ids: list[str], asked: list[str | None]
+) -> _Owners | None:
+    """Find the finest such column, unless the tables name the bags themselves."""
+    named = max(_bags_in(table, bag_ids, asked) for table in tables.values())
+    if named == len(bag_ids) or any(names.SLIDE & t.places_by_key.keys() for t in tables.values()):
+        return None
+    columns = [
+        (file, n) for file, t in tables.items() if t.has_header for n in _id_columns(t, asked)
+    ]
+    # One patient's samples may have other labels, as a tumour and its normal tissue do.
+    of_samples = [(file, n) for file, n in columns if key(tables[file].names[n]) in names.SAMPLE]
+    candidates = []
+    for file, n in of_samples or columns:
+        title, texts = tables[file].names[n], tables[file].texts(n)
+        is_of_people = names.is_patient(title) or key(title) in names.SAMPLE
+        of_bags = patients_starting(bag_ids, texts)
+        is_plausible = is_of_people or not (named or all(is_number(text or "0") for text in texts))
+        if is_plausible and len(set(of_bags) - {""}) > 1 and sum(map(bool, of_bags)) > named:
+            candidates.append(_Owners(file, n, title, of_bags))
+    return max(candidates, key=lambda owners: len("".join(owners.of_bags)), default=None)
+
+
+def _beside_their_bags(owners: _Owners, table: Table, bag_ids: list[str]) -> Table:
+    """Put the bags' ids in a first column."""
+    owned = [(bag, owner) for bag, owner in zip(bag_ids, owners.of_bags, strict=True) if owner]
     notify(
-        f"{len(owned):,} bags are matched with the {table.names[column]!r} that starts their id, "
-        f"such as {owned[0][0]!r} with {owned[0][1]!r}."
+        f"{len(owned):,} bags are matched with the {owners.title!r} that starts their id, such as "
+        f"{owned[0][0]!r} with {owned[0][1]!r}."
     )
     bags = from_frame(pd.DataFrame({"the bag's whole id": [bag for bag, _ in owned]}))
-    matches = _rows_with([patient for _, patient in owned], table, column)
-    return joining.side_by_side(bags, table, name, matches), table.names[column]
+    matches = _rows_with([owner for _, owner in owned], table, owners.column)
+    return joining.side_by_side(bags, table, owners.file, matches)
 
 
 def _rows_with(ids: list[str], table: Table, column: int) -> list[list[int]]:

@@ -34,6 +34,7 @@ INSTANCE_ID = _with_suffixes("instance inst conformation conformer patch tile ro
 INSTANCE_LABEL = frozenset({"instancelabel", "instancelabels", "instlabel", "patchlabel"})
 REMARKS = frozenset({"remark", "remarks", "comment", "comments", "note", "notes", "description"})
 SLIDE = _with_suffixes("slide wsi")
+SAMPLE = _with_suffixes("sample")
 AXES = ("x", "y")
 SPLIT = frozenset({"split", "splits", "fold", "folds", "cvfold", "foldid", "partition", "subset"})
 _LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|idx|no|nr|accession|barcode|mrn)$)|[a-z]I[Dd]$")

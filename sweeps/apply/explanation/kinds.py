@@ -108,6 +108,11 @@ def _of_instances(data: Dataset, column: str) -> Array:
         if key(name) == key(column):
             codes, written = pd.factorize(data.user_columns[name])
             return np.array([*map(spelling, written), ""], dtype=object)[codes]
+    if data.stored:
+        raise InputError(
+            "`by` needs a column of the instances, which a folder of matrices doesn't have. "
+            "Remove it, or give the instances as a table or an .h5ad file."
+        )
     known = [*categories, *data.user_columns]
     raise InputError(
         f"the instances have no column {column!r} of kinds.{suggestion(column, known)} "

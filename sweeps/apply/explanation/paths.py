@@ -9,13 +9,12 @@ import pandas as pd
 from hybrid.numerics import blocks
 from hybrid.progress import tracked
 from hybrid.reading.dataset import Dataset
-from hybrid.samples import Bags, Node
+from hybrid.samples import Bags
 from hybrid.samples.inputs import MAIN, Inputs, inputs_of
 from hybrid.samples.levels import below, is_nested
 from hybrid.samples.paths import Part, parts_of, without_each
 from hybrid.tasks.presentation import Evidence
 from hybrid.trained import TrainedModel
-from hybrid.training.blend import Blend
 from hybrid.training.model import logits_of
 from hybrid.training.viewed import Viewed
 from hybrid.types import Array
@@ -42,25 +41,22 @@ def explained_paths(
     """A part's score is the sample's own less that of the sample without the part."""
     model, inputs, words = estimator.model_, inputs_of(data.samples), estimator.read_out
     terms = [term for term in model.terms if isinstance(term, Viewed)]
-    shares = model.shares if isinstance(model, Blend) else np.ones(1)
-    of_terms = logits_of(terms, data.samples)
+    of_terms = dict(zip(terms, logits_of(terms, data.samples), strict=True))
 
-    def effect(name: str, bag: int, instead: dict[Viewed, Array]) -> Array:
-        """Return how far the outputs fall if that input's models say `instead`."""
-        numbers = [number for number, term in enumerate(terms) if term.view.input == name]
-        return np.sum(
-            [shares[..., n] * (of_terms[n][bag] - instead[terms[n]]) for n in numbers], axis=0
-        )
+    def effect(bag: int, instead: dict[Viewed, Array]) -> Array:
+        """Return how far the outputs fall if some of the models say `instead`."""
+        unmoved = dict.fromkeys(model.terms, np.zeros_like(next(iter(instead.values()))))
+        falls = {term: of_terms[term][bag] - logits for term, logits in instead.items()}
+        return model.from_terms(unmoved | falls) - model.from_terms(unmoved)
 
     for bag in tracked("Explaining", range(len(outputs)), len(outputs)):
         paths, effects, is_whole = [], [np.empty((0, outputs.shape[1]))], True
         for name, node in () if withheld[bag] else inputs.items():
-            its_terms = [term for term in terms if term.view.input == name]
-            if len(inputs) > 1 and its_terms:
+            its_terms = [term for term in terms if name in term.view.inputs]
+            usual = {t: np.atleast_2d(t.usual) for t in its_terms if t.usual is not None}
+            if len(inputs) > 1 and usual and all(len(t.view.inputs) == 1 for t in usual):
                 paths.append(name)
-                effects.append(
-                    effect(name, bag, {t: np.atleast_2d(np.asarray(t.usual)) for t in its_terms})
-                )
+                effects.append(effect(bag, usual))
             if not its_terms or (isinstance(node, Bags) and not is_nested(node)):
                 continue
             parts = _outermost(every := list(parts_of(node, bag)))
@@ -69,12 +65,11 @@ def explained_paths(
             for some in (
                 blocks(np.arange(len(parts)), _COPIED_ROWS // (len(every) + 1) + 1) if parts else ()
             ):
-                copies: Node = Inputs({name: without_each(node, bag, [parts[n] for n in some])})
-                effects.append(
-                    effect(
-                        name, bag, dict(zip(its_terms, logits_of(its_terms, copies), strict=True))
-                    )
-                )
+                others = {other for term in its_terms for other in term.view.inputs} - {name}
+                copies = {other: inputs[other].take(np.full(len(some), bag)) for other in others}
+                copies[name] = without_each(node, bag, [parts[n] for n in some])
+                changed = logits_of(its_terms, Inputs(copies))
+                effects.append(effect(bag, dict(zip(its_terms, changed, strict=True))))
         own, without = outputs[bag], outputs[bag] - np.concatenate(effects)
         before, after = (words.instance_columns(own, side) for side in (own[None], without))
         columns = {

@@ -10,11 +10,14 @@ from sksurv.util import Surv
 
 import sweeps
 from hybrid import BagSurvival, InputError
+from hybrid.tasks.curves import brier_terms
 from tests.cohorts import noise_bags, table
 
 BAGS, RANDOM = noise_bags(160), np.random.default_rng(1)
 TIMES = np.ceil(10 * RANDOM.exponential(np.exp(-2 * BAGS.mean(axis=1)[:, 0])))  # with ties
-Y = Surv.from_arrays(RANDOM.random(160) < 0.7, TIMES)
+EVENTS = RANDOM.random(160) < 0.7
+TIMES += 0.25 * ~EVENTS  # but none of an event with censoring, which scikit-survival weighs wrongly
+Y = Surv.from_arrays(EVENTS, TIMES)
 AT = [2, 5.5, 12]
 
 
@@ -38,3 +41,11 @@ def test_curves_and_scores_are_scikit_survival_s(tmp_path):
     assert (brier["low"] < scores).all() and (brier["high"] > scores).all()
     with pytest.raises(InputError, match="where the follow-up ends"):
         model.brier_score(new, y, [1e6])
+
+
+def test_the_true_curve_has_its_true_score_although_events_tie_with_censoring():
+    times, ends = np.random.default_rng(0).geometric(0.25, (2, 100_000))
+    targets, at = np.c_[np.minimum(times, ends), times <= ends].astype(float), np.array([2, 4])
+    chances = 0.75**at
+    scores = brier_terms(np.tile(chances, (len(times), 1)), targets, at).mean(axis=0)
+    assert_allclose(scores, chances * (1 - chances), atol=0.003)

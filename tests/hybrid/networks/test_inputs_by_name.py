@@ -84,7 +84,7 @@ def test_coords_reach_a_study_and_a_model_from_files(kind, plugins, tmp_path, on
     assert sweeps.run(study, tmp_path / "out", dry_run=True).left == 1
 
 
-def test_a_network_with_covariates_learns_what_neither_input_tells_alone(plugins):
+def test_a_network_with_covariates_learns_what_neither_input_tells_alone(plugins, tmp_path):
     plugins("""
         @hybrid.register_network("mine")
         class Mine(nn.Module):
@@ -100,6 +100,15 @@ def test_a_network_with_covariates_learns_what_neither_input_tells_alone(plugins
     labels = bags[..., 0].mean(axis=1) * (ages - 60) > 0
     model = BagClassifier(**STEPS | {"steps": 15}).fit(X[:80], labels[:80])
     assert roc_auc_score(labels[80:], model.decision_function(X[80:])) > 0.9
+    with pytest.raises(InputError, match="needs covariates, and the data has none"):
+        BagClassifier(**STEPS).fit(list(bags), labels)
+
+    rows = table(bags, label=labels, age=ages)
+    model = sweeps.fit(rows, tmp_path / "model", STEPS, covariates=["age"])
+    sweeps.explain(model, rows[:20], tmp_path / "explained")
+    (path,) = (tmp_path / "explained").glob("paths.*")
+    scores = (pd.read_csv if path.suffix == ".csv" else pd.read_parquet)(path)["score"]
+    assert len(scores) == 4 and scores.abs().min() > 0
 
 
 @pytest.mark.parametrize("forward", ["self.layer(x.mean(-2))", "self.layer(x.mean(0))"])

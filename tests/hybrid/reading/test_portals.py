@@ -201,3 +201,35 @@ def test_images_with_two_endings_and_a_class_with_a_comma(capsys):
         main(["inspect", "bags", "--labels", "l.csv", "--json", "--classes", '"a, early",b']) == 0
     )
     assert '"a, early": 8' in capsys.readouterr().out
+
+
+def labels_by_id(slides, **columns):
+    folder(Path("slides"), BAGS, slide_id=slides)
+    pd.DataFrame(columns).to_csv("table.csv", index=False)
+    data = load_dataset("slides", labels="table.csv")
+    return [data.labels[data.bag_ids.index(name)] for name in slides]
+
+
+def test_a_sample_s_label_doesn_t_pass_to_its_patient_s_other_tissue():
+    patients = [f"TCGA-A0-{1000 + n}" for n in range(12)]
+    slides = [f"{patient}-{kind}A-01-TS1" for patient in patients for kind in ("01", "11")]
+    samples = [f"{patient}-01" for patient in patients]
+    labels = labels_by_id(slides, PATIENT_ID=patients, SAMPLE_ID=samples, label=LABELS[:12])
+    assert labels[::2] == LABELS[:12].tolist() and set(labels[1::2]) == {-1}
+
+
+def test_a_slide_named_as_its_patient_doesn_t_cost_the_others_their_labels():
+    slides = [f"P{n // 2}{'_2' * (n % 2)}" for n in range(24)]
+    assert labels_by_id(slides, patient=slides[::2], label=LABELS[:12]) == [0, 0, 1, 1] * 6
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"id": range(1, 25)}, "no column holds the ids"),
+        ({"patient": [19, 19, 20, 20] * 6}, "the rows of '19_0' have"),
+    ],
+)
+def test_running_numbers_and_rows_that_disagree_label_nothing(columns, message):
+    with pytest.raises(InputError, match=message):
+        labels_by_id([f"{19 + n // 12}_{n}" for n in range(24)], **columns, label=LABELS)

@@ -184,5 +184,11 @@ def test_strata_put_the_rare_bags_into_every_fold(task):
 def test_a_bag_s_risk_group_follows_each_trial_s_own_cut():
     risks, targets = np.c_[[1.0, 3, 11, 13, 21, 19]], np.c_[[5.0, 6, 5, 6, 5, 6], np.ones(6)]
     tested = Survival().tested(np.arange(6) // 2, targets, risks, np.repeat([2, 12, 20], 2))
-    patients = patients_of(Shown("", tested, np.arange(6) % 2, np.arange(6) % 2))
+    patients = patients_of(Shown("", tested, *[np.arange(6) % 2] * 3))
     assert patients.targets[:, 0].tolist() == [5, 6] and patients.is_high.tolist() == [False, True]
+
+
+def test_a_ward_s_patients_stay_apart_even_if_two_end_alike():
+    targets, bags = np.c_[[5.0, 5, 7, 9, 9], np.ones(5)], np.arange(5)
+    tested, wards = Survival().tested(0 * bags, targets, np.c_[bags * 1.0]), bags // 3
+    assert patients_of(Shown("", tested, bags, wards, wards)).targets[:, 0].tolist() == [9, 5, 5, 7]

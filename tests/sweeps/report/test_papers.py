@@ -11,7 +11,7 @@ from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
 import sweeps
-from hybrid import InputError
+from hybrid import InputError, load_dataset
 from tests.cohorts import folder, noise_bags, table
 from tests.stores import fill
 
@@ -34,6 +34,8 @@ def report(tmp_path, options, grid, figures=False, **keys):
         "sex": np.array(["f", "m"])[SEX],
         "age": AGE,
         "born": [f"1950-01-{patient}" for patient in PATIENT],
+        "seen": [f"2001-02-0{patient % 3 + 1}" for patient in PATIENT],
+        "job": np.where(PATIENT == 7, "astronaut", "clerk"),
         "months": MONTHS,
         "died": PATIENT % 5 > 0,
     }
@@ -89,7 +91,8 @@ def test_classes(tmp_path):
 
     with pytest.raises(InputError, match="'born' is not among the columns"):
         sweeps.write_report(tmp_path / "out", by="born")
-    assert "1950-01" not in (tmp_path / "out/study.json").read_text()
+    stored = (tmp_path / "out/study.json").read_text()
+    assert "clerk" in stored and not any(s in stored for s in ("1950-01", "2001-02", "astronaut"))
     sweeps.export(tmp_path / "out", tmp_path / "shared")
     (shared,) = json.loads((tmp_path / "shared/study.json").read_text())["datasets"].values()
     assert not shared["per_bag"]["subgroups"]
@@ -148,3 +151,16 @@ def test_methods_are_compared_by_their_instance_scores(tmp_path):
         < np.mean(within)
         == pytest.approx(evaluation["within_bag_auc"]["value"])
     )
+
+
+@pytest.mark.parametrize("words", [("1", "0"), ("ill", "other")])
+@pytest.mark.parametrize("other_class", ["healthy", "well"])
+def test_telling_instances_may_be_of_either_class(words, other_class):
+    is_ill = np.arange(20) % 2 == 1
+    is_telling = ((np.arange(5) < 2) & is_ill[:, None]).ravel()
+    rows = table(noise_bags(20), label=np.where(is_ill, "ill", other_class))
+    rows["truth"] = np.where(np.arange(100) == 4, "-1", np.where(is_telling, *words))
+    data = load_dataset(rows, instance_label_column="truth")
+    ill = list(data.classes).index("ill")
+    expected = np.where(np.arange(100) == 4, -1, np.where(is_telling, ill, 1 - ill))
+    assert data.instance_labels.tolist() == expected.tolist()

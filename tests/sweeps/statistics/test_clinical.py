@@ -13,11 +13,14 @@ from benchmarks import false_alarms
 from hybrid.tasks import Classification
 from hybrid.tasks.classification import AUC
 from sweeps.statistics import risk_groups
-from sweeps.statistics.subgroups import from_parts_alone, score_within
+from sweeps.statistics.subgroups import score_of_parts_alone, score_within
 
 RANDOM = np.random.default_rng(0)
 RISKS, AGES = RANDOM.normal(size=(2, 150)).round(1)  # with ties, as the times have too
 TARGETS = np.c_[np.ceil(20 * RANDOM.exponential(np.exp(-RISKS - AGES))), RANDOM.random(150) < 0.7]
+TARGETS[:, 0] += (
+    1 - TARGETS[:, 1]
+) / 2  # scikit-survival weighs an event tied with censoring wrongly
 Y = Surv.from_arrays(TARGETS[:, 1] == 1, TARGETS[:, 0])
 
 
@@ -63,6 +66,15 @@ def test_a_score_that_only_knows_the_site_is_chance_within_sites():
     (value,), (low,), (high,) = score_within(AUC, tested, sites, units, 0.05)
     each = [roc_auc_score(labels[sites == site], scores[sites == site]) for site in (0, 1)]
     assert value == pytest.approx(np.mean(each), abs=0.003) and 0.4 < low < 0.5 < high < 0.6
-    alone = from_parts_alone(labels[:, None] * 1.0, sites, units)[:, 0]
-    assert roc_auc_score(labels, alone) == pytest.approx(0.8, abs=0.03)
-    assert not np.ptp(from_parts_alone(labels[:, None] * 1.0, units, units))  # no bag tells itself
+    signal = np.eye(2)[labels]
+    alone = score_of_parts_alone(AUC, tested, signal, sites, units, 0.05)
+    assert alone.value[0] == pytest.approx(0.8, abs=0.03) and alone.low[0] > 0.75
+    # No bag tells itself, and sites that say nothing are not below chance.
+    assert score_of_parts_alone(AUC, tested, signal, units, units, 0.05).value[0] == pytest.approx(
+        0.5
+    )
+    idle = [
+        score_of_parts_alone(AUC, tested, signal, random.integers(4, size=2000), units, 0.05)
+        for _ in range(20)
+    ]
+    assert np.mean([score.value for score in idle]) == pytest.approx(0.5, abs=0.01)
