@@ -52,6 +52,8 @@ def job_of(bags, labels, rows=None, seed=0, **settings):
 def quick_settings(method):
     """Cheap settings for any registered method."""
     cheap = {"steps": 150, "learning_rate": 0.02, "trees": 30}
+    if method == "transmil":
+        cheap |= {"steps": 60, "learning_rate": 0.005, "xi": 16}
     candidates = [{"method": "discriminative", "xi": xi, **cheap} for xi in (2, 8)]
     keys = {**cheap, "candidates": candidates}
     read = [*METHODS[method].defaults(), *["candidates"] * (method == "nested")]

@@ -43,6 +43,7 @@ def made_up(out, grids, odds_of, datasets=("digits",), repeats=6, **more):
                 **{"status": "ok", "n_test": len(test), "threshold": 0.0, "seconds": 1.0},
                 **{f"{part}_{k}": v for part in ("train", "test") for k, v in scores.items()},
                 "test_bags": test,
+                "test_bag_ids": [data.bag_ids[bag] for bag in test],
                 "test_labels": data.labels[test],
                 "test_logits": logits.tolist(),
                 **overrides,

@@ -7,6 +7,7 @@ set share their target or look alike, far beyond chance.
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -168,7 +169,11 @@ def _by_structure(
 ) -> Sources:
     """Accept the most convincing source. Any other must then convince with patients as units."""
     strata, accepted = data.task.strata(data.labels), Sources()
-    left = {name: texts for name, texts in sources.items() if name not in known}
+    left = {
+        name: texts
+        for name, texts in sources.items()
+        if name not in known and not _spell_a_kind_and_its_class(texts, data)
+    }
     needed, patients = math.log(100 * max(len(left), 1)), np.arange(len(strata))
     for texts in known.values():
         patients = _joined(patients, texts)
@@ -182,3 +187,17 @@ def _by_structure(
             accepted[best] = left.pop(best)
             patients, has_patients = _joined(patients, accepted[best]), True
     return accepted
+
+
+def _spell_a_kind_and_its_class(texts: Array, data: Dataset) -> bool:
+    """As books_neg and books_pos do. Their bags share a class, but not for being one patient's."""
+    classes = {key(str(name)) for name in data.classes}
+    classes_of_kinds = defaultdict(set)
+    for text in set(texts):
+        words = set(map(key, _SEPARATOR.split(text)))
+        kind = frozenset(words - classes)
+        # A number or a letter may count each class's patients anew.
+        if kind == words or not all(word.isalpha() and len(word) > 2 for word in kind):
+            return False
+        classes_of_kinds[kind] |= words & classes
+    return all(len(named) > 1 for named in classes_of_kinds.values())

@@ -23,6 +23,8 @@ ADDRESSES = {
     "worker1": "10.77.0.3",
     "worker2": "10.77.0.4",
 }
+# A node must compute as this process does, whose results it is held against.
+ROUNDING = shlex.join(f"{k}={v}" for k, v in os.environ.items() if k.startswith("OPENBLAS_"))
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 NAMESPACES = ["--net", "--mount", "--pid", "--uts"]
 
@@ -85,7 +87,7 @@ class Lab:
         enter = ["nsenter", "--target", str(self.inits[node].pid), *NAMESPACES]
         log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (a pipe would be held open by daemons)
         process = subprocess.Popen(
-            [*enter, "bash", "-c", f"cd && {command}"],
+            [*enter, "bash", "-c", f"cd && export LANG {ROUNDING} && {command}"],
             env=variables,
             stdin=subprocess.DEVNULL,
             stdout=log,

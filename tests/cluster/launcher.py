@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.cluster.lab import ADDRESSES, SYSTEM_PATH
+from tests.cluster.lab import ADDRESSES, ROUNDING, SYSTEM_PATH
 from tests.stores import FAULTS
 
 ROOT = Path(__file__).parents[2]
@@ -48,7 +48,7 @@ def prepare(lab):
 def _make_environment(lab, node):
     home = lab.home(node)
     (home / "faults").mkdir()
-    (home / ".bash_profile").write_text(f"export PATH={SYSTEM_PATH}\n")
+    (home / ".bash_profile").write_text(f"export PATH={SYSTEM_PATH} {ROUNDING}\n")
     environment = home / "hybrid-mil-env"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
     (packages,) = environment.glob("lib/*/site-packages")

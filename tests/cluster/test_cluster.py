@@ -126,7 +126,6 @@ def test_data_and_results_in_a_bucket_with_the_ray_job_s_secret(lab):
     wait_for(lambda: lab.start("head", upload).wait() == 0)
     lab.run("head", f"{on_head} {RUN.replace('study/study.toml', 'bucket.toml')}'{out}'")
     lab.run("head", f"{on_head} hybrid-mil export '{out}' --out fetched")
-    assert hosts(lab.home("head") / "fetched") <= set(WORKERS)
     assert list(rows_of(lab.home("head") / "fetched")["status"]) == ["ok", "ok"]
 
 

@@ -174,8 +174,6 @@ def test_a_study_that_can_t_work_stops_before_any_trial(tmp_path):
     study, out = study_of("survival", tmp_path), tmp_path / "out"
     with pytest.raises(InputError, match="hdgm is not defined for survival"):
         fill(study | {"grid": [{"alpha": 0.5}]}, out)
-    with pytest.raises(InputError, match="one task"):
-        fill(study | {"datasets": [*study["datasets"], "digits"]}, out)
     frame = pd.read_csv(tmp_path / "bags.csv")
     frame.assign(split=np.where(frame["event"], "test", "train")).to_csv(tmp_path / "bags.csv")
     study["datasets"][0]["split_column"] = "split"

@@ -119,3 +119,13 @@ def test_running_numbers_that_are_sorted_by_class_are_no_patients():
 def test_letter_case_does_not_part_a_patient():
     names = [name.lower() if n % 2 else name for n, name in enumerate(NAMES)]
     assert grouped(load_dataset(table(BAGS, label=LABELS, patient=names))) == as_grouped(PATIENTS)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "are_patients"), [("books dvd music games tools", False), ("p1 p2 p3 p4 p5", True)]
+)
+def test_ids_that_spell_a_kind_and_its_class_name_no_patients(kinds, are_patients):
+    labels = np.repeat(["neg", "pos"], 100)
+    ids = [f"{kinds.split()[n % 5]}_{label}_{n}" for n, label in enumerate(labels)]
+    frame = table(noise_bags(200), label=labels).assign(bag=np.repeat(ids, 5))
+    assert (load_dataset(frame).groups is not None) == are_patients

@@ -170,8 +170,7 @@ def test_predictions_without_torch_are_the_modules_own(settings):
         seed=0,
     )
     in_numpy, in_torch = (
-        engine.predict(network, [bags.numbers], bags.sizes)
-        for engine in (KernelEngine(), TorchEngine())
+        engine.predict(network, [bags.numbers], bags) for engine in (KernelEngine(), TorchEngine())
     )
     assert_allclose(in_numpy, in_torch, atol=1e-12)
 

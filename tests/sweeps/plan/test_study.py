@@ -120,7 +120,7 @@ HEAD = 'datasets = ["digits"]\n'
         (HEAD + "[[grid]]\nxi = []", "xi is an empty list"),
         (
             HEAD + "[[grid]]\nmethod = 'svm'",
-            "method must be one of abmil, auto2, bag_linear, bag_trees, discriminative",
+            "method must be one of abmil, auto2, bag_linear, bag_trees, clam",
         ),
         (HEAD + "[[grid]]\nnu = 3", "nu has no effect on auto2"),
         (HEAD + "[[grid]]\nxi = {low = 0, high = 3}", "xi must be"),
