@@ -47,8 +47,8 @@ def build(settings: Settings, features: int, outputs: int) -> "nn.Module":
             hidden = math.ceil(width / 2)
             # Positive first weights make the first attention favour instances far from the mean.
             # A single random direction shuts rare telling instances out in every third run.
-            self.content_and_gate = Dense(width, 2 * hidden, centre=2 / width)
-            self.score = Dense(hidden, outputs if is_multi else 1, False, 0.01, centre=30 / hidden)
+            self.content_and_gate = Dense(width, 2 * hidden, centre=4 / width)
+            self.score = Dense(hidden, outputs if is_multi else 1, False, 0.01, centre=60 / hidden)
             self.output = Dense(width, outputs)
             # The paper's two logits for each class only ever count by their difference.
             self.evidence = Dense(width, outputs)

@@ -113,7 +113,7 @@ def test_a_study_names_its_rows_and_gets_a_table_for_a_paper(tmp_path):
     mean, low, high = 100 * table.iloc[2, 2:5]
     assert low < 76.0 < high  # the true AUC of a shift of 1
     assert (
-        f"Baseline & {mean:.1f} ({low:.1f} to {high:.1f})"
+        f"Baseline & \\underline{{{mean:.1f} ({low:.1f} to {high:.1f})}}"
         in (tmp_path / "report/paper.tex").read_text()
     )
 
