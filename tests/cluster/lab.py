@@ -129,7 +129,8 @@ class Lab:
 
     def _boot(self, node):
         root = shlex.quote(str(self.folder / node))
-        in_tmp = [shlex.quote(p) for p in {sys.prefix, sys.base_prefix} if p.startswith("/tmp/")]
+        needed = sorted({str(Path(__file__).parents[2]), sys.prefix, sys.base_prefix})
+        in_tmp = [shlex.quote(path) for path in needed if path.startswith("/tmp/")]
         script = [
             *(f"mkdir -p {root}{path} && mount --bind {path} {root}{path}" for path in in_tmp),
             f"mount --rbind {root}/tmp /tmp",
