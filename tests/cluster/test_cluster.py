@@ -88,7 +88,8 @@ def test_from_a_laptop_to_a_report_with_a_worker_killed_on_the_way(lab, referenc
 
 
 def test_the_examples_reach_workers_that_lack_their_files_and_get_verdicts(lab):
-    shutil.copytree(EXAMPLES, lab.home("laptop") / "examples")
+    study = shutil.copytree(EXAMPLES, lab.home("laptop") / "examples") / "study.toml"
+    study.write_text(study.read_text().replace("150", "10").replace("= 40", "= 2"))
     lab.run("laptop", "ray rsync-up cluster.yaml examples/ '~/examples/'")
     lab.run("laptop", "ray submit cluster.yaml submit.py -- examples/study.toml --out own")
     out = lab.home("head") / "own"

@@ -1,5 +1,6 @@
 """A table of any origin, as named Arrow columns that remember their rows' numbers."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -106,7 +107,11 @@ class Table:
                 "It must hold text or numbers."
             ) from None
         trimmed = pc.utf8_trim_whitespace(strings).fill_null("")
-        return np.asarray(pc.utf8_normalize(trimmed, "NFC").to_numpy(), dtype=object)
+        # Arrow 23's own utf8_normalize leaves accents apart from their letters.
+        cells = np.array(trimmed.to_numpy(), dtype=object)
+        accented = np.flatnonzero(~pc.string_is_ascii(trimmed).fill_null(True).to_numpy())
+        cells[accented] = [unicodedata.normalize("NFC", cell) for cell in cells[accented]]
+        return cells
 
 
 def _places(header: list[str]) -> dict[str, list[int]]:

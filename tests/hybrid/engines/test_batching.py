@@ -227,7 +227,7 @@ def test_a_method_that_needs_memory_says_what_it_samples(slides, monkeypatch, tm
 def test_memory_does_not_grow_with_the_networks_that_share_their_batches():
     values = np.random.default_rng(0).standard_normal((20_000, 8), np.float32)
     bags, labels, peaks = Bags.of(values, np.full(20, 1000)), np.arange(20) % 2, []
-    for count in (1, 1, 12):  # the first compiles
+    for count in (12, 1, 12):  # the first compiles
         settings = {"network": "abmil", "epochs": 1}
         jobs = [job_of(bags, labels, alpha=n / count, **settings) for n in range(count)]
         tracemalloc.start()

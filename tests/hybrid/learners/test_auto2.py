@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from hybrid import BagClassifier, BagRegressor, Bags, progress
 from hybrid.learners.auto2 import members, weighing
@@ -142,7 +143,7 @@ def test_threads_change_no_number_and_progress_reaches_its_end(monkeypatch):
 
     for threads in (1, 3):
         monkeypatch.setattr(members, "allowed_threads", lambda threads=threads: threads)
-        with progress.watched(watch):
+        with progress.watched(watch), threadpool_limits(1):
             scores.append(BagClassifier("auto2").fit(bags, labels).decision_function(bags))
         assert shares == sorted(shares) and shares[-1] == 1 and len(set(shares)) > 10
         shares.clear()

@@ -121,6 +121,9 @@ def test_awkward_attributes_come_back_as_they_were(plugins, tmp_path):
 def test_a_model_of_release_0_2_0_predicts_as_it_did_also_once_it_is_saved_again(
     name, plugins, tmp_path
 ):
+    pytest.importorskip(
+        "sklearn", "1.9", "scikit-learn can't use the estimators of a later release"
+    )
     plugins(RELEASED / "methods.py")
     expected = json.loads((RELEASED / "expected.json").read_text())[name]
     with pytest.warns(Notice, match="the version of Python or hybrid-mil"):
