@@ -53,7 +53,7 @@ def quick_settings(method):
     """Cheap settings for any registered method."""
     cheap = {"steps": 150, "learning_rate": 0.02, "trees": 30}
     if method == "transmil":
-        cheap |= {"steps": 60, "learning_rate": 0.005, "xi": 16}
+        cheap |= {"steps": 60, "learning_rate": 0.005, "xi": 16, "landmarks": 4}
     candidates = [{"method": "discriminative", "xi": xi, **cheap} for xi in (2, 8)]
     keys = {**cheap, "candidates": candidates}
     read = [*METHODS[method].defaults(), *["candidates"] * (method == "nested")]

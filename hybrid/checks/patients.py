@@ -192,7 +192,7 @@ def _by_structure(
 def _spell_a_kind_and_its_class(texts: Array, data: Dataset) -> bool:
     """As books_neg and books_pos do. Their bags share a class, but not for being one patient's."""
     classes = {key(str(name)) for name in data.classes}
-    classes_of_kinds = defaultdict(set)
+    classes_of_kinds = defaultdict[frozenset[str], set[str]](set)
     for text in set(texts):
         words = set(map(key, _SEPARATOR.split(text)))
         kind = frozenset(words - classes)

@@ -41,8 +41,9 @@ class Reads:
         return self._feeds[-1]
 
     def close(self) -> None:
-        for feed in self._feeds:
-            feed.close()
+        """An unfinished feed refers back to this, and would keep the runs' buffers alive."""
+        while self._feeds:
+            self._feeds.pop().close()
 
     def _pieces(self, batching: Batching, step: int, first_bag: int) -> list[Array]:
         bags = batching.rows(step)

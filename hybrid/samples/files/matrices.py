@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,6 +20,9 @@ from hybrid.types import Array
 HDF5_SUFFIXES = (".h5", ".hdf5")
 SUFFIXES = (".npy", ".pt", ".pth", *HDF5_SUFFIXES)
 _REMEDY = "Copy it again, or save each bag as one plain matrix of instances × features."
+_LONGEST_HEADER = 10_012  # bytes that NumPy allows
+# NumPy parses a header with `ast`, which in Python 3.11 fails now and then in two threads at once.
+PARSING = threading.Lock()
 
 
 Reader = Callable[[Array | slice], Array]  # gives these rows, which must be rising
@@ -47,10 +51,11 @@ def blaming(name: str) -> Iterator[None]:
 def read_header(stream: BinaryIO, name: str, key: str | None) -> Header:
     with ExitStack() as files:
         if name.lower().endswith(".npy"):
-            is_first = np.lib.format.read_magic(stream) == (1, 0)
-            formats = np.lib.format
+            formats, head = np.lib.format, io.BytesIO(stream.read(_LONGEST_HEADER))
+            is_first = formats.read_magic(head) == (1, 0)
             read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-            shape, _, dtype = read(stream)
+            with PARSING:
+                shape, _, dtype = read(head)
         else:
             matrix = _features_in(contents(stream, name, files), key, name)
             shape, dtype = tuple(matrix.shape), matrix.dtype
@@ -85,7 +90,7 @@ def opened(path: Path, name: str, stamp: str, key: str | None) -> Iterator[Reade
     `stamp` must change whenever the file does.
     """
     if name.lower().endswith(".npy"):
-        yield partial(_rows_of, np.load(path, mmap_mode="c", allow_pickle=False))
+        yield partial(_rows_of, _mapped(path))
     elif name.lower().endswith(HDF5_SUFFIXES) and (rows := _row_map(path, name, stamp, key)):
         yield partial(rows.read, path)
     elif name.lower().endswith(HDF5_SUFFIXES) or not _can_be_mapped(path, stamp):
@@ -94,6 +99,11 @@ def opened(path: Path, name: str, stamp: str, key: str | None) -> Iterator[Reade
     else:
         with ExitStack() as files:
             yield partial(_rows_of, _features_in(contents(path, name, files), key, name))
+
+
+def _mapped(path: Path) -> Array:
+    with PARSING:
+        return np.load(path, mmap_mode="c", allow_pickle=False)
 
 
 @cache
@@ -121,7 +131,7 @@ def _packed(path: Path, name: str, stamp: str, key: str | None) -> Iterator[Read
                 # A cache that can't be written only costs time.
                 with suppress(OSError), copies.held(f"{path} {stamp} {key}", "copy.npy") as copy:
                     if copy.exists() or _unpack(original(), copy):
-                        return _rows_of(np.load(copy, mmap_mode="c"), rows)
+                        return _rows_of(_mapped(copy), rows)
             return _rows_of(original(), rows)
 
         yield read

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid.samples.digests import instance_digests, span_digests
+from hybrid.samples.files.matrices import PARSING
 from hybrid.samples.moments import Moments, moments_of, pooled
 from hybrid.storage import atomic
 from hybrid.storage.cache import cache_dir
@@ -61,7 +62,9 @@ def _entry(identity: str) -> Path:
 def remembered(identity: str) -> Survey | None:
     """A damaged entry counts as none. The archive's own checksums show any change."""
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        arrays = np.load(io.BytesIO(_entry(identity).read_bytes()))
+        content = io.BytesIO(_entry(identity).read_bytes())
+        with PARSING:
+            arrays = dict(np.load(content))
         return Survey(*(arrays[name] for name in Survey._fields))
     return None
 

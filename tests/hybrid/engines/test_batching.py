@@ -1,5 +1,6 @@
 """Mini-batches, ABMIL, and training from disk."""
 
+import gc
 import threading
 import tracemalloc
 from dataclasses import replace
@@ -224,7 +225,9 @@ def test_a_method_that_needs_memory_says_what_it_samples(slides, monkeypatch, tm
     assert model.model_.diagnostics["sampled_instances"] == 40
 
 
-def test_memory_does_not_grow_with_the_networks_that_share_their_batches():
+def test_memory_does_not_grow_with_the_networks_that_share_their_batches(request):
+    gc.disable()  # so that a cycle of references shows on every Python
+    request.addfinalizer(gc.enable)
     values = np.random.default_rng(0).standard_normal((20_000, 8), np.float32)
     bags, labels, peaks = Bags.of(values, np.full(20, 1000)), np.arange(20) % 2, []
     for count in (12, 1, 12):  # the first compiles
