@@ -12,7 +12,7 @@ import pandas as pd
 import sweeps
 from benchmarks.standings import METHODS, standings
 
-SUMMARY = Path(__file__).parents[1] / "reports/cohorts.csv"
+SUMMARY = Path(__file__).parents[1] / "reports/cohorts/standings.csv"
 UNFIT = {"KIRC": ("bag_trees",)}
 
 

@@ -1,6 +1,6 @@
 """Covariates, nested JSON and single cells: scores, false verdicts, and growth with size.
 
-The part `scores` writes reports/inputs.csv. docs/inputs.md names the sources of its data.
+The part `scores` writes reports/cohorts/inputs.csv. docs/inputs.md names the sources of its data.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from sweeps.report.wording import with_interval
 from tests.cohorts import noise_bags, table
 from tests.patients import inner_lists, write_json
 
-SUMMARY = ROOT / "reports/inputs.csv"
+SUMMARY = ROOT / "reports/cohorts/inputs.csv"
 _FOLDS = {"kind": "kfold", "folds": 5, "repeats": 2}
 _USES = ["bags", "covariates", "bags+covariates"]
 
