@@ -2,11 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
+# Where torch comes without its GPU libraries. With TORCH_INDEX= it comes with them.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 PROCESSES ?= 2
 MARKS ?= not slow
 PYTEST := $(BIN)/python -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test slow-test cluster-test slurm-test lowest-test lint benchmark install wheel pins
+.PHONY: run test slow-test cluster-test slurm-test lowest-test lint docs benchmark install wheel pins
 
 run: install  ## the quickstart study and its report
 	$(BIN)/hybrid-mil run quickstart --out runs/quickstart
@@ -35,6 +37,11 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/python docs/tables.py
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
+	@echo Open build/site/docs/index.html
+
 benchmark: install
 	$(BIN)/python -m benchmarks.trainer
 
@@ -42,6 +49,9 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+ifneq ($(TORCH_INDEX),)
+	-$(BIN)/python -m pip install --quiet --retries 1 --no-deps torch --index-url $(TORCH_INDEX) --constraint $(CONSTRAINTS)
+endif
 	$(BIN)/python -m pip install --quiet --editable '.[dev]' --constraint $(CONSTRAINTS)
 	touch $@
 

@@ -1,4 +1,4 @@
-"""auto2 and the baselines on public cohorts of every task. docs/tasks.md names the sources.
+"""auto2 and the baselines on public cohorts of every task. reports/README.md names the sources.
 
 Their licences don't let us publish each bag's scores, so only the summary goes into reports/.
 """

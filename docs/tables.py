@@ -26,7 +26,8 @@ _SET_IN_SELECT = Selection.model_fields.keys()
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+    text = "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+    return re.sub(r"\]\((?=\w+\.md)", "](../", text)  # the options name the pages of docs/
 
 
 def shown(value: object) -> str:
@@ -125,7 +126,10 @@ def tables() -> dict[str, str]:
 
 
 def pages() -> dict[Path, str]:
-    made, texts = tables(), {path: path.read_text(encoding="utf-8") for path in FOLDER.glob("*.md")}
+    made, texts = (
+        tables(),
+        {path: path.read_text(encoding="utf-8") for path in FOLDER.glob("reference/*.md")},
+    )
     placed = {mark[2] for text in texts.values() for mark in MARKED_TABLE.finditer(text)}
     if missing := sorted(made.keys() - placed):
         raise SystemExit(f"No page has the mark <!-- {missing[0]}, from tables.py -->. Add it.")

@@ -53,7 +53,7 @@ def load_dataset(source: Any, data_dir: PathLike | None = None, **options: Any) 
     data_dir : path, optional
         A folder that holds the built-in sets. The default is $HYBRID_MIL_DATA.
     **options
-        The reading options, such as `bag_column` and `labels`. docs/commands.md lists them.
+        The reading options, such as `bag_column` and `labels`. The manual lists them.
 
     Returns
     -------

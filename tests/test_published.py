@@ -54,17 +54,17 @@ def test_every_interval_in_the_findings_is_in_a_generated_table():
     assert len(intervals) > 10 and [one for one in intervals if one not in generated] == []
 
 
-@pytest.mark.parametrize("name", comparisons.of_slides())
-def test_a_study_of_slides_has_the_settings_that_are_compared(name):
-    study = load_study(REPORTS / f"slides/{name}.toml")
-    pairs = [p for one in comparisons.of_slides()[name] for own in one.rows.values() for p in own]
+@pytest.mark.parametrize("name", comparisons.of_cohorts())
+def test_a_study_of_cohorts_has_the_settings_that_are_compared(name):
+    study = load_study(REPORTS / f"cohorts/{name}.toml")
+    pairs = [p for one in comparisons.of_cohorts()[name] for own in one.rows.values() for p in own]
     assert {text for pair in pairs for text in pair} == {cell.settings.text for cell in study.cells}
 
 
-@pytest.mark.parametrize("name", comparisons.of_slides())
-def test_a_table_of_slides_is_from_the_study_file_as_it_stands(name):
-    page = (REPORTS / f"slides/{name}.md").read_text()
-    assert load_study(REPORTS / f"slides/{name}.toml").text in page
+@pytest.mark.parametrize("name", comparisons.of_cohorts())
+def test_a_table_of_cohorts_is_from_the_study_file_as_it_stands(name):
+    page = (REPORTS / f"cohorts/{name}.md").read_text()
+    assert load_study(REPORTS / f"cohorts/{name}.toml").text in page
 
 
 def test_a_question_s_comparison_is_what_compare_gives():
@@ -111,13 +111,13 @@ def test_a_page_s_commands_parse(page):
 
 
 def test_the_manual_names_every_result_column_and_environment_variable():
-    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/store.md").read_text()))
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/outputs.md").read_text()))
     named |= {f"{part}_{name}" for part in ("train", "test") for name in named}
     assert set(schema_of([]).names) - registry.fields().keys() <= named
     source = "".join(p.read_text() for f in ("hybrid", "sweeps") for p in (ROOT / f).rglob("*.py"))
     used, listed = (
         set(re.findall(r"HYBRID_MIL_\w+", text))
-        for text in (source, (ROOT / "docs/commands.md").read_text())
+        for text in (source, (ROOT / "docs/reference/commands.md").read_text())
     )
     assert used == listed
 

@@ -41,7 +41,8 @@ def follow(tmp_path, monkeypatch, capsys, plugins):
                 execute(*shlex.split(line))
         return page, capsys.readouterr().out
 
-    return follow
+    with pd.option_context("mode.string_storage", pd.get_option("mode.string_storage")):
+        yield follow  # one script changes that option
 
 
 def test_a_table(follow):
@@ -62,7 +63,7 @@ def test_a_table(follow):
 def test_slides(follow):
     _, printed = follow("slides")
     assert re.search("group column +case_id", printed)
-    assert sweeps.read_results("runs/slides").trials["test_auc"].mean() > 0.95
+    assert "On ours, the slides add to the covariates" in printed
     assert pd.read_csv("runs/slides/report/subgroups.csv")["subgroup"].tolist() == ["F", "M"]
     assert Path("runs/slides/report/figures/roc-ours.pdf").stat().st_size
     patches = pd.read_parquet("explained/instances.parquet").query("bag == 'theirs-s2'")
@@ -78,6 +79,23 @@ def test_molecules(follow):
     atoms = pd.read_parquet("potency/explained/instances.parquet").query("bag.str.contains('Cl')")
     highest = atoms.loc[atoms.groupby("bag")["score"].idxmax()]
     assert len(highest) == 6 and (highest["atom_id"] <= 1).all()
+
+
+def test_json(follow):
+    follow("json")
+    auc = sweeps.read_results("runs/programs").trials.groupby("method")["test_auc"].mean()
+    assert auc["hmil"] > 0.98 and abs(auc["discriminative"] - 0.5) < 0.15
+    scores = pd.read_parquet("explained/paths.parquet").query("bag == 'p81'").set_index("path")
+    of_values = scores[scores.index.str.endswith(("action", "bytes"))]
+    assert scores.loc["processes[0]", "score"] > of_values["score"].max()
+
+
+def test_single_cells(follow):
+    pytest.importorskip("anndata")
+    follow("cells")
+    assert sweeps.read_results("runs/cells").trials["test_auc"].mean() > 0.97
+    kinds = pd.read_csv("explained/by.csv").set_index("kind")["speaks_for"].str.contains("disease")
+    assert kinds.to_dict() == {"T cell": True, "B cell": False, "monocyte": False}
 
 
 def test_your_own_model(follow):

@@ -71,7 +71,7 @@ class BagEstimator(SavedEstimator):
             One for each bag. They may also be sparse arrays, or DataFrames, whose columns are then
             matched by name. A data set's `bags` can stand for the list. NaN is a missing value.
             A bag may also be a dictionary of inputs and covariates, or of nested data, and a data
-            set's `samples` can stand for those. docs/inputs.md has examples.
+            set's `samples` can stand for those.
         y : array [bag], or as the class's own description says
             The targets. None or NaN marks an unlabelled bag.
         groups : array [bag], optional

@@ -39,7 +39,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     allow_shift : bool
         Predict even for bags that are grossly unlike the training bags.
     **settings
-        A study's grid keys, such as `xi` and `alpha`, which docs/studies.md lists, and a plug-in's
+        A study's grid keys, such as `xi` and `alpha`, which the manual lists, and a plug-in's
         parameters. A method ignores those that it doesn't read.
 
     Attributes

@@ -39,7 +39,7 @@ class PoolingOptions(Options):
         "mean_max",
         description="the name of a pooling",
         title="How a bag's instances become one vector: a [built-in pooling]"
-        "(methods.md#the-bag-classifier) or a [plug-in](plugins.md).",
+        "(methods.md#the-thesiss-network) or a [plug-in](plugins.md).",
     )
     pool_power: float = number(
         3.0, 1, 100, 'The sharpness of `"logsumexp"`, or the p of `"pnorm"`.'
@@ -60,7 +60,7 @@ class ArchitectureOptions(Options):
     network: str = Field(
         DEFAULT_NETWORK,
         description="the name of a network",
-        title="The architecture: a [built-in one](methods.md#architectures), which may bring "
+        title="The architecture: a [built-in one](#networks), which may bring "
         "defaults of its own, or a [plug-in](plugins.md).",
     )
 
@@ -71,7 +71,7 @@ class NetworkOptions(Options):
     loss: Literal[_LOSSES] = Field(  # type: ignore[valid-type]
         OWN_LOSS,
         description=f"{', '.join(_LOSSES[:-1])} or {_LOSSES[-1]}",
-        title=f"The [task's loss](tasks.md#losses): {_losses_by_task()}.",
+        title=f"The [task's loss](tasks.md#methods-and-losses): {_losses_by_task()}.",
     )
     weight_decay: float = number(0.0, 0, 1000, "λ of an L2 penalty on the classifier.")
     learning_rate: float = Field(

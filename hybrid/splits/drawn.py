@@ -57,7 +57,7 @@ class Splits(Options, SplitPlan):
         True,
         description="true or false",
         title="Whether every part keeps the shares of the classes, or of "
-        "[another task's strata](tasks.md#reading-the-target).",
+        "[another task's strata](tasks.md).",
     )
     first_seed: int = whole(0, 0, 10**9, "The seed of the first repeat. The others count up.")
     inits: int = whole(

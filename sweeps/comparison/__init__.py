@@ -69,7 +69,9 @@ def compare(
         ``bag``, ``label``, and ``score`` or ``probability``; ``split``, ``group``, ``init`` and
         ``threshold`` are optional. In survival, ``time`` and ``event`` replace ``label``. With more
         than two classes a score is an array of shape (n_classes,). With several labels, both the
-        label and the score are arrays of shape (n_labels,).
+        label and the score are arrays of shape (n_labels,). A split's name must differ for each
+        fold of each repeat. A score is higher for the positive class, and metrics other than the
+        areas take it as log-odds. Numbers from another tool need a `metric`, such as ``"rmse"``.
     metric : str, optional
         The key of one of the task's metrics, such as ``"pr_auc"``. The default is its main one.
     margin : float, optional

@@ -70,7 +70,7 @@ class GridOptions(Options):
         False,
         description="true, or a table of selection keys",
         title="`true`, or a table of keys, adds a trial that "
-        "[chooses among the grid's settings](#choosing-a-setting-without-leaks).",
+        "[chooses among the grid's settings](studies.md#choosing-a-setting-without-leaks).",
     )
 
 

@@ -28,7 +28,7 @@ class ReportOptions(Options):
         ge=0,
         description="a number from 0 up",
         title="The largest difference that still counts as equivalent, in AUC points. "
-        "[Other tasks](tasks.md#verdicts) have their own unit and default.",
+        "[Other tasks](tasks.md) have their own unit and default.",
     )
     level: float = number(
         0.05, 0.0001, 0.5, "The accepted chance of a false verdict. At 0.05, the intervals are 95%."
