@@ -23,7 +23,7 @@ def as_table(data: Dataset, truth: Any, path: Path) -> dict[str, Any]:
 
 
 def entries(truth: Path, folder: Path) -> dict[str, dict[str, Any]]:
-    digits, birds = load_dataset("digits"), load_dataset("browncreeper")
+    birds = load_dataset("browncreeper")
     species = pd.read_csv(truth / "hja_birdsong_instance_labels.txt").iloc[:, 1].to_numpy()
     return {
         "sentences": {
@@ -33,7 +33,7 @@ def entries(truth: Path, folder: Path) -> dict[str, dict[str, Any]]:
             "instance_label_column": "sentence_label",
         },
         "birdsong": as_table(birds, np.where(species < 0, -1, species == 1), folder / "b.parquet"),
-        "digits": as_table(digits, digits.instance_labels, folder / "d.parquet"),
+        "digits": {"path": "digits", "instance_label_column": "truth"},
     }
 
 

@@ -1,6 +1,6 @@
 """Covariates, nested JSON and single cells: scores, false verdicts, and growth with size.
 
-The part `scores` writes reports/cohorts/inputs.csv. reports/README.md names the sources of its data.
+The part `scores` writes reports/cohorts/inputs.csv. reports/README.md names its data's sources.
 """
 
 import argparse

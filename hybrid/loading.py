@@ -137,10 +137,12 @@ def _located(source: PathLike) -> Path | Bucket:
 
 def _built_in(name: str, data_dir: PathLike | None, hints: Recipe) -> Dataset:
     settable = _FOR_BUILT_IN | ({"task"} if hints.task_type is DEFAULT_TASK else set())
+    if shown := _DIGITS.fullmatch(name):
+        settable |= {"instance_label_column"}
     fixed = ReadOptions.model_fields.keys() - settable
     if given := hints.model_dump(include=fixed, exclude_defaults=True):
         raise InputError(f"{', '.join(given)} can't be set for the built-in set {name}. Remove it.")
-    if shown := _DIGITS.fullmatch(name):
+    if shown:
         return digits.digit_bags(int(shown[1] or 9), hints)
     name = benchmarks.NAMES[name]
     source = Source(benchmarks.instances_of(name, Path(data_dir) if data_dir else None))

@@ -1,6 +1,7 @@
 """Ranges of settings, and Optuna's search through them."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, cast
@@ -29,6 +30,16 @@ class Range(Options):
         if span.low > span.high or (span.log and span.low <= 0):
             raise InputError(f"the range of {key} needs low ≤ high, and low above 0 if log = true.")
         return span
+
+    def at(self, share: float, is_whole: bool) -> float | int:
+        """Return the value at a share of the range. Each whole number has a stretch of its own."""
+        low, high = self.low, self.high + 1 if is_whole else self.high
+        value = low * (high / low) ** share if self.log else low + (high - low) * share
+        return int(min(math.floor(value), self.high)) if is_whole else self.rounded(value)
+
+    def rounded(self, value: float) -> float:
+        """Round to four digits, within the range."""
+        return min(max(float(f"{value:.4g}"), self.low), self.high)
 
 
 def check_search(tries: int, ranges: str, halving: int, candidates: Sequence[Settings]) -> None:
@@ -72,8 +83,7 @@ class Search:
             if isinstance(base.named.get(key), int) and all(isinstance(end, int) for end in bounds):
                 point[key] = trial.suggest_int(key, *bounds, log=log)
             elif key in base.named:
-                drawn = float(f"{trial.suggest_float(key, *bounds, log=log):.4g}")
-                point[key] = float(min(max(drawn, bounds[0]), bounds[1]))
+                point[key] = Range.of(key, span).rounded(trial.suggest_float(key, *bounds, log=log))
         return base.with_values(**point), point
 
     def tell(self, shortfall: float) -> None:

@@ -118,7 +118,12 @@ class BlockNetwork(Classifier):
         return _joined(bags, self._of_blocks(h, bags, draws, targets))
 
     def attention(self, h: Tensor, bags: Blocks) -> Tensor | None:
-        return _joined_weights(bags, [o.attention for o in self._of_blocks(h, bags, {}, None)])
+        return self.attending(h, bags, {}, None).attention
+
+    def attending(self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None) -> Output:
+        outputs = self._of_blocks(h, bags, draws, targets)
+        attention = _joined_weights(bags, [output.attention for output in outputs])
+        return _joined(bags, outputs)._replace(attention=attention)
 
     def _of_blocks(
         self, h: Tensor, bags: Blocks, draws: Draws, targets: Tensor | None

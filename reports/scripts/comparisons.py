@@ -129,13 +129,6 @@ def of_hybrid_vae() -> Family:
     return Family("Table 4.5", AUC, {"Hybrid VAE": pairs})
 
 
-def _estimates(scores: StoredScores, family: Family) -> Estimates:
-    pairs = [pair for own in family.rows.values() for pair in own]
-    ends = np.cumsum([len(own) for own in family.rows.values()])
-    averages = np.split(np.arange(len(pairs)), ends[:-1])
-    return scores.evidence(family.metric).differences(scores.numbered(pairs), averages)
-
-
 def _judged(results: Results, family: Family, dataset: str, found: Estimates) -> pd.DataFrame:
     level = family_level(found, results.options.level)
     about = {"family": family.name, "metric": family.metric.key, "dataset": dataset}
@@ -149,7 +142,10 @@ def compared(store: Path, families: list[Family]) -> pd.DataFrame:
         raise SystemExit(f"{store} lacks {results.missing} trials. Run its study to the end.")
     scores = {dataset: StoredScores(results, dataset) for dataset in results.datasets}
     for family in families:
-        found = {dataset: _estimates(own, family) for dataset, own in scores.items()}
+        found = {
+            dataset: stored.mean_differences(stored.evidence(family.metric), family.rows.values())
+            for dataset, stored in scores.items()
+        }
         if family.with_mean:
             ends = np.cumsum([len(stored.design.units) for stored in scores.values()])
             units = np.split(np.arange(ends[-1]), ends[:-1])

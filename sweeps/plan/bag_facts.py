@@ -36,7 +36,7 @@ def bag_facts(data: Dataset, by: Sequence[str]) -> dict[str, Any]:
     has_room = len(data.bags) * len(data.columns) <= _MOST_CELLS
     for name in data.columns:
         is_asked = key(name) in asked
-        could_identify = names.is_like_an_id(name) or names.is_patient(name) or "date" in key(name)
+        could_identify = names.is_like_an_id(name) or names.is_patient(name) or _is_a_date(name)
         is_of_use = has_room and key(name) not in of_target and not could_identify
         if not (is_asked or is_of_use or key(name) in _OF_SITES):
             continue
@@ -68,6 +68,10 @@ def bag_facts(data: Dataset, by: Sequence[str]) -> dict[str, Any]:
         "site": next(iter(sites), None),
     }
     return {name: value for name, value in facts.items() if value}
+
+
+def _is_a_date(name: str) -> bool:
+    return bool(re.search(r"(?<!vali)(?<!candi)date", key(name)))
 
 
 def _are_categories(name: str, texts: Array) -> bool:

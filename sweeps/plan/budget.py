@@ -1,6 +1,5 @@
 """Cut the default study to a time, or fill that time."""
 
-import itertools
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -19,7 +18,7 @@ from hybrid.splits import Splits
 from hybrid.types import Array
 from sweeps import console
 from sweeps.plan.default_study import further_grids
-from sweeps.plan.grid import twins_and_controls
+from sweeps.plan.grid import crossed, twins_and_controls
 
 Grid = dict[str, Any]
 Comparison = list[Grid]  # settings that are only of use together, each as a grid
@@ -137,9 +136,4 @@ def _comparisons(grid: Grid) -> list[Comparison]:
     """A grid that lists methods or inputs needs them all."""
     compared = {key: grid[key] for key in ("method", "use") if key in grid}
     rest = {key: value for key, value in grid.items() if key not in compared}
-    return [_one_by_one(compared | single) for single in _one_by_one(rest)]
-
-
-def _one_by_one(grid: Grid) -> list[Grid]:
-    lists = [value if isinstance(value, list) else [value] for value in grid.values()]
-    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*lists)]
+    return [crossed(compared | single) for single in crossed(rest)]

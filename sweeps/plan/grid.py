@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field
 
 from hybrid.errors import InputError
@@ -97,18 +96,18 @@ def expand(table: Mapping[str, Any]) -> tuple[list[Settings], GridOptions]:
         )
     # Each choice of method and architecture, which decides what the other keys mean.
     lists.setdefault("method", [registry.method_of(keys)])
-    choices = _crossed({key: lists[key] for key in NAMED_BY.values() if key in lists})
+    choices = crossed({key: lists[key] for key in NAMED_BY.values() if key in lists})
     is_whole = {key: _is_whole(key, keys[key], choices) for key in ranges}
     points = _sample(ranges, is_whole, options)
     if selection.tries:  # An end, such as 0, could make other keys idle.
-        points = [{key: _at(span, 0.5, is_whole[key]) for key, span in ranges.items()}]
+        points = [{key: span.at(0.5, is_whole[key]) for key, span in ranges.items()}]
     if selection.tries and selection.compare:
         raise InputError("a search has no candidates that could run alone. Remove compare.")
     if ranges:  # their ends must be allowed too, although they may not be drawn
         first = {key: values[0] for key, values in lists.items()}
         for end in ("low", "high"):
             registry.resolve(first | {key: keys[key][end] for key in ranges})
-    asked = [values | point for values in _crossed(lists) for point in points]
+    asked = [values | point for values in crossed(lists) for point in points]
     settings = list(dict.fromkeys(map(registry.resolve, asked)))
     registry.check_keys_are_read(keys, choices)
     for with_plugin in {(setting.plugin, setting.term): setting for setting in settings}.values():
@@ -164,8 +163,10 @@ def _searches(
     ]
 
 
-def _crossed(lists: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
-    return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
+def crossed(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Give every combination of the grid's values, each of which is a list or a single value."""
+    lists = [value if isinstance(value, list) else [value] for value in grid.values()]
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*lists)]
 
 
 def _is_whole(key: str, span: Mapping[str, Any], choices: list[dict[str, Any]]) -> bool:
@@ -192,17 +193,8 @@ def _sample(
         unit = random.rand(*shape)
     keys = sorted(ranges)
     return [
-        {k: _at(ranges[k], u, is_whole[k]) for k, u in zip(keys, row, strict=True)} for row in unit
+        {k: ranges[k].at(u, is_whole[k]) for k, u in zip(keys, row, strict=True)} for row in unit
     ]
-
-
-def _at(span: Range, share: float, integer: bool) -> float | int:
-    """Return the value at a share of the range. Each whole number has a stretch of its own."""
-    low, high = span.low, span.high + 1 if integer else span.high
-    value = low * (high / low) ** share if span.log else low + (high - low) * share
-    rounded = math.floor(value) if integer else float(f"{value:.4g}")
-    clipped = np.clip(rounded, span.low, span.high)
-    return int(clipped) if integer else float(clipped)
 
 
 def _with_selection(settings: list[Settings], selection: Selection) -> list[Settings]:

@@ -76,6 +76,10 @@ class Analysis:
         trained = {name: scores for name, scores in self.scores.items() if not scores.is_external}
         return shared_units(self.results, trained) if len(trained) > 1 else SharedUnits({}, [])
 
+    @property
+    def margin_in_words(self) -> str:
+        return f"{self.main.scale * self.results.margin(self.main):g}{self.main.unit}"
+
     def terms(self, metric: Metric) -> pd.DataFrame:
         """Each generative term against its twins."""
         return self._table("terms", metric)
@@ -133,7 +137,7 @@ class Analysis:
     def rivals(self) -> pd.DataFrame:
         """The highest setting against each of its rivals, on each data set and on average."""
         for dataset, scores in self.scores.items():
-            ranked = self._ranked.get(self.results.external.get(dataset, dataset), [])
+            ranked = self.ranked.get(self.results.external.get(dataset, dataset), [])
             self._add_rivals(dataset, [scores], ranked)
         trained = [scores for scores in self.scores.values() if not scores.is_external]
         if len(trained) >= max(self.results.trained_sets, 2):
@@ -147,7 +151,7 @@ class Analysis:
         return self._named(self._table("rivals", self.main))
 
     @cached_property
-    def _ranked(self) -> dict[str, list[str]]:
+    def ranked(self) -> dict[str, list[str]]:
         """The settings that may be each data set's best, from the best down."""
         rows = rivals_of(self.results, self.summary).sort_values(
             f"{self.main.column}_mean", ascending=not self.main.higher_is_better, kind="stable"
@@ -157,7 +161,7 @@ class Analysis:
     def _correction(self, dataset: str) -> float:
         if dataset not in self._evidence:
             return np.nan
-        (settings,) = self.scores[dataset].numbered([self._ranked[dataset]])
+        (settings,) = self.scores[dataset].numbered([self.ranked[dataset]])
         winner = self._evidence[dataset].winner(settings, self.main.sign)
         return winner.corrected - winner.score
 
@@ -266,10 +270,8 @@ class Analysis:
     def _add_terms(
         self, scores: StoredScores, evidence: Evidence, metric: Metric, terms: list[Term]
     ) -> None:
-        pairs = [pair for term in terms for pair in term.pairs]
         counts = [len(term.pairs) for term in terms]
-        averages = np.split(np.arange(len(pairs)), np.cumsum(counts)[:-1])
-        estimates = evidence.differences(scores.numbered(pairs), averages)
+        estimates = scores.mean_differences(evidence, [term.pairs for term in terms])
         level = family_level(estimates, self.level)
         table = pd.DataFrame({"method": [term.title for term in terms], "twins": counts})
         table = table.join(scores.judged(metric, estimates, level))

@@ -196,7 +196,7 @@ def _has_unranked_rivals(analysis: Analysis) -> bool:
 
 def _against(analysis: Analysis, rivals: pd.DataFrame) -> str:
     metric, clauses = analysis.main, []
-    margin = f"{metric.scale * analysis.results.margin(metric):g}{metric.unit}"
+    margin = analysis.margin_in_words
     verdicts = rivals["verdict"].where(rivals["verdict"].isin([BETTER, EQUIVALENT]), UNCLEAR)
     for verdict, verb in (
         (BETTER, "is shown to beat"),

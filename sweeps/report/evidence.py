@@ -1,11 +1,13 @@
 """A data set's stored scores as evidence, and estimates as rows of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from hybrid.tasks import Metric
+from hybrid.tasks.instances import OF_INSTANCES
 from hybrid.types import Array
 from sweeps.report.results import SPLIT, Results
 from sweeps.report.uneven import evidence_of
@@ -24,7 +26,7 @@ class StoredScores:
     def __init__(self, results: Results, dataset: str, trials: pd.DataFrame | None = None) -> None:
         self.results, self.dataset, self.settings = results, dataset, results.settings_on(dataset)
         self.is_external = dataset in results.external  # so its models are another data set's
-        trials = results.finished_on(dataset) if trials is None else trials
+        self._trials = trials = results.finished_on(dataset) if trials is None else trials
         self._numbers = {text: number for number, text in enumerate(self.settings)}
         self._folds = trials["fold"].nunique()
         self._task, self._tested = results.task_of(dataset), results.tested(trials)
@@ -42,10 +44,20 @@ class StoredScores:
         self._fixed = results.has_fixed_splits(dataset)
 
     def evidence(self, metric: Metric) -> Evidence:
+        if metric in OF_INSTANCES:
+            shares = self.results.per_bag(self._trials, "test_instance_shares")
+            design = replace(self.design, tested=replace(self._tested, scores=shares))
+            return Evidence(design, metric.shares)
         return evidence_of(self.design, self._task.metric_named(metric.key))
 
     def numbered(self, pairs: Sequence[Sequence[str]]) -> Array:
         return np.array([[self._numbers[text] for text in pair] for pair in pairs], dtype=int)
+
+    def mean_differences(self, evidence: Evidence, groups: Collection[list[Pair]]) -> Estimates:
+        """A result for each group of pairs, which is the mean of its pairs' differences."""
+        pairs = [pair for group in groups for pair in group]
+        averages = np.split(np.arange(len(pairs)), np.cumsum(list(map(len, groups)))[:-1])
+        return evidence.differences(self.numbered(pairs), averages)
 
     def repeats(self, estimates: Estimates) -> Array:
         """The independent rounds of splits behind each result, or 0 where there can be no more."""

@@ -1,7 +1,6 @@
 """The settings compared by how well their instance scores find the instances' true labels."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from sweeps.report.document import Table
 from sweeps.report.evidence import StoredScores
 from sweeps.report.wording import confidence, with_interval
 from sweeps.statistics import intervals
-from sweeps.statistics.evidence import Evidence
 
 _MARGIN = 0.02  # of equivalence; the study's own may be in another task's unit
 
@@ -52,13 +50,11 @@ def _compared(analysis: Analysis, dataset: str, metric: Metric) -> pd.DataFrame:
     if trials.empty:
         return pd.DataFrame()
     scores = StoredScores(results, dataset, trials)
-    tested = replace(scores.design.tested, scores=results.per_bag(trials, "test_instance_shares"))
-    evidence = Evidence(replace(scores.design, tested=tested), metric.shares)
+    evidence = scores.evidence(metric)
     means = intervals.of_scores(evidence.means(), analysis.level, metric)
     ranked = np.argsort(-means.value, kind="stable")[: np.isfinite(means.value).sum()]
-    table = pd.DataFrame(dict(zip(("score", "score_low", "score_high"), means, strict=True))).iloc[
-        ranked
-    ]
+    table = pd.DataFrame(np.transpose(means), columns=["score", "score_low", "score_high"])
+    table = table.iloc[ranked]
     table.insert(0, "setting", [results.names[scores.settings[number]] for number in ranked])
     table = table.assign(difference=np.nan, low=np.nan, high=np.nan, verdict="highest")
     if len(ranked) > 1:

@@ -96,7 +96,7 @@ def _of_term(analysis: Analysis, rows: pd.DataFrame) -> str:
         subject = f"learning from unlabelled bags too ({row.method})"
     subject += _which_weights(analysis, row.method)
     score = f"the {metric.title}"
-    margin = f"{metric.scale * analysis.results.margin(metric):g}{metric.unit}"
+    margin = analysis.margin_in_words
     gains, loses = ("raises", "lowers") if metric.higher_is_better else ("lowers", "raises")
     finding = {
         BETTER: f"{subject} {gains} {score}",

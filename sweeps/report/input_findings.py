@@ -41,7 +41,7 @@ def _sentence(analysis: Analysis, row: Any, is_exchange: bool) -> str:
         sides = new if is_exchange else f"{old} with {new}", old if is_exchange else f"{old} alone"
         claims = both_claims(metric, row, analysis.level, sides)
         return f"{where}, models of {sides[0]} were tested against those of {sides[1]}: {claims}."
-    margin = f"{metric.scale * analysis.results.margin(metric):g}{metric.unit}"
+    margin = analysis.margin_in_words
     add, dont = ("add", "don't") if is_plural else ("adds", "doesn't")
     finding = {
         BETTER: f"{new} {add} to {old}",

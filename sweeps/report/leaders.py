@@ -11,7 +11,6 @@ from hybrid.types import Array
 from sweeps.report.analysis import Analysis
 from sweeps.report.baselines import baselines
 from sweeps.report.results import Results
-from sweeps.report.summary import rivals_of
 from sweeps.statistics.subgroups import rows_of
 
 _MOST = 4
@@ -43,12 +42,9 @@ class Leader(NamedTuple):
 def leaders_of(analysis: Analysis) -> dict[str, list[Leader]]:
     """List a data set's best, the best with other inputs, its baseline, and then the next best."""
     results, main, leaders = analysis.results, analysis.main, {}
-    ranked = rivals_of(results, analysis.summary).sort_values(
-        f"{main.column}_mean", ascending=not main.higher_is_better, kind="stable"
-    )
     for best in analysis.leaders.itertuples():
         trained = results.external.get(best.dataset, best.dataset)
-        rivals = list(ranked["settings"][ranked["dataset"] == trained])
+        rivals = analysis.ranked.get(trained, [])
         by_use = {results.values[text].get("use"): text for text in reversed(rivals)}
         baseline = baselines(results, results.settings_on(best.dataset)).get(best.settings)
         of_inputs = [text for text in rivals if text in by_use.values()]

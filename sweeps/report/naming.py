@@ -63,6 +63,12 @@ def _naming_a_plugin(setting: StoredSettings) -> list[str]:
     ]
 
 
+def _in_the_title(setting: StoredSettings) -> list[str]:
+    """List the keys whose values a setting's title already names."""
+    is_named = setting.values.get("network") in setting.info.title.lower().split()
+    return [*_naming_a_plugin(setting), *(["network"] if is_named else [])]
+
+
 def title_of(setting: StoredSettings) -> str:
     """A method's title, in which a plug-in's own name takes the place of D."""
     if setting.values.get("tries"):
@@ -99,7 +105,7 @@ def name_all(
         varying, mixed = varying_keys(members), len(set(map(title_of, members))) > 1
         for member in members:
             title = f"{name}, {title_of(member)}" if mixed else name
-            keys = set(varying).difference(_naming_a_plugin(member))
+            keys = set(varying).difference(_in_the_title(member))
             names[member.text] = name_of(title, member.values, keys, member.info.parameters)
     seen = Counter[str]()
     for text, name in names.items():
@@ -115,7 +121,7 @@ def _plain_names(settings: Mapping[str, StoredSettings]) -> dict[str, str]:
     for text, setting in settings.items():
         always = (*_ALWAYS, "xi", *setting.info.parameters)
         keys = {key for key in varying if key in setting.changed or key in always}
-        keys -= set(_naming_a_plugin(setting))
+        keys -= set(_in_the_title(setting))
         names[text] = name_of(title_of(setting), setting.values, keys, setting.info.parameters)
         if tries := setting.values.get("tries"):
             names[text] += f" (best of {tries} tries)"
@@ -128,7 +134,7 @@ def shared_settings(settings: Iterable[StoredSettings]) -> str:
     """What the names leave out because it is the same throughout, and not the default."""
     settings = _with_candidates(settings)
     hidden = {*_NO_KEYS, *_ALWAYS, *varying_keys(settings)}
-    hidden.update(key for setting in settings for key in _naming_a_plugin(setting))
+    hidden.update(key for setting in settings for key in _in_the_title(setting))
     shared = {k: v for setting in settings for k, v in setting.changed.items() if k not in hidden}
     return ", ".join(equation(key, value) for key, value in shared.items())
 

@@ -53,9 +53,7 @@ def against_regularisation(scores: StoredScores, evidence: Evidence, term: Term)
             by_control[name].append((text, control))
     if not by_control:
         return pd.DataFrame()
-    pairs = [pair for of_control in by_control.values() for pair in of_control]
-    averages = np.split(np.arange(len(pairs)), np.cumsum([*map(len, by_control.values())])[:-1])
-    estimates = evidence.differences(scores.numbered(pairs), averages)
+    estimates = scores.mean_differences(evidence, by_control.values())
     level = family_level(estimates, results.options.level)
     judged = scores.judged(results.main_metric, estimates, level)
     return pd.DataFrame({"control": list(by_control)}).join(judged)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.read import read
@@ -32,4 +33,6 @@ def digit_bags(digit: int, recipe: Recipe) -> Dataset:
         images[rows], np.repeat(np.arange(BAGS) + 1, sizes), np.repeat(labels, sizes)
     )
     data = read(Source(instances), recipe.amended(merges_files=False), CREDIT)
-    return replace(data, instance_labels=(shown[rows] == digit).astype(np.int64))
+    if not recipe.instance_label_column:
+        return data
+    return replace(data, instance_columns=pd.DataFrame({"truth": shown[rows] == digit}))

@@ -131,7 +131,7 @@ def test_the_hybrid_vae_stays_finite_on_raw_musk(nu, weighting, data_dir):
 
 
 def test_instance_scores_find_the_digit():
-    data = load_dataset("digits")
+    data = load_dataset("digits", instance_label_column="truth")
     model = BagClassifier("discriminative").fit(data.bags.take(np.arange(150)), data.labels[:150])
     scores = np.concatenate(model.instance_scores(data.bags.take(np.arange(150, 200))))
     assert roc_auc_score(data.instance_labels[-len(scores) :], scores) > 0.85

@@ -126,7 +126,7 @@ def test_the_catalogue_has_the_published_checksums(data_dir):
 
 @pytest.mark.parametrize("digit", range(10))
 def test_a_digit_bag_is_positive_when_it_holds_the_digit(digit):
-    data = load_dataset(f"digits-{digit}")
+    data = load_dataset(f"digits-{digit}", instance_label_column="truth")
     assert (
         data.bags.reduce(np.maximum, data.instance_labels).tolist()
         == data.labels.tolist()
