@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from hybrid.errors import listing
 from hybrid.learners import registry
 from hybrid.learners.plugins import catalogue
+from hybrid.networks.options import DEFAULT_NETWORK
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.trained import notify_of_edits
@@ -125,6 +126,8 @@ class SettingsAsArguments(BaseEstimator):
         if isinstance(values.get("class_weight", ""), Mapping | None):
             del values["class_weight"]
         settings = registry.resolve(values)
+        if values.get("network", DEFAULT_NETWORK) != DEFAULT_NETWORK:
+            registry.check_network_is_read([values])
         notify_of_edits(values, settings)
         if self.method is None and (idle := sorted(values.keys() - registry.keys_read(values))):
             notify(

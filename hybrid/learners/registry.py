@@ -168,6 +168,16 @@ def _check_others(values: Mapping[str, Any], keys: Iterable[str]) -> None:
         _groups()[key].parse({key: values[key]})
 
 
+def check_network_is_read(every: Sequence[Mapping[str, Any]]) -> None:
+    """Refuse another `network` where every method is a network of its own."""
+    methods = list(dict.fromkeys(map(method_of, every)))
+    are_fixed = all(isinstance(learner_named(name), ArchitectureLearner) for name in methods)
+    if are_fixed and any(values.get("network", methods[0]) not in methods for values in every):
+        raise InputError(
+            f"network has no effect on {' or '.join(methods)}. Remove it, or set another method."
+        )
+
+
 def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, Any]]) -> None:
     """Refuse a key that none of `every` reads, as its values would change nothing."""
     every = list(every)
@@ -175,10 +185,7 @@ def check_keys_are_read(keys: Mapping[str, Any], every: Iterable[Mapping[str, An
     methods = list(dict.fromkeys(map(method_of, every)))
     chosen = list(map(learner_named, methods))
     fixed = [learner.name for learner in chosen if isinstance(learner, ArchitectureLearner)]
-    if fixed == methods and any(values.get("network", fixed[0]) not in fixed for values in every):
-        raise InputError(
-            f"network has no effect on {' or '.join(fixed)}. Remove it, or set another method."
-        )
+    check_network_is_read(every)
     for key, value in keys.items():
         if key in read or key == "candidates":
             continue

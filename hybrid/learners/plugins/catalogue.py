@@ -80,7 +80,8 @@ def _of_torchmil(name: str) -> Callable[..., Any]:
         if is_of_torchmil(model) and next(iter(signature(model).parameters)) == "in_shape"
     }
     if name not in known:
-        raise InputError(f"there is no {name} to train by name. There are: {', '.join(known)}.")
+        usable = (title for title in known if not hasattr(known[title], "update_prototypes"))
+        raise InputError(f"there is no {name} to train by name. There are: {', '.join(usable)}.")
     return known[name]
 
 

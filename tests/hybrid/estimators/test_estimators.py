@@ -172,3 +172,8 @@ def test_it_needs_no_ray():
     code = "import sys; sys.modules['ray'] = None; from hybrid import BagClassifier as B; "
     code += "print(B().fit([[[0.]], [[1.]]], ['a', 'b']).predict([[[1.]]])[0])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "b\n"
+
+
+def test_a_method_that_is_a_network_refuses_another_network():
+    with pytest.raises(InputError, match="network has no effect on clam"):
+        BagClassifier("clam", network="dsmil").fit([np.ones((2, 3))] * 4, [0, 1] * 2)
