@@ -126,10 +126,8 @@ def tables() -> dict[str, str]:
 
 
 def pages() -> dict[Path, str]:
-    made, texts = (
-        tables(),
-        {path: path.read_text(encoding="utf-8") for path in FOLDER.glob("reference/*.md")},
-    )
+    made = tables()
+    texts = {path: path.read_text(encoding="utf-8") for path in FOLDER.glob("reference/*.md")}
     placed = {mark[2] for text in texts.values() for mark in MARKED_TABLE.finditer(text)}
     if missing := sorted(made.keys() - placed):
         raise SystemExit(f"No page has the mark <!-- {missing[0]}, from tables.py -->. Add it.")

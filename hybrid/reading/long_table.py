@@ -108,7 +108,9 @@ def _measurements(table: Table, recipe: Recipe) -> list[str]:
             name: numbers.parse_column(table.head(place), 0, None)[0]
             for place, name in enumerate(table.names)
         }
-    return [name for name, head in heads.items() if name not in named and (head % 1 > 0).any()]
+    return [
+        name for name, head in heads.items() if name not in named and numbers.has_fractions(head)
+    ]
 
 
 def _coded(texts: Array) -> tuple[Array, list[str]]:
@@ -143,7 +145,7 @@ def _is_of_bags(table: Table, column: int, first_rows: Array) -> bool:
 def _may_number_bags(values: Array, first_rows: Array) -> bool:
     """Whole numbers, of many values, with one for each bag. They could be patients' ids."""
     head = values[:HEAD]
-    if (head % 1 > 0).any() or not np.array_equal(head, values[first_rows[:HEAD]], True):
+    if numbers.has_fractions(head) or not np.array_equal(head, values[first_rows[:HEAD]], True):
         return False
     is_of_bags = np.array_equal(values, values[first_rows], equal_nan=True)
     return is_of_bags and np.nanmax(values, initial=0) >= _FEWEST_NUMBERED - 1

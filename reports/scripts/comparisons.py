@@ -13,6 +13,7 @@ import pandas as pd
 
 from hybrid.tasks import Metric
 from hybrid.tasks.classification import AUC, CROSS_ENTROPY
+from hybrid.tasks.instances import OF_INSTANCES
 from reports.scripts.shared import canonical
 from sweeps.report.evidence import StoredScores, family_level, judged
 from sweeps.report.loading import load_results
@@ -20,6 +21,7 @@ from sweeps.report.results import Results
 from sweeps.statistics.estimates import Estimates, mean_over_data_sets
 
 MEAN = "Mean"
+WITHIN_BAGS = OF_INSTANCES[1]
 NUS = [1.25e9 * 2**doublings for doublings in range(10)]  # those of the thesis's Table 4.5
 Pair = tuple[str, str]
 Rows = dict[str, list[Pair]]  # each row is the mean of its pairs' differences
@@ -27,6 +29,7 @@ Rows = dict[str, list[Pair]]  # each row is the mean of its pairs' differences
 _OF_RELATED_SETS = 2
 _COLUMNS = ["splits", "difference", "low", "high", "verdict"]
 _TERMS = {"HDGM": "hdgm", "hybrid VAE": "hybrid_vae"}
+_THESIS = "thesis's network"
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,22 @@ def _against_d(method: str, own: dict[str, Any] | None = None, **shared: Any) ->
     return first, canonical(method="discriminative", **shared)
 
 
-def _terms(name: str, networks: dict[str, dict[str, Any]]) -> list[Family]:
+def _terms(
+    name: str,
+    networks: dict[str, dict[str, Any]],
+    metrics: tuple[Metric, ...] = (AUC, CROSS_ENTROPY),
+) -> list[Family]:
     rows = {
         f"{term}, {network}": [_against_d(method, **settings)]
         for network, settings in networks.items()
         for term, method in _TERMS.items()
+        if (method, network) != ("hybrid_vae", "hmil")  # a VAE needs flat instances
     }
-    return [Family(name, metric, rows) for metric in (AUC, CROSS_ENTROPY)]
+    return [Family(name, metric, rows) for metric in metrics]
+
+
+def _networks(*names: str) -> dict[str, dict[str, Any]]:
+    return {name: {"network": name} for name in names}
 
 
 def _regularisation() -> Iterator[Family]:
@@ -102,8 +114,20 @@ def _term_alone(shares: list[float], **shared: Any) -> Family:
     return Family("term alone", AUC, {"Semi-supervised": pairs})
 
 
+def _many_splits() -> list[Family]:
+    rows = {
+        "HDGM minus D, raw features": [_against_d("hdgm", scaling="none")],
+        "HDGM minus D, standardised features": [_against_d("hdgm")],
+        "D, standardised minus raw features": [
+            (canonical(method="discriminative"), canonical(method="discriminative", scaling="none"))
+        ],
+    }
+    return [Family("many splits", metric, rows) for metric in (AUC, CROSS_ENTROPY)]
+
+
 def of_classic_sets() -> dict[str, list[Family]]:
     return {
+        "many-splits": _many_splits(),
         "regularisation": list(_regularisation()),
         "few-labels": [
             *_unlabelled([0.1, 0.25], _controls(0.1) | _controls(0.25)),
@@ -112,15 +136,21 @@ def of_classic_sets() -> dict[str, list[Family]]:
     }
 
 
-def of_slides() -> dict[str, list[Family]]:
+def of_cohorts() -> dict[str, list[Family]]:
     batches, abmil = {"batch_bags": 64}, {"network": "abmil", "heads": 1}
     return {
-        "terms": _terms("terms", {"thesis's network": batches, "abmil": abmil}),
-        "full-batch": _terms("full batch", {"thesis's network": {}}),
+        "terms": _terms("terms", {_THESIS: batches, "abmil": abmil}),
+        "full-batch": _terms("full batch", {_THESIS: {}}),
         "few-labels": [
             *_unlabelled([0.05, 0.1, 0.25], _controls(0.05, **batches), **batches),
             _term_alone([0.05], **batches),
         ],
+        "networks": _terms("networks", _networks("clam", "transmil")),
+        "nested": _terms("nested", _networks("hmil")),
+        "hospitals": _terms("hospitals", {_THESIS: batches, **_networks("abmil")}),
+        "explanations": _terms(
+            "explanations", {_THESIS: {}, **_networks("abmil")}, (WITHIN_BAGS, AUC)
+        ),
     }
 
 

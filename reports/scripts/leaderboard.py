@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.standings import LEADER, METHODS, standings
 from hybrid.learners.auto2.members import NETWORK
 from hybrid.tasks.classification import AUC
-from reports.scripts.shared import FOLDER, PUBLISHED, canonical, table
+from reports.scripts.shared import COHORTS, FOLDER, PUBLISHED, canonical, table
 from sweeps.report.analysis import Analysis
 from sweeps.report.document import Block, Heading, Table, Text
 from sweeps.report.loading import load_results
@@ -19,7 +19,7 @@ from sweeps.report.summary import pooled_scores, summarise
 def standings_blocks() -> Iterator[Block]:
     sets, cohorts = (
         standings(FOLDER / "leaderboard"),
-        pd.read_csv(FOLDER / "cohorts.csv", dtype=str),
+        pd.read_csv(COHORTS / "standings.csv", dtype=str),
     )
     rows = pd.concat([sets, cohorts]).assign(
         lead=lambda own: own["difference"] + ", " + own["verdict"]
@@ -47,8 +47,7 @@ def standings_blocks() -> Iterator[Block]:
     yield Heading("Verdicts")
     caption = (
         f"{LEADER} minus each other method, with a 95% interval and the verdict on {LEADER}. Each "
-        "interval stands alone, with no allowance for the number of comparisons. Those of the "
-        "last six rows were made by release 0.2.0's method."
+        "interval stands alone, with no allowance for the number of comparisons."
     )
     yield by_method(caption, "lead", METHODS[1:])
     yield Heading("CPU time")
@@ -57,7 +56,7 @@ def standings_blocks() -> Iterator[Block]:
 
 
 def inputs_blocks() -> Iterator[Block]:
-    rows = pd.read_csv(FOLDER / "inputs.csv", dtype=str).replace({"use": {"all": "bags"}})
+    rows = pd.read_csv(COHORTS / "inputs.csv", dtype=str).replace({"use": {"all": "bags"}})
     scores, verdicts = rows[rows["against"].isna()], rows.dropna(subset="against")
     yield Heading("Covariates, single cells and nested JSON")
     yield Text(

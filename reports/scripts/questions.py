@@ -1,32 +1,26 @@
-"""questions.md and its figure: every comparison behind the three answers."""
+"""questions.md: every comparison behind the four answers."""
 
-import io
 from collections.abc import Iterator
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from hybrid.tasks import Metric
 from hybrid.tasks.classification import AUC, CROSS_ENTROPY
-from reports.scripts.comparisons import MEAN, compared, of_classic_sets
-from reports.scripts.shared import FOLDER, table, verdict_table
+from reports.scripts.comparisons import WITHIN_BAGS, compared, of_classic_sets, of_cohorts
+from reports.scripts.shared import COHORTS, FOLDER, table, verdict_table
 from sweeps.report.analysis import Analysis
-from sweeps.report.canvas import STYLE
 from sweeps.report.document import Block, Heading, Table, Text
-from sweeps.report.interval_figures import draw_intervals
 from sweeps.report.loading import load_results
 from sweeps.statistics.intervals import BETTER, EQUIVALENT, UNCLEAR, WORSE
-from sweeps.store.manifest import ReportOptions
 
 
 class Questions:
     def __init__(self) -> None:
         classic = [compared(FOLDER / name, own) for name, own in of_classic_sets().items()]
-        slides = [pd.read_csv(path) for path in sorted(FOLDER.glob("slides/*.csv"))]
-        self.rows = pd.concat([*classic, *slides], ignore_index=True)
-        self.cohorts = set(pd.concat(slides)["dataset"])
+        cohorts = [pd.read_csv(COHORTS / f"{name}.csv") for name in of_cohorts()]
+        self.rows = pd.concat([*classic, *cohorts], ignore_index=True)
+        self.cohorts = set(pd.concat(cohorts)["dataset"])
 
     def of(self, family: str, metric: Metric) -> pd.DataFrame:
         return self.rows[(self.rows["family"] == family) & (self.rows["metric"] == metric.key)]
@@ -37,16 +31,17 @@ class Questions:
     def blocks(self) -> Iterator[Block]:
         yield Text(
             "Each cell has a difference, its 95% interval and the verdict on the first of the two "
-            "settings. Every comparison has 50 splits. The intervals in one column of a table hold "
-            "all together. Differences in AUC are in points, and in cross-entropy lower is better. "
-            "A study's own page groups its comparisons differently, and its headline averages "
-            "over the data sets too. So its estimates, intervals and verdicts can differ. The "
-            "tables here are the ones that the answers rest on. The intervals on BRCA and Kidney "
-            "were made by release 0.2.0's method, which mostly gives wider ones."
+            "settings. Unless it says otherwise, a comparison has 50 splits. The intervals in one "
+            "column of a table hold all together. Differences in AUC are in points, and in "
+            "cross-entropy lower is better. A study's own page groups its comparisons differently, "
+            "and its headline averages over the data sets too. So its estimates, intervals and "
+            "verdicts can differ. The tables here are the ones that the answers rest on."
         )
         yield from self._terms()
         yield from self._regularisation()
         yield from self._unlabelled()
+        yield from self._new_ground()
+        yield from self._many_splits()
         yield from _verdicts_of_follow_up()
 
     def _terms(self) -> Iterator[Block]:
@@ -97,39 +92,27 @@ class Questions:
         )
         yield self.table(caption, "Model", "term alone", AUC)
 
-    def figure(self) -> bytes:
-        """The three main comparisons."""
-        terms, unlabelled = self.of("terms", AUC), self.of("unlabelled", AUC)
-        remedies = self.of("remedies, none", CROSS_ENTROPY).query(f"dataset == '{MEAN}'")
-        panels = [
-            (
-                "1. Does either term help on about 900 slides?",
-                "AUC points, with the term minus without it",
-                AUC,
-                terms.assign(label=terms["dataset"] + ": " + terms["row"]),
-            ),
-            (
-                "2. Does HDGM beat ordinary remedies for overfitting?",
-                "Cross-entropy, HDGM minus the remedy (left of zero favours HDGM)",
-                CROSS_ENTROPY,
-                remedies.assign(label="HDGM against " + remedies["row"]),
-            ),
-            (
-                "3. Do unlabelled bags help when labels are few?",
-                "AUC points, semi-supervised minus D",
-                AUC,
-                unlabelled.assign(label=unlabelled["dataset"]),
-            ),
-        ]
-        with mpl.rc_context(STYLE):
-            figure = Figure(figsize=(7.8, 6.4), layout="constrained")
-            every = figure.subplots(3, height_ratios=[len(rows) for *_, rows in panels])
-            for axes, (title, unit, metric, rows) in zip(every, panels, strict=True):
-                draw_intervals(axes, rows, metric, ReportOptions().margin_of(metric))
-                axes.set_title(title, loc="left", fontweight="bold", fontsize=10)
-                axes.set_xlabel(unit)
-            figure.savefig(png := io.BytesIO(), format="png", dpi=130)
-        return png.getvalue()
+    def _new_ground(self) -> Iterator[Block]:
+        yield Heading("4. Does a term help where the thesis didn't look?")
+        for family, metric, second, where in (
+            ("networks", AUC, CROSS_ENTROPY, "the slide networks, on 15 splits"),
+            ("nested", AUC, CROSS_ENTROPY, "nested data, on 20 splits"),
+            ("hospitals", AUC, CROSS_ENTROPY, "hospitals that were left out in turn"),
+            ("explanations", WITHIN_BAGS, AUC, "explanations, on 20 splits"),
+        ):
+            caption = (
+                f"Main comparison for {where}: the {metric.title} with the term, minus that "
+                "without it."
+            )
+            yield self.table(caption, "Term and network", family, metric)
+            caption = f"The same in the bags' {second.title}."
+            yield self.table(caption, "Term and network", family, second)
+
+    def _many_splits(self) -> Iterator[Block]:
+        yield Heading("The classic sets, with many splits")
+        yield Text("Musk1 has 2,000 splits, and the other sets have 500 each.")
+        for metric in (AUC, CROSS_ENTROPY):
+            yield self.table(f"Differences in {metric.title}.", "Settings", "many splits", metric)
 
 
 def _verdicts_of_follow_up() -> Iterator[Block]:

@@ -12,6 +12,7 @@ from sweeps.report.document import Table
 from sweeps.report.wording import span
 
 FOLDER = Path(__file__).parents[1]
+COHORTS = FOLDER / "cohorts"
 PUBLISHED = tomllib.loads((FOLDER / "published.toml").read_text(encoding="utf-8"))
 
 

@@ -288,7 +288,7 @@ class _Judge:
         if not has_telling_name and self._starts_as_a_feature(column):
             return None
         values, wrong = numbers.parse_column(self.table, column, self.decimal)
-        if names.is_split(name) and not (values % 1 > 0).any():
+        if names.is_split(name) and not numbers.has_fractions(values):
             return _OF_SPLITS
         if not name and not len(wrong) and np.isnan(values).all():
             return "empty"
@@ -318,7 +318,7 @@ class _Judge:
         """The first rows settle it for nearly every column, which is then parsed only once."""
         with collected():
             values, wrong = numbers.parse_column(self.table.head(column), 0, self.decimal)
-        if len(wrong) or (values % 1 > 0).any():
+        if len(wrong) or numbers.has_fractions(values):
             return not len(wrong)
         follows_bags = (values - self.places_in_bags[:HEAD] == values[0]).all()
         return not follows_bags and len(set(values.tolist())) < len(values)

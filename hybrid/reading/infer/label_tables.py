@@ -153,7 +153,10 @@ def _joined(left: Table, name: str, right: Table, file: str, asked: list[str | N
     whole = joining.side_by_side(left, right, file, matches)
     added_key = len(left.names) + there
     kept = [place for place in range(len(whole.names)) if place != added_key]
-    return joining.with_twins_merged(joining.only(whole, kept))
+    merged = joining.with_twins_merged(joining.only(whole, kept))
+    if twins := [n for n in right.names if left.matching(n) and len(merged.matching(n)) > 1]:
+        notify(f"{name} and {file} both have {listing(twins)}, with different values.")
+    return merged
 
 
 def _may_be_one(name: str, other: str, ids: list[str]) -> bool:

@@ -25,6 +25,10 @@ def is_text(column: pa.ChunkedArray) -> bool:
     return str(column.type) in ("string", "large_string", "string_view")
 
 
+def has_fractions(values: Array) -> bool:
+    return bool((np.floor(values) < values).any())
+
+
 def _first(mask: pa.ChunkedArray) -> int:
     return int(pc.index(mask.fill_null(False), True).as_py())
 

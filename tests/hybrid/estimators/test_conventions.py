@@ -73,8 +73,10 @@ def test_the_interface(kind, check):
     ],
 )
 def test_fitting(kind, method, monkeypatch):
-    def in_float32(actual, desired, **options):  # whose rounding depends on the other rows
-        np.testing.assert_allclose(actual, desired, 1e-3, 1e-3, err_msg=options.get("err_msg", ""))
+    error = 1e-3 if method == "miles" else 1e-4  # its distances are differences of large squares
+
+    def in_float32(actual, desired, err_msg="", **_):  # whose rounding depends on the other rows
+        np.testing.assert_allclose(actual, desired, error, error, err_msg=err_msg)
 
     for name in ("assert_allclose", "assert_allclose_dense_sparse"):
         monkeypatch.setattr(estimator_checks, name, in_float32)

@@ -57,6 +57,18 @@ def test_numbered_slides_are_never_joined_with_numbered_patients(tmp_path):
         load_dataset(folder, labels=[tmp_path / "a.csv", tmp_path / "b.csv"], covariates=["age"])
 
 
+def test_tables_that_disagree_on_a_covariate_are_both_named(tmp_path):
+    bags, about = patients(20)
+    about[["bag", "label", "age"]].to_csv(tmp_path / "a.csv", index=False)
+    about[["bag"]].assign(age=about["age"] + 1).to_csv(tmp_path / "b.csv", index=False)
+    folder = write_bags(tmp_path / "bags", bags, about["bag"])
+    with (
+        pytest.warns(Warning, match=r"a\.csv and b\.csv both have 'age', with different values"),
+        pytest.raises(InputError, match="2 columns are called 'age'"),
+    ):
+        load_dataset(folder, labels=[tmp_path / "a.csv", tmp_path / "b.csv"], covariates=["age"])
+
+
 def test_a_bad_cell_of_a_joined_table_is_named_by_its_own_file_and_row(tmp_path):
     bags, about = patients(20)
     about[["bag", "label"]].to_csv(tmp_path / "a.csv", index=False)
