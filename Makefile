@@ -16,6 +16,9 @@ run: install  ## the quickstart study and its report
 
 test: install  ## with MARKS= it runs the slow tests too
 	$(PYTEST) -m '$(MARKS)'
+ifeq ($(MARKS),not slow)
+	@echo 'Deselected: the clusters, Slurm, faults, walk-throughs and long runs. `make slow-test` has them.'
+endif
 
 slow-test: install  ## all the other tests: faults, long runs, and the next two targets
 	$(PYTEST) -m slow

@@ -32,6 +32,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", build.STUDIES)
 def test_a_study_is_whole_and_its_report_is_rebuilt_from_its_parquet(name):
     assert sweeps.status(REPORTS / name).complete

@@ -108,6 +108,7 @@ def add_metric(tasks):
     replace_once(tasks / "regression.py", "metrics = (RMSE,", "metrics = (RMSE, BIAS,")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("extend", "task", "metric", "score"),
     [

@@ -38,6 +38,7 @@ def cohort(tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_a_study_on_ray_says_what_adds_and_which_encoder_wins(cohort, tmp_path):
     entry = cohort() | {"covariates": ["age", "stage"], "external": cohort(1, 40) | {"name": "far"}}
     uses = ["bags", "conch", "covariates", "covariates+bags", "conch+covariates"]

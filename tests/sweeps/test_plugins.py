@@ -126,6 +126,7 @@ def test_a_bad_plug_in_stops_the_study_before_anything_is_written(source, grid, 
     assert message in str(raised.value) and not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_a_notebook_s_plug_in_prints_warns_and_shows_its_traceback(workers, tmp_path):
     # Only real training has batches of more than four bags.
@@ -142,6 +143,7 @@ def test_a_notebook_s_plug_in_prints_warns_and_shows_its_traceback(workers, tmp_
     assert "in forward" in str(sweeps.status("out"))
 
 
+@pytest.mark.slow
 def test_workers_get_the_helper_modules_that_they_cannot_import(tmp_path):
     (package := tmp_path / "code/lab").mkdir(parents=True)
     (package / "__init__.py").write_text("")

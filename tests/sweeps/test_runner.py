@@ -44,6 +44,7 @@ def test_a_study_runs_on_both_workers_quietly_and_only_what_is_missing(bench):
     bench.assert_complete()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_a_local_ray_listens_on_loopback_and_connects_nowhere_else(bench):
     trace = bench.folder / "trace"
@@ -65,6 +66,7 @@ def test_a_local_ray_listens_on_loopback_and_connects_nowhere_else(bench):
         assert ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback, host
 
 
+@pytest.mark.slow
 def test_from_python_it_runs_and_leaves_the_process_as_it_was(tmp_path):
     script = f"""
 import os, signal, sweeps, ray
@@ -81,6 +83,7 @@ print(status.complete, status.stored, watched() == before, ray.is_initialized())
     assert (done.stdout, done.stderr) == ("True 4 True False\n", "")
 
 
+@pytest.mark.slow
 def test_results_can_live_in_s3(s3, bench, capsys, monkeypatch):
     bench.out, bench.environment = (
         s3,

@@ -64,6 +64,7 @@ def test_the_interface(kind, check):
     getattr(estimator_checks, check)(kind.__name__, kind(xi=3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "method"),
     [

@@ -17,6 +17,7 @@ from tests.catalogue import METHODS, quick_settings
 from tests.patients import as_dictionaries, inner_lists, patient_table, patients, unlabelled
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_from_a_covariate_beside_bags_of_noise(method, tmp_path):
     settings = quick_settings(method) | {"keep_instances": True}

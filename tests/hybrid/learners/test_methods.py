@@ -58,6 +58,7 @@ def test_a_bag_s_score_depends_on_neither_its_order_nor_other_bags(method):
     assert_allclose(fitted(method).decision_function(bags), alone, atol=2e-3)
 
 
+@pytest.mark.slow
 @every_method
 def test_it_trains_on_awkward_bags(method):
     bags, labels = awkward_bags()
@@ -89,6 +90,7 @@ def test_instance_scores_point_at_the_witness(method):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "nested"])
 def test_hiding_labels_is_deleting_those_bags_unless_the_method_uses_them(method):
     arrays, labels = witness_bags(40)

@@ -48,6 +48,7 @@ def job_on(task, rows=None, **settings):
     return Job(resolve(settings), data.bags, data.labels, rows, data.task)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("task", OTHER_TASKS)
 def test_a_method_learns_the_task_and_is_saved_or_says_why_not(task, method, tmp_path):

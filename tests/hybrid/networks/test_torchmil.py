@@ -18,6 +18,7 @@ NAMES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_each_trains_and_is_saved(name, plugins, tmp_path):
     small = {"att_dim": 8} if name in ("TransMIL", "SETMIL", "GTP") else {}

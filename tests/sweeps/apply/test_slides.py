@@ -42,6 +42,7 @@ def test_the_default_study_suits_slides_and_a_dry_run_estimates_it(tmp_path, on_
     assert set(rows.query("method == 'hdgm'")["network"]) == {"abmil"}
 
 
+@pytest.mark.slow
 def test_workers_read_a_bucket_through_a_bounded_cache(s3, tmp_path, on_disk, monkeypatch):
     monkeypatch.setenv("HYBRID_MIL_CACHE_GB", "3e-5")
     write_slides(tmp_path / "f")

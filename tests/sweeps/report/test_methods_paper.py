@@ -19,6 +19,7 @@ def test_a_bar_joins_each_longest_run_of_close_ranks():
     assert cliques(np.array([1.0, 1.5, 2.0, 2.4, 5.0]), 1.0) == [(0, 2), (1, 3)]
 
 
+@pytest.mark.slow
 def test_a_report_marks_the_best_and_counts_the_weights(tmp_path):
     study = {
         "datasets": ["digits-1", "digits-5", "digits-9"],

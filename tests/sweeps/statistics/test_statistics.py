@@ -120,6 +120,7 @@ def test_the_outlook_foretells_what_more_repeats_do():
     assert (hopeless.repeats_needed, hopeless.times_the_bags) == ([np.inf], [4])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith("Own, no signal")])
 def test_equal_methods_are_seldom_called_different(name):
     """With no signal, where false verdicts are likeliest. The bound allows for 200 worlds."""

@@ -23,6 +23,7 @@ from tests.catalogue import METHODS, long_frame, quick_settings
 from tests.stores import assert_undisturbed, fill, rows_of, small_study
 
 
+@pytest.mark.slow
 def test_the_estimator_reproduces_a_trial_of_every_method(tmp_path):
     long_frame().to_csv(path := tmp_path / "bags.csv", index=False)
     grids = [
