@@ -8,7 +8,7 @@ PROCESSES ?= 2
 MARKS ?= not slow
 PYTEST := $(BIN)/python -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test slow-test cluster-test slurm-test lowest-test lint docs benchmark install wheel pins
+.PHONY: run test slow-test cluster-test slurm-test lowest-test lint tables docs benchmark install wheel pins
 
 run: install  ## the quickstart study and its report
 	$(BIN)/hybrid-mil run quickstart --out runs/quickstart
@@ -40,8 +40,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: install
+tables: install  ## the reference's tables of commands and keys, from the code
 	$(BIN)/python docs/tables.py
+
+docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
 	@echo Open build/site/docs/index.html
 

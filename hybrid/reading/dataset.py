@@ -322,7 +322,9 @@ class Dataset:
         if recipe.labels_group is not None:
             roles["group"] = f"{recipe.group} in {recipe.labels_name}"
         of_target = recipe.model_dump(include=set(self.task.column_options) - {"label_column"})
+        levels = level_of(lead_of(self.samples)[1].take(np.empty(0, int))).walk()
         more = {
+            "lists": [level.path for level in levels if level.path],
             "left_out": left_out,
             "covariates": recipe.covariates,
             "categories": [name for name in recipe.categories if name not in left_out],

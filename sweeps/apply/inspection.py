@@ -64,6 +64,7 @@ def describe(summary: dict[str, Any]) -> str:
         "splits": summary["splits"]
         and f"{len(summary['splits']['names'])} {summary['splits']['origin']}",
         "feature columns": listing(columns.get("features", [])),
+        "lists": listing(columns.get("lists", [])),
         "categories": listing(columns.get("categories", [])),
         "covariates": listing(columns.get("covariates", [])),
         "constant in bags": "metadata" in columns

@@ -71,7 +71,7 @@ def bag_facts(data: Dataset, by: Sequence[str]) -> dict[str, Any]:
 
 
 def _is_a_date(name: str) -> bool:
-    return bool(re.search(r"(?<!vali)(?<!candi)date", key(name)))
+    return bool(re.search(r"(?<!vali)(?<!candi)date(?!d(?![a-z]))", name.lower()))
 
 
 def _are_categories(name: str, texts: Array) -> bool:

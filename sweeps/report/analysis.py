@@ -126,12 +126,16 @@ class Analysis:
             self._correction(row.dataset) if row.rivals > 1 else 0 for row in best.itertuples()
         ]
         ends = {"corrected": "mean", "corrected_low": "low", "corrected_high": "high"}
-        return best.assign(
+        corrected = best.assign(
             **{
                 name: (best[f"{column}_{end}"] + shifts).clip(*self.main.bounds)
                 for name, end in ends.items()
             }
         )
+        # A perfect score stays possible, though the estimate moves away from it.
+        is_perfect = np.isclose(best[f"{column}_high"], self.main.bounds[1])
+        corrected.loc[is_perfect, "corrected_high"] = self.main.bounds[1]
+        return corrected
 
     @cached_property
     def rivals(self) -> pd.DataFrame:

@@ -120,7 +120,7 @@ def _in_full(metric: Metric, row: Any) -> str:
     if math.isfinite(row.repeats_worthwhile):
         return (
             f"More repeats would help: about {roughly(row.repeats_worthwhile)} in all would bring "
-            f"that near {floor}. A smaller difference takes more bags."
+            f"that near {floor}. A verdict on this difference would still take more bags."
         )
     step = f"More repeats would bring that no lower than {floor}, so only more bags would decide it"
     if math.isfinite(row.times_the_bags):

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from hybrid.checks.patients import with_patients_grouped
 from hybrid.errors import InputError, listing, suggestion
+from hybrid.notices import collected
 from hybrid.reading.dataset import Dataset
 from hybrid.reading.recipe import fields_of
 from hybrid.samples import Categories
@@ -25,6 +27,8 @@ class Kinds:
     def __init__(self, data: Dataset, column: str) -> None:
         self.column, self._offsets = column, data.bags.offsets
         self._kinds = _of_instances(data, column)
+        with collected():  # its notice speaks of splits
+            data = with_patients_grouped(data, None)
         self._patients = data.patients or data.group_names or ("",) * len(data.bags)
         self._by_bag: list[pd.DataFrame] = []
         if (count := len(set(self._kinds))) > _MOST_KINDS:

@@ -183,3 +183,8 @@ def test_bad_json_is_refused_with_its_place(text, message, tmp_path):
     (tmp_path / "bad.jsonl").write_text(text)
     with pytest.raises(InputError, match=f"bad.jsonl: .*{message}"):
         load_dataset(tmp_path / "bad.jsonl")
+
+
+def test_the_summary_names_the_lists(tmp_path):
+    data = load_dataset(write_json(tmp_path / "molecules.json", molecules()))
+    assert data.summary()["columns"]["lists"] == ["atoms", "atoms.bonds"]

@@ -134,6 +134,22 @@ def test_kinds_of_instance(is_a_feature, tmp_path):
         sweeps.explain(model, rows, tmp_path / "out", by="typo")
 
 
+@pytest.mark.parametrize("known_by", ["column", "id"])
+def test_kinds_count_the_patients_of_bags_that_have_no_labels(known_by, tmp_path):
+    donors = np.arange(60) // 2
+    rows = table(noise_bags(30).repeat(2, axis=0) + noise_bags(60, seed=1) / 2, label=donors % 2)
+    names = np.repeat([f"D{donor}" for donor in donors], 5)
+    if known_by == "column":
+        rows["donor_id"] = names
+    else:
+        rows["bag"] = names + np.tile(np.repeat(["_left", "_right"], 5), 30)
+    rows["type"] = np.tile(list("TBBTB"), 60)
+    model = sweeps.fit(rows, tmp_path / "model", {"method": "bag_linear"}, ignore_columns=["type"])
+    new = rows.drop(columns="label")
+    out = sweeps.explain(model, new, tmp_path / "out", by="type", pictures=False).parent
+    assert pd.read_csv(out / "by.csv")["patients"].tolist() == [30, 30]
+
+
 @pytest.mark.parametrize("covariates", [[], ["age"]])
 def test_a_model_of_folds_is_their_mean(covariates, tmp_path):
     labels = np.arange(60) % 2

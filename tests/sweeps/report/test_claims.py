@@ -68,6 +68,13 @@ def test_no_setting_is_recommended_while_a_rival_lacks_trials(shift, is_named, t
     assert ("better mean: set_kernel" in said) == is_named
 
 
+def test_the_interval_of_a_perfect_score_reaches_it_after_the_correction(tmp_path, monkeypatch):
+    results = separated(tmp_path, [{"xi": [2, 3]}], lambda *_: 50, per_bag=1)
+    monkeypatch.setattr(Analysis, "_correction", lambda *_: -0.01)
+    (row,) = Analysis(results, [AUC]).leaders.itertuples()
+    assert (row.corrected, row.corrected_high) == pytest.approx((0.99, 1))
+
+
 def test_the_best_score_is_corrected_wherever_it_is_quoted(tmp_path, capsys):
     results = separated(tmp_path, [{"xi": list(range(2, 10))}], lambda *_: 0.5, per_bag=3)
     paper = tables(results)["paper"]
