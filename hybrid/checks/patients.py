@@ -30,6 +30,10 @@ Sources = dict[str, Array]  # each bag's text, by the name of the column or the 
 _BARCODES = "the TCGA barcodes in the ids"
 _PART = r"[\W_]*(?:\d++|[^\W\d_]++)"  # digits or letters, with what comes before them
 _SEPARATOR = re.compile(r"[\W_]+")
+# An InChI, or a SMILES with at least four carbon atoms.
+_MOLECULE = re.compile(
+    r"InChI=.*|(?=(?:[^Cc]*+[Cc]){4})(?:Cl|Br|[BCNOPSFIbcnops]|\[[^]]+]|[-=#:/\\().%\d])++"
+)
 _MOST_PARTS = 8
 _LEAST_DIGITS = 4  # of a number that joins a patient's and a slide's
 _MOST_ENDINGS = {2: 20, 1: 6}  # by their digits; running numbers have more
@@ -79,6 +83,8 @@ def _parts_of_ids(ids: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     if any(barcodes := tcga_patients(ids)):
         yield _BARCODES, barcodes
         return
+    if 2 * sum(bool(_MOLECULE.fullmatch(name)) for name in ids) > len(ids):
+        return  # molecules that start alike are alike, and still no patient's
     for count in range(1, _MOST_PARTS + 1):
         start = re.compile(f"(?:{_PART}){{{count}}}+(?={_PART})")
         if not any(map(start.match, ids)):

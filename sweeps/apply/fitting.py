@@ -1,6 +1,7 @@
 """From a data set to a saved model."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,12 +13,13 @@ from hybrid.loading import load
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
 from hybrid.reading.dataset import Dataset
-from hybrid.reading.options import paths_in
+from hybrid.reading.options import SPLIT_OPTIONS, paths_in
 from hybrid.samples.inputs import ALL
 from hybrid.trained import marks_path
 from hybrid.training.stored import StoredSettings
 from hybrid.types import PathLike
 from sweeps.apply.outputs import check_output
+from sweeps.plan.sources import options_for
 from sweeps.report.evidence import StoredScores
 from sweeps.report.groups import UnknownGroupsError
 from sweeps.report.loading import load_results
@@ -51,7 +53,8 @@ def fit(
     settings : dict, optional
         A study's grid keys, such as `method` and `xi`. With none, the method is auto2.
     sweep : path, optional
-        The store of a finished study, whose best setting is taken, with `settings` on top.
+        The store of a finished study, whose best setting is taken, with `settings` on top. If the
+        study names `data`, its reading options are taken too, with `read_options` on top.
     folds : int
         Above 1, the model averages this many, each of which lacks one fold of the bags.
     seed : int
@@ -71,13 +74,22 @@ def fit(
         The fitted estimator for the data's task.
     """
     given = dict(settings or {})
+    results = load_results(sweep) if sweep else None
+    of_study = options_for(data, results.manifest.text) if results and results.manifest else {}
+    if taken := sorted(of_study.keys() - read_options.keys()):
+        notify(f"The data is read with the study's {listing(taken, len(taken))}.")
+    asks_for_splits = read_options.keys() & set(SPLIT_OPTIONS)
+    if asks_for_splits:
+        of_study = {key: value for key, value in of_study.items() if key not in SPLIT_OPTIONS}
+    read_options = of_study | read_options
     for path in (out, marks_path(out)):
         check_output(path, data, *paths_in(read_options), *plugins)
     load_plugins(*plugins)
-    results = load_results(sweep) if sweep else None
     uses = [given, *(results.values.values() if results else ())]
     picks_inputs = any(values.get("use", ALL) != ALL for values in uses)
     dataset = load(data, data_dir, read_options, parts_metadata=picks_inputs)
+    if of_study and not asks_for_splits:  # the study's splits were for testing
+        dataset = replace(dataset, splits=None)
     results = results and _question_of(results, dataset)
     if results and results.task.name != dataset.task.name:
         raise InputError(
@@ -186,5 +198,8 @@ def _name_in_study(results: Results, dataset: Dataset) -> str:
             "Give one of those, read with the same options."
         )
     (name,) = trained
-    notify(f"These are not the bags that the study ran on, {name!r}. Using its best setting.")
+    notify(
+        f"These bags or their features are not those of the study's {name!r}, so its score does "
+        "not hold for this model."
+    )
     return name

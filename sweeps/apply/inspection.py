@@ -72,7 +72,7 @@ def describe(summary: dict[str, Any]) -> str:
         + (
             "stay among the bags' features"
             if "covariates" in columns
-            else 'use = "bags" leaves out'
+            else "count as covariates where a study sets `use`"
         ),
         "inputs": len(inputs := summary.get("inputs", {})) > 1
         and ", ".join(f"{name} ({of['features']:,} features)" for name, of in inputs.items()),
@@ -89,6 +89,8 @@ def describe(summary: dict[str, Any]) -> str:
         f"{'Caution' if with_flags(text) in cautions else 'Note'}: {with_flags(text)}"
         for text in summary["warnings"]
     ]
+    if not summary["task_in_words"]:
+        lines.append(with_flags("Note: No bag has a target. Name its column with `label_column`."))
     lines += [
         "",
         "# To read it like this in a study:",

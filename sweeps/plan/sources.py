@@ -1,6 +1,7 @@
 """The entries of a study's `datasets`: where each one's data is, and how to read it."""
 
 import os
+import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -135,6 +136,23 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
         return DataSource(name or path.lower(), path.lower(), options, others)
     located = path if is_address(path) else folder / Path(path).expanduser()
     return DataSource(name or name_of(located), located, options, others)
+
+
+def options_for(data: object, study_text: str) -> dict[str, Any]:
+    """Return the reading options that a study has for this file, if it names it just once."""
+    if not isinstance(data, str | os.PathLike):
+        return {}
+    given, found = os.fspath(data), []
+    for entry in tomllib.loads(study_text).get("datasets", ()):
+        if not isinstance(entry, dict) or "targets" in entry:
+            continue
+        # A store doesn't know where its study's file was, but a relative path shows it.
+        located = Path(given).expanduser().absolute()
+        folder = Path(*located.parts[: -len(Path(entry["path"]).parts)])
+        source = _source(entry, folder)
+        if source.source in (given, located):
+            found.append(source.options)
+    return found[0] if len(found) == 1 else {}
 
 
 def _within(folder: Path, path: str) -> str:

@@ -37,6 +37,8 @@ def _sentence(analysis: Analysis, row: Any, is_exchange: bool) -> str:
     if is_exchange and use & against:
         where += f", beside {_named(analysis, row.dataset, use & against)[0]}"
     picked = f"corrected for the choice among {row.methods:.0f} methods" if row.methods > 1 else ""
+    if not picked and len({one["method"] for one in analysis.results.values.values()}) > 1:
+        picked = "by the only method that ran on both"
     if row.models_verdict:
         sides = new if is_exchange else f"{old} with {new}", old if is_exchange else f"{old} alone"
         claims = both_claims(metric, row, analysis.level, sides)

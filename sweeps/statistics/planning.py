@@ -35,7 +35,7 @@ def outlook(estimates: Estimates, half_width: Array, repeats: Array, margin: flo
         )
         lasting = np.maximum(estimates.lasting, error)
         share = np.where(at_floor, 1, np.clip(lasting / estimates.variance, 0, 1))
-        share = np.where(repeats >= 2, share, np.nan)
+        share = np.where((repeats >= 2) | at_floor, share, np.nan)
         needed = np.ceil(repeats * (1 - share) / np.maximum(1 / times - share, 0))
         near = np.where(share < 0.5, np.ceil(repeats * (1 - share) / (0.25 * share)), np.nan)
         hopeless = (share >= 1 / times) | (needed > np.maximum(_MOST_REPEATS, 2 * repeats))
@@ -43,10 +43,11 @@ def outlook(estimates: Estimates, half_width: Array, repeats: Array, margin: flo
         # get half of the plain one if nothing lasts, and the same as now if everything does.
         with_two = (estimates.bag_variance / 6 + estimates.training_noise / 2) / estimates.variance
         best_case = np.fmax(half_width * np.sqrt(with_two), estimates.least_reach)
+    two_may_help = np.isnan(estimates.lasting) & np.isfinite(half_width) & ~at_floor
     return Outlook(
         half_width,
         half_width * np.sqrt(share),
-        np.where(np.isnan(estimates.lasting) & np.isfinite(half_width), best_case, np.nan),
+        np.where(two_may_help, best_case, np.nan),
         near,
         np.where(hopeless, np.inf, needed),
         times,

@@ -129,3 +129,13 @@ def test_ids_that_spell_a_kind_and_its_class_name_no_patients(kinds, are_patient
     ids = [f"{kinds.split()[n % 5]}_{label}_{n}" for n, label in enumerate(labels)]
     frame = table(noise_bags(200), label=labels).assign(bag=np.repeat(ids, 5))
     assert (load_dataset(frame).groups is not None) == are_patients
+
+
+@pytest.mark.parametrize(
+    ("start", "are_patients"),
+    [("COc1cc{}(Cl)", False), ("InChI=1S/C{}H9/", False), ("Case{}_", True)],
+)
+def test_molecules_that_start_alike_are_no_patients(start, are_patients):
+    ids = [start.format(patient + 10) + "C" * (n + 1) for n, patient in enumerate(PATIENTS)]
+    frame = table(BAGS, label=LABELS).assign(bag=np.repeat(ids, BAGS.shape[1]))
+    assert (load_dataset(frame).groups is not None) == are_patients
