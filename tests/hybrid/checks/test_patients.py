@@ -133,7 +133,7 @@ def test_ids_that_spell_a_kind_and_its_class_name_no_patients(kinds, are_patient
 
 @pytest.mark.parametrize(
     ("start", "are_patients"),
-    [("COc1cc{}(Cl)", False), ("InChI=1S/C{}H9/", False), ("Case{}_", True)],
+    [("COc1cc{}(Cl)", False), ("InChI=1S/C{}/", False), ("Case{}_", True)],
 )
 def test_molecules_that_start_alike_are_no_patients(start, are_patients):
     ids = [start.format(patient + 10) + "C" * (n + 1) for n, patient in enumerate(PATIENTS)]
