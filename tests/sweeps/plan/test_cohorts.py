@@ -1,6 +1,8 @@
 """Given splits and external cohorts in a study, and the command `evaluate`."""
 
 import json
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -242,9 +244,8 @@ def test_fit_leaves_out_the_bags_that_are_in_no_fold(capsys):
 
 def test_another_positive_class_than_the_study_s_or_the_model_s_is_named(capsys):
     fill(study(), "out")
-    assert (
-        main(["fit", "bags.csv", "--from", "out", "--out", "model", "--split-column", "part"]) == 0
-    )
+    Path("bags.csv").rename("moved.csv")
+    assert main(shlex.split("fit moved.csv --from out --out model --split-column part")) == 0
     assert "The study's positive class is 'ill'" in capsys.readouterr().err
     with pytest.raises(InputError, match="fitted with 'well' as the positive class"):
         sweeps.evaluate("model", "other.csv", positive_class="ill")
