@@ -28,7 +28,9 @@ def _rows(results: Any, dataset: str) -> Iterator[dict[str, Any]]:
             continue
         row = {"dataset": dataset, "metric": metric.heading, "method": method}
         row |= {"score": metric.show(rows[metric.column].mean())}
-        row |= {"cpu_seconds": f"{rows['cpu_seconds'].mean():.2f}"}
+        # A pack shares work among its methods, and only `training_seconds` is each one's own.
+        alone = rows["training_seconds"] * rows["cpu_seconds"] / rows["seconds"]
+        row |= {"cpu_seconds": f"{alone.median():.2f}"}
         if method != LEADER:
             compared = sweeps.compare(leader, results.predictions(dataset=dataset, settings=text))
             ends = (

@@ -93,8 +93,13 @@ class Job:
             started = self.clock()
             self.shared[key] = work(), self.clock() - started
         else:
-            self.shared[_SPARED] = self.shared.get(_SPARED, 0.0) + self.shared[key][1]
+            self.count_spared(self.shared[key][1])
         return cast(T, self.shared[key][0])
+
+    def count_spared(self, seconds: float) -> None:
+        """Put on the `clock` the time of work that another job did for this one."""
+        if self.shared is not None:
+            self.shared[_SPARED] = self.shared.get(_SPARED, 0.0) + seconds
 
     def clock(self) -> float:
         """Count the seconds as they would pass if no work were shared."""

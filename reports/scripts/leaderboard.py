@@ -51,7 +51,7 @@ def standings_blocks() -> Iterator[Block]:
     )
     yield by_method(caption, "lead", METHODS[1:])
     yield Heading("CPU time")
-    caption = "CPU seconds to train and score one split, on one core of a busy AMD EPYC."
+    caption = "The median CPU seconds to train on one split, on one core of a busy AMD EPYC."
     yield by_method(caption, "cpu_seconds", METHODS)
 
 

@@ -155,9 +155,13 @@ def validated_forest(job: Job, trees: int, most_leaves: int | None = None) -> Va
             new = partial(ExtraTreesRegressor, max_features=_TRIED_SHARE, **growth)
             targets = (targets - shift) / scale
         # A smaller forest is the first trees of a larger one.
-        forest = question.once((TREES, most_leaves, rows.tobytes()), new)
-        if (grown := len(getattr(forest, "estimators_", ()))) < count:
+        key = TREES, most_leaves, rows.tobytes()
+        forest, seconds_by_tree = question.once(key, lambda: (new(), list[float]()))
+        question.count_spared(sum(seconds_by_tree[:count]))
+        if (grown := len(seconds_by_tree)) < count:
+            started = question.clock()
             forest.set_params(n_estimators=count).fit(widened[rows], targets, weights)
+            seconds_by_tree += [(question.clock() - started) / (count - grown)] * (count - grown)
             for tree in forest.estimators_[grown:]:
                 tree.tree_.value[:] = shift + scale * tree.tree_.value
         forest = copy(forest)

@@ -40,7 +40,7 @@ def label_table(source: Source, recipe: Recipe, bag_ids: list[str]) -> tuple[Tab
         tables[f"{name} (number {number})" if name in tables else name] = table
     tables = joining.stacked(tables)
     name = next(iter(tables))
-    if not recipe.file_table:
+    if not recipe.file_table and len(tables) > 1:
         name = max(tables, key=lambda name: _bags_in(tables[name], bag_ids, asked))
     table = tables[name]
     if not (recipe.file_table or recipe.file_column) and (
@@ -93,8 +93,10 @@ def _owners(
     tables: dict[str, Table], bag_ids: list[str], asked: list[str | None]
 ) -> _Owners | None:
     """Find the finest such column, unless the tables name the bags themselves."""
+    if any(names.SLIDE & table.places_by_key.keys() for table in tables.values()):
+        return None
     named = max(_bags_in(table, bag_ids, asked) for table in tables.values())
-    if named == len(bag_ids) or any(names.SLIDE & t.places_by_key.keys() for t in tables.values()):
+    if named == len(bag_ids):
         return None
     columns = [
         (file, n) for file, t in tables.items() if t.has_header for n in _id_columns(t, asked)
