@@ -1,4 +1,4 @@
-"""The default study on BRCA, and `predict` on Fox, by this code and by another version's."""
+"""The default study on BRCA, and `predict` on Fox, by this code and by any other version's."""
 
 import argparse
 import resource
@@ -37,9 +37,9 @@ def _cpu_seconds() -> float:
     return used.ru_utime + used.ru_stime
 
 
-def predictions(versions: tuple[Path, Path]) -> list[float]:
+def predictions(versions: list[Path]) -> list[float]:
     """Give each version's median CPU seconds, with a default model of its own. They take turns."""
-    times: list[list[float]] = [[], []]
+    times: list[list[float]] = [[] for _ in versions]
     with tempfile.TemporaryDirectory() as folder:
         for number, code in enumerate(versions):
             command(code, folder, "fit", "fox", f"--out={number}.model")
@@ -53,24 +53,25 @@ def predictions(versions: tuple[Path, Path]) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", type=Path, help="a folder with the other version's source")
+    parser.add_argument("others", type=Path, nargs="*", help="folders with other versions' source")
     parser.add_argument("--cohorts", type=Path, help="as for benchmarks.cohorts; adds the study")
     parser.add_argument("--splits", type=int, default=10, choices=range(3, 11), help="of BRCA's")
     arguments = parser.parse_args()
-    versions = arguments.other, ROOT
+    versions = [ROOT, *arguments.others]
 
-    def compare(title: str, theirs: float, ours: float) -> None:
-        print_row([title, f"{theirs:.3g} s", f"{ours:.3g} s", f"{ours / theirs:.2f}"])
+    def print_times(title: str, seconds: list[float]) -> None:
+        ours, *theirs = seconds
+        print_row([title, f"{ours:.3g} s", *(f"{one:.3g} s ({one / ours:.2f}×)" for one in theirs)])
 
-    print_header("Command", "The other version", "This one", "Share of its time")
-    compare("`predict` on Fox, CPU time", *predictions(versions))
+    print_header("Command", "This version", *map(str, arguments.others))
+    print_times("`predict` on Fox, CPU time", predictions(versions))
     if arguments.cohorts:
         runs = [
             default_study(code, arguments.cohorts.absolute(), arguments.splits) for code in versions
         ]
-        compare("The default study on BRCA", runs[0][0], runs[1][0])
-        compare("Its trials' CPU time", runs[0][1], runs[1][1])
-        print_row(["Its best AUC", runs[0][2], runs[1][2], "–"])
+        print_times("The default study on BRCA", [run[0] for run in runs])
+        print_times("Its trials' CPU time", [run[1] for run in runs])
+        print_row(["Its best AUC", *(run[2] for run in runs)])
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 Start-up is set aside: each clock runs from the first trial's start to the last one's end.
 """
 
+import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -23,7 +24,6 @@ from tests.plain import PlainRun, member_for
 
 SETS = ["musk2", "fox", "tiger", "musk1"]
 GRID: dict[str, list[Any]] = {"alpha": [1.0, 0.5], "xi": [5, 10, 15], "scaling": ["none"]}
-SPLITS = 104  # for each worker, so that a run lasts five minutes
 
 
 def usual() -> float:
@@ -55,10 +55,10 @@ def usual() -> float:
     return float(len(frame) / (frame["ended"].max() - frame["started"].min()))
 
 
-def packed(workers: int) -> float:
+def packed(workers: int, splits: int) -> float:
     study = {
         "datasets": SETS,
-        "splits": {"repeats": SPLITS * workers, "stratify": False},
+        "splits": {"repeats": splits * workers, "stratify": False},
         "grid": [GRID],
     }
     with tempfile.TemporaryDirectory() as out:
@@ -69,8 +69,11 @@ def packed(workers: int) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--splits", type=int, default=100, help="for each worker; about 3 s each")
+    splits = parser.parse_args().splits
     print_header("Approach", "Trials per second", "Against the usual", "Against one worker")
-    on_two, on_one, base = packed(2), packed(1), usual()
+    on_two, on_one, base = packed(2, splits), packed(1, splits), usual()
     print_row(["The usual, 2 workers", f"{base:.2f}", "1×", "–"])
     for name, rate in (("Packs, 1 worker", on_one), ("Packs, 2 workers", on_two)):
         print_row([name, f"{rate:.2f}", f"{rate / base:.1f}×", f"{rate / on_one:.2f}×"])

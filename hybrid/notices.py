@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 
 class Notice(UserWarning):
@@ -28,6 +29,7 @@ class Notice(UserWarning):
 
 Listener = Callable[[Notice], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_SHOWN: dict[Any, Any] = {}  # by which `warnings` shows each notice once
 
 
 def notify(text: str, is_caution: bool = False) -> None:
@@ -35,7 +37,12 @@ def notify(text: str, is_caution: bool = False) -> None:
 
 
 def _current() -> Listener:
-    return _listener.get() or (lambda notice: warnings.warn(notice, stacklevel=3))
+    return _listener.get() or _warn
+
+
+def _warn(notice: Notice) -> None:
+    """A line of our code would tell the user nothing, so none is shown."""
+    warnings.warn_explicit(notice, Notice, "hybrid-mil", 0, __name__, _SHOWN)
 
 
 @contextmanager
