@@ -12,6 +12,7 @@ suppress_warnings = ["toc.not_included"]  # the studies' reports are reached by 
 default_role = "code"  # docstrings mark names as Markdown does
 autodoc_typehints = "none"  # docstrings give the types in the users' words
 napoleon_use_ivar = True
+strip_signature_backslash = True  # or `classes_` loses its underscore
 html_theme = "furo"
 html_title = f"hybrid-mil {release}"
 html_show_copyright = False
