@@ -143,11 +143,11 @@ def options_for(data: object, study_text: str) -> dict[str, Any]:
     if not isinstance(data, str | os.PathLike):
         return {}
     given, found = os.fspath(data), []
+    located = Path(given).expanduser().absolute()
     for entry in tomllib.loads(study_text).get("datasets", ()):
         if not isinstance(entry, dict) or "targets" in entry:
             continue
         # A store doesn't know where its study's file was, but a relative path shows it.
-        located = Path(given).expanduser().absolute()
         folder = Path(*located.parts[: -len(Path(entry["path"]).parts)])
         source = _source(entry, folder)
         if source.source in (given, located):

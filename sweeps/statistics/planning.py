@@ -14,7 +14,7 @@ class Outlook(NamedTuple):
     """Each field has one entry per result. The last two assume that the difference stays."""
 
     smallest: Array  # the least difference that gets a verdict now: the interval's half-width
-    smallest_ever: Array  # the same after endless repeats; NaN after a single one
+    smallest_ever: Array  # the same after endless repeats; NaN if one run can't show it
     smallest_with_two: Array  # the least that it could be with two repeats; NaN but after one run
     repeats_worthwhile: Array  # in all, to come near that; NaN where it is near already
     repeats_needed: Array  # in all, for a verdict; infinite if no sensible number would do
