@@ -63,6 +63,8 @@ def test_a_table(follow):
 def test_slides(follow):
     _, printed = follow("slides")
     assert re.search("group column +case_id", printed)
+    trials = sweeps.read_results("runs/slides").trials
+    assert trials.query("use != 'covariates'")["test_auc"].mean() > 0.95
     assert "On ours, the slides add to the covariates" in printed
     assert pd.read_csv("runs/slides/report/subgroups.csv")["subgroup"].tolist() == ["F", "M"]
     assert Path("runs/slides/report/figures/roc-ours.pdf").stat().st_size
