@@ -90,7 +90,7 @@ def test_json(follow):
     auc = sweeps.read_results("runs/programs").trials.groupby("method")["test_auc"].mean()
     assert auc["hmil"] > 0.98 and abs(auc["discriminative"] - 0.5) < 0.15
     scores = pd.read_parquet("explained/paths.parquet").query("bag == 'p81'").set_index("path")
-    assert scores.loc["processes[0]", "score"] > 0
+    assert scores.loc["processes[0]", "score"] > scores.loc["processes[1]", "score"] > 0
 
 
 def test_single_cells(follow):

@@ -19,7 +19,7 @@ from hybrid.trained import marks_path
 from hybrid.training.stored import StoredSettings
 from hybrid.types import PathLike
 from sweeps.apply.outputs import check_output
-from sweeps.plan.sources import options_for
+from sweeps.apply.study_options import inherited_options
 from sweeps.report.evidence import StoredScores
 from sweeps.report.groups import UnknownGroupsError
 from sweeps.report.loading import load_results
@@ -75,12 +75,8 @@ def fit(
     """
     given = dict(settings or {})
     results = load_results(sweep) if sweep else None
-    of_study = options_for(data, results.manifest.text) if results and results.manifest else {}
-    if taken := sorted(of_study.keys() - read_options.keys()):
-        notify(f"The data is read with the study's {listing(taken, len(taken))}.")
-    asks_for_splits = read_options.keys() & set(SPLIT_OPTIONS)
-    if asks_for_splits:
-        of_study = {key: value for key, value in of_study.items() if key not in SPLIT_OPTIONS}
+    study_text = results.manifest.text if results and results.manifest else ""
+    of_study = inherited_options(data, study_text, read_options)
     read_options = of_study | read_options
     for path in (out, marks_path(out)):
         check_output(path, data, *paths_in(read_options), *plugins)
@@ -88,7 +84,7 @@ def fit(
     uses = [given, *(results.values.values() if results else ())]
     picks_inputs = any(values.get("use", ALL) != ALL for values in uses)
     dataset = load(data, data_dir, read_options, parts_metadata=picks_inputs)
-    if of_study and not asks_for_splits:  # the study's splits were for testing
+    if of_study.keys() & set(SPLIT_OPTIONS):  # the study's splits were for testing
         dataset = replace(dataset, splits=None)
     results = results and _question_of(results, dataset)
     if results and results.task.name != dataset.task.name:

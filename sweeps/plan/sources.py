@@ -1,7 +1,6 @@
 """The entries of a study's `datasets`: where each one's data is, and how to read it."""
 
 import os
-import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -127,7 +126,7 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
     if inherited is not None and (external or options.keys() & set(SPLIT_OPTIONS)):
         raise InputError("an external set is tested whole, so it has no splits or external sets.")
     ReadOptions.parse(options := (inherited or {}) | options)
-    options = with_paths(options, lambda path: _within(folder, path))
+    options = with_paths(options, lambda path: within(folder, path))
     handed_on = {key: options[key] for key in _INHERITED if key in options}
     with inside("external"):
         listed = external if isinstance(external, list) else [external]
@@ -138,24 +137,7 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
     return DataSource(name or name_of(located), located, options, others)
 
 
-def options_for(data: object, study_text: str) -> dict[str, Any]:
-    """Return the reading options that a study has for this file, if it names it just once."""
-    if not isinstance(data, str | os.PathLike):
-        return {}
-    given, found = os.fspath(data), []
-    located = Path(given).expanduser().absolute()
-    for entry in tomllib.loads(study_text).get("datasets", ()):
-        if not isinstance(entry, dict) or "targets" in entry:
-            continue
-        # A store doesn't know where its study's file was, but a relative path shows it.
-        folder = Path(*located.parts[: -len(Path(entry["path"]).parts)])
-        source = _source(entry, folder)
-        if source.source in (given, located):
-            found.append(source.options)
-    return found[0] if len(found) == 1 else {}
-
-
-def _within(folder: Path, path: str) -> str:
+def within(folder: Path, path: str) -> str:
     return path if is_address(path) else str(folder / Path(path).expanduser())
 
 
@@ -170,7 +152,7 @@ def with_absolute_paths(value: Any, key: str = "") -> Any:
             k: v for k, v in value.items() if k in ("grid", "inputs", "targets")
         }  # where keys are names
         value = {k: with_absolute_paths(item, k) for k, item in value.items()} | kept
-        return with_paths(value, lambda path: _within(Path.cwd(), path))
+        return with_paths(value, lambda path: within(Path.cwd(), path))
     if isinstance(value, list):
         return [with_absolute_paths(item, key) for item in value]
     is_path = key == "plugins" or (

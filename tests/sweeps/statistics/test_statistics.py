@@ -120,6 +120,15 @@ def test_the_outlook_foretells_what_more_repeats_do():
     assert (hopeless.repeats_needed, hopeless.times_the_bags) == ([np.inf], [4])
 
 
+def test_an_interval_at_its_floor_asks_for_more_bags_even_after_one_run():
+    one_run = replace(estimates_of(np.array([[0.1]])), lasting=np.array([np.nan]))
+    above = outlook(one_run, np.array([6.0]), 1, margin=2)
+    assert np.isnan(above.repeats_needed) and above.times_the_bags == [9]
+    at_floor = outlook(replace(one_run, least_reach=np.array([6.0])), np.array([6.0]), 1, margin=2)
+    assert (at_floor.repeats_needed, at_floor.times_the_bags) == ([np.inf], [3])
+    assert at_floor.smallest_ever == [6] and np.isnan(at_floor.smallest_with_two)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith("Own, no signal")])
 def test_equal_methods_are_seldom_called_different(name):
