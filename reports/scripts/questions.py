@@ -78,8 +78,7 @@ class Questions:
         yield Heading("3. Do unlabelled bags help when labels are few?")
         caption = (
             "Main comparison: the AUC minus that of D with the same labels. It is averaged over "
-            "the shares of labels in the next two tables. In this section, the intervals on BRCA "
-            "and Kidney were made by release 0.2.0's method, which mostly gives wider ones."
+            "the shares of labels in the next two tables."
         )
         yield self.table(caption, "Model", "unlabelled", AUC)
         shares = self.of("shares", AUC)

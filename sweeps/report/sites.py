@@ -81,10 +81,13 @@ class Sites:
         for row in self.rows:
             if row["site_alone_low"] > sum(self.metric.bounds) / 2:
                 alone, overall, within = (_text(self.metric, row, name) for name in _SCORES)
+                beside = f", and {within} within sites."
+                if np.isnan(row["within"]):
+                    beside = ". Too few sites have bags with different targets to rule that out."
                 yield (
                     f"On {row['dataset']}, the site alone gives {self.metric.article} "
                     f"{self.metric.title} of {alone}, so a model could take it as a shortcut. "
-                    f"{row['setting']} has {overall} over all bags, and {within} within sites."
+                    f"{row['setting']} has {overall} over all bags{beside}"
                 )
 
     def tables(self) -> Iterator[Table]:

@@ -27,9 +27,9 @@ BAGS = noise_bags(240) + 0.7 * (IS_ILL * SEX)[:, None, None]  # so only one sex 
 SPLITS = {"kind": "kfold", "folds": 4, "repeats": 2}
 
 
-def report(tmp_path, options, grid, figures=False, **keys):
+def report(tmp_path, options, grid, figures=False, site=SITE, **keys):
     columns = {
-        "slide_id": [f"TCGA-A{SITE[n]}-{PATIENT[n]:04}-01Z-00-DX{n % 2}" for n in range(240)],
+        "slide_id": [f"TCGA-A{site[n]}-{PATIENT[n]:04}-01Z-00-DX{n % 2}" for n in range(240)],
         "label": np.where(np.arange(240) < 4, "other", np.where(IS_ILL, "=ill", "well")),
         "sex": np.array(["f", "m"])[SEX],
         "age": AGE,
@@ -99,6 +99,13 @@ def test_classes(tmp_path):
     sweeps.export(tmp_path / "out", tmp_path / "shared")
     (shared,) = json.loads((tmp_path / "shared/study.json").read_text())["datasets"].values()
     assert not shared["per_bag"]["subgroups"]
+
+
+def test_sites_with_one_class_each_leave_a_shortcut_open(tmp_path):
+    options = {"classes": ["=ill", "well"]}
+    page, read = report(tmp_path, options, {"method": "bag_linear"}, site=SITE + 3 * IS_ILL)
+    assert read("sites")["site_alone"].item() == 1 and np.isnan(read("sites")["within"].item())
+    assert "over all bags. Too few sites have bags with different targets" in page
 
 
 def test_survival(tmp_path):
