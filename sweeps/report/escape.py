@@ -19,6 +19,7 @@ _LATEX = {
 }
 _ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"'}
 _ACCENTS |= {"\u030a": "r", "\u030c": "v", "\u0327": "c"}
+_OF_FORMULAS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def markdown(text: str) -> str:
@@ -43,9 +44,9 @@ def _latex_character(character: str) -> str:
 
 def spreadsheet(cell: object) -> object:
     """A leading apostrophe stops a spreadsheet from taking text for a formula."""
-    if not isinstance(cell, str) or re.fullmatch(r"[-+][\d.]+", cell):
+    if not (isinstance(cell, str) and cell.lstrip(" ").startswith(_OF_FORMULAS)):
         return cell
-    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return cell if re.fullmatch(r"[-+][\d.]+", cell) else f"'{cell}"
 
 
 def spreadsheet_frame(frame: pd.DataFrame) -> pd.DataFrame:

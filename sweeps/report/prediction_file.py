@@ -9,6 +9,7 @@ from sweeps.report.results import Results
 from sweeps.report.summary import highest, summarise
 
 MOST_PREDICTIONS = 1_000_000  # a spreadsheet holds little more
+_OF_A_TRIAL = ["settings", "split_seed", "fold", "init"]
 
 
 def predictions_csv(results: Results) -> bytes:
@@ -32,8 +33,9 @@ def predictions_csv(results: Results) -> bytes:
 
 def _of_data_set(results: Results, dataset: str, trials: pd.DataFrame) -> pd.DataFrame:
     task, names = results.task_of(dataset), results.output_names(dataset)
-    trials = trials.sort_values(["settings", "split_seed", "fold", "init"])
-    rows = trials.loc[trials.index.repeat(trials["n_test"])].reset_index(drop=True)
+    trials = trials.sort_values(_OF_A_TRIAL)
+    rows = trials[[*_OF_A_TRIAL, "threshold"]].loc[trials.index.repeat(trials["n_test"])]
+    rows = rows.reset_index(drop=True)
     columns = {
         "dataset": dataset,
         "setting": rows["settings"].map(results.names),

@@ -97,6 +97,7 @@ def read_rows(
     wide = schema.unified([*schemas, pa.schema(absent)])
     tables = [wide.empty_table(), *(schema.conformed(table, wide) for table in tables)]
     rows = pa.concat_tables(tables).combine_chunks()
+    tables.clear()  # or a large study would be in memory three times
     row_of = {trial: row for row, trial in enumerate(rows["trial_id"].to_pylist())}
     wanted = row_of if manifest is None else (trial.id for trial in manifest.trials)
     return rows.take(np.array([row_of[id_] for id_ in wanted if id_ in row_of], np.int64)), damaged
