@@ -38,13 +38,12 @@ class Probe:
         self.data, self.allowed = data, allowed
         known = training[data.task.known(data.labels[training])]
         self.training = stream("probe").permutation(known)
-        self._corrections: dict[object, tuple[float, float]] = {}
-        self.slowness = self._correction(network)[0]  # of its arithmetic, against the estimates
+        self._factors: dict[object, float] = {}
+        self.slowness = self._factor(network)  # of this machine, against the estimates
 
     def seconds(self, settings: Settings) -> float:
         """The leading input is timed, and any others follow from their estimates."""
-        factor, extra = self._correction(settings)
-        of_lead = max(factor * self._estimate(self._whole(settings), is_copy=False) + extra, 1e-3)
+        of_lead = self._factor(settings) * self._estimate(self._whole(settings), is_copy=False)
         sizes = {n: DataSize.of(bags, self.data.task) for n, bags in self.data.inputs.items()}
         return (
             of_lead
@@ -55,19 +54,16 @@ class Probe:
     def _whole(self, settings: Settings) -> _Trial:
         return _Trial(settings, self.training, int(self.data.bags.sizes.max()))
 
-    def _correction(self, settings: Settings) -> tuple[float, float]:
-        """Find the factor and the added seconds that turn a method's estimate into its time."""
-        if (kind := (settings.method, settings.plugin)) not in self._corrections:
+    def _factor(self, settings: Settings) -> float:
+        """Find how many times its estimate a method really takes."""
+        if (kind := (settings.method, settings.plugin)) not in self._factors:
             for trial in self._ever_smaller(self._whole(settings)):
                 if (estimate := self._estimate(trial)) <= self.allowed:
                     break
             if "steps" in settings.values:
                 self._timed(trial._replace(settings=_with_steps(settings, 1)))  # loads the code
-                self._corrections[kind] = self._timed(trial) / estimate, 0.0
-            else:  # such a method has costs that don't shrink with the data
-                extra = self._timed(trial) - self.slowness * estimate
-                self._corrections[kind] = self.slowness, extra
-        return self._corrections[kind]
+            self._factors[kind] = self._timed(trial) / estimate
+        return self._factors[kind]
 
     def _ever_smaller(self, trial: _Trial) -> Iterator[_Trial]:
         """Take fewer steps, then fewer bags, and then fewer instances."""

@@ -80,12 +80,12 @@ def test_a_budgeted_study_resumes_at_the_size_that_it_had(tmp_path, monkeypatch)
 
 
 def test_a_probe_scales_its_timing_up_to_the_whole_trial(monkeypatch):
-    """On a machine that takes three times every estimate, and a second more for trees."""
+    """On a machine that takes three times every estimate, and five times for trees."""
     data, tried = load_dataset("digits"), []
 
     def timed(probe, trial):
         tried.append(probe._estimate(trial))
-        return 3 * tried[-1] + (trial.settings.method == "bag_trees")
+        return tried[-1] * (5 if trial.settings.method == "bag_trees" else 3)
 
     network, trees = (registry.resolve({"method": name}) for name in ("hdgm", "bag_trees"))
     real = Probe(data, np.arange(100), 0.05, network)
@@ -93,9 +93,9 @@ def test_a_probe_scales_its_timing_up_to_the_whole_trial(monkeypatch):
     monkeypatch.setattr(Probe, "_timed", timed)
     probe = Probe(data, np.arange(100), 0.01, network)
     assert max(tried) <= 0.01 < probe._estimate(probe._whole(network))
-    for settings, extra in ((network, 0), (trees, 1)):
+    for settings, factor in ((network, 3), (trees, 5)):
         whole = probe._estimate(probe._whole(settings))
-        assert probe.seconds(settings) == pytest.approx(3 * whole + extra)
+        assert probe.seconds(settings) == pytest.approx(factor * whole)
 
 
 @pytest.mark.parametrize(
