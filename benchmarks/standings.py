@@ -8,6 +8,7 @@ import pandas as pd
 
 import sweeps
 from hybrid.learners.registry import resolve
+from sweeps.report.wording import with_interval
 
 LEADER, BASELINES = "auto2", ("bag_trees", "bag_linear", "abmil")
 METHODS = (LEADER, *BASELINES, "discriminative")
@@ -33,8 +34,6 @@ def _rows(results: Any, dataset: str) -> Iterator[dict[str, Any]]:
         row |= {"cpu_seconds": f"{alone.median():.2f}"}
         if method != LEADER:
             compared = sweeps.compare(leader, results.predictions(dataset=dataset, settings=text))
-            ends = (
-                metric.show(end, "+") for end in (compared.difference, compared.low, compared.high)
-            )
-            row |= {"difference": "{} ({} to {})".format(*ends), "verdict": compared.verdict}
+            lead = with_interval(metric, compared.difference, compared.low, compared.high, "+")
+            row |= {"difference": lead, "verdict": compared.verdict}
         yield row

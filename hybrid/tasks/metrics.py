@@ -68,7 +68,8 @@ class Metric:
             return "–"
         if self.decimals is None:
             return format(value, f"{sign}z#.3g" if abs(value) < 99.95 else f"{sign}.0f")
-        return f"{self.scale * value:{sign}z.{self.decimals}f}"
+        text = f"{self.scale * value:{sign}z.{self.decimals}f}"
+        return text.lstrip("+") if float(text) == 0 else text  # a small loss is no "+0.0"
 
 
 def log_softmax(logits: Array) -> Array:

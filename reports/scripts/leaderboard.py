@@ -14,6 +14,7 @@ from sweeps.report.document import Block, Heading, Table, Text
 from sweeps.report.loading import load_results
 from sweeps.report.results import CELL
 from sweeps.report.summary import pooled_scores, summarise
+from sweeps.report.wording import with_interval
 
 
 def standings_blocks() -> Iterator[Block]:
@@ -127,8 +128,7 @@ def blocks() -> Iterator[Block]:
     for name, method in (("HDGM, α=0.5", "hdgm"), ("hybrid VAE, ν=1e5", "hybrid_vae")):
         found = [differences.loc[s, canonical(**network | {"method": method})] for s in sets]
         cells = [
-            f"{100 * d.difference:+.1f} ({100 * d.low:+.1f} to {100 * d.high:+.1f}), {d.verdict}"
-            for d in found
+            f"{with_interval(AUC, d.difference, d.low, d.high, '+')}, {d.verdict}" for d in found
         ]
         rows.append([name, *cells])
     yield table("AUC points against auto2's network, with 95% intervals.", ["Term", *sets], rows)

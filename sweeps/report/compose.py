@@ -75,7 +75,8 @@ def _of_one_question(title: str, results: Results, figures: bool, by: Sequence[s
         *setup(analysis),
         *provenance(results),
     ]
-    return Document(title, list(map(_for_a_page, blocks)))
+    of_data = list(map(without_backticks, cautions.of_data(results)))
+    return Document(title, list(map(_for_a_page, blocks)), cautions=of_data)
 
 
 def _figures(results: Results, leaders: dict[str, list[Leader]]) -> Iterator[Block]:

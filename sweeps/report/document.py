@@ -61,6 +61,7 @@ class Document:
     blocks: list[Block] = field(default_factory=list)
     parts: dict[str, "Document"] = field(default_factory=dict)  # by their subfolders
     files: dict[str, bytes] = field(default_factory=dict)  # that go with it as they are
+    cautions: list[str] = field(default_factory=list)  # under each table that leaves it for a paper
 
     @property
     def tables(self) -> list[Table]:

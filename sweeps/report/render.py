@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jinja2
@@ -78,18 +78,21 @@ def _latex_rows(table: Table) -> list[list[str]]:
     return rows
 
 
-def _tabular(header: list[str], body: list[list[str]]) -> str:
+def _tabular(header: list[str], body: list[list[str]], footnotes: Sequence[str] = ()) -> str:
     head, *lines = (" & ".join(row) + r" \\" for row in [header, *body])
     start = rf"\begin{{tabular}}{{{'l' * len(header)}}}"
+    across = rf"\multicolumn{{{len(header)}}}{{p{{0.8\linewidth}}}}"
+    notes = [rf"{across}{{\footnotesize {escape.latex(note)}}} \\" for note in footnotes]
     return "\n".join(
-        [start, r"\toprule", head, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"]
+        [start, r"\toprule", head, r"\midrule", *lines, r"\bottomrule", *notes, r"\end{tabular}"]
     )
 
 
-def latex_table(table: Table) -> str:
+def latex_table(table: Table, footnotes: Sequence[str]) -> str:
     """A table as a `tabular`, which needs only booktabs."""
     header, *body = _latex_rows(table)
-    return ("" if table.marks is None else f"% {_ABOUT_MARKS}\n") + _tabular(header, body) + "\n"
+    comment = "" if table.marks is None else f"% {_ABOUT_MARKS}\n"
+    return f"{comment}{_tabular(header, body, footnotes)}\n"
 
 
 def _latex(block: Block) -> Iterator[str]:
@@ -144,7 +147,8 @@ def _files(document: Document) -> dict[str, bytes]:
         "report.tex": latex(document),
     }
     for table in document.tables:
-        texts |= {f"{table.name}.csv": csv_table(table), f"{table.name}.tex": latex_table(table)}
+        texts[f"{table.name}.csv"] = csv_table(table)
+        texts[f"{table.name}.tex"] = latex_table(table, document.cautions)
     files = {name: text.encode() for name, text in texts.items()} | document.files
     for picture in document.pictures:
         files |= {

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from types import SimpleNamespace
 from typing import Any
 
@@ -43,7 +44,7 @@ def span(metric: Metric, low: float, high: float, sign: str = "+") -> str:
     ends = [metric.show(end, sign) for end in (low, high)]
     for place, end in enumerate((low, high)):
         if sign and float(ends[place]) == 0 and abs(end) > 1e-9:
-            ends[place] = f"{metric.scale * end:+.1g}"
+            ends[place] = f"{Decimal(f'{metric.scale * end:.1g}'):+f}"  # with no exponent
     return " to ".join(ends)
 
 

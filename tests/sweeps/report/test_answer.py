@@ -21,6 +21,7 @@ from sweeps.cli import main
 from sweeps.report.analysis import Analysis
 from sweeps.report.answer import answer
 from sweeps.report.loading import load_results
+from sweeps.report.wording import with_interval
 from sweeps.store.schema import FORMAT_KEY, conformed
 from tests.catalogue import long_frame
 from tests.made_up import separated
@@ -57,11 +58,16 @@ def test_the_headline_averages_over_widths_and_data_sets(tmp_path):
     assert "corrected for picking the best" in best and best in page(tmp_path)
 
 
+def test_rounding_gives_no_difference_the_wrong_sign():
+    assert with_interval(AUC, -3e-4, -1e-3, -5e-7, "+") == "0.0 (-0.1 to -0.00005)"
+    assert with_interval(AUC, 0.012, 0, 0.024, "+") == "+1.2 (0.0 to +2.4)"
+
+
 def test_a_ruinous_weight_is_named_and_left_out_of_the_average(tmp_path):
     grids = [{"method": "discriminative"}, {"method": "hybrid_vae", "nu": [1, 10, 1e3, 1e5]}]
     separated(tmp_path, grids, lambda _, s: 0.2 if s.values.get("nu", 99) < 99 else 2)
     text = page(tmp_path)
-    assert "changes the AUC by less than 2 points (+0.0 points" in text
+    assert "changes the AUC by less than 2 points (0.0 points" in text
     assert "begins to hurt at ν=10 on digits" in text
 
 

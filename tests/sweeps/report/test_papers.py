@@ -1,6 +1,8 @@
 """What a clinical paper takes from a report, worked out again from predictions.csv."""
 
 import json
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -106,6 +108,19 @@ def test_sites_with_one_class_each_leave_a_shortcut_open(tmp_path):
     page, read = report(tmp_path, options, {"method": "bag_linear"}, site=SITE + 3 * IS_ILL)
     assert read("sites")["site_alone"].item() == 1 and np.isnan(read("sites")["within"].item())
     assert "over all bags. Too few sites have bags with different targets" in page
+
+
+def test_a_table_for_a_paper_carries_the_caution_of_an_overruled_check(tmp_path):
+    for name, options in {"sound": {}, "cut": {"group_column": "none"}}.items():
+        (tmp_path / name).mkdir()
+        report(tmp_path / name, {"classes": ["=ill", "well"], **options}, {"method": "bag_linear"})
+    sound, cut = ((tmp_path / n / "out/report/paper.tex").read_text() for n in ("sound", "cut"))
+    assert "footnotesize" not in sound
+    assert r"as group\_column is none, so the scores may be too good" in cut
+    if shutil.which("pdflatex"):
+        start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        (tmp_path / "cut.tex").write_text(start + cut + r"\end{document}")
+        subprocess.run(["pdflatex", "-halt-on-error", "cut.tex"], cwd=tmp_path, check=True)
 
 
 def test_survival(tmp_path):
