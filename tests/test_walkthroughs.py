@@ -83,6 +83,9 @@ def test_molecules(follow):
     assert len(highest) == 6 and (highest["atom_id"] <= 1).all()
     chlorinated, plain = pd.read_csv("potency/predictions.csv")["prediction"]
     assert plain < 6.5 < chlorinated
+    Path("new.csv").write_text("smiles,prediction\nClCCCC1CCCC1 ,a\nCCCCC1CCCC1,b\n")
+    runpy.run_path("potency.py", run_name="__main__")  # with the arguments of the last command
+    assert pd.read_csv("potency/predictions.csv")["prediction"].tolist() == [chlorinated, plain]
 
 
 def test_json(follow):

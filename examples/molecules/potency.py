@@ -55,6 +55,9 @@ def read_compounds(table: Path, smiles: str, *others: str) -> pd.DataFrame:
             f"there is no column {min(absent)!r}, only {list(compounds)}. Name the columns with "
             "--smiles and --target, and save the table with commas between them."
         )
+    if compounds.empty:
+        raise hybrid.InputError(f"{table} has no molecules. Give it a row for each.")
+    compounds[smiles] = compounds[smiles].str.strip()
     if len(empty := compounds.index[compounds[smiles] == ""]):
         raise hybrid.InputError(f"row {empty[0] + 2} has no SMILES. Fill it in, or remove the row.")
     return compounds
@@ -92,10 +95,10 @@ def train(given: argparse.Namespace) -> None:
 def predict(given: argparse.Namespace) -> None:
     compounds, out = read_compounds(given.table, given.smiles), given.out / "predictions.csv"
     atoms = pd.concat(map(atoms_of, compounds[given.smiles].unique()), ignore_index=True)
-    predictions = sweeps.predict(given.out / "potency.model", atoms)
-    compounds.merge(predictions.rename(columns={"bag": given.smiles}), on=given.smiles).to_csv(
-        out, index=False
-    )
+    predictions = sweeps.predict(given.out / "potency.model", atoms, allow_shift=given.allow_shift)
+    predictions = predictions.rename(columns={"bag": given.smiles})
+    table = compounds.merge(predictions, how="left", on=given.smiles, suffixes=("_given", ""))
+    table.to_csv(out, index=False)
     print("The predictions are in", out)
 
 
@@ -109,12 +112,15 @@ def main() -> None:
     parser.add_argument("--out", required=True, type=Path, help="the folder to write")
     parser.add_argument("--workers", type=int, help="as for `hybrid-mil run`")
     parser.add_argument("--shown", type=int, default=12, help="how many molecules to explain")
+    parser.add_argument(
+        "--allow-shift", action="store_true", help="predict molecules unlike the training ones too"
+    )
     given = parser.parse_args()
     warnings.formatwarning = lambda notice, *_: f"{notice}\n"
     try:
         (train if given.target else predict)(given)
     except (hybrid.InputError, OSError) as error:
-        parser.exit(2, f"{error}\n")
+        parser.exit(2, f"{error}\n".replace("`allow_shift`", "--allow-shift"))
 
 
 if __name__ == "__main__":

@@ -106,7 +106,9 @@ class BagEstimator(SavedEstimator):
         targets = kind.from_y(y, bags)
         return kind.with_outputs(list(map(str, targets.names))), targets
 
-    def fit_dataset(self, data: Dataset, will_save: bool = False, folds: int = 1) -> Self:
+    def fit_dataset(
+        self, data: Dataset, will_save: bool = False, folds: int = 1, all_parts: bool = False
+    ) -> Self:
         """Train on a data set, and keep its names of classes, features and columns.
 
         Parameters
@@ -118,6 +120,8 @@ class BagEstimator(SavedEstimator):
             Refuse a model that can't be saved before it is trained.
         folds : int
             Above 1, the model averages this many, each of which lacks one fold of the bags.
+        all_parts : bool
+            Train on the validation and test parts of a single split too.
 
         Returns
         -------
@@ -126,7 +130,7 @@ class BagEstimator(SavedEstimator):
         self._check_serves(data.task, "this data")
         data.require_targets()
         split = None
-        if data.splits and len(data.splits.folds) == 1:
+        if data.splits and len(data.splits.folds) == 1 and not all_parts:
             data.check_plan(data.splits)
             (split,) = data.splits.folds.values()
         elif data.splits:

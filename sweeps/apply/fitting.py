@@ -1,31 +1,30 @@
 """From a data set to a saved model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from hybrid.errors import InputError, listing
+from hybrid.errors import InputError
 from hybrid.estimators import BagEstimator
 from hybrid.learners import registry
 from hybrid.loading import load
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
-from hybrid.reading.dataset import Dataset
+from hybrid.plurals import quantity
 from hybrid.reading.options import SPLIT_OPTIONS, paths_in
 from hybrid.samples.inputs import ALL
 from hybrid.trained import marks_path
 from hybrid.training.stored import StoredSettings
 from hybrid.types import PathLike
 from sweeps.apply.outputs import check_output
-from sweeps.apply.study_options import inherited_options
+from sweeps.apply.study_data import is_in_study, name_in_study, question_of
+from sweeps.apply.study_options import COLUMN_OPTIONS, inherited_options, not_found
 from sweeps.report.evidence import StoredScores
 from sweeps.report.groups import UnknownGroupsError
 from sweeps.report.loading import load_results
 from sweeps.report.results import SPLIT, Results
 
-_SIZES = ("instances", "features", "classes", "bag_sizes")
 _CHOICES = ("method", "network")
 
 
@@ -76,7 +75,7 @@ def fit(
     given = dict(settings or {})
     results = load_results(sweep) if sweep else None
     study_text = results.manifest.text if results and results.manifest else ""
-    of_study = inherited_options(data, study_text, read_options)
+    of_study, guessed = inherited_options(data, study_text, read_options)
     read_options = of_study | read_options
     for path in (out, marks_path(out)):
         check_output(path, data, *paths_in(read_options), *plugins)
@@ -84,40 +83,33 @@ def fit(
     uses = [given, *(results.values.values() if results else ())]
     picks_inputs = any(values.get("use", ALL) != ALL for values in uses)
     dataset = load(data, data_dir, read_options, parts_metadata=picks_inputs)
-    if of_study.keys() & set(SPLIT_OPTIONS):  # the study's splits were for testing
-        dataset = replace(dataset, splits=None)
-    results = results and _question_of(results, dataset)
+    if results and guessed and not is_in_study(results, dataset):
+        raise not_found(guessed[0])
+    results = results and question_of(results, dataset)
     if results and results.task.name != dataset.task.name:
         raise InputError(
             f"the study in {sweep} is for {results.task.name}, but the data is read for "
             f"{dataset.task.name}. Give the study's reading options here too, such as `task`."
         )
     dataset.require_targets()
-    if dataset.splits and len(dataset.splits.folds) == 1:
+    values = given
+    if results:
+        name = name_in_study(results, dataset, bool(COLUMN_OPTIONS & read_options.keys()))
+        values = _with_the_best(given, _best_settings(results, name, is_in_study(results, dataset)))
+    all_parts = bool(of_study.keys() & set(SPLIT_OPTIONS))  # the study's splits were for testing
+    if all_parts:
+        notify("The model is trained on all parts of the study's splits.")
+    elif dataset.splits and len(dataset.splits.folds) == 1:
         notify("Training on the split's training part only.")
     elif dataset.splits:
         notify("There are several splits, so the model is trained on all of their bags.")
-    values = _with_the_best(given, _best_settings(results, dataset)) if results else given
     values = values | {"method": registry.method_of(values)}
     registry.resolve(values)
     registry.check_keys_are_read(given, [values])
     registry.notify_of_idle_keys([{"method": values["method"], **given}] if not results else [])
     estimator = BagEstimator.for_task(dataset.task)(**values, random_state=seed, device=device)
-    estimator.fit_dataset(dataset, will_save=True, folds=folds).save(out)
+    estimator.fit_dataset(dataset, will_save=True, folds=folds, all_parts=all_parts).save(out)
     return estimator
-
-
-def _question_of(results: Results, dataset: Dataset) -> Results:
-    """Of a study with several targets, take the part that has these bags with this target."""
-    if len(results.questions) == 1:
-        return results
-    for part in results.questions.values():
-        if any(data["checksum"] == dataset.fingerprint for data in part.datasets.values()):
-            return part
-    raise InputError(
-        f"the study asks about {listing(results.questions)}, and this data is none of those. Give "
-        "one target's reading options. In a table, list the others in `ignore_columns`."
-    )
 
 
 def _with_the_best(given: Mapping[str, Any], best: StoredSettings) -> dict[str, Any]:
@@ -130,13 +122,12 @@ def _with_the_best(given: Mapping[str, Any], best: StoredSettings) -> dict[str, 
     return values | {"labelled_fraction": 1.0} | dict(given)
 
 
-def _best_settings(results: Results, dataset: Dataset) -> StoredSettings:
+def _best_settings(results: Results, name: str, is_same_data: bool) -> StoredSettings:
     sweep = results.store.location
     if results.missing:
         raise InputError(
             f"the study in {sweep} lacks {results.missing} trials. Run it to its end first."
         )
-    name = _name_in_study(results, dataset)
     trials, metric = results.trials[results.trials["dataset"] == name], results.main_metric
     trials = trials[~trials["settings"].isin(trials["settings"][trials["status"] != "ok"])]
     shares = trials["settings"].map(lambda text: results.values[text]["labelled_fraction"])
@@ -162,40 +153,7 @@ def _best_settings(results: Results, dataset: Dataset) -> StoredSettings:
         if len(rivals) > 1:
             score += ", corrected for picking the best"
     picked = f", which scored best of {len(rivals):,} settings" if len(rivals) > 1 else ""
-    notify(
-        f"Using {results.names[best]}{picked}. Over the {len(scores):,} trials that all settings "
-        f"share, its {metric.title} is {score}."
-    )
+    over = f"Over the {quantity(len(scores), 'trial')} that all settings share"
+    scored = f" {over}, its {metric.title} is {score}." if is_same_data else ""
+    notify(f"Using {results.names[best]}{picked}.{scored}")
     return results.settings[best]
-
-
-def _name_in_study(results: Results, dataset: Dataset) -> str:
-    """The same bags have another checksum with other groups, and in an earlier release."""
-    summary = dataset.summary()
-    trained = {name: data for name, data in results.datasets.items() if "external_to" not in data}
-    alike = [
-        name for name, data in trained.items() if all(data.get(k) == summary[k] for k in _SIZES)
-    ]
-    alike.sort(
-        key=lambda name: [
-            trained[name].get(k) != summary[k] for k in ("checksum", "positive_class")
-        ]
-    )
-    if alike:
-        if trained[alike[0]].get("positive_class") in dataset.classes[:1]:
-            notify(
-                f"The study's positive class is {dataset.classes[0]!r}, but this model's will be "
-                f"{dataset.classes[1]!r}. Set `positive_class` to keep the study's."
-            )
-        return alike[0]
-    if len(trained) > 1:
-        raise InputError(
-            f"these bags are none of the study's data sets, {listing(trained)}. "
-            "Give one of those, read with the same options."
-        )
-    (name,) = trained
-    notify(
-        f"These bags or their features are not those of the study's {name!r}, so its score does "
-        "not hold for this model."
-    )
-    return name

@@ -1,73 +1,118 @@
-"""How a study read a file, so that its model is trained on the same features and target."""
+"""How a study read a file, so that its model is trained on the same features and target.
+
+A store has the study's text, but doesn't know where the study's file was. Folders also move. So
+the data is known by the end of its path, and the study's other paths are found from the data's.
+"""
 
 import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hybrid.errors import InputError, listing
-from hybrid.loading import is_built_in
 from hybrid.notices import notify
 from hybrid.reading.options import SPLIT_OPTIONS, paths_in, with_paths
 from hybrid.samples.files.location import is_address
-from sweeps.plan.sources import within
+from hybrid.tasks import TASKS
+from sweeps.plan.sources import DataSource, sources_of
 
-_UNKNOWN = "(the study's folder)"
+COLUMN_OPTIONS = frozenset(option for task in TASKS for option in task.column_options)
+_UNKNOWN = "(unknown)"
+_STUDY_FOLDER = Path("/", *[_UNKNOWN] * 20)  # deep enough for any `..`
 
 
-def inherited_options(data: object, study_text: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the study's reading options for this file, other than those that `given` replaces."""
-    if not isinstance(data, str | os.PathLike):
-        return {}
-    if (entry := _entry_for(os.fspath(data), study_text)) is None:
-        return {}
-    replaced = {"path", "name", "external", *given}
-    if given.keys() & set(SPLIT_OPTIONS):
-        replaced |= set(SPLIT_OPTIONS)
-    folder = _study_folder(os.fspath(data), entry["path"])
-    options = {key: value for key, value in entry.items() if key not in replaced}
-    options = with_paths(options, lambda path: _normal(within(folder, path)))
-    for key, value in options.items():
-        if any(_UNKNOWN in path for path in paths_in({key: value})):
-            raise InputError(
-                f"the study's `{key}` is relative to the study's file, and a store doesn't say "
-                f"where that is. Give `{key}` here too, or run this from that file's folder."
-            )
+class Inherited(NamedTuple):
+    options: dict[str, Any]
+    guessed: list[str]  # the options whose files could only be looked for in the current folder
+
+
+def inherited_options(data: object, study_text: str, given: Mapping[str, Any]) -> Inherited:
+    """Return the study's reading options for this data, other than those that `given` replaces."""
+    sources = sources_of(tomllib.loads(study_text).get("datasets", []), Path())
+    here = _place_of(data)
+    if (source := _with_the_target(_closest(sources, here), given)) is None or here is None:
+        if any(source.options.keys() - given.keys() for source in sources):
+            notify("No single entry of the study names this data, so no options are taken from it.")
+        return Inherited({}, [])
+    replaced = {*given, *(SPLIT_OPTIONS if given.keys() & set(SPLIT_OPTIONS) else ())}
+    options = {key: value for key, value in source.options.items() if key not in replaced}
+    options = {key: value for key, value in options.items() if value != []}
+    guessed = [
+        key
+        for key, value in options.items()
+        if any(_moved(path, source.source, here) is None for path in paths_in({key: value}))
+    ]
+    for key in guessed:
+        if not all(
+            Path(path).exists() for path in paths_in({key: options[key]}) if not is_address(path)
+        ):
+            raise not_found(key)
     if options:
         notify(f"The data is read with the study's {listing(sorted(options), len(options))}.")
-    return options
+    options = with_paths(options, lambda path: _moved(path, source.source, here) or path)
+    return Inherited(options, guessed)
 
 
-def _entry_for(data: str, study_text: str) -> dict[str, Any] | None:
-    """A study's folder may have moved, so a file is known by the longest path that it ends with."""
-    listed = tomllib.loads(study_text).get("datasets", ())
-    entries = [entry if isinstance(entry, dict) else {"path": entry} for entry in listed]
-    parts = _ending(_located(data))
-    for start in range(len(parts)):
-        if found := [entry for entry in entries if _ending(entry["path"]) == parts[start:]]:
-            return found[0] if len(found) == 1 and "targets" not in found[0] else None
-    return None
+def not_found(option: str) -> InputError:
+    return InputError(
+        f"the study's `{option}` is relative to the study's file, and a store doesn't say where "
+        f"that is. Run this from that file's folder, or give `{option}` here too."
+    )
 
 
-def _study_folder(data: str, named: str) -> Path:
-    """Find the folder from which the study's path leads to the data."""
-    if _located(named) == _located(data):
-        return Path.cwd()
-    above = Path(_located(data)).parts[: -len(_ending(named))]
-    return Path(*above, *[_UNKNOWN] * Path(_normal(named)).parts.count(".."))
+def _place_of(data: object) -> str | Path | None:
+    """As a `DataSource` has it. Data in memory has none."""
+    if not isinstance(data, str | os.PathLike):
+        return None
+    place = sources_of([os.fspath(data)], Path.cwd())[0].source
+    return place if isinstance(place, str) else Path(os.path.normpath(place))
 
 
-def _located(source: str) -> str:
-    return source.lower() if is_built_in(source) else _normal(within(Path.cwd(), source))
+def _closest(sources: tuple[DataSource, ...], here: str | Path | None) -> list[DataSource]:
+    """Those whose path shares the longest ending. A path that is shared whole goes first."""
+    if not isinstance(here, Path):
+        return [source for source in sources if source.source == here]
+    ranked = []
+    for source in sources:
+        if isinstance(there := source.source, Path):
+            shared, names = _shared_names(there, here), set(there.parts) - {".."}
+            if shared or (not names and here.is_dir()):  # a study may lie among its bags
+                ranked.append(((shared, shared >= len(names)), source))
+    return [source for rank, source in ranked if rank == max(rank for rank, _ in ranked)]
 
 
-def _ending(source: str) -> tuple[str, ...]:
-    """A path's parts after any leading `..`. A built-in name or an address is kept whole."""
-    if is_built_in(source) or is_address(source):
-        return (f"<{_located(source)}>",)  # so that no file ends with it
-    return tuple(part for part in Path(_normal(source)).expanduser().parts if part != "..")
+def _shared_names(one: Path, other: Path) -> int:
+    pairs = zip(reversed(one.parts[bool(one.root) :]), reversed(other.parts), strict=False)
+    return [*(first == second for first, second in pairs), False].index(False)
 
 
-def _normal(path: str) -> str:
-    return path if is_address(path) else os.path.normpath(path)
+def _with_the_target(sources: list[DataSource], given: Mapping[str, Any]) -> DataSource | None:
+    """Of several readings of one file, take the one whose target has the given columns."""
+    if len(sources) < 2:
+        return next(iter(sources), None)
+    if not (columns := {key: given[key] for key in COLUMN_OPTIONS & given.keys()}):
+        if targets := [source.target for source in sources if source.target]:
+            raise InputError(
+                f"the study asks about {listing(targets)}. Name one target's column, as with "
+                "`label_column` or `time_column`."
+            )
+        return None
+    fitting = [s for s in sources if all(s.options.get(k) == v for k, v in columns.items())]
+    # A target of survival may also have a `label_column`, which only picks its bags.
+    exact = [s for s in fitting if COLUMN_OPTIONS & s.options.keys() == columns.keys()]
+    return next((found[0] for found in (exact, fitting) if len(found) == 1), None)
+
+
+def _moved(path: str, there: str | Path, here: str | Path) -> str | None:
+    """Find a study's path, now that its data `there` is `here`. None means unknown."""
+    is_fixed = is_address(path) or Path(path).is_absolute()
+    if isinstance(there, str) or isinstance(here, str) or is_address(path):
+        return path if is_fixed else None
+    shared = _shared_names(there, here)
+    old, new = (Path(*place.parts[: len(place.parts) - shared]) for place in (there, here))
+    relative = os.path.relpath(_STUDY_FOLDER / path, _STUDY_FOLDER / old)
+    moved = os.path.normpath(new / relative)
+    if is_fixed:
+        return moved if Path(path).is_relative_to(old) and Path(moved).exists() else path
+    return None if _UNKNOWN in relative else moved

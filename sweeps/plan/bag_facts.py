@@ -71,7 +71,7 @@ def bag_facts(data: Dataset, by: Sequence[str]) -> dict[str, Any]:
 
 
 def _is_a_date(name: str) -> bool:
-    return bool(re.search(r"(?<!vali)(?<!candi)date(?!d(?![a-z]))", name.lower()))
+    return "date" in re.sub("validate|candidate|sedate|exudate|caudate", "", key(name))
 
 
 def _are_categories(name: str, texts: Array) -> bool:

@@ -126,7 +126,7 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
     if inherited is not None and (external or options.keys() & set(SPLIT_OPTIONS)):
         raise InputError("an external set is tested whole, so it has no splits or external sets.")
     ReadOptions.parse(options := (inherited or {}) | options)
-    options = with_paths(options, lambda path: within(folder, path))
+    options = with_paths(options, lambda path: _within(folder, path))
     handed_on = {key: options[key] for key in _INHERITED if key in options}
     with inside("external"):
         listed = external if isinstance(external, list) else [external]
@@ -137,7 +137,7 @@ def _source(entry: Any, folder: Path, inherited: dict[str, Any] | None = None) -
     return DataSource(name or name_of(located), located, options, others)
 
 
-def within(folder: Path, path: str) -> str:
+def _within(folder: Path, path: str) -> str:
     return path if is_address(path) else str(folder / Path(path).expanduser())
 
 
@@ -152,7 +152,7 @@ def with_absolute_paths(value: Any, key: str = "") -> Any:
             k: v for k, v in value.items() if k in ("grid", "inputs", "targets")
         }  # where keys are names
         value = {k: with_absolute_paths(item, k) for k, item in value.items()} | kept
-        return with_paths(value, lambda path: within(Path.cwd(), path))
+        return with_paths(value, lambda path: _within(Path.cwd(), path))
     if isinstance(value, list):
         return [with_absolute_paths(item, key) for item in value]
     is_path = key == "plugins" or (

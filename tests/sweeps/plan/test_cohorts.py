@@ -143,9 +143,8 @@ def test_renamed_bags_keep_their_trials_under_the_new_ids(capsys):
     assert sweeps.run(study(), "out", dry_run=True).complete
     for row in rows_of(fill(study(), "out")).itertuples():
         assert list(row.test_bag_ids) == [f"x{bag:03}" for bag in row.test_bags]
-    flags = "--ignore-columns part,patient --group-column none --positive-class ill"
-    assert main(f"fit bags.csv --from out --out model {flags}".split()) == 0
-    assert "not the bags" not in capsys.readouterr().err
+    assert main(["fit", "bags.csv", "--from", "out", "--out", "model"]) == 0
+    assert "its AUC is" in capsys.readouterr().err
 
 
 def evaluated(capsys, text):

@@ -38,7 +38,8 @@ def report(tmp_path, options, grid, figures=False, site=SITE, **keys):
         "born": [f"1950-01-{patient}" for patient in PATIENT],
         "seen": [f"2001-02-0{patient % 3 + 1}" for patient in PATIENT],
         "scan_date": 20010201 + PATIENT % 3,
-        "validated": np.where(PATIENT % 4, "reviewed", "pending"),
+        "last_updated": 20010201 + PATIENT % 2,
+        "sedated": np.where(PATIENT % 4, "lightly", "never"),
         "job": np.where(PATIENT == 7, "astronaut", "clerk"),
         "months": MONTHS,
         "died": PATIENT % 5 > 0,
@@ -96,7 +97,7 @@ def test_classes(tmp_path):
     with pytest.raises(InputError, match="'born' is not among the columns"):
         sweeps.write_report(tmp_path / "out", by="born")
     stored = (tmp_path / "out/study.json").read_text()
-    assert "clerk" in stored and "reviewed" in stored
+    assert "clerk" in stored and "lightly" in stored
     assert not any(s in stored for s in ("1950-01", "2001-02", "20010201", "astronaut"))
     sweeps.export(tmp_path / "out", tmp_path / "shared")
     (shared,) = json.loads((tmp_path / "shared/study.json").read_text())["datasets"].values()
