@@ -3,29 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-
-from hybrid.errors import InputError
 from hybrid.estimators import BagEstimator
 from hybrid.learners import registry
 from hybrid.loading import load
 from hybrid.notices import notify
 from hybrid.plugins import load_plugins
-from hybrid.plurals import quantity
 from hybrid.reading.options import SPLIT_OPTIONS, paths_in
 from hybrid.samples.inputs import ALL
 from hybrid.trained import marks_path
-from hybrid.training.stored import StoredSettings
 from hybrid.types import PathLike
 from sweeps.apply.outputs import check_output
-from sweeps.apply.study_data import is_in_study, name_in_study, question_of
-from sweeps.apply.study_options import COLUMN_OPTIONS, inherited_options, not_found
-from sweeps.report.evidence import StoredScores
-from sweeps.report.groups import UnknownGroupsError
+from sweeps.apply.study_options import COLUMN_OPTIONS, inherited_options
+from sweeps.apply.study_settings import settings_from
 from sweeps.report.loading import load_results
-from sweeps.report.results import SPLIT, Results
-
-_CHOICES = ("method", "network")
 
 
 def fit(
@@ -75,28 +65,24 @@ def fit(
     given = dict(settings or {})
     results = load_results(sweep) if sweep else None
     study_text = results.manifest.text if results and results.manifest else ""
-    of_study, guessed = inherited_options(data, study_text, read_options)
-    read_options = of_study | read_options
+    inherited = inherited_options(data, study_text, read_options)
+    read_options = {
+        option: value
+        for option, value in (inherited.options | read_options).items()
+        if not (results and option in SPLIT_OPTIONS and value == "none")
+    }
     for path in (out, marks_path(out)):
         check_output(path, data, *paths_in(read_options), *plugins)
     load_plugins(*plugins)
     uses = [given, *(results.values.values() if results else ())]
     picks_inputs = any(values.get("use", ALL) != ALL for values in uses)
     dataset = load(data, data_dir, read_options, parts_metadata=picks_inputs)
-    if results and guessed and not is_in_study(results, dataset):
-        raise not_found(guessed[0])
-    results = results and question_of(results, dataset)
-    if results and results.task.name != dataset.task.name:
-        raise InputError(
-            f"the study in {sweep} is for {results.task.name}, but the data is read for "
-            f"{dataset.task.name}. Give the study's reading options here too, such as `task`."
-        )
-    dataset.require_targets()
     values = given
     if results:
-        name = name_in_study(results, dataset, bool(COLUMN_OPTIONS & read_options.keys()))
-        values = _with_the_best(given, _best_settings(results, name, is_in_study(results, dataset)))
-    all_parts = bool(of_study.keys() & set(SPLIT_OPTIONS))  # the study's splits were for testing
+        names_target = bool(COLUMN_OPTIONS & read_options.keys())
+        values = settings_from(results, dataset, inherited, names_target, given)
+    dataset.require_targets()
+    all_parts = bool(inherited.options.keys() & set(SPLIT_OPTIONS))  # those were for testing
     if all_parts:
         notify("The model is trained on all parts of the study's splits.")
     elif dataset.splits and len(dataset.splits.folds) == 1:
@@ -110,50 +96,3 @@ def fit(
     estimator = BagEstimator.for_task(dataset.task)(**values, random_state=seed, device=device)
     estimator.fit_dataset(dataset, will_save=True, folds=folds, all_parts=all_parts).save(out)
     return estimator
-
-
-def _with_the_best(given: Mapping[str, Any], best: StoredSettings) -> dict[str, Any]:
-    """The model gets every label, and keeps instances only if that is asked for here."""
-    is_other = any(given.get(key, best.named.get(key)) != best.named.get(key) for key in _CHOICES)
-    values = dict(best.changed if is_other else best.named)  # another method has its own defaults
-    values.pop("keep_instances", None)
-    if "epochs" in given:
-        values.pop("min_steps", None)
-    return values | {"labelled_fraction": 1.0} | dict(given)
-
-
-def _best_settings(results: Results, name: str, is_same_data: bool) -> StoredSettings:
-    sweep = results.store.location
-    if results.missing:
-        raise InputError(
-            f"the study in {sweep} lacks {results.missing} trials. Run it to its end first."
-        )
-    trials, metric = results.trials[results.trials["dataset"] == name], results.main_metric
-    trials = trials[~trials["settings"].isin(trials["settings"][trials["status"] != "ok"])]
-    shares = trials["settings"].map(lambda text: results.values[text]["labelled_fraction"])
-    trials = trials[shares == shares.max()]  # as in the report: the model will get every label
-    # On the splits that all of them ran, as a mean over other splits is not comparable.
-    by_trial = {"index": [*SPLIT, "init"], "columns": "settings"}
-    scores = trials.pivot(**by_trial, values=metric.column).dropna()
-    if scores.empty:
-        raise InputError(f"no setting in {sweep} has a score without diverging. See its report.")
-    # A split with no score still counts where the report decides how to weigh the splits.
-    all_ran = trials.pivot(**by_trial, values="status").dropna().index
-    is_shared = pd.MultiIndex.from_frame(trials[[*SPLIT, "init"]]).isin(all_ran)
-    shared, rivals = trials[is_shared], list(trials["settings"].unique())
-    try:
-        stored = StoredScores(results, name, shared)
-    except UnknownGroupsError:
-        means = scores[rivals].mean()
-        best = (metric.sign * means).idxmax()
-        score = f"{metric.show(means[best])}, which is optimistic, as it was picked on test scores"
-    else:
-        winner = stored.evidence(metric).winner(stored.numbered([rivals])[0], metric.sign)
-        best, score = stored.settings[winner.setting], metric.show(winner.corrected)
-        if len(rivals) > 1:
-            score += ", corrected for picking the best"
-    picked = f", which scored best of {len(rivals):,} settings" if len(rivals) > 1 else ""
-    over = f"Over the {quantity(len(scores), 'trial')} that all settings share"
-    scored = f" {over}, its {metric.title} is {score}." if is_same_data else ""
-    notify(f"Using {results.names[best]}{picked}.{scored}")
-    return results.settings[best]

@@ -10,47 +10,72 @@ from hybrid.spelling import key
 from sweeps.report.results import Results
 
 _SIZES = ("instances", "features", "classes", "bag_sizes")
+_CHECKSUMS_SINCE = 2  # the algorithm version that brought today's checksums
 
 
-def is_in_study(results: Results, dataset: Dataset) -> bool:
-    return any(data["checksum"] == dataset.fingerprint for data in _trained_on(results).values())
+def same_in_study(results: Results, dataset: Dataset) -> str | None:
+    """Return the name of the study's data set that is exactly this one, if there is one."""
+    checksums = {data["checksum"]: name for name, data in _trained_on(results).items()}
+    return checksums.get(dataset.fingerprint)
 
 
-def question_of(results: Results, dataset: Dataset) -> Results:
-    """Of a study with several targets, take the part that has these bags with this target."""
+def question_of(results: Results, name: str | None) -> Results:
+    """Of a study with several targets, take the part that has the data set of this name."""
     if len(results.questions) == 1:
         return results
     for part in results.questions.values():
-        if is_in_study(part, dataset):
+        if name in part.datasets:
             return part
     raise InputError(
         f"the study asks about {listing(results.questions)}, and this data is none of those. Give "
-        "the study's own file, or all of one target's reading options, with its `positive_class`. "
-        "In a table, list the other targets in `ignore_columns`."
+        "a file with the name that it has in the study, and name one target's column."
     )
 
 
-def name_in_study(results: Results, dataset: Dataset, names_its_target: bool) -> str:
-    """Find the data set that has these bags, or else the one that is most like them."""
+def most_alike(results: Results, dataset: Dataset) -> str:
+    """Find the study's data set for data that neither its path nor its checksum identifies."""
     summary, trained = dataset.summary(), _trained_on(results)
-    for name, data in trained.items():
-        if data["checksum"] == dataset.fingerprint:
-            return name
     alike = [n for n, data in trained.items() if all(data.get(k) == summary[k] for k in _SIZES)]
-    if not alike and len(trained) > 1:
+    alike = [name for name in alike if not _has_another_target(trained[name], summary)]
+    if len(candidates := alike or list(trained)) > 1:
         raise InputError(
-            f"these bags are none of the study's data sets, {listing(trained)}. "
-            "Give one of those, read with the same options."
+            f"these bags are not known to be one of the study's data sets, {listing(trained)}. "
+            "Give one of those, under the name that its file has in the study."
         )
-    name = min(alike or trained, key=lambda name: _has_another_target(trained[name], summary))
-    if _has_another_target(trained[name], summary) and not names_its_target:
-        theirs, ours = _target(trained[name]), _target(summary)
-        raise InputError(
-            f"the study's target is {listing(theirs)}, but here it would be {listing(ours)}. Name "
-            "the one that you want, as with `label_column`, and give the study's other options."
+    return candidates[0]
+
+
+def check_differences(results: Results, name: str, dataset: Dataset, names_target: bool) -> None:
+    """Say how data differs from the study's, and refuse another target that is only a guess."""
+    theirs, ours = results.datasets[name], dataset.summary()
+    if _has_another_target(theirs, ours):
+        theirs_named, ours_named = listing(_target(theirs)), listing(_target(ours))
+        change = f"study's target is {theirs_named}, but here it is {ours_named}."
+        if not names_target:
+            raise InputError(
+                f"the {change} Name the one that you want, as with `label_column`, and give the "
+                "study's other options."
+            )
+        notify(f"The {change}", is_caution=True)
+    if len(dataset.classes) == 2 and theirs.get("positive_class") == dataset.classes[0]:
+        notify(
+            f"The study's positive class is {dataset.classes[0]!r}, but this model's will be "
+            f"{dataset.classes[1]!r}. Set `positive_class` to keep the study's."
         )
-    _notify_of_differences(name, trained[name], summary)
-    return name
+    before, now = (data.get("columns", {}).get("features", ()) for data in (theirs, ours))
+    if new := [feature for feature in now if before and feature not in before]:
+        notify(f"The study did not train on {listing(new)}.", is_caution=True)
+    if results.manifest and results.manifest.algorithm < _CHECKSUMS_SINCE:
+        notify(
+            "The store is from an earlier release, whose checksums can't show that these are the "
+            f"bags of its {name!r}. So its score is not given for this model."
+        )
+    else:
+        notify(
+            f"These bags, their features, targets or groups differ from the study's {name!r}, so "
+            "its score is not given for this model.",
+            is_caution=True,
+        )
 
 
 def _trained_on(results: Results) -> dict[str, dict[str, Any]]:
@@ -69,20 +94,3 @@ def _has_another_target(one: Mapping[str, Any], other: Mapping[str, Any]) -> boo
     """Some formats have no name for their target."""
     first, second = ({*map(key, _target(summary))} for summary in (one, other))
     return bool(first and second) and first != second
-
-
-def _notify_of_differences(name: str, theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
-    classes = list(ours["classes"])
-    if len(classes) == 2 and theirs.get("positive_class") == classes[0]:
-        notify(
-            f"The study's positive class is {classes[0]!r}, but this model's will be "
-            f"{classes[1]!r}. Set `positive_class` to keep the study's."
-        )
-    before, now = (data.get("columns", {}).get("features", ()) for data in (theirs, ours))
-    new = [feature for feature in now if before and feature not in before]
-    notify(
-        f"These bags, with their features, targets and groups, are not known to be those of the "
-        f"study's {name!r}, so its score is not given for this model."
-        + (f" The study did not train on {listing(new)}." if new else ""),
-        is_caution=True,
-    )

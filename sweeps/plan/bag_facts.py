@@ -19,6 +19,7 @@ _FEWEST_ALIKE = 4  # bags of an average level; a column with fewer could identif
 _FEWEST_PATIENTS = 5  # of a level that is kept without being asked for
 _LONGEST_LEVEL = 60  # characters
 _DATE = re.compile(r"\d{1,4}([-/. ])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}|\d{4}-\d\d")
+_NO_DATE = re.compile(r"(un|in|non)?(vali|candi|consoli|se|exu|transu|cau)date[ds]?")
 _MOST_CELLS = 10**6  # of columns that the study doesn't name
 _OF_SITES = frozenset(
     word + suffix
@@ -71,7 +72,8 @@ def bag_facts(data: Dataset, by: Sequence[str]) -> dict[str, Any]:
 
 
 def _is_a_date(name: str) -> bool:
-    return "date" in re.sub("validate|candidate|sedate|exudate|caudate", "", key(name))
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return any("date" in w and not _NO_DATE.fullmatch(w) for w in re.findall("[a-z]+", words))
 
 
 def _are_categories(name: str, texts: Array) -> bool:
