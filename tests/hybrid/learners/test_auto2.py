@@ -147,7 +147,8 @@ def test_threads_change_no_number_and_progress_reaches_its_end(monkeypatch):
             scores.append(BagClassifier("auto2").fit(bags, labels).decision_function(bags))
         assert shares == sorted(shares) and shares[-1] == 1 and len(set(shares)) > 10
         shares.clear()
-    assert_array_equal(*scores)
+    # With the lowest versions, a machine's float32 kernel rounds otherwise in another thread.
+    assert_allclose(*scores, rtol=0, atol=1e-6)
 
 
 def test_a_fit_that_raises_ends_those_beside_it():
