@@ -32,7 +32,8 @@ class Inherited(NamedTuple):
 
 def inherited_options(data: object, study_text: str, given: Mapping[str, Any]) -> Inherited:
     """Return the study's reading options for this data, other than those that `given` replaces."""
-    trained = sources_of(tomllib.loads(study_text).get("datasets", []), Path())
+    if not (trained := sources_of(tomllib.loads(study_text).get("datasets", []), Path())):
+        return Inherited({}, [])
     sources, here = [s for one in trained for s in (one, *one.external)], _place_of(data)
     if (source := _with_the_target(_closest(sources, here), given)) is None or here is None:
         if any(source.options.keys() - given.keys() for source in trained):
