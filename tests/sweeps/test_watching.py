@@ -84,10 +84,10 @@ def test_it_follows_a_sweep_in_s3_to_its_end(s3, capsys, monkeypatch):
     fill(small_study(2), s3, pack_size=1)
     store = Store(s3)
     store.files.delete_file(f"{store.root}/results/{store.names()[0]}")
+    time.sleep(1.1)  # S3 counts whole seconds, and files of one second show no pace
+    store.write_rows(last := store.names()[-1], store.read(last))
     monkeypatch.setattr("sweeps.watching.sleep", lambda _: fill(small_study(2), s3))
     assert main(["status", s3, "--watch", "--json"]) == 0
     before, after = map(json.loads, capsys.readouterr().out.splitlines())
-    assert (before["stored"], after["stored"]) == (3, 4)
-    # The pace comes from these. S3 may give all files the same second, and then there is none.
-    assert list(store.written().values()) == pytest.approx([time.time()] * 4, abs=600)
+    assert (before["stored"], after["stored"]) == (3, 4) and before["trials_per_minute"] > 0
     assert after.items() >= sweeps.status(s3).to_json().items() and len(after["leaders"]) == 2

@@ -147,8 +147,8 @@ def test_threads_change_no_number_and_progress_reaches_its_end(monkeypatch):
             scores.append(BagClassifier("auto2").fit(bags, labels).decision_function(bags))
         assert shares == sorted(shares) and shares[-1] == 1 and len(set(shares)) > 10
         shares.clear()
-    # With the lowest versions, a machine's float32 kernel rounds otherwise in another thread.
-    assert_allclose(*scores, rtol=0, atol=1e-6)
+    # NumPy 2.1 rounds the machines' Fourier features otherwise in another thread.
+    assert_allclose(*scores, rtol=0, atol=1e-6 if np.__version__.startswith("2.1.") else 0)
 
 
 def test_a_fit_that_raises_ends_those_beside_it():

@@ -113,6 +113,25 @@ def test_fit_takes_the_best_setting_of_a_finished_sweep(capsys):
     assert "corrected for picking the best" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("folder", [".", "project"])
+def test_fit_reads_the_data_as_the_study_did_and_trains_on_all_of_it(folder):
+    Path(folder, "data").mkdir(parents=True)
+    bags = pd.factorize(FRAME["bag"])[0]
+    frame = FRAME.rename(columns={"bag": "cow", "label": "finding"})
+    frame["finding"] = np.array(["MSS", "MSI"])[bags % 2]
+    frame["part"] = np.where(bags % 8 < 2, "test", "train")
+    frame.to_csv(path := Path(folder, "data/cows.csv"), index=False)
+    Path(folder, "study.toml").write_text(
+        '[[datasets]]\npath = "data/cows.csv"\nbag_column = "cow"\nlabel_column = "finding"\n'
+        'positive_class = "MSI"\nsplit_column = "part"\n[[grid]]\nmethod = "bag_linear"\n'
+    )
+    sweeps.run(Path(folder, "study.toml"), "out", workers=0, quiet=True)
+    model = sweeps.fit(path, "model", sweep="out")
+    assert model.classes_.tolist() == ["MSS", "MSI"]
+    assert len(model.marks_.digests) == bags.max() + 1
+    assert sweeps.fit(path, "model", sweep="out", positive_class="MSS").classes_[1] == "MSS"
+
+
 def test_fit_ranks_only_the_settings_with_the_most_labels():
     grids = [{"steps": 1}, {"steps": 700, "labelled_fraction": 0.9}]
     fill({"datasets": ["bags.csv"], "splits": {"repeats": 4}, "grid": grids}, "out")

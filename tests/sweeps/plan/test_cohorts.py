@@ -145,6 +145,9 @@ def test_renamed_bags_keep_their_trials_under_the_new_ids(capsys):
         assert list(row.test_bag_ids) == [f"x{bag:03}" for bag in row.test_bags]
     assert main(["fit", "bags.csv", "--from", "out", "--out", "model"]) == 0
     assert "its AUC is" in capsys.readouterr().err
+    flags = "--ignore-columns part,patient --group-column none --positive-class ill"
+    assert main(f"fit bags.csv --from out --out model {flags}".split()) == 0
+    assert "or groups differ from the study's" in capsys.readouterr().err
 
 
 def evaluated(capsys, text):
