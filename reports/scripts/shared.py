@@ -9,7 +9,7 @@ import pandas as pd
 from hybrid.learners import registry
 from hybrid.tasks import Metric
 from sweeps.report.document import Table
-from sweeps.report.wording import span
+from sweeps.report.wording import with_interval
 
 FOLDER = Path(__file__).parents[1]
 COHORTS = FOLDER / "cohorts"
@@ -19,8 +19,10 @@ PUBLISHED = tomllib.loads((FOLDER / "published.toml").read_text(encoding="utf-8"
 def verdict_table(caption: str, heading: str, rows: pd.DataFrame, metric: Metric) -> Table:
     """Comparisons, with a column for each data set."""
     cells = {
-        (r.row, r.dataset): f"{metric.show(r.difference, '+')} "
-        f"({span(metric, r.low, r.high)}), {r.verdict}"
+        (
+            r.row,
+            r.dataset,
+        ): f"{with_interval(metric, r.difference, r.low, r.high, '+')}, {r.verdict}"
         for r in rows.itertuples()
     }
     sets = list(rows["dataset"].unique())

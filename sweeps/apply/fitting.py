@@ -77,11 +77,12 @@ def fit(
     uses = [given, *(results.values.values() if results else ())]
     picks_inputs = any(values.get("use", ALL) != ALL for values in uses)
     dataset = load(data, data_dir, read_options, parts_metadata=picks_inputs)
-    values = given
     if results:
         names_target = bool(COLUMN_OPTIONS & read_options.keys())
         values = settings_from(results, dataset, inherited, names_target, given)
-    dataset.require_targets()
+    else:
+        dataset.require_targets()
+        values = given
     all_parts = bool(inherited.options.keys() & set(SPLIT_OPTIONS))  # those were for testing
     if all_parts:
         notify("The model is trained on all parts of the study's splits.")

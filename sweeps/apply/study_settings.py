@@ -49,8 +49,7 @@ def settings_from(
     if same and has_other_splits:
         notify("The splits differ from the study's, so its score is not given for this model.")
     best, account = _best_settings(results, name, quotes_score=bool(same) and not has_other_splits)
-    known = best.named | {"method": best.method}
-    if changed := [k for k, v in given.items() if k != "keep_instances" and known.get(k) != v]:
+    if changed := [k for k, v in given.items() if k != "keep_instances" and best.named.get(k) != v]:
         notify(f"The study points to {account} This model differs from it in {listing(changed)}.")
     else:
         notify(f"Using {account}")

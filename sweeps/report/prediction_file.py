@@ -5,11 +5,11 @@ import pandas as pd
 
 from hybrid.notices import notify
 from sweeps.report.escape import spreadsheet_frame
-from sweeps.report.results import Results
+from sweeps.report.results import SPLIT, Results
 from sweeps.report.summary import highest, summarise
 
 MOST_PREDICTIONS = 1_000_000  # a spreadsheet holds little more
-_OF_A_TRIAL = ["settings", "split_seed", "fold", "init"]
+_OF_A_TRIAL = ["settings", *SPLIT, "init"]
 
 
 def predictions_csv(results: Results) -> bytes:
